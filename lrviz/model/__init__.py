@@ -1,0 +1,1 @@
+"""Workspaces, schedules and curves as frozen data. Nothing here touches a framework."""

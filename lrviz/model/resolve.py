@@ -1,0 +1,199 @@
+"""Lays each schedule out on its run, and refuses what does not fit together."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from lrviz.model.errors import FieldError, Path, Problem, quote, refuse, suggest
+from lrviz.model.limits import MAX_RATE
+from lrviz.model.optimizer import DEFAULT_BETAS, OPTIMIZERS, Optimizer
+from lrviz.model.quantities import Length, Rate
+from lrviz.model.run import Run
+from lrviz.model.schedule import Branching, Phase, Schedule
+from lrviz.model.timeline import Segment, Timeline
+
+
+def resolve(run: Run, schedules: Sequence[Schedule]) -> dict[str, Timeline]:
+    """Every schedule's timeline, by name and in the workspace's order."""
+    _total_of(run, ("run",))
+    positions: dict[str, int] = {}
+    for index, schedule in enumerate(schedules):
+        if positions.setdefault(schedule.name, index) != index:
+            reason = "another schedule has that name. Names must be unique."
+            raise refuse(("schedules", index, "name"), schedule.name, reason)
+
+    def lay_out(name: str, branches: tuple[str, ...] = ()) -> tuple[Timeline, Optimizer]:
+        schedule, path = schedules[positions[name]], ("schedules", positions[name])
+        trunk, optimizer = None, schedule.optimizer
+        if schedule.branching:
+            _check_trunk(schedule.branching.schedule, (*branches, name), list(positions), path)
+            trunk, inherited = lay_out(schedule.branching.schedule, (*branches, name))
+            optimizer = optimizer.over(inherited)
+        return _Layout(schedule, path, run, trunk).timeline(optimizer), optimizer
+
+    return {name: lay_out(name)[0] for name in positions}
+
+
+def _check_trunk(trunk: str, branches: tuple[str, ...], names: list[str], path: Path) -> None:
+    path = (*path, "from", "schedule")
+    if trunk in branches:
+        loop = " → ".join(map(quote, (*branches[branches.index(trunk) :], trunk)))
+        raise refuse(path, trunk, f"that makes a loop of branches: {loop}.")
+    if trunk not in names:
+        others = [name for name in names if name not in branches]
+        advice = suggest(trunk, others) if others else "Add that trunk, or give peak_lr instead."
+        raise refuse(path, trunk, f"no schedule has that name. {advice}")
+
+
+@contextmanager
+def _blaming(path: Path, value: object) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as reason:
+        raise refuse(path, value, str(reason)) from None
+
+
+def _total_of(run: Run, path: Path) -> int:
+    if run.length is None:
+        raise FieldError(Problem(path, "has no length. Give one of steps, epochs or tokens."))
+    with _blaming((*path, run.length.unit), run.length.amount):
+        return run.total
+
+
+class _Layout:
+    """Converts one schedule's lengths and rates, blaming the field when it cannot."""
+
+    def __init__(self, schedule: Schedule, path: Path, run: Run, trunk: Timeline | None) -> None:
+        self.schedule, self.path, self.trunk = schedule, path, trunk
+        self.run = (schedule.run or Run()).over(trunk.run if trunk else run)
+        self.total = _total_of(self.run, (*path, "run"))
+        self.peak = trunk.peak if trunk else schedule.peak_lr or 0.0
+        self.warmup = self._warmup()
+
+    def timeline(self, optimizer: Optimizer) -> Timeline:
+        mode = self.schedule.warmup.mode if self.schedule.warmup else "before"
+        start, start_rate = self.warmup.stop if self.warmup and mode == "before" else 0, self.peak
+        if self.trunk and self.schedule.branching:
+            start = self._branch_step(self.trunk, self.schedule.branching)
+            start_rate = self.trunk.rate(start)
+        self._check_optimizer(optimizer.name or "adamw")
+        return Timeline(
+            name=self.schedule.name,
+            run=self.run,
+            total=self.total,
+            peak=self.peak,
+            min_lr=self._rate(self.schedule.min_lr, "min_lr"),
+            optimizer=optimizer.settings(),
+            warmup=self.warmup,
+            warmup_mode=mode,
+            phases=tuple(self._phases(start, start_rate)),
+            start_rate=start_rate,
+            trunk=self.trunk,
+            branch_step=start if self.trunk else 0,
+        )
+
+    def _steps(self, length: Length, *field: str | int, at_least_one: bool = False) -> int:
+        with _blaming((*self.path, *field), length.to_data()):
+            steps = self.run.to_steps(length)
+            if at_least_one and steps < 1:
+                raise ValueError("it must come to at least one step.")
+            return steps
+
+    def _rate(self, rate: Rate, *field: str | int) -> float:
+        with _blaming((*self.path, *field), rate.to_data()):
+            return rate.absolute(self.peak)
+
+    def _warmup(self) -> Segment | None:
+        if (warmup := self.schedule.warmup) is None:
+            return None
+        length = self._steps(warmup.length, "warmup", "length")
+        start = self._rate(warmup.start, "warmup", "start")
+        target = start if warmup.shape == "constant" else self.peak
+        return Segment(warmup.shape, 0, length, start, target) if length else None
+
+    def _branch_step(self, trunk: Timeline, branching: Branching) -> int:
+        with _blaming((*self.path, "from", "at"), branching.at.to_data()):
+            step = trunk.run.to_steps(branching.at)
+            if step > trunk.total:
+                raise ValueError(
+                    f"that is past the end of the trunk {quote(trunk.name)}, "
+                    f"which has {trunk.total:,} steps."
+                )
+            if step >= self.total:
+                raise ValueError(
+                    f"the run of the branch {quote(self.schedule.name)} ends at step "
+                    f"{self.total:,}. Its length counts from the trunk's start: give it more "
+                    f"than {step:,} steps."
+                )
+            return step
+
+    def _phases(self, start: int, rate: float) -> Iterator[Segment]:
+        lengths = [
+            self._steps(phase.length, "phases", index, "length") if phase.length else None
+            for index, phase in enumerate(self.schedule.phases)
+        ]
+        rest = max(0, self.total - start - sum(filter(None, lengths)))
+        for index, (phase, length) in enumerate(zip(self.schedule.phases, lengths, strict=True)):
+            segment = self._segment(phase, index, start, rest if length is None else length, rate)
+            if segment.length and start < self.total:
+                self._check_rates(segment, ("phases", index))
+                yield segment
+                start, rate = segment.stop, segment.end_rate
+
+    def _segment(self, phase: Phase, index: int, start: int, length: int, rate: float) -> Segment:
+        field = ("phases", index)
+        target = rate if phase.shape == "constant" else 0.0
+        if phase.to is not None:
+            target = self._rate(phase.to, *field, "to")
+        segment = Segment(phase.shape, start, length, rate, target, index, phase.length is None)
+        if phase.shape == "polynomial":
+            return replace(segment, power=phase.power)
+        if phase.shape == "inverse_sqrt":
+            return replace(segment, timescale=self._timescale(phase, field))
+        if phase.shape == "steps":
+            steps = (self._steps(each, *field, "milestones") for each in phase.milestones)
+            return replace(segment, milestones=tuple(sorted(steps)), factor=phase.factor)
+        if phase.period is not None:
+            period = self._steps(phase.period, *field, "period", at_least_one=True)
+            return replace(
+                segment, period=period, period_mult=phase.period_mult, peak_mult=phase.peak_mult
+            )
+        return segment
+
+    def _timescale(self, phase: Phase, field: Path) -> int:
+        if phase.timescale is not None:
+            return self._steps(phase.timescale, *field, "timescale", at_least_one=True)
+        if warmup := self.trunk.root.warmup if self.trunk else self.warmup:
+            return warmup.length
+        text = "is missing. Without a warmup to take it from, inverse_sqrt needs one, such as 1000."
+        raise FieldError(Problem((*self.path, *field, "timescale"), text))
+
+    def _check_rates(self, segment: Segment, field: Path) -> None:
+        path = (*self.path, *field)
+        if segment.shape == "exponential" and segment.first < segment.target * 1e-30:
+            reason = "it starts at a rate of 0, which no factor can raise. Use another shape."
+            raise refuse((*path, "shape"), "exponential", reason)
+        if segment.shape == "steps":
+            key, growth = "factor", segment.factor
+            times = sum(milestone <= segment.stop for milestone in segment.milestones)
+        else:
+            key, growth = "peak_mult", segment.peak_mult
+            times = segment.cycle_at(segment.stop - 1)[0]
+        highest = max(segment.first, segment.target, self.peak)
+        if growth > 1 and times and growth > (MAX_RATE / highest) ** (1 / times):
+            reason = (
+                f"applied {times:,} times, it takes the rate past the limit of {MAX_RATE:,.0f}."
+            )
+            raise refuse((*path, key), growth, reason)
+        if segment.shape == "restarts" and growth > 1 and segment.target > segment.first:
+            reason = "cycles that climb to their end would then start below 0. Give 1 or less."
+            if (segment.target - segment.first) * growth**times > segment.target:
+                raise refuse((*path, key), growth, reason)
+
+    def _check_optimizer(self, name: str) -> None:
+        own, path = self.schedule.optimizer, (*self.path, "optimizer")
+        if own.momentum and name != "sgd":
+            reason = f"{OPTIMIZERS[name]} has no such setting. Use betas, or the optimizer sgd."
+            raise refuse((*path, "momentum"), own.momentum, reason)
+        if name == "sgd" and own.betas not in (None, DEFAULT_BETAS):
+            raise refuse((*path, "betas"), own.betas, "SGD has no betas. Use momentum.")

@@ -1,0 +1,127 @@
+"""A designed schedule as the user wrote it: peak, warmup and phases, in the user's units."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from lrviz.model.errors import FieldError, Problem, listed, refuse
+from lrviz.model.fields import (
+    Count,
+    Flag,
+    LengthField,
+    Meta,
+    Model,
+    Name,
+    Positive,
+    RateField,
+    list_of,
+    number_where,
+    one_of,
+)
+from lrviz.model.limits import MAX_MILESTONES, MAX_PHASES
+from lrviz.model.optimizer import Optimizer
+from lrviz.model.quantities import Rate, parse_peak
+from lrviz.model.run import Run
+
+# The keys that each phase shape takes, besides `length`.
+SHAPE_KEYS: dict[str, tuple[str, ...]] = {
+    "constant": ("to",),
+    "linear": ("to",),
+    "cosine": ("to",),
+    "polynomial": ("to", "power"),
+    "one_minus_sqrt": ("to",),
+    "exponential": ("to",),
+    "inverse_sqrt": ("timescale",),
+    "steps": ("milestones", "factor"),
+    "restarts": ("to", "period", "period_mult", "peak_mult"),
+}
+WARMUP_SHAPES = ("linear", "constant", "exponential", "cosine")
+WARMUP_MODES = ("before", "overlap", "scale")
+
+_REQUIRED_KEYS = {
+    "exponential": ("to", "An exponential phase needs a rate above 0 to head for."),
+    "steps": ("milestones", "List where the rate drops, such as [30 epochs, 60 epochs]."),
+    "restarts": ("period", "Give the length of the first cycle, such as 10%."),
+}
+
+_Factor = Annotated[float, number_where(lambda factor: factor >= 0, "a number such as 0.1")]
+_Power = Annotated[float, number_where(lambda power: 0 < power <= 1000, "above 0, up to 1000")]
+_Milestones = Annotated[
+    tuple[LengthField, ...], list_of("milestones", MAX_MILESTONES, allow_single=True)
+]
+
+
+class Warmup(Model):
+    length: LengthField
+    start: RateField = Rate(0.0)
+    shape: Annotated[str, one_of("warmup shape", WARMUP_SHAPES)] = "linear"
+    mode: Annotated[str, one_of("warmup mode", WARMUP_MODES)] = "before"
+
+    @model_validator(mode="after")
+    def _exponential_starts_above_zero(self) -> Self:
+        if self.shape == "exponential" and self.start.amount == 0:
+            raise refuse(("start",), 0, "an exponential warmup must start above 0, such as at 1%.")
+        return self
+
+
+class Phase(Model):
+    shape: Annotated[str, one_of("shape", tuple(SHAPE_KEYS))]
+    length: LengthField | None = None
+    to: RateField | None = None
+    power: _Power = 2.0
+    timescale: LengthField | None = None
+    milestones: _Milestones = ()
+    factor: _Factor = 0.1
+    period: LengthField | None = None
+    period_mult: Count = 1
+    peak_mult: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _keys_suit_the_shape(self) -> Self:
+        accepted = ("shape", "length", *SHAPE_KEYS[self.shape])
+        for key, value in self.to_data().items():
+            if key not in accepted and value is not None:
+                reason = f"the {self.shape} shape takes only {listed(accepted[1:], 'and')}."
+                raise refuse((key,), value, reason)
+        required, advice = _REQUIRED_KEYS.get(self.shape, ("shape", ""))
+        if not getattr(self, required):
+            raise FieldError(Problem((required,), f"is missing. {advice}"))
+        if self.shape == "exponential" and self.to and self.to.amount == 0:
+            raise refuse(("to",), 0, "an exponential phase never reaches 0. Give a rate above 0.")
+        return self
+
+
+class Branching(Model):
+    schedule: Name
+    at: LengthField
+
+
+class Schedule(Model):
+    name: Name
+    branching: Branching | None = Field(None, alias="from")
+    run: Run | None = None
+    peak_lr: Annotated[float, PlainValidator(parse_peak)] | None = None
+    min_lr: RateField = Rate(0.0)
+    warmup: Warmup | None = None
+    phases: Annotated[tuple[Phase, ...], list_of("phases", MAX_PHASES)] = ()
+    optimizer: Optimizer = Optimizer()
+    hidden: Flag = False
+    meta: Meta | None = None
+
+    @model_validator(mode="after")
+    def _starts_one_way(self) -> Self:
+        if self.branching is None and self.peak_lr is None:
+            raise FieldError(Problem(("peak_lr",), "is missing. Give a rate such as 3e-4."))
+        for key in ("peak_lr", "warmup"):
+            if self.branching and getattr(self, key) is not None:
+                text = "is given, but a branch takes it from its trunk. Remove it, or remove from."
+                raise FieldError(Problem((key,), text))
+        return self
+
+    @model_validator(mode="after")
+    def _one_phase_at_most_is_open(self) -> Self:
+        open_ended = [index for index, phase in enumerate(self.phases) if phase.length is None]
+        if len(open_ended) > 1:
+            text = "is missing. Only one phase can go without, and take the rest of the run."
+            raise FieldError(Problem(("phases", open_ended[1], "length"), text))
+        return self

@@ -1,0 +1,118 @@
+"""A designed schedule in steps and absolute rates: what the backends plan from.
+
+`rate` exists to find where each phase or branch starts. No plotted rate comes from it.
+"""
+
+import math
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from lrviz.model.errors import InputError, quote, suggest
+from lrviz.model.optimizer import OptimizerSettings
+from lrviz.model.run import Run
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A warmup or a phase. It heads from `first` to `target`, and may outlast the run."""
+
+    shape: str
+    start: int
+    length: int
+    first: float
+    target: float
+    phase_index: int | None = None  # None for a warmup
+    takes_the_rest: bool = False
+    power: float = 1.0
+    timescale: int = 1
+    milestones: tuple[int, ...] = ()  # sorted, and counted from the run's start
+    factor: float = 1.0
+    period: int = 1
+    period_mult: int = 1
+    peak_mult: float = 1.0
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.length
+
+    @property
+    def end_rate(self) -> float:
+        """The rate that the next phase starts from."""
+        return self.rate(self.stop - 1 if self.shape == "restarts" else self.stop)
+
+    def rate(self, step: int) -> float:
+        elapsed = step - self.start
+        progress = elapsed / self.length
+        match self.shape:
+            case "constant":
+                return self.target
+            case "inverse_sqrt":
+                return self.first * math.sqrt(self.timescale / (self.timescale + elapsed))
+            case "steps":
+                return self.first * self.factor ** bisect_right(self.milestones, step)
+            case "restarts":
+                cycle, progress = self.cycle_at(step)
+                left = self.peak_mult**cycle * (1 + math.cos(math.pi * progress)) / 2
+            case _ if progress >= 1:
+                return self.target
+            case "exponential":
+                return self.first * math.pow(self.target / self.first, progress)
+            case "cosine":
+                left = (1 + math.cos(math.pi * progress)) / 2
+            case "one_minus_sqrt":
+                left = 1 - math.sqrt(progress)
+            case _:
+                left = (1 - progress) ** self.power
+        return self.first if left == 1 else self.target + (self.first - self.target) * left
+
+    def cycle_at(self, step: int) -> tuple[int, float]:
+        """For restarts: the cycle that `step` falls in, and the progress through it."""
+        elapsed, period = step - self.start, self.period
+        if self.period_mult == 1:
+            return elapsed // period, elapsed % period / period
+        cycle = 0
+        while elapsed >= period:
+            cycle, elapsed, period = cycle + 1, elapsed - period, period * self.period_mult
+        return cycle, elapsed / period
+
+
+@dataclass(frozen=True)
+class Timeline:
+    name: str
+    run: Run
+    total: int
+    peak: float
+    min_lr: float
+    optimizer: OptimizerSettings
+    warmup: Segment | None
+    warmup_mode: str
+    phases: tuple[Segment, ...]  # those with room in the run
+    start_rate: float  # what the first phase starts from: the peak, or the trunk's rate
+    trunk: "Timeline | None" = None
+    branch_step: int = 0
+
+    @property
+    def root(self) -> "Timeline":
+        return self.trunk.root if self.trunk else self
+
+    def rate(self, step: int) -> float:
+        if self.trunk and step < self.branch_step:
+            return self.trunk.rate(step)
+        rate = self.start_rate
+        for phase in self.phases:
+            if step >= phase.start:
+                rate = phase.rate(step) if step < phase.stop else phase.end_rate
+        if self.warmup and step < self.warmup.stop:
+            ramp = self.warmup.rate(step)
+            rate = rate * ramp / self.peak if self.warmup_mode == "scale" else ramp
+        return max(rate, self.min_lr)
+
+    def scale_of(self, group: str | None) -> float:
+        """The factor on the rates of a parameter group; 1 for the parameters in none."""
+        scales = {each.name: each.lr_scale for each in self.optimizer.groups}
+        if group is None:
+            return 1.0
+        if not isinstance(group, str) or group not in scales:
+            advice = suggest(group, scales) if scales else "It has no parameter groups."
+            raise InputError(f"{quote(self.name)} has no group {quote(group)}. {advice}")
+        return scales[group]

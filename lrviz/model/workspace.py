@@ -1,0 +1,66 @@
+"""A workspace: one run, its schedules, and how the page shows them."""
+
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from pydantic import model_validator
+
+from lrviz.model.errors import FieldError, InputError, Problem, quote, refuse, suggest
+from lrviz.model.fields import Meta, Model, Name, list_of, one_of
+from lrviz.model.limits import MAX_SCHEDULES
+from lrviz.model.resolve import resolve
+from lrviz.model.run import Run
+from lrviz.model.schedule import Schedule
+from lrviz.model.timeline import Timeline
+
+FORMAT_VERSION = 1
+AXES = ("steps", "epochs", "samples", "tokens")
+SCALES = ("linear", "log")
+
+_Backend = Annotated[str, one_of("backend", ("torch", "keras"))]
+
+
+class View(Model):
+    selected: Name | None = None
+    backends: Annotated[tuple[_Backend, ...], list_of("backends", 8)] = ("torch", "keras")
+    scale: Annotated[str, one_of("scale", SCALES)] = "linear"
+    axis: Annotated[str, one_of("axis", AXES)] = "steps"
+
+
+class Workspace(Model):
+    """One run and the schedules planned for it. Get one from `lrviz.load`."""
+
+    version: int
+    run: Run
+    schedules: Annotated[tuple[Schedule, ...], list_of("schedules", MAX_SCHEDULES)]
+    view: View = View()
+    meta: Meta | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_version(cls, data: Any) -> Any:
+        # Before the keys: those of a newer version would otherwise be reported as typos.
+        if not isinstance(data, dict) or "version" not in data:
+            return data
+        if str(data["version"]).strip() not in (f"{FORMAT_VERSION}", f"{FORMAT_VERSION}.0"):
+            reason = f"this lrviz reads version {FORMAT_VERSION}. A later one needs a newer lrviz."
+            raise refuse(("version",), data["version"], reason)
+        return data | {"version": FORMAT_VERSION}
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if not self.timelines:
+            raise FieldError(Problem(("schedules",), "is empty. Give at least one schedule."))
+        return self
+
+    @cached_property
+    def timelines(self) -> dict[str, Timeline]:
+        return resolve(self.run, self.schedules)
+
+    def timeline(self, name: str | None = None) -> Timeline:
+        """The named schedule, or the first, laid out in steps."""
+        if name is None:
+            name = self.schedules[0].name
+        if not isinstance(name, str) or name not in self.timelines:
+            raise InputError(f"No schedule is named {quote(name)}. {suggest(name, self.timelines)}")
+        return self.timelines[name]
