@@ -1,0 +1,1 @@
+"""Traces plans in worker processes, so that no framework is ever imported here."""

@@ -1,0 +1,5 @@
+"""The few classes that the frameworks lack.
+
+An export carries the source of those it uses, so each class stands alone: it may use `math`,
+`Any` and its framework, and nothing else from its module.
+"""
