@@ -1,0 +1,64 @@
+"""See the learning rate of every step before you train, traced by the real schedulers.
+
+The names in `__all__` are the public API. Everything else in the package is private.
+"""
+
+import os
+from collections.abc import Iterable
+
+from lrviz import formats as _formats
+from lrviz.analysis.edits import merged as _merged
+from lrviz.backends import backend_named as _backend_named
+from lrviz.engine.job import Request as _Request
+from lrviz.engine.tracing import trace_all as _trace_all
+from lrviz.model.curve import Curve
+from lrviz.model.errors import InputError
+from lrviz.model.run import Run as _Run
+from lrviz.model.workspace import Workspace
+
+__all__ = ["Curve", "InputError", "Workspace", "export", "load", "trace"]
+
+_Path = str | os.PathLike[str]
+
+
+def load(
+    path: _Path | Iterable[_Path], steps: int | None = None, steps_per_epoch: int | None = None
+) -> Workspace:
+    """Reads a workspace from a file, or merges those of several files into one.
+
+    `steps` replaces the run's length, and `steps_per_epoch` the length of its epochs.
+    """
+    paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str) else [path]
+    if not paths or not all(isinstance(each, str | os.PathLike) for each in paths):
+        raise InputError(f"path is {path!r}, but it must be a file's path or a list of them.")
+    given = {"steps": steps, "steps_per_epoch": steps_per_epoch}
+    run = _Run.from_data({key: value for key, value in given.items() if value is not None})
+    return _merged([_formats.read_file(each, run) for each in paths])
+
+
+def trace(
+    workspace: Workspace,
+    name: str | None = None,
+    backend: str | None = None,
+    group: str | None = None,
+) -> Curve:
+    """The rate of every update, from the backend's real scheduler.
+
+    By default that is the first schedule, on torch, for the parameters that are in no group.
+    The first call for a backend waits for its framework to load in a worker process.
+    """
+    request = _Request.of(_checked(workspace).timeline(name), _backend_named(backend), group)
+    [curve] = _trace_all([request])
+    return Curve(curve.lr.copy(), curve.error)  # the original stays in the cache
+
+
+def export(workspace: Workspace, to: str, name: str | None = None) -> str:
+    """The text of a schedule as "torch" or "keras" code or "csv", or the "yaml" or "json" file."""
+    return _formats.target_named(to).write(_checked(workspace), name, None)
+
+
+def _checked(workspace: object) -> Workspace:
+    if not isinstance(workspace, Workspace):
+        kind = type(workspace).__name__
+        raise InputError(f"workspace is a {kind}, but it must be what lrviz.load returns.")
+    return workspace

@@ -1,0 +1,1 @@
+"""What can be learnt from curves, and workspaces derived from others."""

@@ -1,0 +1,254 @@
+"""The `keras` export."""
+
+import re
+
+from lrviz.backends import BACKENDS
+from lrviz.formats import python_code
+from lrviz.formats.python_code import Module, Printer, call_source, comment, strings
+from lrviz.model.optimizer import OPTIMIZERS, OptimizerSettings
+from lrviz.model.term import literal
+from lrviz.model.timeline import Timeline
+from lrviz.model.workspace import Workspace
+
+_OURS = "lrviz.schedulers.keras_schedules"
+_CLASSES = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "lamb": "Lamb"}
+_NORM_WEIGHTS = ("^gamma$", "^beta$", "^scale$")
+
+_USAGE = """Use it like this:
+
+    model.compile(optimizer=build_optimizer(model), loss=...)
+"""
+
+_BRANCH_USAGE = """At update {step:,}, or earlier, the trunk's training saves a checkpoint:
+
+    model.save("trunk.keras")
+
+Continue from it like this, and train for the updates that are left:
+
+    model.compile(optimizer=build_optimizer(model), loss=...)
+    updates_left = TOTAL_STEPS - load_trunk_checkpoint(model, "trunk.keras")
+
+keras.saving.load_model would bring back the trunk's schedule instead.
+"""
+
+_FORGETS_EXCLUSIONS = (
+    "load_model forgets these exclusions. To resume with them, compile a new model with this "
+    "optimizer, then call model.optimizer.build(model.trainable_variables) and "
+    "model.load_weights(path)."
+)
+
+_WEIGHT_NAMES = '''
+def weight_names(model):
+    """Each weight's path by its id, behind the names of the nested models that hold it."""
+    names = {id(weight): weight.path for weight in model.weights}
+    for layer in model.layers:
+        if isinstance(layer, keras.Model):
+            names |= {key: f"{layer.name}/{name}" for key, name in weight_names(layer).items()}
+    return names
+'''
+
+_ONE_OPTIMIZER_PER_GROUP = """
+def one_optimizer_per_group(model, groups, build):
+    if model is None or not model.weights:
+        raise ValueError("Parameter groups need the built model: call build_optimizer(model).")
+    names = weight_names(model)
+    group_of = assign_groups(names.values(), groups)
+    by_path = {}
+    for weight in model.weights:
+        group = group_of[names[id(weight)]]
+        if by_path.setdefault(weight.path, group) != group:
+            raise ValueError(f"Two groups have a weight at {weight.path!r}. Rename one layer.")
+    optimizers = keras.optimizers.OptimizerMap(build(model, 1.0))
+    for group, (_, scale) in groups.items():
+        if paths := [path for path in by_path if by_path[path] == group]:
+            optimizers["|".join(map(re.escape, paths))] = build(model, scale)
+    return optimizers
+"""
+
+_LOAD_CHECKPOINT = '''
+def load_trunk_checkpoint(model, path):
+    """Loads the weights and the optimizer's state. Returns the number of updates made so far."""
+{load}
+    if updates > BRANCH_STEP or updates == 0 < BRANCH_STEP:
+        raise ValueError(
+            f"The optimizer in this checkpoint has made {{updates}} updates, "
+            f"but the branch leaves its trunk at update {{BRANCH_STEP}}."
+        )
+{finish}    return updates
+'''
+
+_LOAD_IN_PLACE = """\
+    model.optimizer.build(model.trainable_variables)
+    model.load_weights(path)
+    updates = int(model.optimizer.iterations){per_update}"""
+
+_LOAD_THROUGH_TRUNK = """\
+    # The checkpoint only fits an optimizer that is laid out like the trunk's.
+    optimizer, trunk_optimizer = model.optimizer, build_trunk_optimizer(model)
+    trunk_optimizer.build(model.trainable_variables)
+    model.optimizer = trunk_optimizer
+    model.load_weights(path)
+    model.optimizer = optimizer
+    updates = int(trunk_optimizer.iterations){per_update}"""
+
+_COPY_STATE = """\
+    optimizer.build(model.trainable_variables)
+    moments = {}
+    for variable in trunk_optimizer.variables:
+        moments.setdefault(variable.name, []).append(variable)
+    for variable in optimizer.variables:
+        if variable.name == "iteration":
+            variable.assign(ITERATIONS)
+        elif variable.name.endswith(("momentum", "velocity")) and moments.get(variable.name):
+            variable.assign(moments[variable.name].pop(0))
+"""
+
+_SET_ITERATIONS = """\
+    optimizer.build(model.trainable_variables)
+    for variable in optimizer.variables:
+        if variable.name == "iteration":
+            variable.assign(ITERATIONS)
+"""
+
+
+def write(workspace: Workspace, name: str | None) -> str:
+    timeline, backend = workspace.timeline(name), BACKENDS["keras"]
+    plan = backend.plan(timeline, 1.0)
+    module = Module(timeline, backend, plan.constants, _USAGE, ["import keras"])
+    schedule = Printer().source(plan.call, depth=1, lead=len("return "))
+    module.definitions.append(f"def build_schedule():\n    return {schedule}")
+    _add_optimizer(module, timeline, "optimizer", "")
+    if timeline.trunk:
+        _add_checkpoint_loader(module, timeline, timeline.trunk)
+
+    code = "\n".join(module.definitions)
+    wrappers = [f"{_OURS}.{each}" for each in ("Scaled", "PerUpdate") if f"{each}(" in code]
+    used = [call.name for call in python_code.calls_in(plan)] + wrappers
+    if classes := python_code.carried_classes(used):
+        module.definitions[:0] = classes
+        module.usage += "\nImport this file before load_model, so that Keras finds its classes.\n"
+    return module.source()
+
+
+def _accumulation(timeline: Timeline) -> int:
+    return timeline.run.accumulation or 1
+
+
+def _add_optimizer(module: Module, timeline: Timeline, noun: str, prefix: str) -> None:
+    settings = timeline.optimizer
+    module.settings += _settings(timeline, prefix)
+    needs_names = bool(settings.groups) or _matches_layer_names(settings)
+    helpers = [_WEIGHT_NAMES] * needs_names
+    helpers += [python_code.ASSIGN_GROUPS, _ONE_OPTIMIZER_PER_GROUP] * bool(settings.groups)
+    module.definitions += [helper for helper in helpers if helper not in module.definitions]
+
+    body = _optimizer_body(timeline, prefix)
+    if not settings.groups:
+        module.definitions.append("\n".join([f"def build_{noun}(model=None):", *body]))
+        return
+    scale = f", loss_scale_factor={prefix}LOSS_SCALE" if settings.loss_scale else ""
+    module.definitions += [
+        "\n".join([f"def build_group_{noun}(model, scale):", *body]),
+        f"def build_{noun}(model=None):\n"
+        f"    optimizers = one_optimizer_per_group(model, {prefix}GROUPS, build_group_{noun})\n"
+        f"    return keras.optimizers.MultiOptimizer(optimizers{scale})",
+    ]
+
+
+def _matches_layer_names(settings: OptimizerSettings) -> bool:
+    """Keras matches only a weight's own name, which is enough for the default exclusions."""
+    is_custom = not settings.spares_norm_layers and settings.no_decay != ("bias",)
+    return settings.has_exclusions and is_custom
+
+
+def _settings(timeline: Timeline, prefix: str) -> list[str]:
+    settings = timeline.optimizer
+    lines = [f"{prefix}WEIGHT_DECAY = {literal(settings.weight_decay)}"]
+    if _matches_layer_names(settings):
+        lines.append(f"{prefix}NO_DECAY = {strings(settings.no_decay)}")
+    if _accumulation(timeline) > 1:
+        lines.append(f"{prefix}ACCUMULATION = {_accumulation(timeline)}")
+    if settings.loss_scale:
+        lines.append(f"{prefix}LOSS_SCALE = {literal(settings.loss_scale)}")
+    return lines + python_code.group_settings(timeline, prefix)
+
+
+def _optimizer_body(timeline: Timeline, prefix: str) -> list[str]:
+    settings = timeline.optimizer
+    schedule = "Scaled(build_schedule(), scale)" if settings.groups else "build_schedule()"
+    args = {"learning_rate": schedule, "weight_decay": f"{prefix}WEIGHT_DECAY"}
+    if settings.name == "sgd":
+        args["momentum"] = literal(settings.momentum)
+    else:
+        args |= {"beta_1": literal(settings.betas[0]), "beta_2": literal(settings.betas[1])}
+        args["epsilon"] = literal(settings.epsilon)
+    if _accumulation(timeline) > 1:
+        args["learning_rate"] = f"PerUpdate({schedule}, {prefix}ACCUMULATION)"
+        args["gradient_accumulation_steps"] = f"{prefix}ACCUMULATION"
+    if settings.loss_scale and not settings.groups:
+        args["loss_scale_factor"] = f"{prefix}LOSS_SCALE"
+
+    notes = [] if prefix else [*settings.differences, *filter(None, [_epoch_note(timeline)])]
+    lines = [comment(note) for note in notes]
+    call = call_source(f"keras.optimizers.{_CLASSES[settings.name]}", args, 1, len("optimizer = "))
+    if not settings.has_exclusions:
+        return [*lines, f"    return {call}"]
+    lines += [f"    optimizer = {call}", *[comment(_FORGETS_EXCLUSIONS)] * (not prefix)]
+    return [
+        *lines,
+        *(f"    {line}" for line in _exclusions(settings, prefix)),
+        "    return optimizer",
+    ]
+
+
+def _exclusions(settings: OptimizerSettings, prefix: str) -> list[str]:
+    exclude = "optimizer.exclude_from_weight_decay"
+    if not _matches_layer_names(settings):
+        norms = _NORM_WEIGHTS if settings.spares_norm_layers else ()
+        patterns = strings([*map(re.escape, settings.no_decay), *norms])
+        note = ["# gamma, beta and scale are the weights of the normalisation layers."]
+        return [*note * bool(norms), f"{exclude}(", f"    var_names={patterns}", ")"]
+    no_decay = f"{prefix}NO_DECAY"
+    return [
+        "if model is None or not model.weights:",
+        '    warnings.warn("Without the built model, NO_DECAY cannot match the names of layers.")',
+        f"    {exclude}(var_names=list(map(re.escape, {no_decay})))",
+        "else:",
+        "    names = weight_names(model)",
+        f"    exempt = [w for w in model.weights if any(p in names[id(w)] for p in {no_decay})]",
+        f"    {exclude}(var_list=exempt)",
+    ]
+
+
+def _epoch_note(timeline: Timeline) -> str | None:
+    batches, accumulation = timeline.run.batches_per_epoch, _accumulation(timeline)
+    if not batches or batches % accumulation == 0:
+        return None
+    return (
+        f"An epoch's {batches:,} batches do not divide by {accumulation}, and Keras carries the "
+        f"rest into the next epoch. To reach the schedule's end, train for "
+        f"{timeline.total * accumulation:,} batches rather than counting epochs."
+    )
+
+
+def _add_checkpoint_loader(module: Module, timeline: Timeline, trunk: Timeline) -> None:
+    module.usage = _BRANCH_USAGE.format(step=timeline.branch_step)
+    is_alike = timeline.optimizer == trunk.optimizer and _accumulation(timeline) == _accumulation(
+        trunk
+    )
+    prefix = "" if is_alike else "TRUNK_"
+    # A MultiOptimizer counts batches, where the others count updates.
+    counts_batches = trunk.optimizer.groups and _accumulation(trunk) > 1
+    per_update = f" // {prefix}ACCUMULATION" if counts_batches else ""
+    load, finish = _LOAD_IN_PLACE, ""
+    if not is_alike:
+        _add_optimizer(module, trunk, "trunk_optimizer", prefix)
+        load, finish = _LOAD_THROUGH_TRUNK, _COPY_STATE
+        if not python_code.shares_state(timeline, trunk):
+            names = (OPTIMIZERS[each.optimizer.name] for each in (trunk, timeline))
+            note = "The state of {} means nothing to {}, which starts afresh.".format(*names)
+            finish = f"{comment(note)}\n{_SET_ITERATIONS}"
+        iterations = "updates * ACCUMULATION" if _accumulation(timeline) > 1 else "updates"
+        finish = finish.replace("ITERATIONS", iterations)
+    load = load.format(per_update=per_update)
+    module.definitions.append(_LOAD_CHECKPOINT.format(load=load, finish=finish))

@@ -1,0 +1,57 @@
+"""The share link: a workspace's JSON, deflated and in URL-safe base64, behind a version mark."""
+
+import base64
+import binascii
+import json
+import re
+import zlib
+from urllib.parse import parse_qs
+
+from lrviz.formats.text import decode, too_large
+from lrviz.model.errors import InputError, quote
+from lrviz.model.limits import MAX_CONFIG_BYTES
+from lrviz.model.workspace import Workspace
+
+PARAMETER = "w"
+# The server refuses a request whose head passes 64 kB, and a browser sends the address twice.
+MAX_TOKEN_LENGTH = 24_000
+
+_MARK = "v1"
+
+
+def to_token(workspace: Workspace) -> str:
+    text = json.dumps(workspace.to_data(), separators=(",", ":"), ensure_ascii=False)
+    packed = base64.urlsafe_b64encode(zlib.compress(text.encode(), level=9))
+    return f"{_MARK}.{packed.decode().rstrip('=')}"
+
+
+def is_link(text: str) -> bool:
+    return re.fullmatch(r"https?://\S+", text.strip()) is not None
+
+
+def unpack(url: str) -> str:
+    """The workspace text in a whole link."""
+    query = url.strip().partition("#")[0].partition("?")[2]
+    if not (tokens := parse_qs(query).get(PARAMETER)):
+        raise InputError(f"This link holds no workspace: it has no ?{PARAMETER}= part.")
+    return unpack_token(tokens[-1])
+
+
+def unpack_token(token: str) -> str:
+    mark, _, packed = token.partition(".")
+    if mark != _MARK and re.fullmatch(r"v\d+", mark):
+        raise InputError(f"The link is of version {quote(mark)}, which needs a newer lrviz.")
+    damaged = InputError("The link is damaged or cut short. Copy the whole address again.")
+    if mark != _MARK:
+        raise damaged
+    inflater = zlib.decompressobj()
+    try:
+        deflated = base64.urlsafe_b64decode(packed + "==")
+        content = inflater.decompress(deflated, MAX_CONFIG_BYTES + 1)
+    except (binascii.Error, ValueError, zlib.error):
+        raise damaged from None
+    if len(content) > MAX_CONFIG_BYTES:
+        raise too_large("Unpacked, the link")
+    if not inflater.eof:
+        raise damaged
+    return decode(content)

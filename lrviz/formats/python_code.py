@@ -1,0 +1,220 @@
+"""Prints Call trees as Python, and assembles the files that the code exports share."""
+
+import ast
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
+
+from lrviz.backends import Backend
+from lrviz.model.call import Argument, Call, Function, Plan
+from lrviz.model.errors import listed
+from lrviz.model.quantities import plural
+from lrviz.model.term import Constants, Term, literal
+from lrviz.model.timeline import Timeline
+
+_WIDTH = 100
+_COLUMN_WIDTH = 58
+_INDENT = "    "
+_OUR_PACKAGE = "lrviz.schedulers."
+_TORCH_SCHEDULERS = "torch.optim.lr_scheduler."
+_SHAPE_WORDS = {
+    "constant": "a constant rate",
+    "one_minus_sqrt": "1 - sqrt",
+    "inverse_sqrt": "inverse square root",
+    "steps": "step drops",
+    "restarts": "cosine restarts",
+}
+
+
+@dataclass(frozen=True)
+class Printer:
+    """With `values`, numbers stand in for the named constants."""
+
+    first_argument: str | None = None  # what every constructor takes first
+    values: Constants | None = None
+    width: int = _WIDTH
+
+    def source(self, node: Argument, depth: int = 0, lead: int = 0) -> str:
+        """`node` for a line that is indented `depth` times and already has `lead` characters."""
+        if isinstance(node, Call):
+            shared = [("", self.first_argument, "")] if self.first_argument else []
+            items = [
+                (f"{key}=", self.source(value, depth + 1, len(key) + 1), node.notes.get(key, ""))
+                for key, value in node.args.items()
+            ]
+            return _wrapped(f"{_short_name(node)}(", shared + items, ")", depth, lead, self.width)
+        if isinstance(node, Sequence):
+            items = [("", self.source(item, depth + 1), "") for item in node]
+            return _wrapped("[", items, "]", depth, lead, self.width)
+        if isinstance(node, Function):
+            return self.code(node.expression)
+        if isinstance(node, Term):
+            return literal(node.value, digits=12) if self.values else node.code
+        return literal(node)
+
+    def code(self, code: str) -> str:
+        return self.values.inlined(code) if self.values else code
+
+
+def _wrapped(
+    opening: str,
+    items: list[tuple[str, str, str]],
+    closing: str,
+    depth: int,
+    lead: int,
+    width: int = _WIDTH,
+) -> str:
+    """On one line if that fits and nothing needs a comment, else an item a line."""
+    line = opening + ", ".join(key + value for key, value, _ in items) + closing
+    fits = depth * len(_INDENT) + lead + len(line) < min(width, 88)
+    if fits and "\n" not in line and not any(note for _, _, note in items):
+        return line
+    lines, indent = [opening], _INDENT * (depth + 1)
+    for key, value, note in items:
+        item = f"{indent}{key}{value},"
+        if note and ("\n" in item or len(item) + len(note) + 4 > width):
+            lines += [comment(note, depth + 1, width), item]
+        else:
+            lines.append(f"{item}  # {note}" if note else item)
+    return "\n".join([*lines, _INDENT * depth + closing])
+
+
+def call_source(name: str, args: dict[str, str], depth: int, lead: int, first: str = "") -> str:
+    """A call whose arguments are source already."""
+    items = [(f"{key}=", value, "") for key, value in args.items()]
+    return _wrapped(f"{name}(", [("", first, "")] * bool(first) + items, ")", depth, lead)
+
+
+def _short_name(call: Call) -> str:
+    if call.name.startswith((_OUR_PACKAGE, _TORCH_SCHEDULERS)):
+        return call.name.rpartition(".")[2]
+    return call.name
+
+
+def calls_in(plan: Plan) -> list[Call]:
+    return [node for node in plan.call.walk() if isinstance(node, Call)]
+
+
+def functions_in(plan: Plan) -> list[str]:
+    return [node.definition for node in plan.call.walk() if isinstance(node, Function)]
+
+
+def with_values(plan: Plan) -> str:
+    """The constructor call as Compare shows it."""
+    printer = Printer(None if plan.lr is None else "optimizer", plan.constants, _COLUMN_WIDTH)
+    parts = [*map(printer.code, functions_in(plan)), printer.source(plan.call)]
+    base = "" if plan.lr is None else f"# The optimizer has lr={printer.source(plan.lr)}.\n"
+    return base + "\n\n".join(parts)
+
+
+def carried_classes(names: Iterable[str]) -> list[str]:
+    """The source of those among the named classes that are ours, read without importing them."""
+    return [_class_source(name) for name in dict.fromkeys(names) if name.startswith(_OUR_PACKAGE)]
+
+
+@cache
+def _class_source(dotted_name: str) -> str:
+    module, _, name = dotted_name.removeprefix(_OUR_PACKAGE).rpartition(".")
+    text = (resources.files("lrviz") / "schedulers" / f"{module}.py").read_text(encoding="utf-8")
+    node = next(n for n in ast.parse(text).body if isinstance(n, ast.ClassDef) and n.name == name)
+    first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+    return "\n".join(text.splitlines()[first_line - 1 : node.end_lineno])
+
+
+def string(text: str) -> str:
+    """A literal in double quotes that holds any text as mere text."""
+    escaped = (f"\\{c}" if c in '"\\' else c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return f'"{"".join(escaped)}"'
+
+
+def strings(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(string, texts))}]"
+
+
+def comment(text: str, depth: int = 1, width: int = _WIDTH - 4) -> str:
+    prefix = f"{_INDENT * depth}# "
+    return textwrap.fill(text, width, initial_indent=prefix, subsequent_indent=prefix)
+
+
+def _in_docstring(text: str) -> str:
+    return "'" + string(text)[1:-1] + "'"
+
+
+def _summary(timeline: Timeline) -> str:
+    parts = [_SHAPE_WORDS.get(phase.shape, phase.shape) for phase in timeline.phases]
+    parts = list(dict.fromkeys(parts)) or ["a constant rate"] * (timeline.warmup is None)
+    shapes = listed(["warmup"] * (timeline.warmup is not None) + parts, "and")
+    if timeline.trunk:
+        shared = (
+            f"{_in_docstring(timeline.trunk.name)} for {plural(timeline.branch_step, 'update')}"
+        )
+        return f"{shared}, then {shapes} up to {timeline.total:,}"
+    return f"{shapes} over {plural(timeline.total, 'update')}"
+
+
+@dataclass
+class Module:
+    """An export being put together. `source` adds the imports and constants that it uses."""
+
+    timeline: Timeline
+    backend: Backend
+    constants: Constants
+    usage: str = ""
+    imports: list[str] = field(default_factory=list)
+    settings: list[str] = field(default_factory=list)
+    definitions: list[str] = field(default_factory=list)
+
+    def source(self) -> str:
+        body = "\n\n\n".join(definition.strip("\n") for definition in self.definitions)
+        headline = f"{_in_docstring(self.timeline.name)}: {_summary(self.timeline)}."
+        version = f"Written for {self.backend.label_with_version}."
+        standard = [
+            f"import {m}" for m in ("math", "re", "warnings") if re.search(rf"\b{m}\.\w", body)
+        ]
+        standard += ["from typing import Any"] * bool(re.search(r"\bAny\b[\],:)]", body))
+        head = [
+            f'"""{headline}\n\n{version} {self.usage.strip()}'.rstrip() + '\n"""',
+            "\n".join(standard),
+            "\n".join(self.imports),
+            "\n".join(self.constants.used_by(self.usage + body)),
+            "\n".join(self.settings),
+        ]
+        return "\n\n".join(filter(None, head)) + "\n\n\n" + body + "\n"
+
+
+def group_settings(timeline: Timeline, prefix: str) -> list[str]:
+    """The table of parameter groups, if there are any."""
+    rows = [
+        f"{_INDENT}{string(group.name)}: ({strings(group.match)}, {literal(group.lr_scale)}),"
+        for group in timeline.optimizer.groups
+    ]
+    header = (
+        "# Each group's name parts and rate scale. The first match wins; the rest keep scale 1."
+    )
+    return [header, f"{prefix}GROUPS = {{", *rows, "}"] if rows else []
+
+
+ASSIGN_GROUPS = '''
+def assign_groups(names, groups):
+    """The group of each parameter name, or None where it has none."""
+    assigned = dict.fromkeys(names)
+    for group, (parts, _) in reversed(groups.items()):
+        for part in parts:
+            matches = [name for name in assigned if part in name]
+            if not matches:
+                raise ValueError(
+                    f"The pattern {part!r} of the group {group!r} matches no parameter. "
+                    f"The model's parameters have names like {list(assigned)[:5]}."
+                )
+            assigned.update(dict.fromkeys(matches, group))
+    return assigned
+'''
+
+
+def shares_state(first: Timeline, second: Timeline) -> bool:
+    """Whether one optimizer's moments mean the same to the other."""
+    names = {first.optimizer.name, second.optimizer.name}
+    return len(names) == 1 or names == {"adam", "adamw"}

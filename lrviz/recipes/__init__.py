@@ -1,0 +1,76 @@
+"""Published schedules, as workspace files, and the ways to add one to a workspace."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from lrviz.analysis.edits import added, convert_lengths, set_own_run, with_run
+from lrviz.formats import read_file
+from lrviz.model.errors import InputError
+from lrviz.model.fields import Data
+from lrviz.model.quantities import Length, format_number
+from lrviz.model.workspace import Workspace
+
+_FOLDER = Path(__file__).parent
+OPENING = _FOLDER / "opening.yaml"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    workspace: Workspace
+
+    @property
+    def name(self) -> str:
+        return self.workspace.schedules[0].name
+
+    @property
+    def meta(self) -> Data:
+        """Its `source`, its `summary`, and a `note` where it simplifies the source."""
+        return self.workspace.schedules[0].meta or {}
+
+    @property
+    def total(self) -> int:
+        return self.workspace.timeline().total
+
+    def _schedule(self) -> Data:
+        return self.workspace.schedules[0].to_data()
+
+    def fitted_to(self, workspace: Workspace) -> Workspace:
+        """Added on the workspace's run, with each length the same share of it as before."""
+        run = self.workspace.run
+
+        def as_share(value: object) -> object:
+            steps = run.to_steps(Length.parse(value))
+            if workspace.run.total == self.total:
+                return steps
+            share = f"{format_number(100 * steps / self.total, 4)}%"
+            return share if workspace.run.to_steps(Length.parse(share)) else 1
+
+        schedule = self._schedule()
+        convert_lengths(schedule, as_share)
+        return added(workspace, schedule)
+
+    def beside(self, workspace: Workspace) -> Workspace:
+        """Added with a run of its own."""
+        schedule = self._schedule()
+        set_own_run(schedule, self.workspace.run, workspace.run)
+        return added(workspace, schedule)
+
+    def adopted_by(self, workspace: Workspace) -> Workspace:
+        """Added, with its run as the workspace's. A schedule that cannot move keeps its run."""
+        names = list(workspace.timelines)
+        stuck = [name for name in names if not self._can_move(workspace, name)]
+        return added(with_run(workspace, self.workspace.run, keep=stuck), self._schedule())
+
+    def _can_move(self, workspace: Workspace, name: str) -> bool:
+        try:
+            with_run(workspace, self.workspace.run, keep=set(workspace.timelines) - {name})
+        except InputError:
+            return False
+        return True
+
+
+@cache
+def recipes() -> dict[str, Recipe]:
+    found = (Recipe(read_file(path)) for path in sorted((_FOLDER / "published").glob("*.yaml")))
+    return {recipe.name: recipe for recipe in found}
