@@ -180,13 +180,13 @@ def _serve(words: list[str]) -> int:
     parser.add_argument("--host", metavar="H", default="127.0.0.1", help="default: loopback only")
     parser.add_argument("--no-browser", action="store_true", help="do not open a browser")
     parser.add_argument("--version", action="store_true", help="print the version and exit")
+    first = words[0] if words and not words[0].startswith("-") else ""
+    if first and not os.path.exists(first) and (guess := did_you_mean(first, _COMMANDS)):
+        raise InputError(f"{quote(first)} is neither a file nor a command. {guess}")
     options = parser.parse_intermixed_args(words)
     if options.version:
         print(f"lrviz {metadata.version('lrviz')}")
         return 0
-    first = options.files[0] if options.files else ""
-    if first and not os.path.exists(first) and (guess := did_you_mean(first, _COMMANDS)):
-        raise InputError(f"{quote(first)} is neither a file nor a command. {guess}")
 
     # Imported only here: the other commands should not wait for Streamlit.
     from lrviz.recipes import OPENING

@@ -18,6 +18,7 @@ _SHIFT_EXPLAINS = 0.9
 class Comparison:
     lengths: tuple[int, int]
     errors: tuple[str | None, str | None]
+    peak: float
     largest: float  # the largest difference, as a share of the peak
     largest_step: int
     rates_there: tuple[float, float]
@@ -72,7 +73,7 @@ def compare(first: Curve, second: Curve, peak: float = 0.0) -> Comparison:
     lengths, errors = (len(first.lr), len(second.lr)), (first.error, second.error)
     gaps = np.abs(difference(first, second))
     if not len(gaps):
-        return Comparison(lengths, errors, 0.0, 0, (0.0, 0.0), None, 0)
+        return Comparison(lengths, errors, peak, 0.0, 0, (0.0, 0.0), None, 0)
     a, b = first.lr[: len(gaps)], second.lr[: len(gaps)]
     peak = max(peak, *(float(np.max(lr, where=np.isfinite(lr), initial=0)) for lr in (a, b))) or 1.0
     is_apart = ~(gaps <= TOLERANCE * peak)  # written so that NaN counts as apart
@@ -80,6 +81,7 @@ def compare(first: Curve, second: Curve, peak: float = 0.0) -> Comparison:
     return Comparison(
         lengths=lengths,
         errors=errors,
+        peak=peak,
         largest=float(gaps[step]) / peak,
         largest_step=step,
         rates_there=(float(a[step]), float(b[step])),

@@ -87,6 +87,8 @@ def parse(text: str) -> object:
         return _parse_json(text)
     except json.JSONDecodeError as error:
         json_problem = f"Line {error.lineno} is not valid JSON: {error.msg} (column {error.colno})."
+    # Text copied from a web page has no-break spaces where YAML needs plain ones.
+    text = re.sub(r"(?:^|(?<=[:,-]))[ \xa0]+", lambda gap: " " * len(gap[0]), text, flags=re.M)
     try:
         _check_expansion(text)
         return yaml.load(text, _Loader)
@@ -171,6 +173,8 @@ def _describe(error: Exception, text: str) -> str:
         return f"Line {line} holds a control character. Remove it."
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return f"A value does not suit its YAML tag ({error}). Remove the tag."
+    if "nesting depth" in str(error.problem):  # libyaml's own limit, met while it looks ahead
+        return str(_too_deep())
     number = error.problem_mark.line + 1
     line_text = "".join(text.split("\n")[number - 1 : number])
     if line_text.lstrip(" ").startswith("\t"):

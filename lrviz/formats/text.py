@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from pathlib import Path
 
 from lrviz.model.errors import InputError, did_you_mean
@@ -39,7 +40,7 @@ def _near_miss(path: Path) -> str:
 
 
 def decode(content: bytes | str) -> str:
-    """Unicode text with plain newlines."""
+    """Unicode text with plain newlines, and without a Markdown fence around it."""
     if isinstance(content, str):
         content = content.encode(errors="replace")
     if len(content) > MAX_CONFIG_BYTES:
@@ -54,7 +55,11 @@ def decode(content: bytes | str) -> str:
     if "\0" in text:
         raise InputError("This is a binary file. A workspace is YAML or JSON text.")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.lstrip("\ufeff").removesuffix("\x1a")
+    text = text.lstrip("\ufeff").removesuffix("\x1a")
+    fenced = re.fullmatch(
+        r"\s*```\w*\n(.*\n)```\s*", text, flags=re.DOTALL
+    )  # as copied from a chat
+    return f"\n{fenced[1]}" if fenced else text
 
 
 def _encoding_of(content: bytes) -> str:

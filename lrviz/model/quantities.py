@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from numbers import Real
 from typing import Literal
 
 from lrviz.model.errors import suggest
@@ -36,7 +37,7 @@ _LARGEST_NUMBER = Decimal("1e30")
 
 def _split(value: object, expected: str) -> tuple[Decimal, str]:
     """The number in `value` with its k, M, B or T multiplied in, and the word after it."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if isinstance(value, bool) or not isinstance(value, Real | str):
         raise ValueError(f"it must be {expected}.")
     text = str(value).strip().lower().replace("−", "-")
     match = _QUANTITY.fullmatch(text) if len(text) <= _LONGEST_QUANTITY else None

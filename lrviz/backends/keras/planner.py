@@ -158,7 +158,8 @@ def _ramp(ramp: Ramp) -> Call | Term:
         case "restarts":
             args = {"start": ramp.first, "end": ramp.target, "period": ramp.period}
             args |= {"period_mult": segment.period_mult, "peak_mult": segment.peak_mult}
-            return Call(f"{_OURS}.CosineRestarts", args)
+            notes = {"period": "in whole steps: CosineDecayRestarts can restart one late"}
+            return Call(f"{_OURS}.CosineRestarts", args, notes)
     if segment.power * max(1, segment.length ** (1 - segment.power)) > _STEEPEST_POLYNOMIAL:
         return Call(f"{_OURS}.PowerDecay", span | {"power": segment.power})
     args |= {"end_learning_rate": ramp.target, "power": segment.power}

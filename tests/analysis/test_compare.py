@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from lrviz.analysis.compare import compare
+from lrviz.analysis.thin import thin
+from lrviz.model.curve import Curve
+
+
+def cosine(total, shift=0):
+    return (1 + np.cos(np.pi * np.clip(np.arange(total) - shift, 0, total) / total)) / 2
+
+
+def verdict(first, second):
+    return compare(Curve(first), Curve(second)).verdict("A", "B")
+
+
+def test_the_tolerance_is_1e_5_of_the_peak():
+    base = np.full(10, 0.1)
+    assert verdict(base, base) == "A and B agree at all 10 steps (exactly)"
+    assert verdict(base, base - 8.5e-7) == "A and B agree at all 10 steps (within 9e-6 of the peak)"
+    assert not compare(Curve(base), Curve(base - 1.1e-6)).agree
+
+
+def test_it_says_where_and_by_how_much():
+    other = np.array([1, 1, 0.9, 0.5, 1.0])
+    assert verdict(np.ones(5), other) == (
+        "A and B differ: they part at step 2, and are furthest apart at step 3 "
+        "(1 against 0.5, 50% of the peak)"
+    )
+
+
+@pytest.mark.parametrize(("shift", "words"), [(1, "1 step behind"), (-2, "2 steps ahead of")])
+def test_a_shift_under_the_tolerance_is_named(shift, words):
+    first, second = cosine(1_000_000), cosine(1_000_000, shift).astype(np.float32).astype(float)
+    assert verdict(first, second) == f"A and B differ: B runs {words} A"
+
+
+def test_a_drop_that_comes_a_step_late_is_a_shift():
+    steps = np.arange(100)
+    assert "B runs 1 step behind A" in verdict(0.1 ** (steps >= 10), 0.1 ** (steps > 10))
+
+
+@pytest.mark.parametrize("total", [100, 5_000_000])
+def test_float32_rounding_is_no_shift(total):
+    progress = np.arange(total, dtype=np.float32) / np.float32(total)
+    rounded = (1 + np.cos(np.float32(np.pi) * progress)) / 2
+    assert compare(Curve(cosine(total)), Curve(rounded.astype(float))).agree
+
+
+def test_lengths_errors_and_nan_never_agree():
+    ones = np.ones(5)
+    assert "they have 5 and 4 steps" in verdict(ones, ones[:4])
+    assert "part at step 4" in verdict(ones, np.array([1, 1, 1, 1, np.nan]))
+    failed = compare(Curve(ones), Curve(ones[:0], "ValueError: no"))
+    assert failed.verdict("A", "B") == "A and B differ: B stopped after 0 steps with ValueError: no"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_thinning_keeps_a_peak_a_dip_and_a_jump(seed):
+    rng = np.random.default_rng(seed)
+    lr = cosine(int(rng.integers(50_000, 1_000_000)))
+    peak, dip, jump = rng.choice(np.arange(1, 10), 3, replace=False) * (len(lr) // 10) + seed
+    lr[peak] += 0.01
+    lr[dip] -= 0.01
+    lr[jump:] -= 0.001
+    kept = thin(lr)
+    assert {0, peak, dip, jump - 1, jump, len(lr) - 1} <= set(kept.tolist())
+    assert len(kept) <= 2000
+
+
+def test_a_narrow_window_keeps_every_step():
+    assert thin(cosine(1_000_000), 500, 900).tolist() == list(range(500, 900))

@@ -1,0 +1,60 @@
+"""The recipes against their published figures, traced by Keras, which is quick at any length."""
+
+import pytest
+
+import lrviz
+from lrviz.recipes import recipes
+from tests.support.designs import workspace
+
+PUBLISHED = {
+    "Transformer base": (100_000, {4000: (512 * 4000) ** -0.5, 64_000: (512 * 64_000) ** -0.5}),
+    "BERT": (1_000_000, {5000: 5e-5, 10_000: 9.9e-5, 500_000: 5e-5}),
+    "ResNet-50, batch 8,192": (90 * 157, {0: 0.1, 785: 3.2, 4709: 3.2, 4710: 0.32, 12_560: 0.0032}),
+    "DeiT, batch 1,024": (300 * 1252, {0: 1e-6, 150 * 1252: 5.05e-4, -1: 1e-5}),
+    "SGDR, CIFAR": (200 * 391, {0: 0.05, 3910: 0.05, 7820: 0.025, 11_730: 0.05}),
+    "Super-convergence, ResNet-56": (10_000, {0: 0.1, 5000: 3.0, 7500: 1.55}),
+    "GPT-3 175B": (93_750, {117: 6e-5, 81_250: 6e-6, -1: 6e-6}),
+    "nanoGPT 124M": (600_000, {0: 6e-4 / 2001, 1999: 6e-4 * 2000 / 2001, 2000: 6e-4, -1: 6e-5}),
+    "Pythia 1B": (143_000, {1430: 2.5e-4, -1: 2.5e-5}),
+    "Llama 2 7B": (500_000, {2000: 3e-4, -1: 3e-5}),
+    "Llama 3 405B": (1_200_000, {8000: 8e-5, -1: 8e-7}),
+    "SmolLM2 1.7B": (5_240_000, {2000: 5e-4, 4_716_000: 5e-4, 4_978_000: 2.5e-4}),
+    "DeepSeek-V3": (235_240, {158_946: 2.2e-4, 227_293: 2.2e-5, 232_585: 2.2e-5, 232_586: 7.3e-6}),
+}
+
+
+def test_every_recipe_is_checked_and_credited():
+    assert list(recipes()) == list(PUBLISHED)
+    assert all(recipe.meta["source"] and recipe.meta["summary"] for recipe in recipes().values())
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_figures(name):
+    total, rates = PUBLISHED[name]
+    lr = lrviz.trace(recipes()[name].workspace, backend="keras").lr
+    assert len(lr) == total
+    assert {step: lr[step] for step in rates} == pytest.approx(rates, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_recipe_fits_a_short_run_or_keeps_its_own(name):
+    recipe, host = (
+        recipes()[name],
+        workspace(run={"steps": 500, "steps_per_epoch": 7, "devices": 3}),
+    )
+    original, fitted = recipe.workspace.timeline(), recipe.fitted_to(host).timeline(name)
+    assert fitted.total == 500
+    assert bool(fitted.warmup) == bool(original.warmup)
+    ends = [phase.stop / original.total * 500 for phase in original.phases]
+    assert [phase.stop for phase in fitted.phases] == pytest.approx(ends, abs=1.5)
+    assert recipe.beside(host).timeline(name) == original
+    assert recipe.adopted_by(host).timeline(name) == original
+
+
+def test_a_schedule_that_cannot_move_to_the_adopted_run_keeps_its_own():
+    in_epochs = {"name": "in epochs", "peak_lr": 1, "warmup": {"length": "1 epoch"}}
+    host = workspace(
+        in_epochs, {"name": "free", "peak_lr": 1}, run={"epochs": 3, "steps_per_epoch": 9}
+    )
+    totals = [each.total for each in recipes()["BERT"].adopted_by(host).timelines.values()]
+    assert totals == [27, 1_000_000, 1_000_000]
