@@ -1,0 +1,47 @@
+"""Keeps the workspace in the address bar, and restores it from there."""
+
+from typing import cast
+
+import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+from lrviz.formats import link, workspace_file
+from lrviz.model.errors import InputError
+from lrviz.model.workspace import Workspace
+from lrviz.ui.session import Session
+
+
+def restore_session(opening: Workspace) -> Session:
+    """This visitor's session. A new one, and the browser's Back button, follow the address."""
+    is_new = "session" not in st.session_state
+    # Only Streamlit can tell Back from a click that was sent before the address had caught up.
+    went_back = getattr(get_script_run_ctx(), "is_history_navigation", False)
+    linked, notice = None, None
+    if (is_new or went_back) and (token := st.query_params.get(link.PARAMETER)):
+        try:
+            linked = workspace_file.read(link.unpack_token(token))
+        except InputError as error:
+            notice = f"The link could not be opened, so this is not its workspace. {error}"
+    if is_new:
+        st.session_state.session = Session(linked or opening)
+    session = cast(Session, st.session_state.session)
+    if linked and not is_new and linked.to_data() != session.saved().to_data():
+        session.open(linked)
+    session.notice = notice or session.notice
+    return session
+
+
+def token_for(session: Session) -> str | None:
+    """None when the workspace is too large for a link."""
+    token = link.to_token(session.saved())
+    return token if len(token) <= link.MAX_TOKEN_LENGTH else None
+
+
+def update_address(session: Session) -> None:
+    if session.notice and not session.can_undo:
+        return  # a link that failed stays until something is edited, so that it can be copied
+    if (token := token_for(session)) is None:
+        st.query_params.pop(link.PARAMETER, None)
+        st.warning("This workspace is too large for a link. To keep it, download it under Share.")
+    elif st.query_params.get(link.PARAMETER) != token:
+        st.query_params[link.PARAMETER] = token

@@ -1,0 +1,148 @@
+// Draws a figure from figure.py in the page's theme, and reports zooms and clicks.
+
+const DOUBLE_CLICK_MS = 350;
+const STALE_OPACITY = 0.15;
+
+function loadPlotly(url) {
+  const base = location.pathname.replace(/\/?$/, "/");
+  window.lrvizPlotly ??= new Promise((resolve, reject) => {
+    const script = Object.assign(document.createElement("script"), { src: base + url });
+    script.onload = () => resolve(window.Plotly);
+    script.onerror = () => {
+      window.lrvizPlotly = undefined;
+      reject(new Error("The chart's library could not be loaded. Reload the page."));
+    };
+    document.head.append(script);
+  });
+  return window.lrvizPlotly;
+}
+
+function themed(layout, element) {
+  const style = getComputedStyle(element);
+  const [text, background, border, font] = ["text-color", "background-color", "border-color", "font"]
+    .map((name) => style.getPropertyValue(`--st-${name}`).trim());
+  const axis = { gridcolor: `${border}80`, linecolor: border, zerolinecolor: border };
+  return {
+    ...layout,
+    font: { color: text, family: font, size: 13 },
+    paper_bgcolor: background,
+    plot_bgcolor: background,
+    hoverlabel: { ...layout.hoverlabel, bgcolor: background, bordercolor: border },
+    modebar: { bgcolor: "rgba(0,0,0,0)" },
+    xaxis: { ...layout.xaxis, ...axis, showgrid: false, spikethickness: 1, spikecolor: border },
+    yaxis: { ...layout.yaxis, ...axis },
+  };
+}
+
+// A picture has no buttons to explain its colours, so it names every line below the plot.
+function withFullLegend({ data, layout }) {
+  return structuredClone({
+    data: data.filter((line) => line.hoverinfo !== "skip"),
+    layout: {
+      ...layout,
+      font: { ...layout.font, family: "sans-serif" }, // the page's own font is not embedded
+      showlegend: true,
+      legend: { orientation: "h", x: 0, y: -0.14 },
+      margin: { ...layout.margin, t: 30 },
+    },
+  });
+}
+
+function downloadButton(Plotly, format) {
+  const label = format.toUpperCase();
+  const text = `<text x="15" y="13" font-size="12" font-weight="600" text-anchor="middle">`;
+  return {
+    name: format,
+    title: `Download as ${label}`,
+    icon: { svg: `<svg viewBox="0 0 30 16">${text}${label}</text></svg>` },
+    click: (plot) =>
+      Plotly.downloadImage(withFullLegend(plot), {
+        format,
+        filename: "lrviz",
+        width: 1100,
+        height: 560,
+        scale: format === "png" ? 2 : 1,
+      }),
+  };
+}
+
+function listen(plot) {
+  plot.on("plotly_relayout", (change) => {
+    if (Object.keys(change).some((key) => key.startsWith("xaxis."))) {
+      const { autorange, range } = plot.layout.xaxis;
+      plot.report("zoom", autorange ? "all" : [...range]);
+    }
+  });
+  // A double click resets the zoom, and must not also mark a step.
+  let timer;
+  plot.on("plotly_doubleclick", () => clearTimeout(timer));
+  plot.on("plotly_click", ({ xvals, points, event }) => {
+    clearTimeout(timer);
+    if (event.detail > 1) return;
+    timer = setTimeout(() => plot.report("click", xvals?.[0] ?? points[0].x), DOUBLE_CLICK_MS);
+  });
+}
+
+// While a curve is being traced, its last version stays as a faint line that cannot be read off.
+function staleTraces(plot, pending) {
+  return (plot.data ?? [])
+    .filter((trace) => pending.includes(trace.uid))
+    .map((trace) => ({
+      ...trace,
+      opacity: STALE_OPACITY,
+      hoverinfo: "skip",
+      hovertemplate: null,
+    }));
+}
+
+// Plotly's own uirevision drops the zoom when the figure leaves its ranges to be worked out.
+function keepZoom(layout, shown) {
+  for (const name of ["xaxis", "yaxis"]) {
+    const axis = shown?.[name];
+    if (axis?.autorange === false && axis.uirevision === layout[name].uirevision) {
+      Object.assign(layout[name], { autorange: false, range: [...axis.range] });
+    }
+  }
+}
+
+async function draw(plot, data) {
+  const Plotly = await loadPlotly(data.plotlyUrl);
+  const isNew = !plot.layout;
+  const sameAxis = plot.layout?.xaxis.uirevision === data.layout.xaxis.uirevision;
+  const traces = [...(sameAxis ? staleTraces(plot, data.pending) : []), ...data.data];
+  const layout = themed(data.layout, plot);
+  keepZoom(layout, plot.layout);
+  layout.xaxis.visible = layout.yaxis.visible = traces.length > 0;
+  const downloads = ["png", "svg"].map((format) => downloadButton(Plotly, format));
+  await Plotly.react(plot, traces, layout, {
+    displaylogo: false,
+    displayModeBar: data.reports,
+    doubleClick: "autosize",
+    modeBarButtons: [["zoom2d", "pan2d", "autoScale2d"], downloads],
+    showTips: false,
+  });
+  if (isNew) {
+    plot.resizer = new ResizeObserver(() => plot.offsetParent && Plotly.Plots.resize(plot));
+    plot.resizer.observe(plot);
+    if (data.reports) listen(plot);
+  }
+}
+
+export default function ({ parentElement, data, setTriggerValue }) {
+  let plot = parentElement.querySelector(".lrviz-chart");
+  if (!plot) {
+    plot = Object.assign(document.createElement("div"), { className: "lrviz-chart" });
+    plot.setAttribute("role", "figure");
+    parentElement.append(plot);
+  }
+  plot.setAttribute("aria-label", data.description);
+  plot.report = setTriggerValue;
+  // Plotly changes what it is given, and draws one figure at a time.
+  plot.drawn = (plot.drawn ?? Promise.resolve())
+    .then(() => draw(plot, structuredClone(data)))
+    .catch((error) => { plot.textContent = error.message; });
+  return () => {
+    plot.resizer?.disconnect();
+    window.Plotly?.purge(plot);
+  };
+}

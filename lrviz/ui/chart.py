@@ -1,0 +1,44 @@
+"""Mounts a Plotly figure. Unlike st.plotly_chart, it reports zooms and offers PNG and SVG."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import metadata, util
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from lrviz.ui.figure import Json
+
+# Plotly's Python package ships the library, so the page needs no outside host.
+_PLOTLY = util.find_spec("plotly")
+PLOTLY_FILE = Path(str(_PLOTLY and _PLOTLY.origin)).parent / "package_data" / "plotly.min.js"
+PLOTLY_URL = f"lrviz/plotly-{metadata.version('plotly')}.min.js"
+
+
+@cache
+def _component() -> Callable[..., Any]:
+    script = Path(__file__).with_name("chart.js").read_text(encoding="utf-8")
+    return st.components.v2.component("lrviz_chart", js=script, isolate_styles=False)
+
+
+def show_chart(
+    figure: Json,
+    key: str,
+    description: str,
+    on_zoom: Callable[[tuple[float, float] | None], object] | None = None,
+    on_click: Callable[[float], object] | None = None,
+) -> None:
+    def zoomed() -> None:
+        match st.session_state[key].get("zoom"):
+            case [int() | float() as left, int() | float() as right] if on_zoom and left < right:
+                on_zoom((left, right))
+            case "all" if on_zoom:
+                on_zoom(None)
+
+    def clicked() -> None:
+        if on_click and isinstance(position := st.session_state[key].get("click"), int | float):
+            on_click(position)
+
+    options = {"plotlyUrl": PLOTLY_URL, "description": description, "reports": bool(on_zoom)}
+    _component()(key=key, data=figure | options, on_zoom_change=zoomed, on_click_change=clicked)

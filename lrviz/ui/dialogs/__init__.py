@@ -1,0 +1,34 @@
+"""The dialogs. The session says which is open, so that it outlasts the page's own reruns."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import streamlit as st
+
+from lrviz.ui.dialogs import branch, export, files, manage, recipes, rescale
+from lrviz.ui.session import Session
+from lrviz.ui.tracing import Line
+
+_Width = Literal["small", "medium", "large"]
+
+# Those that change the list of schedules would throw an invalid draft away, so they wait.
+_NEED_A_VALID_DRAFT = ("recipes", "rename", "remove", "rescale", "branch")
+
+
+def show_dialog(session: Session, lines: list[Line]) -> None:
+    dialogs: dict[str, tuple[str, _Width, Callable[[Session], None]]] = {
+        "export": ("Export", "medium", lambda session: export.show(session, lines)),
+        "share": ("Share", "small", files.show_share),
+        "open": ("Open or paste", "small", files.show_open),
+        "recipes": ("Recipes", "small", recipes.show),
+        "rename": ("Rename", "small", manage.show_rename),
+        "remove": ("Remove a trunk", "small", manage.show_remove),
+        "rescale": ("Rescale batch", "medium", rescale.show),
+        "branch": ("Branch here", "small", branch.show),
+    }
+    if session.problems and session.dialog in _NEED_A_VALID_DRAFT:
+        session.show_dialog(None)
+    if session.dialog:
+        title, width, show = dialogs[session.dialog]
+        dialog = st.dialog(title, width=width, on_dismiss=lambda: session.show_dialog(None))
+        dialog(lambda: show(session))()

@@ -1,0 +1,60 @@
+"""The dialog that starts a cooldown or a continuation from a step of the selected schedule."""
+
+import streamlit as st
+
+from lrviz.analysis import edits
+from lrviz.model.errors import InputError, quote
+from lrviz.model.quantities import Length
+from lrviz.model.run import Run
+from lrviz.ui.dialogs.common import finish, showing_refusal
+from lrviz.ui.session import Session
+from lrviz.ui.wording import plain
+
+_KINDS = {
+    "cooldown": "Cooldown: from the trunk's rate down to 0",
+    "continuation": "Continuation: hold that rate, and cool down over the last fifth",
+}
+
+
+def show(session: Session) -> None:
+    trunk = session.timeline
+    marked = round(0.6 * trunk.total) if session.marked_step is None else session.marked_step
+    st.caption(f"A new schedule that follows {plain(trunk.name)}, then goes its own way.")
+    kind = st.radio(
+        "Kind",
+        list(_KINDS),
+        format_func=_KINDS.__getitem__,
+        help="You can change its phases later.",
+    )
+    left, right = st.columns(2)
+    at = left.text_input(
+        "Branch at", f"{marked:,}", help="A step of the trunk, or a length such as 80% or 2 epochs."
+    )
+    extra = right.text_input(
+        "Extra steps",
+        f"{max(1, trunk.total // 10 if kind == 'cooldown' else trunk.total):,}",
+        help="How long it trains after leaving the trunk: 1000, 10% or 1B tokens.",
+    )
+    if not st.button("Add branch", type="primary"):
+        return
+    with showing_refusal():
+        step, steps = _steps("Branch at", at, trunk.run), _steps("Extra steps", extra, trunk.run)
+        if steps < 1:
+            raise InputError(f"Extra steps is {quote(extra)}, but it must be one step or more.")
+        phases: list[dict[str, object]] = [{"shape": "one_minus_sqrt"}]
+        if kind == "continuation":
+            phases = [{"shape": "constant"}, {"shape": "one_minus_sqrt", "length": steps // 5}]
+        branch = {
+            "name": f"{kind} at {step}",
+            "from": {"schedule": trunk.name, "at": step},
+            "run": {"steps": step + steps},
+            "phases": phases,
+        }
+        finish(session, edits.added(session.workspace, branch), selected=-1)
+
+
+def _steps(label: str, text: str, run: Run) -> int:
+    try:
+        return run.to_steps(Length.parse(text))
+    except ValueError as reason:
+        raise InputError(f"{label} is {quote(text)}, but {reason}") from None

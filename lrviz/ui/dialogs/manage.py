@@ -1,0 +1,47 @@
+"""The dialogs that rename a schedule and remove a trunk."""
+
+import streamlit as st
+
+from lrviz.analysis import edits
+from lrviz.model.errors import listed
+from lrviz.ui.dialogs.common import close, finish, showing_refusal
+from lrviz.ui.session import Session
+from lrviz.ui.wording import plain
+
+_HIDE, _MOVE, _REMOVE = (
+    "Keep them, and only hide the trunk",
+    "Move them to another trunk",
+    "Remove them too",
+)
+
+
+def show_rename(session: Session) -> None:
+    old = session.timeline.name
+    with st.form("rename", border=False):
+        new = st.text_input("Name", old, help="Its branches follow it.", autocomplete="off")
+        if st.form_submit_button("Rename", type="primary"):
+            with showing_refusal():
+                finish(session, edits.renamed(session.workspace, old, new.strip()))
+
+
+def show_remove(session: Session) -> None:
+    workspace, name = session.workspace, session.timeline.name
+    branches = edits.branches_of(workspace, name)
+    others = [each for each in workspace.timelines if each not in (name, *branches)]
+    st.markdown(f"These branch from **{plain(name)}**: {plain(listed(branches, 'and'))}.")
+    choice = st.radio(
+        "What should happen to them?",
+        [_HIDE, _MOVE, _REMOVE] if others else [_HIDE],
+        help="A branch takes its first steps from its trunk, so it needs one.",
+    )
+    if not others:
+        st.caption("Removing them too would leave no schedule. Add another one first.")
+    trunk = (
+        st.selectbox("New trunk", others, help="They keep their step.") if choice == _MOVE else None
+    )
+    if st.button("Hide the trunk" if choice == _HIDE else "Remove the trunk", type="primary"):
+        if choice == _HIDE:
+            session.set(("schedules", session.selected, "hidden"), True)
+            close(session)
+        with showing_refusal():
+            finish(session, edits.removed(workspace, name, trunk))

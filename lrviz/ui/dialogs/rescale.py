@@ -1,0 +1,64 @@
+"""The dialog that copies the selected schedule for another global batch."""
+
+import streamlit as st
+
+from lrviz.analysis import edits
+from lrviz.analysis.rescale import rescale
+from lrviz.model.run import Run
+from lrviz.model.workspace import Workspace
+from lrviz.ui.dialogs.common import finish, showing_refusal
+from lrviz.ui.session import Session
+from lrviz.ui.wording import FIELDS, plain
+
+_RULES = {"keep": "Keep it", "sqrt": "Scale by the square root", "linear": "Scale linearly"}
+
+
+def show(session: Session) -> None:
+    workspace, timeline = session.workspace, session.timeline
+    st.caption(f"Adds a copy of {plain(timeline.name)} that sees the same data in other batches.")
+    batch_size = timeline.run.batch_size
+    if batch_size is None:
+        typed = st.text_input(
+            "Batch size now", help="Samples in one batch on one device. The run does not say."
+        )
+        with showing_refusal():
+            batch_size = Run.from_data({"batch_size": typed.strip() or None}).batch_size
+        if batch_size is None:
+            return
+        workspace = _with_batch_size(session, batch_size)
+
+    batch = {}
+    for key, column in zip(("batch_size", "devices", "accumulation"), st.columns(3), strict=True):
+        field, now = FIELDS[key], getattr(workspace.timeline(timeline.name).run, key) or 1
+        typed = column.text_input(f"New {field.label.lower()}", str(now), help=field.help)
+        batch[key] = typed.strip() or now
+    rule = st.radio(
+        "Peak learning rate",
+        list(_RULES),
+        format_func=_RULES.__getitem__,
+        horizontal=True,
+        help="By the ratio of the global batches. Linear is usual for SGD, the root for Adam.",
+    )
+    with showing_refusal():
+        result = rescale(workspace, timeline.name, batch, rule)
+        rows = [{"": what, "Now": now, "The copy": new} for what, now, new in result.arithmetic()]
+        st.table(rows, border="horizontal", hide_index=True, alt="The run now, and the copy's")
+        outcomes = " ".join(result.with_old_step_counts())
+        st.markdown(f"**Had the old step counts been kept.** {plain(outcomes)}")
+        draws_mistake = st.checkbox("Draw that too", help="Adds it as another schedule.")
+        if st.button("Add the copy", type="primary"):
+            changed = result.workspace
+            if draws_mistake:
+                changed = edits.added(changed, result.unconverted)
+            # Across samples or epochs, the two runs lie on top of each other.
+            if session.view.axis == "steps":
+                session.change_view(axis="epochs" if result.new.run.epoch_steps else "samples")
+            finish(session, changed, selected=len(workspace.schedules))
+
+
+def _with_batch_size(session: Session, batch_size: int) -> Workspace:
+    """Puts it in the workspace's run, unless this schedule's own run has unset that."""
+    data = session.workspace.to_data()
+    own = data["schedules"][session.selected].get("run") or {}
+    (own if "batch_size" in own else data["run"])["batch_size"] = batch_size
+    return Workspace.from_data(data)

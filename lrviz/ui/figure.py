@@ -1,0 +1,249 @@
+"""The Plotly figures, as plain data. chart.js adds the theme's colours."""
+
+import html
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from lrviz.analysis.compare import TOLERANCE, difference
+from lrviz.analysis.thin import thin
+from lrviz.backends import BACKENDS
+from lrviz.model.curve import Curve, Rates, Steps
+from lrviz.model.quantities import Unit
+from lrviz.model.timeline import Timeline
+from lrviz.ui.session import Session
+from lrviz.ui.tracing import Line, Pair, derived
+from lrviz.ui.wording import SHAPES
+
+Json = dict[str, Any]
+
+# Okabe and Ito's colours, then Paul Tol's, at a lightness that shows on both themes.
+COLOURS = (
+    *("#1f83c8", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#b5a800", "#8a8f98"),
+    *("#7b6fd0", "#44aa99", "#cc6677", "#999933", "#aa4499", "#6699cc", "#b3824f", "#5aae61"),
+)
+# Curves that agree lie on top of each other, so the first backend's is a band under the others.
+_STYLES: tuple[Json, ...] = (
+    {"dash": "solid", "width": 5},
+    {"dash": "dash", "width": 2},
+    {"dash": "dot", "width": 2},
+)
+_BAND_OPACITY = 0.4
+_NEUTRAL = "#8a8f98"
+_MOST_MARKERS = 60
+_WIDTH_OF_A_LETTER = 0.0062  # as a share of the chart, to tell whether a label fits
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Where one schedule's steps lie across the chart."""
+
+    timeline: Timeline
+    unit: Unit
+
+    @property
+    def is_known(self) -> bool:
+        trunk = self.timeline.trunk
+        is_sized = self.timeline.run.per_step(self.unit) is not None
+        return is_sized and (trunk is None or Axis(trunk, self.unit).is_known)
+
+    def position(self, steps: Any) -> Any:
+        size = float(self.timeline.run.per_step(self.unit) or 1)
+        if (trunk := self.timeline.trunk) is None:
+            return steps * size
+        # The steps before the branch were taken at the trunk's batch size.
+        shared = np.minimum(steps, self.timeline.branch_step)
+        return Axis(trunk, self.unit).position(shared) + (steps - shared) * size
+
+    def step_at(self, position: float) -> int:
+        """The nearest step, from 0 to the run's length."""
+        chain, corners = self.timeline, {0, self.timeline.total}
+        while chain.trunk:
+            corners.add(min(chain.branch_step, self.timeline.total))
+            chain = chain.trunk
+        steps = np.array(sorted(corners))
+        return round(float(np.interp(position, self.position(steps), steps)))
+
+
+def unit_across(session: Session) -> Unit:
+    """The chosen unit if every visible schedule's run knows it, else steps."""
+    unit = cast(Unit, session.view.axis)
+    shown = [s.name for s in session.workspace.schedules if not s.hidden] + [session.timeline.name]
+    return (
+        unit if all(Axis(session.workspace.timeline(n), unit).is_known for n in shown) else "steps"
+    )
+
+
+def rate_figure(session: Session, lines: list[Line]) -> Json:
+    unit, is_log = unit_across(session), session.view.scale == "log"
+    visible = {line.timeline.name for line in lines}
+    traces, labels = [], {}
+    for line in lines:
+        if line.curve is None or not len(line.curve.lr):
+            continue
+        axis, trunk = Axis(line.timeline, unit), line.timeline.trunk
+        first = line.timeline.branch_step if trunk and trunk.name in visible else 0
+        twins = [t.curve for t in lines if t.subject_key == line.subject_key and t.curve]
+        steps = _steps_to_draw(twins, axis, session.zoom, first)
+        steps = steps[steps < len(line.curve.lr)]
+        traces.append(_trace(line, axis, steps, line.curve.lr[steps], session.zoom))
+        if line.group is not None and line.index == session.selected:
+            labels[line.group] = _group_label(line.group, traces[-1], is_log)
+
+    layout = _layout(session, unit, "Learning rate")
+    layout["yaxis"]["type"] = session.view.scale
+    layout["yaxis"]["uirevision"] = f"{session.view.scale} {session.zoom_revision}"
+    if not is_log and session.timeline.peak >= 0.01:
+        layout["yaxis"]["tickformat"] = ".6~g"
+    if is_log and (lowest := _lowest_worth_showing(traces)):
+        layout["yaxis"]["autorangeoptions"] = {"clipmin": lowest / 2}
+    if session.timeline.name in visible:
+        layout |= _marks(session, lines, Axis(session.timeline, unit))
+    layout["annotations"] += filter(None, labels.values())
+    return {"data": traces, "layout": layout, "pending": [_uid(x) for x in lines if x.is_pending]}
+
+
+def _style_of(backend: str) -> Json:
+    order = list(BACKENDS).index(backend)
+    return {"line": dict(_STYLES[order]), "opacity": _BAND_OPACITY if order == 0 else 1}
+
+
+def _group_label(group: str, trace: Json, is_log: bool) -> Json | None:
+    index = len(trace["y"]) // 3
+    if not trace["y"] or not (rate := trace["y"][index]):
+        return None
+    place = {"x": trace["x"][index], "y": math.log10(rate) if is_log else rate}
+    text = {"text": html.escape(group, quote=False), "font": {"color": trace["line"]["color"]}}
+    return place | text | {"showarrow": False, "xanchor": "left", "yanchor": "bottom"}
+
+
+def _lowest_worth_showing(traces: list[Json]) -> float | None:
+    """Leaves out torch's stand-in for a first rate of 0, which would stretch a log axis."""
+    rates = [y for trace in traces for y in trace["y"][1:] if y]
+    stand_in = 1e-7 * max(rates, default=0)
+    firsts = [y for trace in traces for y in trace["y"][:1] if y and y > stand_in]
+    return min(rates + firsts, default=None)
+
+
+def difference_figure(session: Session, pairs: list[Pair]) -> Json:
+    unit, traces = unit_across(session), []
+    for pair in pairs:
+        key = ("difference", pair.reference.job.request)
+        steps, gaps = derived(pair.curves[1], key, partial(_thinned_difference, pair))
+        trace = _trace(pair.other, Axis(pair.other.timeline, unit), steps, gaps, None)
+        line = {"color": trace["line"]["color"], "width": 1}
+        traces.append(trace | {"line": line, "opacity": 0.5 if pair.other.group else 1})
+    title = f"{pairs[0].other.backend.label} − {pairs[0].reference.backend.label}"
+    layout = _layout(session, unit, title)
+    # To the tolerance's scale: on its own, float32 rounding would fill the chart.
+    allowed = TOLERANCE * pairs[0].comparison.peak
+    for limit in (-allowed, allowed):
+        rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": limit, "y1": limit}
+        layout["shapes"].append(rule | {"line": {"color": _NEUTRAL, "width": 1, "dash": "dot"}})
+    layout["yaxis"]["autorangeoptions"] = {"include": [-1.2 * allowed, 1.2 * allowed]}
+    layout["margin"]["t"] = 8
+    return {"data": traces, "layout": layout, "pending": []}
+
+
+def _thinned_difference(pair: Pair) -> tuple[Steps, Rates]:
+    gaps = difference(*pair.curves)
+    steps = thin(gaps, buckets=250)
+    return steps, gaps[steps]
+
+
+def _steps_to_draw(
+    curves: list[Curve], axis: Axis, zoom: tuple[float, float] | None, first: int
+) -> Steps:
+    """The same steps for every backend, so that hovering compares like with like."""
+    parts = [derived(c, ("thin", first), partial(thin, c.lr, first)) for c in curves]
+    if zoom:
+        start, stop = max(first, axis.step_at(zoom[0]) - 1), axis.step_at(zoom[1]) + 2
+        parts += [thin(curve.lr, start, stop) for curve in curves]
+    return np.unique(np.concatenate(parts))
+
+
+def _uid(line: Line) -> str:
+    groups = [None, *(group.name for group in line.timeline.optimizer.groups)]
+    return f"s{line.index}g{groups.index(line.group)}{line.backend.name}"
+
+
+def _trace(
+    line: Line, axis: Axis, steps: Steps, values: Rates, zoom: tuple[float, float] | None
+) -> Json:
+    style = _style_of(line.backend.name)
+    style["line"]["color"] = COLOURS[line.index]
+    if line.group is not None:
+        style["line"]["width"] *= 0.6
+    x = axis.position(steps)
+    in_view = np.count_nonzero((x >= zoom[0]) & (x <= zoom[1])) if zoom else len(x)
+    return {
+        "type": "scatter",
+        "uid": _uid(line),
+        "mode": "lines+markers" if in_view <= _MOST_MARKERS else "lines",
+        # Plotly reads names as HTML.
+        "name": html.escape(f"{line.subject} · {line.backend.label}", quote=False),
+        "x": x.tolist(),
+        "y": [value if math.isfinite(value) else None for value in values.tolist()],
+        "customdata": steps.tolist(),
+        "hovertemplate": "%{y:.6~e} at step %{customdata:,}",
+        "marker": {"size": style["line"]["width"] + 4},
+        **style,
+    }
+
+
+def _layout(session: Session, unit: Unit, rate_title: str) -> Json:
+    is_large = unit in ("samples", "tokens")
+    return {
+        "margin": {"l": 70, "r": 16, "t": 44, "b": 44},
+        "hovermode": "x unified",
+        "hoverlabel": {"namelength": -1},
+        "showlegend": False,  # the buttons above the chart show the colours and the dashes
+        "shapes": [],
+        "annotations": [],
+        "uirevision": "kept",
+        "xaxis": {
+            "title": {"text": unit.capitalize(), "standoff": 6},
+            "uirevision": f"{unit} {session.zoom_revision}",
+            "exponentformat": "B",
+            "hoverformat": ",.6~f" if not is_large else ",.0f",
+            "zeroline": False,
+        },
+        "yaxis": {
+            "title": {"text": rate_title, "standoff": 8},
+            "rangemode": "tozero",
+            "tickformat": ".6~e",
+            "labelalias": {"0e+0": "0"},
+            "automargin": True,
+        },
+    }
+
+
+def _marks(session: Session, lines: list[Line], axis: Axis) -> Json:
+    """The selected schedule's phases, and the clicked step."""
+    timeline, colour = session.timeline, COLOURS[session.selected]
+    warmup_end = timeline.warmup.stop if timeline.warmup else 0
+    spans = [("Warmup", 0, warmup_end)]
+    spans += [(SHAPES[p.shape], max(p.start, warmup_end), p.stop) for p in timeline.phases]
+    ends = [Axis(line.timeline, axis.unit).position(line.timeline.total) for line in lines]
+    left, right = session.zoom or (0, max(ends))
+    shapes: list[Json] = []
+    annotations: list[Json] = []
+    for label, start, stop in spans:
+        x0, x1 = (float(axis.position(min(step, timeline.total - 1))) for step in (start, stop))
+        if x1 <= x0:
+            continue
+        shading = {"fillcolor": colour, "opacity": 0.03 if len(shapes) % 2 else 0.08}
+        box = {"type": "rect", "x0": x0, "x1": x1, "y0": 0, "y1": 1, "yref": "paper"}
+        shapes.append(box | shading | {"layer": "below", "line": {"width": 0}})
+        x0, x1 = max(x0, left), min(x1, right)
+        if (x1 - x0) / (right - left) >= _WIDTH_OF_A_LETTER * len(label):
+            place = {"x": (x0 + x1) / 2, "y": 1, "yref": "paper", "yanchor": "bottom"}
+            annotations.append(place | {"text": label, "showarrow": False, "opacity": 0.7})
+    if session.marked_step is not None:
+        x = float(axis.position(session.marked_step))
+        rule = {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}
+        shapes.append(rule | {"line": {"color": colour, "width": 1.5, "dash": "dot"}})
+    return {"shapes": shapes, "annotations": annotations}

@@ -1,0 +1,99 @@
+"""The page, from top to bottom."""
+
+from functools import cache, partial
+from pathlib import Path
+
+import streamlit as st
+
+from lrviz.formats import read_file
+from lrviz.model.workspace import Workspace
+from lrviz.recipes import OPENING
+from lrviz.ui import toolbar
+from lrviz.ui.address import restore_session, update_address
+from lrviz.ui.chart import show_chart
+from lrviz.ui.dialogs import show_dialog
+from lrviz.ui.figure import Axis, rate_figure, unit_across
+from lrviz.ui.session import Session
+from lrviz.ui.sidebar import show_sidebar
+from lrviz.ui.tabs import show_tabs
+from lrviz.ui.tracing import Line, trace_lines
+from lrviz.ui.verdict import show_verdict
+from lrviz.ui.wording import plain
+
+_ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32" fill="none" stroke="#1f83c8" '
+    'stroke-width="4" stroke-linecap="round" stroke-linejoin="round">'
+    '<path d="M3 28 8 5c12 0 10 21 21 21"/></svg>'
+)
+
+
+def show_page(opening: Workspace | None = None) -> None:
+    st.set_page_config("lrviz", _ICON, layout="wide", initial_sidebar_state=330)
+    st.html(_styles())
+    session = restore_session(opening or _default_opening())
+
+    toolbar.show_actions(session)
+    # Always one container, so that the chart keeps its place, and with it its zoom.
+    with st.container(gap="xsmall"):
+        toolbar.show_schedules_and_view(session)
+        update_address(session)
+        if session.notice:
+            st.error(plain(session.notice))
+    with st.sidebar:
+        show_sidebar(session)
+
+    lines = trace_lines(session)
+    _show_rates(session, lines)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container(key="verdict", gap="xsmall"):
+            show_verdict(session, lines)
+        _show_marked_step(session)
+    show_tabs(session, lines)
+    show_dialog(session, lines)
+
+
+@cache
+def _default_opening() -> Workspace:
+    return read_file(OPENING)
+
+
+@cache
+def _styles() -> str:
+    sheet = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
+    return f"<style>{sheet}{toolbar.schedule_colours()}</style>"
+
+
+def _show_rates(session: Session, lines: list[Line]) -> None:
+    def mark(position: float) -> None:
+        session.marked_step = Axis(session.timeline, unit_across(session)).step_at(position)
+
+    ends = [
+        Axis(line.timeline, unit_across(session)).position(line.timeline.total) for line in lines
+    ]
+    if session.zoom and ends and session.zoom[0] > max(ends):
+        session.reset_zoom()  # the run no longer reaches it
+    show_chart(
+        rate_figure(session, lines),
+        "rates",
+        "The learning rate of every step. The Values tab has the numbers.",
+        on_zoom=partial(setattr, session, "zoom"),
+        on_click=mark,
+    )
+
+
+def _show_marked_step(session: Session) -> None:
+    if session.marked_step is not None and not session.problems:
+        st.button(
+            f"Branch here, at step {session.marked_step:,}",
+            icon=":material/fork_right:",
+            size="small",
+            on_click=session.show_dialog,
+            args=("branch",),
+        )
+        st.button(
+            "Clear",
+            type="tertiary",
+            size="small",
+            on_click=setattr,
+            args=(session, "marked_step", None),
+        )

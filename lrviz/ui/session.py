@@ -1,0 +1,168 @@
+"""One visitor's state: what they typed, the last valid workspace, and what they can undo."""
+
+import copy
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lrviz.model.errors import FieldError, InputError, Path, Problem
+from lrviz.model.fields import Data
+from lrviz.model.timeline import Timeline
+from lrviz.model.workspace import View, Workspace
+
+_UNDO_DEPTH = 100
+
+
+@dataclass(frozen=True)
+class _State:
+    draft: Data  # as typed, valid or not
+    workspace: Workspace  # the last draft that was valid; it has the same list of schedules
+    selected: int
+    problems: tuple[Problem, ...] = ()
+
+
+class Session:
+    def __init__(self, workspace: Workspace) -> None:
+        self._history: deque[_State] = deque(maxlen=_UNDO_DEPTH)
+        self._state = _State(workspace.to_data(), workspace, _selected_in(workspace))
+        self.view = workspace.view
+        self.dialog: str | None = None
+        self.notice: str | None = None  # why the last link or action failed
+        self.marked_step: int | None = None  # clicked in the chart
+        self.own_run_shown: int | None = None  # the schedule that is being given its own run
+        self.zoom: tuple[float, float] | None = None  # in the units of the chart's axis
+        self.zoom_revision = 0  # a change resets the chart's zoom
+
+    @property
+    def workspace(self) -> Workspace:
+        return self._state.workspace
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return self._state.problems
+
+    @property
+    def selected(self) -> int:
+        return self._state.selected
+
+    @property
+    def timeline(self) -> Timeline:
+        """The selected schedule."""
+        return self.workspace.timeline(self.workspace.schedules[self.selected].name)
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._history)
+
+    def saved(self) -> Workspace:
+        """The workspace with the view, as a link or a file keeps it."""
+        view = self.view.model_dump(exclude_defaults=True) | {
+            "selected": self.timeline.name if self.selected else None
+        }
+        view = {key: value for key, value in view.items() if value is not None}
+        saved = self.workspace.model_copy(update={"view": View.from_data(view)})
+        if not view:
+            saved.model_fields_set.discard("view")
+        return saved
+
+    def typed(self, path: Path) -> Any:
+        """What the draft holds at `path`, or None."""
+        return value_at(self._state.draft, path)
+
+    def edit(self, change: Callable[[Data], object]) -> None:
+        """Changes the draft. The workspace follows if the result is valid."""
+        draft = copy.deepcopy(self._state.draft)
+        change(draft)
+        if draft == self._state.draft:
+            return
+        try:
+            self._advance(_State(draft, Workspace.from_data(draft), self.selected))
+        except FieldError as error:
+            self._advance(replace(self._state, draft=draft, problems=error.problems))
+
+    def set(self, path: Path, value: object) -> None:
+        self.edit(lambda draft: put(draft, path, value))
+
+    def append(self, path: Path, make: Callable[[list[Data]], Data]) -> None:
+        """Adds to a list. `make` sees it as it is now: an edit can arrive with the click."""
+        items = self.typed(path) or []
+        self.set(path, [*items, make(items)])
+
+    def replace(self, workspace: Workspace, selected: int | None = None) -> None:
+        """Takes a changed list of schedules. A negative `selected` counts from its end."""
+        count = len(workspace.schedules)
+        index = min(self.selected, count - 1) if selected is None else selected % count
+        self._advance(_State(workspace.to_data(), workspace, index))
+        self.marked_step = None
+
+    def attempt(
+        self, change: Callable[[Workspace], Workspace], selected: int | None = None
+    ) -> None:
+        """Like `replace`, but a refusal becomes the notice. A bad draft is never thrown away."""
+        try:
+            if not self.problems:
+                self.replace(change(self.workspace), selected)
+        except InputError as error:
+            self.notice = str(error)
+
+    def open(self, workspace: Workspace) -> None:
+        """Takes another workspace, with its view."""
+        self.replace(workspace, _selected_in(workspace))
+        self.view = workspace.view
+        self.reset_zoom()
+
+    def select(self, index: int) -> None:
+        self._state = replace(self._state, selected=min(index, len(self.workspace.schedules) - 1))
+        self.marked_step = None
+
+    def change_view(self, **changes: object) -> None:
+        self.view = View.from_data(self.view.to_data() | changes)
+        if "axis" in changes:
+            self.reset_zoom()
+
+    def reset_zoom(self) -> None:
+        self.zoom, self.zoom_revision = None, self.zoom_revision + 1
+
+    def undo(self) -> None:
+        if self._history:
+            self._state = self._history.pop()
+
+    def show_dialog(self, name: str | None) -> None:
+        self.dialog = name
+
+    def _advance(self, state: _State) -> None:
+        self._history.append(self._state)
+        self._state, self.notice = state, None
+
+
+def _selected_in(workspace: Workspace) -> int:
+    names = list(workspace.timelines)
+    return names.index(workspace.view.selected) if workspace.view.selected in names else 0
+
+
+def value_at(data: Any, path: Path) -> Any:
+    for key in path:
+        try:
+            data = data[key]
+        except (LookupError, TypeError):
+            return None
+    return data
+
+
+def put(data: Any, path: Path, value: object) -> None:
+    """Sets a value, making the mappings on the way. None removes it, and those it leaves empty."""
+    key, *rest = path
+    if isinstance(key, int):
+        # An input may report its last edit just after its phase or group was removed.
+        if rest and key < len(data):
+            put(data[key], tuple(rest), value)
+    elif rest:
+        data[key] = data.get(key) or ([] if isinstance(rest[0], int) else {})
+        put(data[key], tuple(rest), value)
+        if not data[key]:
+            del data[key]
+    elif value is None:
+        data.pop(key, None)
+    else:
+        data[key] = value

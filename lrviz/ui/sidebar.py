@@ -1,0 +1,137 @@
+"""The sidebar: the run, and the selected schedule."""
+
+from functools import partial
+
+import streamlit as st
+
+from lrviz.analysis import edits
+from lrviz.model.errors import Path
+from lrviz.model.fields import Data
+from lrviz.model.schedule import WARMUP_SHAPES
+from lrviz.ui import run_form
+from lrviz.ui.inputs import select, show_problems, text_input, text_row
+from lrviz.ui.optimizer_form import show_optimizer
+from lrviz.ui.phase_form import show_phases
+from lrviz.ui.session import Session, put, value_at
+from lrviz.ui.wording import FIX_FIRST, SHAPES, WARMUP_MODES, plain, source_of
+
+_OWN_RUN = "Give it its own run"
+_DIALOGS = {"Rename…": "rename", "Rescale batch…": "rescale", "Branch here…": "branch"}
+
+
+def show_sidebar(session: Session) -> None:
+    st.header("Run", anchor=False)
+    with st.container(gap="xsmall"):
+        run_form.length_input(session, ("run",))
+        run_form.show_arithmetic(session.workspace.run)
+    with st.expander("Batch and data", key="batch-and-data"):
+        run_form.batch_inputs(session, ("run",))
+
+    path, trunk = ("schedules", session.selected), session.timeline.trunk
+    _show_heading(session)
+    with st.container(gap="xsmall"):
+        (_show_branching if trunk else _show_peak_and_warmup)(session, path)
+    with st.container(gap="xsmall"):
+        show_phases(session, path)
+    with st.container(gap="xsmall"):
+        with st.expander("Least rate" if trunk else "Warmup and least rate", key="warmup"):
+            if not trunk:
+                _show_warmup_details(session, path)
+            text_row(session, path, "min_lr")
+        with st.expander("Optimizer and groups", key="optimizer"):
+            show_optimizer(session, path)
+        _show_own_run(session, (*path, "run"))
+
+
+def _show_own_run(session: Session, path: Path) -> None:
+    was_asked_for, trunk = session.own_run_shown == session.selected, session.timeline.trunk
+    if session.typed(path) or was_asked_for:
+        with st.expander("Its own run", expanded=was_asked_for, key=f"own-run-{was_asked_for}"):
+            inherited = trunk.run if trunk else session.workspace.run
+            if not trunk:
+                run_form.length_input(session, path, inherited, "Own length")
+            run_form.batch_inputs(session, path, inherited)
+
+
+def _show_heading(session: Session) -> None:
+    schedule = session.workspace.schedules[session.selected]
+    actions = ["Rename…", "Duplicate", "Show" if schedule.hidden else "Hide", _OWN_RUN]
+    actions += ["Rescale batch…", "Branch here…"]
+    actions += ["Remove"] * (len(session.workspace.schedules) > 1)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="heading"):
+        st.header(plain(schedule.name), anchor=False, wrap=False)
+        st.menu_button(
+            "Schedule",
+            actions,
+            key="schedule-menu",
+            help=FIX_FIRST if session.problems else None,
+            disabled=bool(session.problems),
+            on_click=lambda: _act(session, st.session_state["schedule-menu"]),
+        )
+    if schedule.meta and "source" in schedule.meta:
+        st.caption(source_of(schedule.meta))
+    if not schedule.branching and session.timeline.run != session.workspace.run:
+        run_form.show_arithmetic(session.timeline.run, "Its own run: ")
+
+
+def _act(session: Session, action: str) -> None:
+    name = session.timeline.name
+    if action in _DIALOGS:
+        session.show_dialog(_DIALOGS[action])
+    elif action in ("Show", "Hide"):
+        session.set(("schedules", session.selected, "hidden"), action == "Hide" or None)
+    elif action == _OWN_RUN:
+        session.own_run_shown = session.selected
+    elif action == "Duplicate":
+        session.attempt(lambda ws: edits.added(ws, edits.schedule_data(ws, name)), selected=-1)
+    elif edits.branches_of(session.workspace, name):
+        session.show_dialog("remove")
+    else:
+        session.attempt(lambda workspace: edits.removed(workspace, name))
+
+
+def _show_peak_and_warmup(session: Session, path: Path) -> None:
+    left, right = st.columns([3, 2], gap="xsmall")
+    with left:
+        text_input(session, (*path, "peak_lr"))
+    with right:
+        _warmup_input(session, path, "length")
+    show_problems(session, (*path, "peak_lr"), (*path, "warmup", "length"))
+
+
+def _show_branching(session: Session, path: Path) -> None:
+    name, trunk = session.timeline.name, session.timeline.trunk
+    unfit = {name, *edits.branches_of(session.workspace, name)}
+    trunks = {each: each for each in session.workspace.timelines if each not in unfit}
+    select(session, (*path, "from", "schedule"), trunks)
+    show_problems(session, (*path, "from", "schedule"))
+    text_input(session, (*path, "from", "at"))
+    show_problems(session, (*path, "from", "at"))
+    run_form.length_input(session, (*path, "run"), trunk.run if trunk else None, "Runs until")
+
+
+def _show_warmup_details(session: Session, path: Path) -> None:
+    for key, choices, default in (
+        ("shape", {shape: SHAPES[shape] for shape in WARMUP_SHAPES}, "linear"),
+        ("mode", WARMUP_MODES, "before"),
+    ):
+        change = partial(_set_warmup, session, path, key)
+        select(session, (*path, "warmup", key), choices, default, change)
+    _warmup_input(session, path, "start")
+    show_problems(session, (*path, "warmup", "start"))
+
+
+def _warmup_input(session: Session, path: Path, key: str) -> None:
+    text_input(session, (*path, "warmup", key), change=partial(_set_warmup, session, path, key))
+
+
+def _set_warmup(session: Session, schedule: Path, key: str, text: str) -> None:
+    def apply(draft: Data) -> None:
+        put(draft, (*schedule, "warmup", key), text.strip() or None)
+        if warmup := value_at(draft, (*schedule, "warmup")):
+            warmup.setdefault("length", 0)
+            needs_a_start = key == "shape" and text in ("constant", "exponential")
+            if needs_a_start and warmup.get("start") in (None, 0, "0"):
+                warmup["start"] = "10%" if text == "constant" else "1%"
+
+    session.edit(apply)

@@ -1,0 +1,121 @@
+"""The two rows above the chart: the actions, then the schedules and the view."""
+
+from functools import partial
+
+import streamlit as st
+
+from lrviz.analysis import edits
+from lrviz.backends import BACKENDS
+from lrviz.model.limits import MAX_SCHEDULES
+from lrviz.model.workspace import AXES, SCALES, Workspace
+from lrviz.ui.figure import COLOURS, unit_across
+from lrviz.ui.inputs import bind
+from lrviz.ui.session import Session
+from lrviz.ui.wording import plain
+
+_NEEDED_FOR_AXIS = {
+    "epochs": "its steps per epoch, or its dataset size and batch size",
+    "samples": "its batch size",
+    "tokens": "its batch size and sequence length",
+}
+
+
+def show_actions(session: Session) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar"):
+        st.title("lrviz", anchor=False)
+        st.button(
+            "Undo", icon=":material/undo:", disabled=not session.can_undo, on_click=session.undo
+        )
+        for label, icon in (
+            ("Recipes", "menu_book"),
+            ("Open or paste", "folder_open"),
+            ("Share", "link"),
+            ("Export", "download"),
+        ):
+            st.button(
+                label,
+                key=label.split()[0].lower(),
+                icon=f":material/{icon}:",
+                type="primary" if label == "Export" else "secondary",
+                on_click=session.show_dialog,
+                args=(label.split()[0].lower(),),
+                disabled=bool(session.problems) and label == "Recipes",
+            )
+
+
+def show_schedules_and_view(session: Session) -> None:
+    with st.container(horizontal=True, vertical_alignment="top", gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            _show_schedules(session)
+        _show_view(session)
+    if (axis := session.view.axis) != unit_across(session):
+        st.caption(f"The chart is in steps. For {axis}, every run needs {_NEEDED_FOR_AXIS[axis]}.")
+
+
+def _show_schedules(session: Session) -> None:
+    schedules = session.workspace.schedules
+    for index, schedule in enumerate(schedules):
+        states = "-selected" * (index == session.selected) + "-hidden" * schedule.hidden
+        with st.container(key=f"pick-{index}-is{states}", width="content"):
+            st.button(
+                plain(schedule.name),
+                key=f"select-{index}",
+                size="small",
+                wrap=False,
+                on_click=session.select,
+                args=(index,),
+            )
+    st.button(
+        "Add schedule",
+        icon=":material/add:",
+        type="tertiary",
+        size="small",
+        disabled=bool(session.problems) or len(schedules) >= MAX_SCHEDULES,
+        help=f"The limit is {MAX_SCHEDULES} schedules."
+        if len(schedules) >= MAX_SCHEDULES
+        else None,
+        on_click=lambda: session.attempt(lambda ws: _with_new_schedule(ws, session), selected=-1),
+    )
+
+
+def _with_new_schedule(workspace: Workspace, session: Session) -> Workspace:
+    """A warmup-stable-decay schedule at the selected one's peak: the usual one to compare with."""
+    phases = [{"shape": "constant"}, {"shape": "linear", "length": "20%"}]
+    schedule = {"name": "warmup-stable-decay", "peak_lr": session.timeline.peak}
+    return edits.added(workspace, schedule | {"warmup": {"length": "5%"}, "phases": phases})
+
+
+def _show_view(session: Session) -> None:
+    view = session.view
+    st.segmented_control(
+        "Backends",
+        list(BACKENDS),
+        selection_mode="multi",
+        format_func=lambda name: BACKENDS[name].label,
+        help="The frameworks whose schedulers trace the curves.",
+        label_visibility="collapsed",
+        size="small",
+        **bind("backends", list(view.backends), lambda new: session.change_view(backends=new)),
+    )
+    has_batches = view.axis == "samples" or session.timeline.run.batch_size is not None
+    axes = [axis for axis in AXES if axis != "samples" or has_batches]
+    for key, label, choices in (("scale", "Rate axis", SCALES), ("axis", "Across", axes)):
+        st.segmented_control(
+            label,
+            choices,
+            required=True,
+            format_func=str.capitalize,
+            label_visibility="collapsed",
+            size="small",
+            **bind(key, getattr(view, key), partial(_change_view, session, key)),
+        )
+
+
+def _change_view(session: Session, key: str, value: str) -> None:
+    session.change_view(**{key: value})
+
+
+def schedule_colours() -> str:
+    """CSS that gives each schedule's button its colour in the chart."""
+    rule = '[class*="st-key-pick-{}-is"] {{ --schedule: {}; }}'
+    return "\n".join(rule.format(index, colour) for index, colour in enumerate(COLOURS))

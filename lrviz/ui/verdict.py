@@ -1,0 +1,57 @@
+"""The line under the chart: the backends agree, or what is wrong, or what is still to come."""
+
+import streamlit as st
+
+from lrviz.engine.pool import shared_pool
+from lrviz.model.quantities import plural
+from lrviz.ui.session import Session
+from lrviz.ui.tracing import Line, pairs_in, progress_of
+from lrviz.ui.wording import describe, plain
+
+_POLL_SECONDS = 0.3
+
+
+def show_verdict(session: Session, lines: list[Line]) -> None:
+    if session.problems:
+        problem = describe(session.problems[0], session.workspace)
+        _say("red", "error", f"The chart shows the last valid settings. {problem}")
+    if any(line.is_pending for line in lines):
+        st.fragment(_show_progress, run_every=_POLL_SECONDS)(lines)
+    elif not session.problems:
+        _say(*verdict_on(lines))
+    if failures := {line.job.failure: None for line in lines if line.job.failure}:
+        _say("red", "error", " ".join(map(str, failures)))
+        st.button("Try again", on_click=shared_pool().release, args=(session,))
+
+
+def _show_progress(lines: list[Line]) -> None:
+    if any(line.is_pending and line.job.finished.is_set() for line in lines):
+        st.rerun()
+    _say("gray", "hourglass_top", progress_of(lines))
+
+
+def _say(colour: str, icon: str, text: str) -> None:
+    words = f":red[{plain(text)}]" if colour == "red" else plain(text)
+    st.markdown(f":{colour}[:material/{icon}:] {words}")
+
+
+def verdict_on(lines: list[Line]) -> tuple[str, str, str]:
+    """The colour, icon and text for lines that have all finished."""
+    pairs, traced = pairs_in(lines), [line for line in lines if line.curve]
+    for line in traced:
+        if line.curve and line.curve.error:
+            stop = f"{line.backend.label} stopped after {plural(len(line.curve.lr), 'step')}"
+            return "red", "error", f"{line.subject}: {stop} with {line.curve.error}"
+    if not lines:
+        return "gray", "info", "Nothing is drawn. Choose a backend, and show a schedule."
+    if not pairs:
+        return "gray", "info", "It takes two backends to compare."
+    worst = max(pairs, key=lambda pair: (not pair.comparison.agree, pair.comparison.largest))
+    if not worst.comparison.agree:
+        return "red", "error", f"{worst.other.subject}: {worst.verdict}"
+    if len(pairs) == 1:
+        return "green", "check_circle", worst.verdict
+    labels = f"{worst.reference.backend.label} and {worst.other.backend.label}"
+    curves = "both curves" if len(pairs) == 2 else f"all {len(pairs)} curves"
+    text = f"{labels} agree at every step of {curves} ({worst.comparison.margin})"
+    return "green", "check_circle", text

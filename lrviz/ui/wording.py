@@ -1,0 +1,127 @@
+"""The labels and one-line helps of the form, and how users' text is kept as text."""
+
+import re
+from dataclasses import dataclass
+
+from lrviz.model.errors import Problem
+from lrviz.model.fields import Data
+from lrviz.model.workspace import Workspace
+
+FIX_FIRST = "Correct the marked input first, or undo it."
+LAST_VALID = "An input is not valid. This is the last valid version, as the chart shows it."
+
+SHAPES = {
+    "cosine": "Cosine",
+    "linear": "Linear",
+    "constant": "Constant",
+    "one_minus_sqrt": "1 − square root",
+    "polynomial": "Polynomial",
+    "exponential": "Exponential",
+    "inverse_sqrt": "Inverse square root",
+    "steps": "Step drops",
+    "restarts": "Cosine restarts",
+}
+WARMUP_MODES = {
+    "before": "Start after it",
+    "overlap": "Start at step 0, hidden by it",
+    "scale": "Start at step 0, scaled by it",
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    label: str
+    help: str
+    placeholder: str = ""
+
+
+_RUN_LENGTH = Field("Run length", "Optimizer updates, or 3 epochs, or 2B tokens.")
+
+# By the last one or two keys of a field's path.
+FIELDS = {
+    "run": _RUN_LENGTH,
+    "run.steps": _RUN_LENGTH,
+    "run.epochs": _RUN_LENGTH,
+    "run.tokens": _RUN_LENGTH,
+    "batch_size": Field("Batch size", "Samples in one batch on one device."),
+    "devices": Field("Devices", "How many devices each take a batch.", "1"),
+    "accumulation": Field("Accumulation", "Batches that add up to one update.", "1"),
+    "sequence_length": Field("Sequence length", "Tokens in one sample."),
+    "dataset_size": Field("Dataset size", "Samples in one epoch."),
+    "steps_per_epoch": Field(
+        "Steps per epoch", "Updates in one epoch. Overrules the dataset size."
+    ),
+    "drop_last": Field("Drop the last batch", "Leave out an epoch's incomplete last batch."),
+    "name": Field("Name", "What the chart and the exports call it."),
+    "from.schedule": Field("Trunk", "The schedule that this one follows at first."),
+    "from.at": Field("Branches at", "Where it leaves the trunk: 8000, 80% or 2 epochs."),
+    "peak_lr": Field("Peak learning rate", "The rate after the warmup, such as 3e-4."),
+    "min_lr": Field("Least rate", "No step goes under this: 1e-6, or 1% of the peak.", "0"),
+    "warmup.length": Field("Warmup", "Its length: 500, 5%, 2 epochs or 375M tokens.", "none"),
+    "warmup.start": Field("Warmup starts at", "A rate, or a share of the peak such as 1%.", "0"),
+    "warmup.shape": Field("Warmup shape", "How the rate rises to the peak."),
+    "warmup.mode": Field("The phases", "Whether the phases wait for the warmup or run under it."),
+    "shape": Field("Shape", "How the rate moves during this phase."),
+    "length": Field("Length", "500, 20% or 2 epochs. Leave it empty for the rest.", "the rest"),
+    "to": Field("Ends at", "A rate such as 1e-5, or a share of the peak such as 10%.", "0"),
+    "power": Field("Power", "1 is a straight line; more falls faster at first.", "2"),
+    "timescale": Field("Timescale", "The rate falls to 71% after this long.", "the warmup"),
+    "milestones": Field("Drops at", "Counted from the run's start: 30 epochs, 60 epochs."),
+    "factor": Field("Factor", "Each drop multiplies the rate by this.", "0.1"),
+    "period": Field("First cycle", "Its length: 1000, 10% or 2 epochs."),
+    "period_mult": Field("Length factor", "Each cycle is this many times longer.", "1"),
+    "peak_mult": Field("Height factor", "Each cycle is this many times as high.", "1"),
+    "optimizer.name": Field("Optimizer", "The optimizer that the exported code builds."),
+    "weight_decay": Field(
+        "Weight decay", "With AdamW, each update shrinks weights by rate × this."
+    ),
+    "betas": Field("Betas", "The decay of the two moment estimates.", "0.9, 0.999"),
+    "epsilon": Field("Epsilon", "Added to the denominator of each update."),
+    "momentum": Field("Momentum", "0 is plain gradient descent.", "0"),
+    "loss_scale": Field("Loss scale", "A fixed factor on the loss, for float16.", "none"),
+    "no_decay": Field(
+        "No weight decay for",
+        "Parts of parameter names, with commas between. Type none to decay them all.",
+        "biases and normalisation layers",
+    ),
+    "groups.name": Field("Group name", "What the chart calls this group's curve."),
+    "match": Field("Names containing", "Parts of parameter names, with commas between."),
+    "lr_scale": Field("Rate scale", "Multiplies the whole curve, its floor too."),
+}
+
+
+def field_at(path: tuple[str | int, ...]) -> Field | None:
+    keys = [key for key in path if isinstance(key, str)]
+    return FIELDS.get(".".join(keys[-2:])) or FIELDS.get("".join(keys[-1:]))
+
+
+def describe(problem: Problem, workspace: Workspace | None = None) -> str:
+    """A problem in the form's words. With `workspace`, it also says where the field is."""
+    field = field_at(problem.path)
+    if field is None:
+        return str(problem)
+    text = re.sub(
+        r"\brun\.(batch_size|dataset_size|sequence_length|steps_per_epoch)\b",
+        lambda key: f"the {FIELDS[key[1]].label.lower()}",
+        problem.text,
+    )
+    where = ""
+    match problem.path:
+        case ("schedules", int(index), "phases", int(phase), *_) if workspace:
+            where = f"{workspace.schedules[index].name}, phase {phase + 1}: "
+        case ("schedules", int(index), *_) if workspace:
+            where = f"{workspace.schedules[index].name}: "
+    return f"{where}{field.label} {text}"
+
+
+def source_of(meta: Data) -> str:
+    """Markdown that credits a recipe, and says where it simplifies its source."""
+    return plain(f"Source: {meta['source']}. {meta.get('note', '')}"[:500])
+
+
+def plain(text: str) -> str:
+    """Markdown that shows exactly `text`, on one line."""
+    text = " ".join(text.split())
+    # Streamlit finds emoji, icons, links and arrows even in escaped text; a word joiner hides them.
+    text = re.sub(r"(:(?=\S)|@|ww(?=w\.)|[-<>](?=[-=>]))", "\\1\u2060", text, flags=re.IGNORECASE)
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)

@@ -1,0 +1,239 @@
+"""The main job in Chromium: design a schedule, see it traced, export it, come back to it."""
+
+import ast
+
+import pytest
+from playwright.sync_api import expect
+
+import lrviz
+from lrviz.formats import read
+from tests.support.designs import workspace
+
+BOTH = ["cosine · torch", "cosine · Keras"]
+
+
+def peaks(app):
+    return {name: max(rates.values()) for name, rates in app.curves().items()}
+
+
+def test_edit_export_and_restore_from_the_link(app, visit):
+    assert peaks(app) == pytest.approx(dict.fromkeys(BOTH, 3e-4))
+
+    app.type("Peak learning rate", "1e-3").type("Warmup", "2k").agreed()
+    for rates in app.curves().values():
+        assert max(rates, key=rates.get) == pytest.approx(2000, abs=1)
+    assert peaks(app) == pytest.approx(dict.fromkeys(BOTH, 1e-3))
+
+    name, code = app.export("Keras")
+    assert name == "lr_cosine_keras.py"
+    assert code == lrviz.export(read(app.page.url), "keras")
+    assert "PEAK_LR = 1e-3\n" in code
+    assert "WARMUP_STEPS = 2000\n" in code
+
+    app.click("Log")
+    other = visit(app.page.url).open()
+    assert other.curves() == app.curves()
+    assert other.layout("yaxis.type") == "log"
+    expect(other.field("Peak learning rate")).to_have_value("1e-3")
+
+
+def test_the_opening_page_is_small_and_fits_the_screen(app):
+    for part in (app.chart, app.verdict, app.page.get_by_role("button", name="Export")):
+        expect(part).to_be_in_viewport(ratio=1)
+    expect(app.page.locator("input").filter(visible=True)).to_have_count(6)
+    expect(app.verdict).to_contain_text("torch and Keras agree at all 10,000 steps")
+    assert [each["text"] for each in app.layout("annotations.map(a => ({text: a.text}))")] == [
+        "Warmup",
+        "Cosine",
+    ]
+
+
+def test_a_bad_value_gets_a_message_and_nothing_is_lost(app):
+    before, address = app.curves(), app.page.url
+    app.type("Warmup", "2 epoks").type("Peak learning rate", "1e-3")
+    expect(app.sidebar.get_by_role("alert")).to_contain_text('Did you mean "epochs"?')
+    expect(app.verdict).to_contain_text("last valid settings")
+    expect(app.field("Warmup")).to_have_value("2 epoks")
+    assert (app.curves(), app.page.url) == (before, address)
+
+    app.type("Warmup", "2 epochs")
+    expect(app.sidebar.get_by_role("alert")).to_contain_text("Give the steps per epoch")
+    app.click("Batch and data").type("Steps per epoch", "100").agreed()
+    assert app.curves()["cosine · torch"][200] == pytest.approx(1e-3)
+
+    app.click("Epochs")
+    assert app.layout("xaxis.range[1]") == pytest.approx(100, rel=0.01)
+    app.click("Tokens")
+    expect(app.page.get_by_text("every run needs its batch size and sequence")).to_be_visible()
+
+
+def test_schedules_can_be_added_renamed_hidden_removed_and_brought_back(app):
+    def names():
+        return sorted({name.rpartition(" · ")[0] for name in app.curves()})
+
+    app.click("Add schedule").agreed().menu("Schedule", "Duplicate").agreed()
+    assert names() == ["cosine", "warmup-stable-decay", "warmup-stable-decay 2"]
+
+    app.menu("Schedule", "Rename…").type("Name", "cosine", app.dialog)
+    expect(app.dialog.get_by_role("alert")).to_contain_text("another schedule has that name")
+    app.type("Name", "mine", app.dialog).menu("Schedule", "Hide")
+    assert names() == ["cosine", "warmup-stable-decay"]
+
+    app.page.get_by_role("button", name="cosine").click()
+    app.settled().menu("Schedule", "Remove")
+    assert names() == ["warmup-stable-decay"]
+    app.click("Undo").click("Undo").agreed()
+    assert names() == ["cosine", "mine", "warmup-stable-decay"]
+
+
+def test_phases_can_be_added_reshaped_reordered_and_removed(app):
+    def shapes():
+        return [phase.shape for phase in read(app.page.url).schedules[0].phases]
+
+    app.click("Add phase").choose("Shape", "Step drops", nth=1)
+    app.type("Drops at", "1000, 1500").menu("Phase 2", "Move up").agreed()
+    assert shapes() == ["steps", "cosine"]
+    rates = app.curves()["cosine · Keras"]
+    assert [rates[999], rates[1000], rates[1500]] == pytest.approx([3e-4, 3e-5, 3e-6])
+
+    app.menu("Phase 1", "Remove")
+    assert shapes() == ["cosine"]
+    app.page.go_back()
+    expect(app.field("Drops at")).to_have_value("1000, 1500")
+
+
+def test_every_shape_and_mode_draws_when_it_is_chosen(app):
+    app.click("Warmup and least rate")
+    choices = [
+        *(("Shape", shape) for shape in ("Exponential", "Inverse square root", "Cosine restarts")),
+        *(("Shape", shape) for shape in ("Polynomial", "1 − square root", "Constant", "Linear")),
+        *(("Warmup shape", shape) for shape in ("Exponential", "Cosine")),
+        ("The phases", "Start at step 0, scaled by it"),
+    ]
+    seen = [app.curves()]
+    for label, option in choices:
+        assert app.choose(label, option).agreed().curves() not in seen
+        seen.append(app.curves())
+
+
+def test_zoom_outlasts_an_edit_and_reaches_single_steps(app):
+    for start, stop in ((0.02, 0.1), (0.35, 0.4)):
+        app.page.mouse.move(*app.point(start))
+        app.page.mouse.down()
+        app.page.mouse.move(*app.point(stop), steps=5)
+        app.page.mouse.up()
+        app.settled()
+    zoom = app.layout("xaxis.range")
+    assert 400 < zoom[0] < zoom[1] < 600
+
+    app.type("Peak learning rate", "1e-3").agreed()
+    assert app.layout("xaxis.range") == zoom
+    rates = app.curves()["cosine · torch"]
+    assert set(range(round(zoom[0]), round(zoom[1]))) <= set(rates)
+
+    app.page.mouse.move(*app.point((470 - zoom[0]) / (zoom[1] - zoom[0])))
+    expect(app.chart.locator(".hoverlayer")).to_contain_text("9.4e-4 at step 470")
+
+    app.page.mouse.dblclick(*app.point(0.5))
+    app.page.wait_for_timeout(500)  # a single click would have been reported by now
+    assert app.settled().layout("xaxis.range[1]") == 9999
+    expect(app.page.get_by_text("Branch here, at")).to_have_count(0)
+
+
+def test_the_chart_downloads_as_png_and_svg(app):
+    name, png = app.download(app.chart.locator('[data-title="Download as PNG"]'))
+    assert (name, png[:4]) == ("lrviz.png", b"\x89PNG")
+    name, svg = app.download(app.chart.locator('[data-title="Download as SVG"]'))
+    assert name == "lrviz.svg"
+    assert "cosine · Keras" in svg.decode()
+
+
+def test_compare_and_values(app):
+    expect(app.page.get_by_text("a fraction of the peak: it ends at 3e-5")).to_be_attached()
+    difference = app.page.locator(".st-key-difference .js-plotly-plot")
+    assert 0 < difference.evaluate("plot => Math.max(...plot.data[0].y.map(Math.abs))") < 3e-9
+
+    app.click("Values").type("Rate at step", "250")
+    keras = app.page.get_by_role("row").filter(has_text="Keras").get_by_role("cell")
+    *figures, at_step = keras.all_inner_texts()
+    assert figures == ["cosine", "Keras", "10,000", "0", "3e-4", "3e-5", "1.6425e-4", "1.6425"]
+    assert float(at_step) == pytest.approx(1.5e-4, rel=1e-6)
+    app.type("Rate at step", "10000")
+    expect(keras.last).to_have_text("its last step is 9,999")
+
+
+@pytest.mark.parametrize(
+    ("way", "steps", "warmup"),
+    [
+        ("Fit it to this run of 10,000 steps", 10_000, 400),
+        ("Adopt its run for the workspace", 100_000, 4000),
+    ],
+)
+def test_a_recipe_is_fitted_or_brings_its_run(app, way, steps, warmup):
+    app.click("Recipes")
+    expect(app.dialog).to_contain_text("Vaswani et al. 2017")
+    app.click(way, app.dialog).click("Add recipe", app.dialog).agreed()
+    curves = app.curves()
+    assert {max(rates) for rates in curves.values()} == {steps - 1}
+    assert curves["Transformer base · torch"][warmup] == pytest.approx(6.99e-4, rel=1e-3)
+    expect(app.sidebar).to_contain_text("Vaswani et al. 2017")
+
+
+def test_a_workspace_file_is_downloaded_and_opened(app, visit, tmp_path):
+    app.type("Ends at", "1e-6").click("Share")
+    expect(app.dialog.locator("code")).to_have_text(app.page.url)
+    name, content = app.download(app.dialog.get_by_test_id("stDownloadButton"))
+    (tmp_path / name).write_bytes(content)
+
+    other = visit().open()
+    before = other.curves()
+    other.click("Open or paste")
+    other.field("Or paste one").fill("version: 1\nrun: {stepz: 5}")
+    other.click("Open", other.dialog)
+    expect(other.dialog.get_by_role("alert")).to_contain_text('Did you mean "steps"?')
+    assert other.curves() == before
+
+    other.field("Or paste one").fill("")
+    other.dialog.locator("input[type=file]").set_input_files(tmp_path / name)
+    other.settled().click("Open", other.dialog).agreed()
+    assert other.curves() == app.curves() != before
+
+
+def test_every_export_downloads(app):
+    linked = read(app.page.url)
+    for target in ("torch", "YAML", "JSON", "CSV"):
+        assert app.export(target)[1] == lrviz.export(linked, target.lower())
+
+
+def test_a_damaged_link_is_explained_and_left_in_place(app, visit):
+    damaged = app.page.url[:-9]
+    other = visit(damaged).open()
+    expect(other.page.get_by_role("alert")).to_contain_text("damaged or cut short")
+    assert other.page.url == damaged
+
+
+def test_a_name_stays_text(visit):
+    name = "<img src=x onerror=alert(1)> **b** :red[x] :smile: $x$ www.a.bc -> %{y} :material/add:"
+    app = visit().open(workspace(name=name))
+    app.click("Values").page.mouse.move(*app.point(0.5))
+    expect(app.chart.locator(".hoverlayer")).to_contain_text("at step")
+    for place in (
+        app.page.locator(".st-key-select-0"),
+        app.sidebar.locator(".st-key-heading h2"),
+        app.chart.locator(".hoverlayer"),
+        app.page.get_by_role("cell").first,
+    ):
+        assert name in place.text_content().replace("\u2060", "")
+        expect(place.locator("img, a[href^=http], strong")).to_have_count(0)
+    file_name, code = app.export("torch")
+    assert file_name.replace("_", "").removesuffix(".py").isalnum()
+    assert name in ast.get_docstring(ast.parse(code))
+
+
+def test_a_long_trace_shows_its_progress_and_gives_way_to_an_edit(app):
+    app.field("Run length").fill("20M")
+    app.field("Run length").press("Enter")
+    expect(app.verdict).to_contain_text("torch has traced")
+    app.field("Run length").fill("300")
+    app.field("Run length").press("Enter")
+    expect(app.verdict).to_contain_text("agree at all 300 steps")

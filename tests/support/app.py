@@ -1,0 +1,169 @@
+"""A real server and a real Chromium, and the page as a user sees it."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+from lrviz.formats import link
+
+ROOT = Path(__file__).parents[2]
+LOADING_MS = 120_000
+
+# Keeps Chromium from calling home.
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+expect.set_options(timeout=20_000)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def serving(*command, port, path="", cwd=ROOT, env=None):
+    """Runs a server until the block ends. Yields its process, with `url` and `log()` added."""
+    with tempfile.TemporaryFile("a+") as log:
+        process = subprocess.Popen(
+            command, cwd=cwd, stdout=log, stderr=log, env={**os.environ, **(env or {})}
+        )
+        process.url = f"http://127.0.0.1:{port}/{path}"
+        process.log = lambda: (log.seek(0), log.read())[1]
+        try:
+            _wait_until_healthy(process)
+            yield process
+        finally:
+            process.terminate()
+            process.wait(30)
+
+
+def streamlit_run(port):
+    command = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true"]
+    return serving(*command, f"--server.port={port}", port=port)
+
+
+def _wait_until_healthy(process):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for _ in range(600):
+        assert process.poll() is None, process.log()
+        try:
+            opener.open(f"{process.url.rstrip('/')}/_stcore/health", timeout=5).close()
+        except OSError:
+            time.sleep(0.1)
+        else:
+            return
+    raise TimeoutError(process.log())
+
+
+def chromium_on_path():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium_on_path(), args=_QUIET)
+        yield browser
+        browser.close()
+
+
+class App:
+    """One visitor's page."""
+
+    def __init__(self, browser, url, **options):
+        self.context = browser.new_context(viewport={"width": 1366, "height": 768}, **options)
+        self.page, self.url = self.context.new_page(), url
+        self.page.set_default_timeout(20_000)
+        self.requests, self.errors = [], []
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.on("pageerror", lambda error: self.errors.append(error))
+        self.sidebar = self.page.get_by_test_id("stSidebar")
+        self.dialog = self.page.get_by_role("dialog")
+        self.verdict = self.page.locator(".st-key-verdict")
+        self.chart = self.page.locator(".st-key-rates .js-plotly-plot")
+
+    def open(self, workspace=None):
+        query = f"?w={link.to_token(workspace)}" if workspace else ""
+        self.page.goto(self.url + query)
+        return self.agreed()
+
+    def agreed(self):
+        expect(self.verdict).to_contain_text("agree", timeout=LOADING_MS)
+        expect(self.chart).to_be_visible()
+        return self.settled()
+
+    def settled(self):
+        """Waits until the server has had nothing to do for a moment."""
+        self.page.wait_for_function(
+            """() => {
+                const app = document.querySelector('[data-testid=stApp]');
+                const busy = app?.dataset.testScriptState !== 'notRunning';
+                if (busy || !window.idleSince) window.idleSince = performance.now();
+                return performance.now() - window.idleSince > 350 && !(window.idleSince = 0);
+            }"""
+        )
+        return self
+
+    def field(self, label, within=None, nth=0):
+        return (within or self.page).get_by_role("textbox", name=label, exact=True).nth(nth)
+
+    def type(self, label, text, within=None, nth=0):
+        field = self.field(label, within, nth)
+        field.fill(text)
+        field.press("Enter")
+        return self.settled()
+
+    def click(self, label, within=None):
+        """Presses the button, tab or choice whose text ends with `label`."""
+        scope = within or self.page
+        scope.get_by_text(label, exact=True).filter(visible=True).last.click()
+        return self.settled()
+
+    def choose(self, label, option, nth=0):
+        self.page.get_by_role("combobox", name=label).filter(visible=True).nth(nth).click()
+        self.page.get_by_role("option", name=option, exact=True).click()
+        return self.settled()
+
+    def menu(self, label, item):
+        self.sidebar.get_by_test_id("stMenuButton").get_by_text(label, exact=True).click()
+        self.page.get_by_role("menuitem", name=item).click()
+        return self.settled()
+
+    def curves(self):
+        """The drawn lines by name, each as its rates by step. Faded ones are left out."""
+        lines = self.chart.evaluate(
+            """plot => plot.data.filter(line => line.hoverinfo !== 'skip')
+                .map(line => [line.name, line.customdata, line.y])"""
+        )
+        return {name: dict(zip(steps, rates, strict=True)) for name, steps, rates in lines}
+
+    def layout(self, expression):
+        return self.chart.evaluate(f"plot => plot._fullLayout.{expression}")
+
+    def point(self, share):
+        """A place in the plot, `share` of the way across."""
+        box = self.chart.locator(".nsewdrag").bounding_box()
+        return box["x"] + share * box["width"], box["y"] + box["height"] / 2
+
+    def download(self, button):
+        with self.page.expect_download() as download:
+            button.click()
+        return download.value.suggested_filename, Path(download.value.path()).read_bytes()
+
+    def export(self, target):
+        self.click("Export").click(target, self.dialog.get_by_test_id("stButtonGroup"))
+        name, content = self.download(self.dialog.get_by_test_id("stDownloadButton"))
+        self.dialog.get_by_label("Close").click()
+        expect(self.dialog).to_be_hidden()
+        self.settled()
+        return name, content.decode()
