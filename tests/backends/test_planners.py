@@ -62,6 +62,7 @@ def test_classes_chosen(design, torch, keras):
 
 def test_compare_shows_values_and_says_what_was_translated():
     design = {"peak_lr": 3e-4, "warmup": WARMUP, "phases": [{"shape": "cosine", "to": 3e-5}]}
-    assert "eta_min=3e-5,  # a rate, not a fraction" in with_values(plan("torch", **design))
-    assert "alpha=0.1,  # a fraction of the peak" in with_values(plan("keras", **design))
-    assert "decay_steps=90,  # Keras counts the decay after" in with_values(plan("keras", **design))
+    torch, keras = (" ".join(with_values(plan(b, **design)).split()) for b in ("torch", "keras"))
+    assert "# a rate, not a fraction of the peak eta_min=3e-5," in torch
+    assert "alpha=0.1, # a fraction of the peak" in keras
+    assert "# Keras counts the decay after the warmup decay_steps=90," in keras
