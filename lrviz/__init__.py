@@ -8,9 +8,8 @@ from collections.abc import Iterable
 
 from lrviz import formats as _formats
 from lrviz.analysis.edits import merged as _merged
-from lrviz.backends import backend_named as _backend_named
-from lrviz.engine.job import Request as _Request
-from lrviz.engine.tracing import trace_all as _trace_all
+from lrviz.analysis.porting import trace_on as _trace_on
+from lrviz.formats.targets import target_named as _target_named
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError
 from lrviz.model.run import Run as _Run
@@ -44,17 +43,17 @@ def trace(
 ) -> Curve:
     """The rate of every update, from the backend's real scheduler.
 
-    By default that is the first schedule, on torch, for the parameters that are in no group.
+    By default that is the first schedule, on its own backend or else torch, for the parameters
+    that are in no group. On another backend, a native schedule is ported if that is exact.
     The first call for a backend waits for its framework to load in a worker process.
     """
-    request = _Request.of(_checked(workspace).timeline(name), _backend_named(backend), group)
-    [curve] = _trace_all([request])
+    curve = _trace_on(_checked(workspace).timeline(name), backend, group)
     return Curve(curve.lr.copy(), curve.error)  # the original stays in the cache
 
 
 def export(workspace: Workspace, to: str, name: str | None = None) -> str:
-    """The text of a schedule as "torch" or "keras" code or "csv", or the "yaml" or "json" file."""
-    return _formats.target_named(to).write(_checked(workspace), name, None)
+    """A schedule as code or a config, or the workspace as "yaml" or "json". Never approximate."""
+    return _target_named(to).write(_checked(workspace), name, None).exact_text()
 
 
 def _checked(workspace: object) -> Workspace:

@@ -12,13 +12,16 @@ from typing import NoReturn
 from tqdm import tqdm
 
 import lrviz
-from lrviz.analysis.compare import compare
-from lrviz.backends import BACKENDS, backend_named
+from lrviz.analysis.compare import compare, differing_settings
+from lrviz.analysis.porting import built, ports_of, trace_on
+from lrviz.backends import BACKENDS, home_of
 from lrviz.engine.job import Request, WorkerError
 from lrviz.engine.tracing import Progress, trace_all
-from lrviz.formats import TARGETS, csv_file, target_named
+from lrviz.formats import csv_file
+from lrviz.formats.targets import TARGETS, target_named
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, did_you_mean, listed, quote
+from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
 
 _FOUND_A_FAULT, _BAD_INPUT, _WORKER_FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 3, 130, 141
@@ -101,11 +104,14 @@ def _trace(words: list[str]) -> int:
         "trace", "Print step,lr for every update.", "the schedule (default: the first)"
     )
     parser.add_argument("file", metavar="FILE")
-    parser.add_argument("--backend", metavar="B", help=f"{listed(BACKENDS)} (default: torch)")
+    parser.add_argument(
+        "--backend", metavar="B", help=f"{listed(BACKENDS)} (default: its own, or torch)"
+    )
     parser.add_argument("--group", help="a parameter group (default: the parameters in none)")
     options = parser.parse_args(words)
     timeline = _load(options.file, options).timeline(options.name)
-    [curve] = _traced([Request.of(timeline, backend_named(options.backend), options.group)])
+    with _progress_bar() as progress:
+        curve = trace_on(timeline, options.backend, options.group, progress)
     sys.stdout.writelines(csv_file.chunks({"lr": curve}))
     if curve.error:
         print(f"lrviz: stopped after {len(curve.lr):,} steps: {curve.error}", file=sys.stderr)
@@ -131,30 +137,37 @@ def _compare(words: list[str]) -> int:
 
 def _compare_backends(options: argparse.Namespace) -> Iterator[tuple[bool, str]]:
     workspace = _load(options.file, options)
-    reference, *others = BACKENDS.values()
     for name in workspace.timelines if options.name is None else [options.name]:
         timeline = workspace.timeline(name)
-        for group in (None, *(each.name for each in timeline.optimizer.groups)):
-            first, *rest = _traced([Request.of(timeline, b, group) for b in BACKENDS.values()])
+        home = home_of(timeline)
+        ports = dict(ports_of(timeline))
+        usable = {backend: port for backend, port in ports.items() if isinstance(port, Timeline)}
+        home.require()
+        for group in timeline.group_names:
+            first, *rest = _traced([Request.of(port, b, group) for b, port in usable.items()])
             subject = quote(name) + (f", group {quote(group)}" if group else "")
-            for backend, curve in zip(others, rest, strict=True):
+            if built(first, timeline).error and not rest:
+                yield False, f"{subject}: stopped after {len(first.lr):,} steps with {first.error}"
+            for backend, curve in zip(list(usable)[1:], rest, strict=True):
                 result = compare(first, curve, timeline.peak * timeline.scale_of(group))
-                yield result.agree, f"{subject}: {result.verdict(reference.label, backend.label)}"
+                yield result.agree, f"{subject}: {result.verdict(home.label, backend.label)}"
+        for backend in (each for each in ports if each not in usable):
+            yield True, f"{quote(name)}: not compared on {backend.label}. {ports[backend]}"
 
 
 def _compare_files(options: argparse.Namespace) -> Iterator[tuple[bool, str]]:
     paths = options.file, options.other
     timelines = [_load(path, options).timeline(options.name) for path in paths]
-    groups = [[group.name for group in each.optimizer.groups] for each in timelines]
-    for group in dict.fromkeys([None, *groups[0], *groups[1]]):
+    for group in dict.fromkeys(timelines[0].group_names + timelines[1].group_names):
         # Without that group, a file gives those parameters its main curve.
         requests = [
-            Request.of(timeline, backend_named(None), group if group in own else None)
-            for timeline, own in zip(timelines, groups, strict=True)
+            Request.of(t, home_of(t), group if group in t.group_names else None) for t in timelines
         ]
-        first, second = _traced(requests)
+        first, second = map(built, _traced(requests), timelines)
         result = compare(first, second)
         yield result.agree, (f"Group {quote(group)}: " if group else "") + result.verdict(*paths)
+    for key, values in differing_settings(timelines[0].optimizer, timelines[1].optimizer).items():
+        yield False, f"{key} differs: {values[0]} in {paths[0]}, {values[1]} in {paths[1]}"
 
 
 def _export(words: list[str]) -> int:
@@ -168,7 +181,7 @@ def _export(words: list[str]) -> int:
     options = parser.parse_args(words)
     target, workspace = target_named(options.to), _load(options.file, options)
     with _progress_bar() as progress:
-        text = target.write(workspace, options.name, progress)
+        text = target.write(workspace, options.name, progress).exact_text()
     sys.stdout.write(text)
     return 0
 

@@ -17,8 +17,9 @@ CASES = [
 @pytest.mark.parametrize(("path", "case"), [c for c in CASES if "lr" in c.values[1]])
 def test_rates(path, case):
     tolerance = 1e-5 * max(case["lr"].values())
-    for backend in case["backends"]:
-        curve = lrviz.trace(lrviz.load(path), case.get("name"), backend, case.get("group"))
+    for backend in case.get("backends", [None]):
+        workspace = lrviz.load(path, case.get("steps"), case.get("steps_per_epoch"))
+        curve = lrviz.trace(workspace, case.get("name"), backend, case.get("group"))
         assert curve.error is None
         assert len(curve.lr) == case["total"]
         traced = {step: curve.lr[int(step)] for step in case["lr"]}

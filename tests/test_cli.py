@@ -33,9 +33,25 @@ def test_compare_backends(run):
     code, out, _ = run("compare", GROUPS)
     assert code == 0
     assert [line.partition(" (")[0] for line in out.splitlines()] == [
-        '"fine-tune": torch and Keras agree at all 500 steps',
-        '"fine-tune", group "backbone": torch and Keras agree at all 500 steps',
+        f"{subject}: torch and {backend} agree at all 500 steps"
+        for subject in ('"fine-tune"', '"fine-tune", group "backbone"')
+        for backend in ("Keras", "transformers", "optax")
     ]
+
+
+def test_compare_ports_a_native_schedule_and_says_where_it_cannot(run):
+    code, out, _ = run("compare", str(CASES / "native/keras-restarts-41.yaml"))
+    assert code == 1
+    assert "Keras and torch differ: they part at step 41" in out
+    code, out, _ = run("compare", str(CASES / "native/torch-lambda.yaml"))
+    assert code == 0
+    assert out.count("has no equivalent") == 3
+
+
+def test_a_scheduler_that_raises_prints_its_curve_so_far_and_exits_1(run):
+    code, out, err = run("trace", str(CASES / "native/torch-one-cycle.yaml"), "--steps", "400")
+    assert (code, len(out.splitlines())) == (1, 1 + 301)
+    assert "Tried to step 301 times" in err
 
 
 def test_compare_files(run, tmp_path):
@@ -49,7 +65,8 @@ def test_compare_files(run, tmp_path):
     other.write_text(Path(GROUPS).read_text().replace("0.01", "0.1"))
     code, out, _ = run("compare", GROUPS, str(other))
     assert code == 1
-    assert ["differ" in line for line in out.splitlines()] == [False, True]
+    assert ["differ" in line for line in out.splitlines()] == [False, True, True]
+    assert "groups differs: backbone (backbone) × 0.01 in" in out
 
 
 @pytest.mark.parametrize("target", ["torch", "keras", "yaml", "json", "csv"])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrviz.model.curve import Curve, Rates
+from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.quantities import format_number, plural
 
 TOLERANCE = 1e-5  # of the peak
@@ -60,6 +61,14 @@ class Comparison:
                 f"{self.largest_step:,} ({rates}, {percent}% of the peak)"
             )
         return f"{first} and {second} differ: {'; '.join(findings)}"
+
+
+def differing_settings(
+    first: OptimizerSettings, second: OptimizerSettings
+) -> dict[str, tuple[str, str]]:
+    a, b = first.as_rows(), second.as_rows()
+    pairs = {key: (a.get(key, "none"), b.get(key, "none")) for key in a | b}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def difference(first: Curve, second: Curve) -> Rates:

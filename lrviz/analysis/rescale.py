@@ -57,6 +57,10 @@ class Rescaling:
 def rescale(workspace: Workspace, name: str, batch: Data, peak_rule: str) -> Rescaling:
     """Adds a copy of a schedule for `batch`: a new batch_size, devices or accumulation."""
     old = workspace.timeline(name)
+    if old.native:
+        raise InputError(
+            f"{quote(name)} is native, with lengths only its class knows. Port it first."
+        )
     if old.trunk:
         raise InputError(
             f"{quote(name)} is a branch, and shares its first steps with {quote(old.trunk.name)}. "

@@ -1,22 +1,32 @@
 """The table of backends. A planner imports no framework; only a worker imports a runner."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from importlib import metadata
+from dataclasses import dataclass, field, replace
+from importlib import metadata, util
 
+from lrviz.backends import functional
 from lrviz.backends.keras import planner as keras_planner
+from lrviz.backends.optax import planner as optax_planner
 from lrviz.backends.torch import planner as torch_planner
+from lrviz.backends.transformers import planner as transformers_planner
 from lrviz.model.call import Plan
 from lrviz.model.errors import InputError, quote, suggest
+from lrviz.model.native import Native
 from lrviz.model.timeline import Timeline
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Backend:
     name: str  # also the name of its folder here, and of its package
     label: str
-    plan: Callable[[Timeline, float], Plan]  # takes a parameter group's scale
+    plan_design: Callable[[Timeline], Plan]
+    # For a framework whose schedules are functions of the step: the Call name of a helper of ours.
+    helper: Callable[[str], str] | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_installed(self) -> bool:
+        return util.find_spec(self.name) is not None
 
     @property
     def label_with_version(self) -> str:
@@ -25,19 +35,55 @@ class Backend:
         except metadata.PackageNotFoundError:
             return self.label
 
+    def require(self) -> None:
+        if not self.is_installed:
+            raise InputError(f"{self.label} is not installed. Run: pip install {self.name}")
+
+    def plan(self, timeline: Timeline, group: str | None = None) -> Plan:
+        """For a designed schedule, or a native one of this backend."""
+        self.require()
+        scale, native = timeline.scale_of(group), timeline.native
+        plan = self._native_plan(native, timeline) if native else self.plan_design(timeline)
+        if self.helper and plan.lr is None:
+            return replace(plan, call=functional.scaled(plan.call, scale, self.helper))
+        return replace(plan, scale=scale, group_index=timeline.group_names.index(group))
+
+    def _native_plan(self, native: Native, timeline: Timeline) -> Plan:
+        assert native.backend == self.name, "port it first"
+        run, constants = timeline.run, native.constants.copy()
+        epoch = (run.epoch_steps or 1) if native.step_every == "epoch" else 1
+        batches = (run.accumulation or 1) if native.step_every == "batch" else 1
+        if self.helper and native.lr is None:
+            return Plan(functional.restepped(native.call, epoch, batches, self.helper), constants)
+        lr = constants.define("PEAK_LR" if "PEAK_LR" in constants else "BASE_LR", native.lr or 0.0)
+        return Plan(native.call, constants, lr, 1.0, 0, epoch, batches, native.metric)
+
 
 BACKENDS = {
     backend.name: backend
     for backend in (
         Backend("torch", "torch", torch_planner.plan),
-        Backend("keras", "Keras", keras_planner.plan, {"KERAS_BACKEND": "tensorflow"}),
+        Backend(
+            "keras",
+            "Keras",
+            keras_planner.plan,
+            keras_planner.helper,
+            {"KERAS_BACKEND": "tensorflow"},
+        ),
+        Backend("transformers", "transformers", transformers_planner.plan),
+        Backend(
+            "optax", "optax", optax_planner.plan, optax_planner.helper, {"JAX_PLATFORMS": "cpu"}
+        ),
     )
 }
-DEFAULT_BACKEND = "torch"
 
 
-def backend_named(name: str | None) -> Backend:
-    key = DEFAULT_BACKEND if name is None else str(name).lower()
-    if key not in BACKENDS:
+def backend_named(name: str) -> Backend:
+    if str(name).lower() not in BACKENDS:
         raise InputError(f"There is no backend {quote(name)}. {suggest(name, BACKENDS)}")
-    return BACKENDS[key]
+    return BACKENDS[name.lower()]
+
+
+def home_of(timeline: Timeline) -> Backend:
+    """A native schedule's own backend, or torch."""
+    return BACKENDS[timeline.native.backend if timeline.native else "torch"]

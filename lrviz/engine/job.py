@@ -25,9 +25,12 @@ class Request:
     steps: int
 
     @classmethod
-    def of(cls, timeline: Timeline, backend: Backend, group: str | None = None) -> "Request":
-        plan = backend.plan(timeline, timeline.scale_of(group))
-        return cls(backend.name, json.dumps(plan.to_data()), timeline.total)
+    def of(
+        cls, timeline: Timeline, backend: Backend, group: str | None = None, read: str = "lr"
+    ) -> "Request":
+        """`read` is the optimizer's setting to trace: some torch schedulers move momentum."""
+        plan = backend.plan(timeline, group).to_data() | {"read": read}
+        return cls(backend.name, json.dumps(plan), timeline.total)
 
 
 class Job:

@@ -1,44 +1,34 @@
-"""Reads files into workspaces, and holds the table of export targets."""
+"""Reads any supported file into a workspace, recognising it by its content."""
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 
-from lrviz.engine.tracing import Progress
-from lrviz.formats import csv_file, keras_code, link, torch_code, workspace_file
+from lrviz.formats import link, structured, workspace_file
 from lrviz.formats.text import decode, read_limited
-from lrviz.model.errors import InputError, quote, suggest
+from lrviz.formats.trainers import TRAINERS, aws
+from lrviz.model.errors import InputError, listed
 from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
-
-
-@dataclass(frozen=True)
-class Target:
-    label: str
-    extension: str
-    language: str  # for highlighting
-    write: Callable[[Workspace, str | None, Progress | None], str]
-
-
-TARGETS = {
-    "torch": Target("torch", "py", "python", lambda ws, name, _: torch_code.write(ws, name)),
-    "keras": Target("Keras", "py", "python", lambda ws, name, _: keras_code.write(ws, name)),
-    "yaml": Target("YAML", "yaml", "yaml", lambda ws, name, _: workspace_file.to_yaml(ws, name)),
-    "json": Target("JSON", "json", "json", lambda ws, name, _: workspace_file.to_json(ws, name)),
-    "csv": Target("CSV", "csv", "text", csv_file.write),
-}
-
-
-def target_named(name: str) -> Target:
-    if str(name).lower() not in TARGETS:
-        raise InputError(f"There is no export target {quote(name)}. {suggest(name, TARGETS)}")
-    return TARGETS[name.lower()]
 
 
 def read(content: bytes | str, run: Run | None = None) -> Workspace:
     """The workspace in a file's content or in pasted text, with `run` laid over its own."""
     text = decode(content)
-    return workspace_file.read(link.unpack(text) if link.is_link(text) else text, run)
+    if link.is_link(text):
+        text = link.unpack(text)
+    data = aws.read_text(text) or structured.parse(text)
+    if data is None:
+        raise InputError("The file is empty. A workspace has version, run and schedules.")
+    if isinstance(data, dict):
+        if "schedules" not in data:
+            data = next(filter(None, (each.read(data) for each in TRAINERS.values())), data)
+        if {"version", "run", "schedules"} & {str(key).lower() for key in data}:
+            return workspace_file.from_data(data, run)
+    trainers = listed(each.LABEL for each in TRAINERS.values())
+    raise InputError(
+        "This is not an lrviz workspace, which is a YAML or JSON mapping with version, run and "
+        f"schedules. Nor is it a config of {trainers}."
+    )
 
 
 def read_named(name: str, content: Callable[[], bytes], run: Run | None = None) -> Workspace:

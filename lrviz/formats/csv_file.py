@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator, Mapping
 
-from lrviz.backends import backend_named
+from lrviz.backends import home_of
 from lrviz.engine.job import Request
 from lrviz.engine.tracing import Progress, trace_all
 from lrviz.model.curve import Curve
@@ -27,7 +27,7 @@ def write(workspace: Workspace, name: str | None, progress: Progress | None = No
 def columns_of(timeline: Timeline) -> dict[str, Request]:
     """The prefix also keeps a spreadsheet from taking a group's name for a formula."""
     groups = {"lr": None, **{f"lr_{group.name}": group.name for group in timeline.optimizer.groups}}
-    return {column: Request.of(timeline, backend_named(None), groups[column]) for column in groups}
+    return {column: Request.of(timeline, home_of(timeline), groups[column]) for column in groups}
 
 
 def chunks(columns: Mapping[str, Curve]) -> Iterator[str]:

@@ -8,7 +8,6 @@ from lrviz.formats.python_code import Module, Printer, call_source, comment, str
 from lrviz.model.optimizer import OPTIMIZERS, OptimizerSettings
 from lrviz.model.term import literal
 from lrviz.model.timeline import Timeline
-from lrviz.model.workspace import Workspace
 
 _OURS = "lrviz.schedulers.keras_schedules"
 _CLASSES = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "lamb": "Lamb"}
@@ -47,23 +46,35 @@ def weight_names(model):
     return names
 '''
 
-_ONE_OPTIMIZER_PER_GROUP = """
+_ONE_OPTIMIZER_PER_GROUP = '''
+def nested_layer_patterns(model, parts, prefix=""):
+    """A nested model's name may be missing from its weights' paths, so match its layers."""
+    for layer in model.layers:
+        name = f"{prefix}{layer.name}/"
+        if isinstance(layer, keras.Model):
+            yield from nested_layer_patterns(layer, parts, name)
+        elif prefix and layer.weights and any(part in name for part in parts):
+            yield f"(?:^|/){re.escape(layer.name)}/"
+
+
 def one_optimizer_per_group(model, groups, build):
     if model is None or not model.weights:
         raise ValueError("Parameter groups need the built model: call build_optimizer(model).")
     names = weight_names(model)
     group_of = assign_groups(names.values(), groups)
-    by_path = {}
+    optimizers = {None: build(model, 1.0)}
+    by_pattern, not_earlier = keras.optimizers.OptimizerMap(optimizers[None]), ""
+    # Patterns and not whole paths: the names that Keras makes up can change on load_model.
+    for group, (parts, scale) in groups.items():
+        if group in group_of.values():
+            pattern = "|".join([*map(re.escape, parts), *nested_layer_patterns(model, parts)])
+            optimizers[group] = by_pattern[f"{not_earlier}.*(?:{pattern}).*"] = build(model, scale)
+            not_earlier += f"(?!.*(?:{pattern}))"
     for weight in model.weights:
-        group = group_of[names[id(weight)]]
-        if by_path.setdefault(weight.path, group) != group:
-            raise ValueError(f"Two groups have a weight at {weight.path!r}. Rename one layer.")
-    optimizers = keras.optimizers.OptimizerMap(build(model, 1.0))
-    for group, (_, scale) in groups.items():
-        if paths := [path for path in by_path if by_path[path] == group]:
-            optimizers["|".join(map(re.escape, paths))] = build(model, scale)
-    return optimizers
-"""
+        if by_pattern(weight) is not optimizers[group_of[names[id(weight)]]]:
+            raise ValueError(f"{weight.path!r} does not tell its group. Name its layer uniquely.")
+    return by_pattern
+'''
 
 _LOAD_CHECKPOINT = '''
 def load_trunk_checkpoint(model, path):
@@ -85,6 +96,8 @@ _LOAD_IN_PLACE = """\
 _LOAD_THROUGH_TRUNK = """\
     # The checkpoint only fits an optimizer that is laid out like the trunk's.
     optimizer, trunk_optimizer = model.optimizer, build_trunk_optimizer(model)
+    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):  # as compile does for float16
+        trunk_optimizer = keras.optimizers.LossScaleOptimizer(trunk_optimizer)
     trunk_optimizer.build(model.trainable_variables)
     model.optimizer = trunk_optimizer
     model.load_weights(path)
@@ -99,7 +112,7 @@ _COPY_STATE = """\
     for variable in optimizer.variables:
         if variable.name == "iteration":
             variable.assign(ITERATIONS)
-        elif variable.name.endswith(("momentum", "velocity")) and moments.get(variable.name):
+        elif "accumulator" not in variable.name and moments.get(variable.name):
             variable.assign(moments[variable.name].pop(0))
 """
 
@@ -111,23 +124,32 @@ _SET_ITERATIONS = """\
 """
 
 
-def write(workspace: Workspace, name: str | None) -> str:
-    timeline, backend = workspace.timeline(name), BACKENDS["keras"]
-    plan = backend.plan(timeline, 1.0)
+def write(timeline: Timeline) -> str:
+    backend = BACKENDS["keras"]
+    plan = backend.plan(timeline)
     module = Module(timeline, backend, plan.constants, _USAGE, ["import keras"])
     schedule = Printer().source(plan.call, depth=1, lead=len("return "))
-    module.definitions.append(f"def build_schedule():\n    return {schedule}")
+    function = "build_callback" if _is_callback(timeline) else "build_schedule"
+    module.usage += "    model.fit(..., callbacks=[build_callback()])\n" * _is_callback(timeline)
+    module.definitions += [
+        *Printer().definitions(plan),
+        f"def {function}():\n    return {schedule}",
+    ]
     _add_optimizer(module, timeline, "optimizer", "")
     if timeline.trunk:
         _add_checkpoint_loader(module, timeline, timeline.trunk)
 
     code = "\n".join(module.definitions)
     wrappers = [f"{_OURS}.{each}" for each in ("Scaled", "PerUpdate") if f"{each}(" in code]
-    used = [call.name for call in python_code.calls_in(plan)] + wrappers
-    if classes := python_code.carried_classes(used):
+    used = [call.name for call in plan.call.calls()] + wrappers
+    if classes := python_code.carried(used):
         module.definitions[:0] = classes
         module.usage += "\nImport this file before load_model, so that Keras finds its classes.\n"
     return module.source()
+
+
+def _is_callback(timeline: Timeline) -> bool:
+    return bool(timeline.native and timeline.native.is_callback)
 
 
 def _accumulation(timeline: Timeline) -> int:
@@ -185,6 +207,8 @@ def _optimizer_body(timeline: Timeline, prefix: str) -> list[str]:
     if _accumulation(timeline) > 1:
         args["learning_rate"] = f"PerUpdate({schedule}, {prefix}ACCUMULATION)"
         args["gradient_accumulation_steps"] = f"{prefix}ACCUMULATION"
+    if _is_callback(timeline):
+        args["learning_rate"] = "BASE_LR * scale" if settings.groups else "BASE_LR"
     if settings.loss_scale and not settings.groups:
         args["loss_scale_factor"] = f"{prefix}LOSS_SCALE"
 

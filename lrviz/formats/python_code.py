@@ -3,13 +3,15 @@
 import ast
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 
+from lrviz.analysis.quirks import quirks_of
 from lrviz.backends import Backend
-from lrviz.model.call import Argument, Call, Function, Plan
+from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
+from lrviz.model.catalog import GET_SCHEDULER
 from lrviz.model.errors import listed
 from lrviz.model.quantities import plural
 from lrviz.model.term import Constants, Term, literal
@@ -20,6 +22,8 @@ _COLUMN_WIDTH = 58
 _INDENT = "    "
 _OUR_PACKAGE = "lrviz.schedulers."
 _TORCH_SCHEDULERS = "torch.optim.lr_scheduler."
+_TAKE_THE_OPTIMIZER_LATER = ("ChainedScheduler", "get_scheduler")
+_COUNTING = {"epoch": ". Its lengths count epochs", "batch": ". Its lengths count batches"}
 _SHAPE_WORDS = {
     "constant": "a constant rate",
     "one_minus_sqrt": "1 - sqrt",
@@ -33,30 +37,46 @@ _SHAPE_WORDS = {
 class Printer:
     """With `values`, numbers stand in for the named constants."""
 
-    first_argument: str | None = None  # what every constructor takes first
+    passes_optimizer: bool = False
     values: Constants | None = None
     width: int = _WIDTH
 
     def source(self, node: Argument, depth: int = 0, lead: int = 0) -> str:
         """`node` for a line that is indented `depth` times and already has `lead` characters."""
         if isinstance(node, Call):
-            shared = [("", self.first_argument, "")] if self.first_argument else []
+            keyword = "optimizer=" if node.short_name in _TAKE_THE_OPTIMIZER_LATER else ""
+            shared = [(keyword, "optimizer", "")] if self.passes_optimizer else []
             items = [
                 (f"{key}=", self.source(value, depth + 1, len(key) + 1), node.notes.get(key, ""))
                 for key, value in node.args.items()
             ]
             return _wrapped(f"{_short_name(node)}(", shared + items, ")", depth, lead, self.width)
-        if isinstance(node, Sequence):
+        if isinstance(node, PerGroup):
+            values = self.source(list(node.values), depth, lead)
+            return values if self.values else f"per_group(optimizer, {values})"
+        if isinstance(node, dict):
+            items = [
+                (f"{self.source(k)}: ", self.source(v, depth + 1), "") for k, v in node.items()
+            ]
+            return _wrapped("{", items, "}", depth, lead, self.width)
+        if isinstance(node, str | bool):
+            return string(node) if isinstance(node, str) else str(node)
+        if isinstance(node, list):
             items = [("", self.source(item, depth + 1), "") for item in node]
             return _wrapped("[", items, "]", depth, lead, self.width)
         if isinstance(node, Function):
-            return self.code(node.expression)
+            return self.code(node.expression, node)
         if isinstance(node, Term):
             return literal(node.value, digits=12) if self.values else node.code
         return literal(node)
 
-    def code(self, code: str) -> str:
-        return self.values.inlined(code) if self.values else code
+    def code(self, code: str, function: Function) -> str:
+        return self.values.inlined(code) if self.values and not function.is_users else code
+
+    def definitions(self, plan: Plan) -> list[str]:
+        """The functions that the plan's call refers to."""
+        functions = [node for node in plan.call.walk() if isinstance(node, Function)]
+        return [self.code(each.definition, each) for each in functions if each.definition]
 
 
 def _wrapped(
@@ -94,32 +114,25 @@ def _short_name(call: Call) -> str:
     return call.name
 
 
-def calls_in(plan: Plan) -> list[Call]:
-    return [node for node in plan.call.walk() if isinstance(node, Call)]
-
-
-def functions_in(plan: Plan) -> list[str]:
-    return [node.definition for node in plan.call.walk() if isinstance(node, Function)]
-
-
 def with_values(plan: Plan) -> str:
     """The constructor call as Compare shows it."""
-    printer = Printer(None if plan.lr is None else "optimizer", plan.constants, _COLUMN_WIDTH)
-    parts = [*map(printer.code, functions_in(plan)), printer.source(plan.call)]
+    is_stepped = plan.lr is not None and not plan.call.name.startswith("keras.")
+    printer = Printer(is_stepped, plan.constants, _COLUMN_WIDTH)
     base = "" if plan.lr is None else f"# The optimizer has lr={printer.source(plan.lr)}.\n"
-    return base + "\n\n".join(parts)
+    return base + "\n\n".join([*printer.definitions(plan), printer.source(plan.call)])
 
 
-def carried_classes(names: Iterable[str]) -> list[str]:
-    """The source of those among the named classes that are ours, read without importing them."""
-    return [_class_source(name) for name in dict.fromkeys(names) if name.startswith(_OUR_PACKAGE)]
+def carried(names: Iterable[str]) -> list[str]:
+    """The source of those among the named constructors that are ours, read without importing it."""
+    return [_source_of(name) for name in dict.fromkeys(names) if name.startswith(_OUR_PACKAGE)]
 
 
 @cache
-def _class_source(dotted_name: str) -> str:
+def _source_of(dotted_name: str) -> str:
     module, _, name = dotted_name.removeprefix(_OUR_PACKAGE).rpartition(".")
     text = (resources.files("lrviz") / "schedulers" / f"{module}.py").read_text(encoding="utf-8")
-    node = next(n for n in ast.parse(text).body if isinstance(n, ast.ClassDef) and n.name == name)
+    nodes = (n for n in ast.parse(text).body if isinstance(n, ast.ClassDef | ast.FunctionDef))
+    node = next(each for each in nodes if each.name == name)
     first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
     return "\n".join(text.splitlines()[first_line - 1 : node.end_lineno])
 
@@ -144,6 +157,14 @@ def _in_docstring(text: str) -> str:
 
 
 def _summary(timeline: Timeline) -> str:
+    if native := timeline.native:
+        kind = (
+            native.call.args["name"]
+            if native.call.name == GET_SCHEDULER
+            else native.call.short_name
+        )
+        counting = _COUNTING.get(native.step_every, "")
+        return f"{kind} over {plural(timeline.total, 'update')}{counting}"
     parts = [_SHAPE_WORDS.get(phase.shape, phase.shape) for phase in timeline.phases]
     parts = list(dict.fromkeys(parts)) or ["a constant rate"] * (timeline.warmup is None)
     shapes = listed(["warmup"] * (timeline.warmup is not None) + parts, "and")
@@ -174,9 +195,13 @@ class Module:
         standard = [
             f"import {m}" for m in ("math", "re", "warnings") if re.search(rf"\b{m}\.\w", body)
         ]
-        standard += ["from typing import Any"] * bool(re.search(r"\bAny\b[\],:)]", body))
+        types = [name for name in ("Any", "Literal") if re.search(rf"\b{name}[][,:)]", body)]
+        standard += [f"from typing import {', '.join(types)}"] * bool(types)
+        quirks = "".join(
+            f"\n{textwrap.fill(each, _WIDTH - 4)}\n" for each in quirks_of(self.timeline)
+        )
         head = [
-            f'"""{headline}\n\n{version} {self.usage.strip()}'.rstrip() + '\n"""',
+            f'"""{headline}\n\n{version} {self.usage}{quirks}'.rstrip() + '\n"""',
             "\n".join(standard),
             "\n".join(self.imports),
             "\n".join(self.constants.used_by(self.usage + body)),

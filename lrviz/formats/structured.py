@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from typing import Any
 
 import yaml
@@ -33,6 +34,16 @@ class _Loader(_FastestSafeLoader):  # type: ignore[misc]
         number = WrittenFloat(self.construct_yaml_float(node))
         number.spelling = node.value
         return number
+
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> Any:
+        pairs = list(pairwise(node.value)) if node.flow_style else []
+        tight = [b for a, b in pairs if b.start_mark.index - a.end_mark.index == 1]
+        if len(tight) < len(pairs) and any(re.fullmatch(r"\d{3}", str(b.value)) for b in tight):
+            raise InputError(
+                f"Line {node.start_mark.line + 1} has a list where some commas look like thousands "
+                "separators. Write 2500 for 2,500, and a space after every comma."
+            )
+        return super().construct_sequence(node, deep)
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         # A mapping that is merged into another comes here twice, the second time already merged.
@@ -70,13 +81,14 @@ _Dumper.add_representer(float, _Dumper.represent_number)
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def write_yaml(data: object) -> str:
+def write_yaml(data: object, flat: bool = False) -> str:
+    """The innermost lists and mappings go on one line each, unless it is to be `flat`."""
     return yaml.dump(
         data,
         Dumper=_Dumper,
         sort_keys=False,
         allow_unicode=True,
-        default_flow_style=None,
+        default_flow_style=False if flat else None,
         width=100,
     )
 

@@ -1,13 +1,13 @@
-"""The `torch` export."""
+"""The `torch` export, and those built on it: `transformers` and `lightning`."""
 
-from lrviz.backends import BACKENDS
+from lrviz.backends import BACKENDS, Backend
 from lrviz.formats import python_code
 from lrviz.formats.python_code import Module, Printer, call_source, comment, strings
-from lrviz.model.errors import InputError, quote
+from lrviz.model.call import PerGroup, Plan
+from lrviz.model.errors import Inexpressible
 from lrviz.model.optimizer import OPTIMIZERS, OptimizerSettings
 from lrviz.model.term import literal
 from lrviz.model.timeline import Timeline
-from lrviz.model.workspace import Workspace
 
 _USAGE = """Use it like this:
 
@@ -27,6 +27,8 @@ Continue from it like this, and train until scheduler.last_epoch reaches TOTAL_S
     load_trunk_checkpoint(model, optimizer, scheduler, "trunk.pt")
 """
 
+_RESUMING = "To resume, build the optimizer and the scheduler first, then load both states."
+
 _NORM_PARAMETERS = r'''
 def norm_parameters(model):
     """The parameters of LayerNorm, BatchNorm2d, RMSNorm and their like."""
@@ -41,28 +43,90 @@ def build_grad_scaler(device="cuda"):
 '''
 
 
-def write(workspace: Workspace, name: str | None) -> str:
-    timeline, backend = workspace.timeline(name), BACKENDS["torch"]
-    plan = backend.plan(timeline, 1.0)
-    names = [call.name for call in python_code.calls_in(plan)]
-    module = Module(timeline, backend, plan.constants, _USAGE, ["import torch"])
+_PER_GROUP = '''
+def per_group(optimizer, values):
+    """From a value for the rest and one for each of GROUPS, to one for each param group."""
+    return [values[group["group_index"]] for group in optimizer.param_groups]
+'''
+
+_LIGHTNING_USAGE = """Paste this into the file of a LightningModule, with
+configure_optimizers as its method, and train with {trainer}.
+"""
+
+
+def write(timeline: Timeline) -> str:
+    return _module(timeline, BACKENDS["torch"]).source()
+
+
+def write_transformers(timeline: Timeline) -> str:
+    module = _module(timeline, BACKENDS["transformers"])
+    if timeline.native is None or timeline.native.step_every == "update":
+        module.usage += "\nA Trainer takes them as optimizers=(optimizer, scheduler).\n"
+    return module.source()
+
+
+def write_lightning(timeline: Timeline) -> str:
+    native, accumulation = timeline.native, timeline.run.accumulation or 1
+    step_every = native.step_every if native else "update"
+    if step_every == "batch" and accumulation > 1:
+        raise Inexpressible("Lightning steps a scheduler on updates or epochs, never on batches.")
+    module = _module(timeline, BACKENDS["torch"], is_lightning=True)
+    options = {"max_steps": timeline.total} | (
+        {"accumulate_grad_batches": accumulation} if accumulation > 1 else {}
+    )
+    trainer = ", ".join(f"{key}={literal(value)}" for key, value in options.items())
+    module.usage = _LIGHTNING_USAGE.format(trainer=f"Trainer({trainer})")
+    if timeline.trunk:
+        module.usage += "\nTo go on from the trunk, pass its checkpoint to fit as ckpt_path.\n"
+    if timeline.trunk and timeline.optimizer != timeline.trunk.optimizer:
+        module.usage += "That also brings back the trunk's optimizer settings, not this file's.\n"
+    interval = '"interval": "epoch"' if step_every == "epoch" else '"interval": "step"'
+    monitor = ""
+    if native and native.metric:
+        stage = "val" if step_every == "epoch" else "train"
+        usual = f"{stage}_{'accuracy' if native.call.args.get('mode') == 'max' else 'loss'}"
+        monitor = f', "monitor": {python_code.string(native.monitor or usual)}'
+        module.usage += "\nLog the metric that `monitor` names, or change that name to yours.\n"
+    module.definitions.append(
+        "def configure_optimizers(self):\n"
+        "    optimizer = build_optimizer(self)\n"
+        f'    scheduler = {{"scheduler": build_scheduler(optimizer), {interval}{monitor}}}\n'
+        '    return {"optimizer": optimizer, "lr_scheduler": scheduler}'
+    )
+    return module.source()
+
+
+def _module(timeline: Timeline, backend: Backend, is_lightning: bool = False) -> Module:
+    plan = backend.plan(timeline)
+    names = [call.name for call in plan.call.calls()]
+    lamb = ["import pytorch_optimizer  # pip install pytorch-optimizer"]
+    uses_lamb = timeline.optimizer.name == "lamb"
+    imports = [
+        *lamb * uses_lamb,
+        "import torch",
+        *["import transformers"] * (backend.name != "torch"),
+    ]
+    module = Module(timeline, backend, plan.constants, _USAGE, imports)
     if own := sorted({n.rpartition(".")[2] for n in names if n.startswith("torch.")}):
         module.imports.append(_import_from_schedulers(own))
-    module.definitions += python_code.carried_classes(names)
+    module.definitions += python_code.carried(names)
 
-    _add_optimizer(module, timeline, "build_optimizer", "")
-    module.definitions += python_code.functions_in(plan)
-    scheduler = Printer("optimizer").source(plan.call, depth=1, lead=len("return "))
-    module.definitions.append(
-        f"def build_scheduler(optimizer):\n{comment(_when_to_step(timeline))}\n"
-        f"    return {scheduler}"
-    )
+    _add_optimizer(module, timeline, plan, "build_optimizer", "")
+    printer = Printer(passes_optimizer=True)
+    module.definitions += [_PER_GROUP] * _has_values_per_group(plan) + printer.definitions(plan)
+    scheduler = printer.source(plan.call, depth=1, lead=len("return "))
+    advice = "" if is_lightning else comment(f"{when_to_step(timeline)} {_RESUMING}") + "\n"
+    module.definitions.append(f"def build_scheduler(optimizer):\n{advice}    return {scheduler}")
     if timeline.optimizer.loss_scale:
         module.settings.append(f"LOSS_SCALE = {literal(timeline.optimizer.loss_scale)}")
         module.definitions.append(_GRAD_SCALER)
-    if timeline.trunk:
-        _add_checkpoint_loader(module, timeline, timeline.trunk)
-    return module.source()
+    if timeline.trunk and not is_lightning:
+        _add_checkpoint_loader(module, timeline, timeline.trunk, plan)
+    return module
+
+
+def _has_values_per_group(plan: Plan) -> bool:
+    return any(isinstance(node, PerGroup) for node in plan.call.walk())
 
 
 def _import_from_schedulers(names: list[str]) -> str:
@@ -71,22 +135,27 @@ def _import_from_schedulers(names: list[str]) -> str:
     return line if len(line) <= 100 else f"from torch.optim.lr_scheduler import (\n{tall})"
 
 
-def _when_to_step(timeline: Timeline) -> str:
-    accumulation = timeline.run.accumulation or 1
+def when_to_step(timeline: Timeline) -> str:
+    native, accumulation = timeline.native, timeline.run.accumulation or 1
+    call = "Call scheduler.step(metric)" if native and native.metric else "Call scheduler.step()"
+    if native and native.step_every == "epoch":
+        return f"{call} at the end of every epoch of {timeline.run.epoch_steps:,} updates."
+    if native and native.step_every == "batch" and accumulation > 1:
+        return f"{call} at the end of every batch, also of those that make no update."
     often = f"once every {accumulation} batches" if accumulation > 1 else "not once an epoch"
-    return (
-        f"Call scheduler.step() after every optimizer.step(), {often}. "
-        "To resume, build the optimizer and the scheduler first, then load both states."
-    )
+    return f"{call} after every optimizer.step(), {often}."
 
 
-def _add_optimizer(module: Module, timeline: Timeline, function: str, prefix: str) -> None:
-    settings = timeline.optimizer
-    if settings.name == "lamb":
-        raise InputError(
-            f"{quote(timeline.name)} uses LAMB, which torch lacks. "
-            "Choose adamw, adam or sgd, or export it to keras."
-        )
+def optimizer_class(settings: OptimizerSettings) -> str:
+    """torch has no LAMB of its own."""
+    is_lamb = settings.name == "lamb"
+    return "pytorch_optimizer.Lamb" if is_lamb else f"torch.optim.{OPTIMIZERS[settings.name]}"
+
+
+def _add_optimizer(
+    module: Module, timeline: Timeline, plan: Plan, function: str, prefix: str
+) -> None:
+    settings, lr = timeline.optimizer, str(plan.lr)
     module.settings.append(f"{prefix}WEIGHT_DECAY = {literal(settings.weight_decay)}")
     if settings.has_exclusions:
         module.settings.append(f"{prefix}NO_DECAY = {strings(settings.no_decay)}")
@@ -96,21 +165,23 @@ def _add_optimizer(module: Module, timeline: Timeline, function: str, prefix: st
     helpers += [python_code.ASSIGN_GROUPS] * bool(settings.groups)
     module.definitions += [helper for helper in helpers if helper not in module.definitions]
 
-    lines, parameters = _parameter_groups(settings, prefix)
-    args = {"lr": "PEAK_LR", "weight_decay": f"{prefix}WEIGHT_DECAY"}
+    lines, parameters = _parameter_groups(settings, plan, prefix)
+    args = {"lr": lr, "weight_decay": f"{prefix}WEIGHT_DECAY"}
     if settings.name == "sgd":
         args["momentum"] = literal(settings.momentum)
     else:
         args["betas"] = f"({literal(settings.betas[0])}, {literal(settings.betas[1])})"
         args["eps"] = literal(settings.epsilon)
-    name = f"torch.optim.{OPTIMIZERS[settings.name]}"
+    name = optimizer_class(settings)
     body = [f"    {line}" for line in lines]
     body += [comment(note) for note in settings.differences if not prefix]
     body.append(f"    return {call_source(name, args, 1, len('return '), first=parameters)}")
     module.definitions.append("\n".join([f"def {function}(model):", *body]))
 
 
-def _parameter_groups(settings: OptimizerSettings, prefix: str) -> tuple[list[str], str]:
+def _parameter_groups(
+    settings: OptimizerSettings, plan: Plan, prefix: str
+) -> tuple[list[str], str]:
     """The statements that sort the parameters, and the expression that the optimizer takes."""
     if not settings.has_exclusions and not settings.groups:
         return [], "model.parameters()"
@@ -141,21 +212,21 @@ def _parameter_groups(settings: OptimizerSettings, prefix: str) -> tuple[list[st
         "for name, parameter in model.named_parameters():",
         *(f"    {line}" for line in decay),
         "    members[group_of[name], decay].append(parameter)",
-        "# The scheduler works from each group's own lr, so the floor scales with it.",
         "groups = [",
-        '    {"params": params, "lr": PEAK_LR * scales[group], "weight_decay": decay}',
+        f'    {{"params": params, "lr": {plan.lr} * scales[group], "weight_decay": decay}}',
+        *['    | {"group_index": list(scales).index(group)}'] * _has_values_per_group(plan),
         "    for (group, decay), params in members.items()",
         "    if params",
         "]",
     ], "groups"
 
 
-def _add_checkpoint_loader(module: Module, timeline: Timeline, trunk: Timeline) -> None:
+def _add_checkpoint_loader(module: Module, timeline: Timeline, trunk: Timeline, plan: Plan) -> None:
     module.usage = _BRANCH_USAGE.format(step=timeline.branch_step)
     if timeline.optimizer == trunk.optimizer:
         optimizer = ['optimizer.load_state_dict(checkpoint["optimizer"])']
     elif python_code.shares_state(timeline, trunk):
-        _add_optimizer(module, trunk, "build_trunk_optimizer", "TRUNK_")
+        _add_optimizer(module, trunk, plan, "build_trunk_optimizer", "TRUNK_")
         optimizer = [
             "# Loading it directly would also bring back the trunk's optimizer settings.",
             "trunk_optimizer = build_trunk_optimizer(model)",

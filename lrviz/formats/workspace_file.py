@@ -3,24 +3,14 @@
 import json
 
 from lrviz.formats import structured
-from lrviz.model.errors import InputError
 from lrviz.model.fields import Data
 from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
 
 
-def read(text: str, run: Run | None = None) -> Workspace:
-    data = structured.parse(text)
-    if data is None:
-        raise InputError("The file is empty. A workspace has version, run and schedules.")
-    if not isinstance(data, dict) or not {"version", "run", "schedules"} & {
-        str(key).lower() for key in data
-    }:
-        raise InputError(
-            "This is not an lrviz workspace, which is a YAML or JSON mapping "
-            "with version, run and schedules."
-        )
+def from_data(data: Data, run: Run | None = None) -> Workspace:
+    """With the keys of `run` in place of the file's own."""
     own = data.get("run") or {}
     if run and (given := run.to_data()) and isinstance(own, dict):
         replaced = LENGTH_KEYS if run.length else ()

@@ -1,20 +1,30 @@
 """The Call tree: a real constructor and its arguments. Workers build it and exports print it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from lrviz.model.metric import Metric
 from lrviz.model.term import Constants, Term
 
-Argument: TypeAlias = "Call | Function | Term | float | Sequence[Argument]"
+# A Call, Function, PerGroup or Term; a number or text; or a list or dict of these.
+Argument: TypeAlias = Any
 
 
 @dataclass(frozen=True)
 class Function:
-    """A Python expression for a callable, and the `def` that it relies on."""
+    """A Python expression for a callable, and the `def` that it relies on, if any."""
 
     expression: str
-    definition: str
+    definition: str = ""
+    is_users: bool = False  # then a worker checks it again, and runs it within bounds
+
+
+@dataclass(frozen=True)
+class PerGroup:
+    """One value for the parameters in no group, then one for each group."""
+
+    values: tuple[Argument, ...]
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,10 @@ class Call:
     args: Mapping[str, Argument]
     notes: Mapping[str, str] = field(default_factory=dict)  # on the arguments that were translated
 
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
     def walk(self) -> Iterator[Argument]:
         """This call and everything inside it."""
         pending: list[Argument] = [self]
@@ -30,28 +44,49 @@ class Call:
             yield (node := pending.pop())
             if isinstance(node, Call):
                 pending.extend(reversed(list(node.args.values())))
-            elif isinstance(node, Sequence):
-                pending.extend(reversed(node))
+            elif isinstance(node, list | PerGroup):
+                pending.extend(reversed(node.values if isinstance(node, PerGroup) else node))
+
+    def calls(self) -> list["Call"]:
+        return [node for node in self.walk() if isinstance(node, Call)]
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How one backend builds one curve."""
+    """How one backend builds and steps one curve."""
 
     call: Call
     constants: Constants
     lr: Term | None = None  # the optimizer's own rate, for schedulers that work from it
+    scale: float = 1.0  # on that rate, for the traced parameter group
+    group_index: int = 0
+    # For a scheduler that the training loop steps: how often, and with what.
+    updates_per_step: int = 1
+    steps_per_update: int = 1
+    metric: Metric | None = None
 
     def to_data(self) -> dict[str, Any]:
         """Plain data for a worker, in the workspace file's notation for calls."""
-        data: dict[str, Any] = self._plain(self.call)
-        return data if self.lr is None else {"lr": self.lr.value, **data}
+        return self.plain(self.call) | {  # type: ignore[no-any-return]
+            "lr": self.lr and self.lr.value,
+            "scale": self.scale,
+            "updates_per_step": self.updates_per_step,
+            "steps_per_update": self.steps_per_update,
+            "metric": self.metric,
+        }
 
-    def _plain(self, node: Argument) -> Any:
+    def plain(self, node: Argument) -> Any:
         if isinstance(node, Call):
-            return {"call": node.name, "args": {k: self._plain(v) for k, v in node.args.items()}}
+            return {"call": node.name, "args": {k: self.plain(v) for k, v in node.args.items()}}
+        if isinstance(node, Function) and node.is_users:
+            return {"function": node.definition or node.expression}
         if isinstance(node, Function):
-            return {"function": self.constants.inlined(f"{node.definition}\n{node.expression}")}
-        if isinstance(node, Sequence):
-            return [self._plain(item) for item in node]
+            return {"planned": self.constants.inlined(f"{node.definition}\n{node.expression}")}
+        if isinstance(node, PerGroup):
+            return self.plain(node.values[self.group_index])
+        if isinstance(node, list):
+            return [self.plain(item) for item in node]
+        if isinstance(node, dict):
+            # As pairs, since JSON would turn a step used as a key into text.
+            return {"pairs": [[self.plain(key), self.plain(value)] for key, value in node.items()]}
         return node.value if isinstance(node, Term) else node

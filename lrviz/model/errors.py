@@ -2,7 +2,8 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 Path = tuple[str | int, ...]
@@ -27,6 +28,10 @@ class InputError(ValueError):
     """The input is wrong. The message names the field or line and what would be accepted."""
 
 
+class Inexpressible(InputError):
+    """A backend or a format has no way to say a schedule. The message names the missing part."""
+
+
 class FieldError(InputError):
     """Bad input whose fields are known, so that a form can show each message in place."""
 
@@ -44,6 +49,15 @@ class FieldError(InputError):
 def refuse(path: Path, value: object, reason: str) -> FieldError:
     """The error that reads `<path> is <value>, but <reason>`."""
     return FieldError(Problem(path, f"is {quote(value)}, but {reason}"))
+
+
+@contextmanager
+def blaming(path: Path, value: object) -> Iterator[None]:
+    """Turns a parser's ValueError into the refusal of one field."""
+    try:
+        yield
+    except ValueError as reason:
+        raise refuse(path, value, str(reason)) from None
 
 
 def quote(value: object) -> str:

@@ -1,6 +1,7 @@
 """The base model and field types of a workspace, and the step from pydantic's errors to ours."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Self
 
@@ -72,14 +73,18 @@ def one_of(noun: str, choices: tuple[str, ...]) -> BeforeValidator:
     return BeforeValidator(parse)
 
 
+def _has_items(value: object) -> bool:
+    return re.search(r",(?!\d{3}\b)", str(value)) is not None
+
+
 def list_of(noun: str, most: int, *, allow_single: bool = False) -> BeforeValidator:
     """Checks a list's size before its items, so that a huge one is refused at once."""
 
     def parse(value: object) -> object:
-        if allow_single and isinstance(value, str | int | float):
+        if allow_single and isinstance(value, str | int | float) and not _has_items(value):
             return [value]
         if not isinstance(value, list | tuple):
-            raise ValueError(f"it must be a list of {noun}.")
+            raise ValueError(f"it must be a list of {noun}, in square brackets.")
         if len(value) > most:
             raise FieldError(
                 Problem((), f"has {len(value):,} entries; the limit is {most} {noun}.")
@@ -121,7 +126,7 @@ def _parse_name(value: object) -> str:
     return value
 
 
-def _parse_flag(value: object) -> bool:
+def parse_flag(value: object) -> bool:
     word = str(value).strip().lower()
     if word not in ("true", "false", "yes", "no"):
         raise ValueError("it must be true or false.")
@@ -140,7 +145,7 @@ def _parse_meta(value: object) -> Data:
 
 
 Name = Annotated[str, PlainValidator(_parse_name)]
-Flag = Annotated[bool, PlainValidator(_parse_flag)]
+Flag = Annotated[bool, PlainValidator(parse_flag)]
 Meta = Annotated[Data, PlainValidator(_parse_meta)]
 Count = Annotated[int, PlainValidator(parse_count)]
 Positive = Annotated[float, number_where(lambda number: number > 0, "a number above 0")]

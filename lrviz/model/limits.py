@@ -9,6 +9,8 @@ MAX_PATTERNS = 64
 MAX_NAME_LENGTH = 200
 MAX_CONFIG_BYTES = 2_000_000
 MAX_NESTING = 64
+MAX_CALL_DEPTH = 16
+MAX_CALLS = 128
 
 # A phase may outlast the run, but its length must fit the 32-bit counters that Keras uses.
 MAX_LENGTH_STEPS = 2_000_000_000

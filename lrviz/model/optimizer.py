@@ -57,19 +57,44 @@ class OptimizerSettings:
 
     @property
     def differences(self) -> list[str]:
-        """Where torch and Keras move the weights differently although their rates agree."""
+        """Where the frameworks move the weights differently although their rates agree."""
         notes = []
         if self.weight_decay and self.name in ("adam", "sgd"):
             notes.append(
-                f"torch's {OPTIMIZERS[self.name]} adds weight decay to the gradient, "
-                "while Keras's shrinks the weights by rate × decay, as AdamW does."
+                f"With {OPTIMIZERS[self.name]}, torch and optax add weight decay to the gradient, "
+                "while Keras shrinks the weights by rate × decay, as AdamW does."
             )
         if self.name == "sgd" and self.momentum:
             notes.append(
-                "torch's SGD applies the current rate to the whole momentum, "
-                "while Keras's keeps each past gradient at the rate of its own step."
+                "With SGD, torch and optax apply the current rate to the whole momentum, "
+                "while Keras keeps each past gradient at the rate of its own step."
+            )
+        if self.name == "lamb" and self.weight_decay:
+            notes.append(
+                "optax's LAMB puts weight decay inside the trust ratio, while Keras's and "
+                "pytorch_optimizer's shrink the weights by rate × decay."
+            )
+        if self.name == "lamb":
+            notes.append(
+                "pytorch_optimizer's LAMB caps a weight's norm at 10 and corrects for bias in "
+                "another way than Keras's and optax's."
             )
         return notes
+
+    def as_rows(self) -> dict[str, str]:
+        """The settings that bear on this optimizer, for comparing two of them."""
+        moments = {"betas": self.betas, "epsilon": self.epsilon}
+        no_decay = [*self.no_decay, *["normalisation layers"] * self.spares_norm_layers]
+        groups = (f"{g.name} ({', '.join(g.match)}) × {g.lr_scale:g}" for g in self.groups)
+        rows = {
+            "optimizer": OPTIMIZERS[self.name],
+            "weight_decay": self.weight_decay,
+            **({"momentum": self.momentum} if self.name == "sgd" else moments),
+            "no_decay": ", ".join(no_decay) if self.has_exclusions else None,
+            "loss_scale": self.loss_scale,
+            "groups": "; ".join(groups) or None,
+        }
+        return {key: str(value) for key, value in rows.items() if value is not None}
 
 
 class Optimizer(Model):

@@ -12,7 +12,7 @@ from numbers import Real
 from typing import Literal
 
 from lrviz.model.errors import suggest
-from lrviz.model.limits import MAX_RATE, MIN_RATE
+from lrviz.model.limits import MAX_LENGTH_STEPS, MAX_RATE, MIN_RATE
 
 Unit = Literal["steps", "%", "epochs", "samples", "tokens"]
 
@@ -64,6 +64,21 @@ def parse_number(value: object, expected: str = "a number") -> float:
         raise ValueError(f"it must be {expected}.")
     _refuse_suffix_or_comma(value, expected)
     return float(number)
+
+
+def parse_signed(value: object, expected: str = "a number such as 1e-3") -> float:
+    text = str(value).strip() if isinstance(value, Real | str) else ""
+    return -parse_number(text[1:], expected) if text[:1] == "-" else parse_number(value, expected)
+
+
+def parse_whole(value: object) -> int:
+    """A count that a framework takes, which may be 0, or -1 as a marker."""
+    if str(value).strip() == "-1":
+        return -1
+    number, unit = _split(value, "a whole number such as 1000")
+    if unit or number != number.to_integral_value() or number > MAX_LENGTH_STEPS:
+        raise ValueError(f"it must be a whole number such as 1000, up to {MAX_LENGTH_STEPS:,}.")
+    return int(number)
 
 
 def parse_amount(value: object) -> int | float:
@@ -155,6 +170,11 @@ def _in_range(rate: float) -> float:
     if not MIN_RATE <= rate <= MAX_RATE:
         raise ValueError(f"a rate must lie between {MIN_RATE:g} and {MAX_RATE:,.0f}.")
     return rate
+
+
+def tidy(number: float) -> float:
+    """Without the dust that arithmetic on decimals leaves, such as in 0.1 × 0.1."""
+    return float(f"{number:.14g}")
 
 
 def format_number(number: float, digits: int | None = None) -> str:

@@ -1,11 +1,11 @@
 """Lays each schedule out on its run, and refuses what does not fit together."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 
-from lrviz.model.errors import FieldError, Path, Problem, quote, refuse, suggest
+from lrviz.model.errors import FieldError, Path, Problem, blaming, quote, refuse, suggest
 from lrviz.model.limits import MAX_RATE
+from lrviz.model.native import native_of
 from lrviz.model.optimizer import DEFAULT_BETAS, OPTIMIZERS, Optimizer
 from lrviz.model.quantities import Length, Rate
 from lrviz.model.run import Run
@@ -29,6 +29,9 @@ def resolve(run: Run, schedules: Sequence[Schedule]) -> dict[str, Timeline]:
             _check_trunk(schedule.branching.schedule, (*branches, name), list(positions), path)
             trunk, inherited = lay_out(schedule.branching.schedule, (*branches, name))
             optimizer = optimizer.over(inherited)
+            if trunk.native:
+                reason = "only a designed schedule can be a trunk. Port that one to a design first."
+                raise refuse((*path, "from", "schedule"), trunk.name, reason)
         return _Layout(schedule, path, run, trunk).timeline(optimizer), optimizer
 
     return {name: lay_out(name)[0] for name in positions}
@@ -45,18 +48,12 @@ def _check_trunk(trunk: str, branches: tuple[str, ...], names: list[str], path: 
         raise refuse(path, trunk, f"no schedule has that name. {advice}")
 
 
-@contextmanager
-def _blaming(path: Path, value: object) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as reason:
-        raise refuse(path, value, str(reason)) from None
-
-
 def _total_of(run: Run, path: Path) -> int:
     if run.length is None:
-        raise FieldError(Problem(path, "has no length. Give one of steps, epochs or tokens."))
-    with _blaming((*path, run.length.unit), run.length.amount):
+        raise FieldError(
+            Problem(path, "has no length. Give steps, epochs or tokens, or set the run (--steps).")
+        )
+    with blaming((*path, run.length.unit), run.length.amount):
         return run.total
 
 
@@ -77,6 +74,10 @@ class _Layout:
             start = self._branch_step(self.trunk, self.schedule.branching)
             start_rate = self.trunk.rate(start)
         self._check_optimizer(optimizer.name or "adamw")
+        groups = len(optimizer.groups or ())
+        native = (
+            native_of(self.schedule, self.run, groups, self.path) if self.schedule.call else None
+        )
         return Timeline(
             name=self.schedule.name,
             run=self.run,
@@ -90,17 +91,19 @@ class _Layout:
             start_rate=start_rate,
             trunk=self.trunk,
             branch_step=start if self.trunk else 0,
+            native=native,
+            meta=self.schedule.meta or {},
         )
 
     def _steps(self, length: Length, *field: str | int, at_least_one: bool = False) -> int:
-        with _blaming((*self.path, *field), length.to_data()):
+        with blaming((*self.path, *field), length.to_data()):
             steps = self.run.to_steps(length)
             if at_least_one and steps < 1:
                 raise ValueError("it must come to at least one step.")
             return steps
 
     def _rate(self, rate: Rate, *field: str | int) -> float:
-        with _blaming((*self.path, *field), rate.to_data()):
+        with blaming((*self.path, *field), rate.to_data()):
             return rate.absolute(self.peak)
 
     def _warmup(self) -> Segment | None:
@@ -112,7 +115,7 @@ class _Layout:
         return Segment(warmup.shape, 0, length, start, target) if length else None
 
     def _branch_step(self, trunk: Timeline, branching: Branching) -> int:
-        with _blaming((*self.path, "from", "at"), branching.at.to_data()):
+        with blaming((*self.path, "from", "at"), branching.at.to_data()):
             step = trunk.run.to_steps(branching.at)
             if step > trunk.total:
                 raise ValueError(

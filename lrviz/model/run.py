@@ -13,7 +13,7 @@ from lrviz.model.quantities import Length, Unit, exact, parse_amount, round_half
 
 LENGTH_KEYS: tuple[Unit, ...] = ("steps", "epochs", "tokens")
 
-_HOW_TO_SIZE: dict[Unit, str] = {
+HOW_TO_SIZE: dict[Unit, str] = {
     "epochs": "the run does not say how long an epoch is. "
     "Give run.steps_per_epoch, or run.dataset_size and run.batch_size.",
     "samples": "the run does not say how many samples a step has. Give run.batch_size.",
@@ -108,7 +108,7 @@ class Run(Model):
         if size is None and length.unit == "epochs" and self.batches_per_epoch == 0:
             raise ValueError("an epoch is empty: drop_last drops the dataset's only batch.")
         if size is None:
-            raise ValueError(_HOW_TO_SIZE[length.unit])
+            raise ValueError(HOW_TO_SIZE[length.unit])
         return round_half_up(exact(length.amount) / size)
 
     def over(self, base: "Run") -> "Run":

@@ -1,12 +1,14 @@
-"""A designed schedule as the user wrote it: peak, warmup and phases, in the user's units."""
+"""A schedule as the user wrote it: designed, from peak, warmup and phases, or a native call."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
+from lrviz.model.arguments import checked_call
 from lrviz.model.errors import FieldError, Problem, listed, refuse
 from lrviz.model.fields import (
     Count,
+    Data,
     Flag,
     LengthField,
     Meta,
@@ -19,6 +21,7 @@ from lrviz.model.fields import (
     one_of,
 )
 from lrviz.model.limits import MAX_MILESTONES, MAX_PHASES
+from lrviz.model.metric import Metric, parse_metric
 from lrviz.model.optimizer import Optimizer
 from lrviz.model.quantities import Rate, parse_peak
 from lrviz.model.run import Run
@@ -37,7 +40,10 @@ SHAPE_KEYS: dict[str, tuple[str, ...]] = {
 }
 WARMUP_SHAPES = ("linear", "constant", "exponential", "cosine")
 WARMUP_MODES = ("before", "overlap", "scale")
+STEPPINGS = ("update", "batch", "epoch")
 
+_DESIGNED_KEYS = ("from", "peak_lr", "min_lr", "warmup", "phases")
+_NATIVE_KEYS = ("lr", "step_every", "args", "metric")
 _REQUIRED_KEYS = {
     "exponential": ("to", "An exponential phase needs a rate above 0 to head for."),
     "steps": ("milestones", "List where the rate drops, such as [30 epochs, 60 epochs]."),
@@ -49,6 +55,10 @@ _Power = Annotated[float, number_where(lambda power: 0 < power <= 1000, "above 0
 _Milestones = Annotated[
     tuple[LengthField, ...], list_of("milestones", MAX_MILESTONES, allow_single=True)
 ]
+
+
+def _as_it_is(value: Any) -> Any:
+    return value
 
 
 class Warmup(Model):
@@ -104,13 +114,37 @@ class Schedule(Model):
     min_lr: RateField = Rate(0.0)
     warmup: Warmup | None = None
     phases: Annotated[tuple[Phase, ...], list_of("phases", MAX_PHASES)] = ()
+    lr: Annotated[float, PlainValidator(parse_peak)] | None = None
+    step_every: Annotated[str, one_of("way to step", STEPPINGS)] | None = None
+    call: str | None = None
+    args: Data | None = None
+    metric: Annotated[Metric, PlainValidator(parse_metric), PlainSerializer(_as_it_is)] | None = (
+        None
+    )
     optimizer: Optimizer = Optimizer()
     hidden: Flag = False
     meta: Meta | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_of_one_kind(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        is_native = data.get("call") is not None
+        for key in _DESIGNED_KEYS if is_native else _NATIVE_KEYS:
+            if data.get(key) is not None:
+                text = "is for a designed schedule, but this one has a call. Remove one of them."
+                if not is_native:
+                    text = "is for a schedule with a call. A designed one has peak_lr and phases."
+                raise FieldError(Problem((key,), text))
+        if not is_native:
+            return data
+        call, args = checked_call(data["call"], data.get("args"))
+        return data | {"call": call, "args": args}
+
     @model_validator(mode="after")
     def _starts_one_way(self) -> Self:
-        if self.branching is None and self.peak_lr is None:
+        if self.branching is None and self.peak_lr is None and self.call is None:
             raise FieldError(Problem(("peak_lr",), "is missing. Give a rate such as 3e-4."))
         for key in ("peak_lr", "warmup"):
             if self.branching and getattr(self, key) is not None:

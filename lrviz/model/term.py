@@ -86,6 +86,12 @@ class Constants:
     _sources: dict[str, str] = field(default_factory=dict)
     _values: dict[str, str] = field(default_factory=dict)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._sources
+
+    def copy(self) -> "Constants":
+        return Constants(dict(self._sources), dict(self._values))
+
     def define(self, name: str, value: Term | float) -> Term:
         term = Term.of(value)
         self._sources[name], self._values[name] = term.code, literal(term.value)

@@ -1,13 +1,15 @@
-"""A designed schedule in steps and absolute rates: what the backends plan from.
+"""A schedule in steps and absolute rates: what the backends plan from.
 
 `rate` exists to find where each phase or branch starts. No plotted rate comes from it.
 """
 
 import math
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lrviz.model.errors import InputError, quote, suggest
+from lrviz.model.fields import Data
+from lrviz.model.native import Native
 from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.run import Run
 
@@ -90,6 +92,8 @@ class Timeline:
     start_rate: float  # what the first phase starts from: the peak, or the trunk's rate
     trunk: "Timeline | None" = None
     branch_step: int = 0
+    native: Native | None = None  # if set, there is no peak, warmup or phase
+    meta: Data = field(default_factory=dict)
 
     @property
     def root(self) -> "Timeline":
@@ -106,6 +110,11 @@ class Timeline:
             ramp = self.warmup.rate(step)
             rate = rate * ramp / self.peak if self.warmup_mode == "scale" else ramp
         return max(rate, self.min_lr)
+
+    @property
+    def group_names(self) -> list[str | None]:
+        """Those of its curves: None for the parameters in no group, then each group's."""
+        return [None, *(group.name for group in self.optimizer.groups)]
 
     def scale_of(self, group: str | None) -> float:
         """The factor on the rates of a parameter group; 1 for the parameters in none."""

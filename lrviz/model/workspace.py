@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 AXES = ("steps", "epochs", "samples", "tokens")
 SCALES = ("linear", "log")
 
-_Backend = Annotated[str, one_of("backend", ("torch", "keras"))]
+_Backend = Annotated[str, one_of("backend", ("torch", "keras", "transformers", "optax"))]
 
 
 class View(Model):

@@ -168,3 +168,45 @@ class CosineRestarts(keras.optimizers.schedules.LearningRateSchedule):
     def get_config(self) -> dict[str, Any]:
         names = ("start", "end", "period", "period_mult", "peak_mult")
         return {name: getattr(self, name) for name in names}
+
+
+@keras.saving.register_keras_serializable(package="schedules")
+class Restepped(keras.optimizers.schedules.LearningRateSchedule):
+    """Gives a schedule the number of the epoch, or of the update's last batch, as its step."""
+
+    def __init__(self, schedule: Any, steps_per_epoch: int = 1, accumulation: int = 1) -> None:
+        self.schedule, self.steps_per_epoch = schedule, steps_per_epoch
+        self.accumulation = accumulation
+
+    def __call__(self, step: Any) -> Any:
+        return self.schedule(((step + 1) * self.accumulation - 1) // self.steps_per_epoch)
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("schedule", "steps_per_epoch", "accumulation")
+        return {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+
+@keras.saving.register_keras_serializable(package="schedules")
+class Interpolated(keras.optimizers.schedules.LearningRateSchedule):
+    """Lines or half cosines through rates at given steps, which need not be whole."""
+
+    def __init__(self, steps: list[float], rates: list[float], cosine: bool) -> None:
+        self.steps, self.rates, self.cosine = steps, rates, cosine
+
+    def __call__(self, step: Any) -> Any:
+        step, rate = keras.ops.cast(step, "float32"), self.rates[0]
+        for index in range(len(self.steps) - 1):
+            start, stop = self.steps[index : index + 2]
+            share = keras.ops.clip((step - start) / (stop - start), 0.0, 1.0)
+            if self.cosine:
+                share = keras.ops.sin(math.pi / 2 * share) ** 2
+            value = self.rates[index] * (1 - share) + self.rates[index + 1] * share
+            rate = keras.ops.where(step >= start, value, rate)
+        return rate
+
+    def get_config(self) -> dict[str, Any]:
+        return {"steps": self.steps, "rates": self.rates, "cosine": self.cosine}

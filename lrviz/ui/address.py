@@ -5,7 +5,8 @@ from typing import cast
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from lrviz.formats import link, workspace_file
+from lrviz import formats
+from lrviz.formats import link
 from lrviz.model.errors import InputError
 from lrviz.model.workspace import Workspace
 from lrviz.ui.session import Session
@@ -19,7 +20,7 @@ def restore_session(opening: Workspace) -> Session:
     linked, notice = None, None
     if (is_new or went_back) and (token := st.query_params.get(link.PARAMETER)):
         try:
-            linked = workspace_file.read(link.unpack_token(token))
+            linked = formats.read(link.unpack_token(token))
         except InputError as error:
             notice = f"The link could not be opened, so this is not its workspace. {error}"
     if is_new:

@@ -29,9 +29,11 @@ COLOURS = (
 _STYLES: tuple[Json, ...] = (
     {"dash": "solid", "width": 5},
     {"dash": "dash", "width": 2},
-    {"dash": "dot", "width": 2},
+    {"dash": "dot", "width": 2.5},
+    {"dash": "solid", "width": 1},
 )
 _BAND_OPACITY = 0.4
+_MISTAKE = "#e5484d"
 _NEUTRAL = "#8a8f98"
 _MOST_MARKERS = 60
 _WIDTH_OF_A_LETTER = 0.0062  # as a share of the chart, to tell whether a label fits
@@ -77,7 +79,7 @@ def unit_across(session: Session) -> Unit:
     )
 
 
-def rate_figure(session: Session, lines: list[Line]) -> Json:
+def rate_figure(session: Session, lines: list[Line], copies: list[Line]) -> Json:
     unit, is_log = unit_across(session), session.view.scale == "log"
     visible = {line.timeline.name for line in lines}
     traces, labels = [], {}
@@ -90,13 +92,26 @@ def rate_figure(session: Session, lines: list[Line]) -> Json:
         steps = _steps_to_draw(twins, axis, session.zoom, first)
         steps = steps[steps < len(line.curve.lr)]
         traces.append(_trace(line, axis, steps, line.curve.lr[steps], session.zoom))
+        if len(twins) == 1 and traces[-1]["opacity"] < 1:
+            # With nothing on top of it, a band would look like a stale curve.
+            traces[-1]["opacity"] = 1
+            traces[-1]["line"]["width"] /= 2
         if line.group is not None and line.index == session.selected:
             labels[line.group] = _group_label(line.group, traces[-1], is_log)
+
+    for line in copies:
+        if line.curve is not None and len(line.curve.lr):
+            axis = Axis(line.timeline, unit)
+            steps = _steps_to_draw([line.curve], axis, session.zoom, 0)
+            trace = _trace(line, axis, steps, line.curve.lr[steps], session.zoom)
+            trace["line"] |= {"color": _MISTAKE, "width": 2}
+            name = f"{trace['name']}, copied unchanged"
+            traces.append(trace | {"uid": f"copy{trace['uid']}", "name": name, "opacity": 1})
 
     layout = _layout(session, unit, "Learning rate")
     layout["yaxis"]["type"] = session.view.scale
     layout["yaxis"]["uirevision"] = f"{session.view.scale} {session.zoom_revision}"
-    if not is_log and session.timeline.peak >= 0.01:
+    if not is_log and max((y or 0 for trace in traces for y in trace["y"]), default=0) >= 0.01:
         layout["yaxis"]["tickformat"] = ".6~g"
     if is_log and (lowest := _lowest_worth_showing(traces)):
         layout["yaxis"]["autorangeoptions"] = {"clipmin": lowest / 2}
@@ -134,10 +149,8 @@ def difference_figure(session: Session, pairs: list[Pair]) -> Json:
         key = ("difference", pair.reference.job.request)
         steps, gaps = derived(pair.curves[1], key, partial(_thinned_difference, pair))
         trace = _trace(pair.other, Axis(pair.other.timeline, unit), steps, gaps, None)
-        line = {"color": trace["line"]["color"], "width": 1}
-        traces.append(trace | {"line": line, "opacity": 0.5 if pair.other.group else 1})
-    title = f"{pairs[0].other.backend.label} − {pairs[0].reference.backend.label}"
-    layout = _layout(session, unit, title)
+        traces.append(trace | _thin_line(trace, pair.other))
+    layout = _layout(session, unit, "Difference")
     # To the tolerance's scale: on its own, float32 rounding would fill the chart.
     allowed = TOLERANCE * pairs[0].comparison.peak
     for limit in (-allowed, allowed):
@@ -146,6 +159,27 @@ def difference_figure(session: Session, pairs: list[Pair]) -> Json:
     layout["yaxis"]["autorangeoptions"] = {"include": [-1.2 * allowed, 1.2 * allowed]}
     layout["margin"]["t"] = 8
     return {"data": traces, "layout": layout, "pending": []}
+
+
+def setting_figure(session: Session, title: str, series: list[tuple[Line, Rates]]) -> Json:
+    """Something other than the rate, for each of a schedule's groups."""
+    unit, traces = unit_across(session), []
+    for line, values in series:
+        steps = thin(values, buckets=250)
+        trace = _trace(line, Axis(line.timeline, unit), steps, values[steps], None)
+        traces.append(trace | _thin_line(trace, line))
+    layout = _layout(session, unit, title)
+    layout["margin"]["t"] = 8
+    is_small = max(values.max(initial=0) for _, values in series) < 0.01
+    layout["yaxis"] |= {"tickformat": ".6~e" if is_small else ".6~g", "rangemode": "normal"}
+    return {"data": traces, "layout": layout, "pending": []}
+
+
+def _thin_line(trace: Json, line: Line) -> Json:
+    return {
+        "line": {"color": trace["line"]["color"], "width": 1.5},
+        "opacity": 0.5 if line.group else 1,
+    }
 
 
 def _thinned_difference(pair: Pair) -> tuple[Steps, Rates]:
@@ -166,8 +200,7 @@ def _steps_to_draw(
 
 
 def _uid(line: Line) -> str:
-    groups = [None, *(group.name for group in line.timeline.optimizer.groups)]
-    return f"s{line.index}g{groups.index(line.group)}{line.backend.name}"
+    return f"s{line.index}g{line.timeline.group_names.index(line.group)}{line.backend.name}"
 
 
 def _trace(
@@ -197,7 +230,7 @@ def _trace(
 def _layout(session: Session, unit: Unit, rate_title: str) -> Json:
     is_large = unit in ("samples", "tokens")
     return {
-        "margin": {"l": 70, "r": 16, "t": 44, "b": 44},
+        "margin": {"l": 70, "r": 16, "t": 34, "b": 44},
         "hovermode": "x unified",
         "hoverlabel": {"namelength": -1},
         "showlegend": False,  # the buttons above the chart show the colours and the dashes

@@ -1,12 +1,13 @@
 """Inputs that are bound to a place in the session's draft, each with its message beside it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import streamlit as st
 
-from lrviz.model.errors import Path
+from lrviz.model.errors import FieldError, InputError, Path
 from lrviz.model.quantities import format_amount, format_number
 from lrviz.ui.session import Session
 from lrviz.ui.wording import Field, describe, field_at, plain
@@ -16,12 +17,24 @@ def key_of(path: Path) -> str:
     return "-".join(map(str, path))
 
 
-def bind(key: str, value: object, change: Callable[[Any], object]) -> dict[str, Any]:
-    """Arguments that make a widget show `value` and report to `change`."""
-    # Assigning an equal value would wipe what is being typed into it just now.
-    if key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
-    return {"key": key, "on_change": lambda: change(st.session_state[key])}
+def bind(name: str, value: object, change: Callable[[Any], object]) -> dict[str, Any]:
+    """Arguments that make a widget show `value` and report to `change`.
+
+    A quick second click carries the values that the browser still shows. So that they do not count
+    as edits, a widget whose value was changed for it is replaced by a new one.
+    """
+    generations = st.session_state.setdefault("generations", {})
+    key = f"{name}-v{generations.setdefault(name, 0)}"
+    if key in st.session_state and st.session_state[key] != value:
+        generations[name] += 1
+        key = f"{name}-v{generations[name]}"
+    st.session_state.setdefault(key, value)
+
+    def report() -> None:
+        if (entered := st.session_state.get(key, value)) != value:
+            change(entered)
+
+    return {"key": key, "on_change": report}
 
 
 def as_text(value: object) -> str:
@@ -36,12 +49,15 @@ def as_text(value: object) -> str:
 
 
 def split_list(text: str) -> list[str] | None:
-    """Splits at commas, but not at one that can only be a thousands separator, as in 30,000."""
-    return [item.strip() for item in re.split(r";|,(?!0\d\d\b)", text) if item.strip()] or None
+    """Splits at commas, but not at thousands separators, as in "2,500, 5,000" or "30,000"."""
+    is_one_number = re.fullmatch(r"\d{1,2}(,\d{3})+|\d{3},0\d\d", text.strip())
+    has_spacing = re.search(r",\s|;", text)
+    separator = r";|,(?!\d{3}\b)" if is_one_number or has_spacing else ","
+    return [item.strip() for item in re.split(separator, text) if item.strip()] or None
 
 
-def _field(path: Path) -> Field:
-    field = field_at(path)
+def _field(path: Path, given: Field | None) -> Field:
+    field = given or field_at(path)
     assert field, f"no wording for {path}"
     return field
 
@@ -50,17 +66,18 @@ def text_input(
     session: Session,
     path: Path,
     *,
+    field: Field | None = None,
     label: str | None = None,
     placeholder: str | None = None,
     shown: str | None = None,
     change: Callable[[str], object] | None = None,
     parse: Callable[[str], object] = lambda text: text.strip() or None,
 ) -> None:
-    field = _field(path)
+    field = _field(path, field)
     text = as_text(session.typed(path)) if shown is None else shown
     st.text_input(
         label or field.label,
-        help=field.help,
+        help=field.help or None,
         placeholder=field.placeholder if placeholder is None else placeholder,
         autocomplete="off",
         **bind(key_of(path), text, change or (lambda typed: session.set(path, parse(typed)))),
@@ -70,29 +87,30 @@ def text_input(
 def select(
     session: Session,
     path: Path,
-    choices: Mapping[str, str],
+    choices: dict[str, str],
     default: str = "",
     change: Callable[[str], object] | None = None,
+    field: Field | None = None,
 ) -> None:
-    field = _field(path)
+    field = _field(path, field)
     value = session.typed(path) or default
     st.selectbox(
         field.label,
-        list(choices),
-        format_func=choices.__getitem__,
-        help=field.help,
+        list(dict.fromkeys([*choices, value])),
+        format_func=lambda choice: choices.get(choice, choice),
+        help=field.help or None,
         **bind(key_of(path), value, change or (lambda chosen: session.set(path, chosen))),
     )
 
 
-def checkbox(session: Session, path: Path, default: bool) -> None:
-    field, typed = _field(path), session.typed(path)
+def checkbox(session: Session, path: Path, default: bool, field: Field | None = None) -> None:
+    field, typed = _field(path, field), session.typed(path)
 
     def change(is_on: bool) -> None:
         session.set(path, None if is_on == default else is_on)
 
     value = default if typed is None else typed
-    st.checkbox(field.label, help=field.help, **bind(key_of(path), value, change))
+    st.checkbox(field.label, help=field.help or None, **bind(key_of(path), value, change))
 
 
 def show_problems(session: Session, *paths: Path, exact: bool = False) -> None:
@@ -108,3 +126,15 @@ def text_row(session: Session, base: Path, *keys: str, **placeholders: str) -> N
         with column:
             text_input(session, (*base, key), placeholder=placeholders.get(key))
     show_problems(session, *((*base, key) for key in keys))
+
+
+@contextmanager
+def showing_refusal(in_form_words: bool = True) -> Iterator[None]:
+    """Shows bad input's message in place. Everything that was typed stays."""
+    try:
+        yield
+    except InputError as error:
+        if in_form_words and isinstance(error, FieldError):
+            st.error(plain(describe(error.problems[0])))
+        else:
+            st.error("  \n".join(map(plain, str(error).splitlines())))

@@ -8,7 +8,7 @@ from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_GROUPS
 from lrviz.model.optimizer import OPTIMIZERS
 from lrviz.ui.inputs import as_text, key_of, select, show_problems, split_list, text_input, text_row
-from lrviz.ui.session import Session, put, value_at
+from lrviz.ui.session import Session, put
 
 
 def show_optimizer(session: Session, schedule: Path) -> None:
@@ -19,10 +19,12 @@ def show_optimizer(session: Session, schedule: Path) -> None:
         put(draft, (*path, "name"), chosen)
         put(draft, (*path, "betas" if chosen == "sgd" else "momentum"), None)
 
-    # LAMB comes only from files: torch has none to export.
-    choices = {key: label for key, label in OPTIMIZERS.items() if key != "lamb" or key == name}
     select(
-        session, (*path, "name"), choices, name, lambda new: session.edit(lambda d: choose(d, new))
+        session,
+        (*path, "name"),
+        OPTIMIZERS,
+        name,
+        lambda new: session.edit(lambda d: choose(d, new)),
     )
     defaults = {
         key: as_text(value)
@@ -65,8 +67,8 @@ def _show_groups(session: Session, path: Path) -> None:
                 key=key_of((*path, index, "remove")),
                 type="tertiary",
                 icon=":material/close:",
-                on_click=session.edit,
-                args=(lambda draft, index=index: value_at(draft, path).pop(index),),
+                on_click=session.remove,
+                args=((*path, index), groups[index]),
             )
     st.button(
         "Add parameter group",

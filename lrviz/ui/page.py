@@ -4,6 +4,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from lrviz.formats import read_file
 from lrviz.model.workspace import Workspace
@@ -35,20 +36,23 @@ def show_page(opening: Workspace | None = None) -> None:
     toolbar.show_actions(session)
     # Always one container, so that the chart keeps its place, and with it its zoom.
     with st.container(gap="xsmall"):
-        toolbar.show_schedules_and_view(session)
+        toolbar.show_schedules(session)
         update_address(session)
         if session.notice:
             st.error(plain(session.notice))
+    with st.container(horizontal=True, gap="xsmall", key="view"):
+        toolbar.show_view(session)
     with st.sidebar:
-        show_sidebar(session)
+        refusal = show_sidebar(session)
 
-    lines = trace_lines(session)
-    _show_rates(session, lines)
+    lines, copies = trace_lines(session)
+    _show_refusal(session, lines, refusal)
+    _show_rates(session, lines, copies)
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(key="verdict", gap="xsmall"):
-            show_verdict(session, lines)
+            show_verdict(session, lines, copies)
         _show_marked_step(session)
-    show_tabs(session, lines)
+    show_tabs(session, lines, copies)
     show_dialog(session, lines)
 
 
@@ -63,7 +67,14 @@ def _styles() -> str:
     return f"<style>{sheet}{toolbar.schedule_colours()}</style>"
 
 
-def _show_rates(session: Session, lines: list[Line]) -> None:
+def _show_refusal(session: Session, lines: list[Line], place: DeltaGenerator) -> None:
+    """The framework's own message, beside the inputs that caused it."""
+    own = next((line for line in lines if line.index == session.selected), None)
+    if own and own.curve and own.curve.error and not session.problems:
+        place.error(plain(own.curve.error))
+
+
+def _show_rates(session: Session, lines: list[Line], copies: list[Line]) -> None:
     def mark(position: float) -> None:
         session.marked_step = Axis(session.timeline, unit_across(session)).step_at(position)
 
@@ -73,7 +84,7 @@ def _show_rates(session: Session, lines: list[Line]) -> None:
     if session.zoom and ends and session.zoom[0] > max(ends):
         session.reset_zoom()  # the run no longer reaches it
     show_chart(
-        rate_figure(session, lines),
+        rate_figure(session, lines, copies),
         "rates",
         "The learning rate of every step. The Values tab has the numbers.",
         on_zoom=partial(setattr, session, "zoom"),
@@ -82,7 +93,7 @@ def _show_rates(session: Session, lines: list[Line]) -> None:
 
 
 def _show_marked_step(session: Session) -> None:
-    if session.marked_step is not None and not session.problems:
+    if session.marked_step is not None and not (session.problems or session.timeline.native):
         st.button(
             f"Branch here, at step {session.marked_step:,}",
             icon=":material/fork_right:",

@@ -16,10 +16,9 @@ from starlette.requests import Request
 from starlette.responses import FileResponse
 from starlette.routing import Route
 
-from lrviz.backends import BACKENDS
 from lrviz.engine.pool import shared_pool
 from lrviz.model.errors import InputError, quote
-from lrviz.model.workspace import Workspace
+from lrviz.model.workspace import View, Workspace
 from lrviz.ui.chart import PLOTLY_FILE, PLOTLY_URL
 from lrviz.ui.page import show_page
 
@@ -37,7 +36,7 @@ ROUTES = [Route(f"/{{prefix:path}}{PLOTLY_URL}", _plotly)]
 
 @asynccontextmanager
 async def lifespan(_: object) -> AsyncIterator[None]:
-    for backend in BACKENDS:
+    for backend in View().backends:  # the others load when they are first asked for
         shared_pool().start(backend)
     try:
         yield

@@ -20,6 +20,7 @@ class _State:
     workspace: Workspace  # the last draft that was valid; it has the same list of schedules
     selected: int
     problems: tuple[Problem, ...] = ()
+    view: View | None = None  # to bring back with it, if another workspace's replaced it
 
 
 class Session:
@@ -31,6 +32,7 @@ class Session:
         self.notice: str | None = None  # why the last link or action failed
         self.marked_step: int | None = None  # clicked in the chart
         self.own_run_shown: int | None = None  # the schedule that is being given its own run
+        self.shows_copies = False  # of the selected schedule, with its numbers left untranslated
         self.zoom: tuple[float, float] | None = None  # in the units of the chart's axis
         self.zoom_revision = 0  # a change resets the chart's zoom
 
@@ -50,6 +52,12 @@ class Session:
     def timeline(self) -> Timeline:
         """The selected schedule."""
         return self.workspace.timeline(self.workspace.schedules[self.selected].name)
+
+    @property
+    def usual_peak(self) -> float:
+        """For a new schedule, so that it is drawn on the scale of the others."""
+        timelines = (self.timeline, *self.workspace.timelines.values())
+        return next(filter(None, (t.native.lr if t.native else t.peak for t in timelines)), 3e-4)
 
     @property
     def can_undo(self) -> bool:
@@ -89,6 +97,13 @@ class Session:
         items = self.typed(path) or []
         self.set(path, [*items, make(items)])
 
+    def remove(self, path: Path, item: Data) -> None:
+        """Takes an item out of a list, if a double click has not done so already."""
+        items = list(self.typed(path[:-1]) or [])
+        if items[int(path[-1]) :][:1] == [item]:
+            del items[int(path[-1])]
+            self.set(path[:-1], items)
+
     def replace(self, workspace: Workspace, selected: int | None = None) -> None:
         """Takes a changed list of schedules. A negative `selected` counts from its end."""
         count = len(workspace.schedules)
@@ -109,6 +124,7 @@ class Session:
     def open(self, workspace: Workspace) -> None:
         """Takes another workspace, with its view."""
         self.replace(workspace, _selected_in(workspace))
+        self._history[-1] = replace(self._history[-1], view=self.view)
         self.view = workspace.view
         self.reset_zoom()
 
@@ -126,7 +142,8 @@ class Session:
 
     def undo(self) -> None:
         if self._history:
-            self._state = self._history.pop()
+            state = self._history.pop()
+            self._state, self.view = replace(state, view=None), state.view or self.view
 
     def show_dialog(self, name: str | None) -> None:
         self.dialog = name
@@ -157,6 +174,8 @@ def put(data: Any, path: Path, value: object) -> None:
         # An input may report its last edit just after its phase or group was removed.
         if rest and key < len(data):
             put(data[key], tuple(rest), value)
+        elif key < len(data):
+            data[key] = value
     elif rest:
         data[key] = data.get(key) or ([] if isinstance(rest[0], int) else {})
         put(data[key], tuple(rest), value)

@@ -3,6 +3,7 @@
 from functools import partial
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from lrviz.analysis import edits
 from lrviz.model.errors import Path
@@ -10,16 +11,23 @@ from lrviz.model.fields import Data
 from lrviz.model.schedule import WARMUP_SHAPES
 from lrviz.ui import run_form
 from lrviz.ui.inputs import select, show_problems, text_input, text_row
+from lrviz.ui.native_form import show_native
 from lrviz.ui.optimizer_form import show_optimizer
 from lrviz.ui.phase_form import show_phases
 from lrviz.ui.session import Session, put, value_at
 from lrviz.ui.wording import FIX_FIRST, SHAPES, WARMUP_MODES, plain, source_of
 
 _OWN_RUN = "Give it its own run"
-_DIALOGS = {"Rename…": "rename", "Rescale batch…": "rescale", "Branch here…": "branch"}
+_DIALOGS = {
+    "Rename…": "rename",
+    "Rescale batch…": "rescale",
+    "Branch here…": "branch",
+    "Port to…": "port",
+}
 
 
-def show_sidebar(session: Session) -> None:
+def show_sidebar(session: Session) -> DeltaGenerator:
+    """Returns the place for a message from the framework, which comes later."""
     st.header("Run", anchor=False)
     with st.container(gap="xsmall"):
         run_form.length_input(session, ("run",))
@@ -27,20 +35,25 @@ def show_sidebar(session: Session) -> None:
     with st.expander("Batch and data", key="batch-and-data"):
         run_form.batch_inputs(session, ("run",))
 
-    path, trunk = ("schedules", session.selected), session.timeline.trunk
+    path, native = ("schedules", session.selected), session.timeline.native
     _show_heading(session)
     with st.container(gap="xsmall"):
-        (_show_branching if trunk else _show_peak_and_warmup)(session, path)
-    with st.container(gap="xsmall"):
-        show_phases(session, path)
-    with st.container(gap="xsmall"):
-        with st.expander("Least rate" if trunk else "Warmup and least rate", key="warmup"):
-            if not trunk:
-                _show_warmup_details(session, path)
-            text_row(session, path, "min_lr")
+        refusal = st.empty()
+        (show_native if native else _show_design)(session, path)
         with st.expander("Optimizer and groups", key="optimizer"):
             show_optimizer(session, path)
         _show_own_run(session, (*path, "run"))
+    return refusal
+
+
+def _show_design(session: Session, path: Path) -> None:
+    trunk = session.timeline.trunk
+    (_show_branching if trunk else _show_peak_and_warmup)(session, path)
+    show_phases(session, path)
+    with st.expander("Least rate" if trunk else "Warmup and least rate", key="warmup"):
+        if not trunk:
+            _show_warmup_details(session, path)
+        text_row(session, path, "min_lr")
 
 
 def _show_own_run(session: Session, path: Path) -> None:
@@ -56,7 +69,7 @@ def _show_own_run(session: Session, path: Path) -> None:
 def _show_heading(session: Session) -> None:
     schedule = session.workspace.schedules[session.selected]
     actions = ["Rename…", "Duplicate", "Show" if schedule.hidden else "Hide", _OWN_RUN]
-    actions += ["Rescale batch…", "Branch here…"]
+    actions += ["Port to…"] if schedule.call else ["Rescale batch…", "Branch here…"]
     actions += ["Remove"] * (len(session.workspace.schedules) > 1)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="heading"):
         st.header(plain(schedule.name), anchor=False, wrap=False)
@@ -102,7 +115,11 @@ def _show_peak_and_warmup(session: Session, path: Path) -> None:
 def _show_branching(session: Session, path: Path) -> None:
     name, trunk = session.timeline.name, session.timeline.trunk
     unfit = {name, *edits.branches_of(session.workspace, name)}
-    trunks = {each: each for each in session.workspace.timelines if each not in unfit}
+    trunks = {
+        each: each
+        for each, t in session.workspace.timelines.items()
+        if each not in unfit and not t.native
+    }
     select(session, (*path, "from", "schedule"), trunks)
     show_problems(session, (*path, "from", "schedule"))
     text_input(session, (*path, "from", "at"))

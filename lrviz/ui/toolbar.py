@@ -1,4 +1,4 @@
-"""The two rows above the chart: the actions, then the schedules and the view."""
+"""The rows above the chart: the actions, the schedules and the view."""
 
 from functools import partial
 
@@ -13,6 +13,7 @@ from lrviz.ui.inputs import bind
 from lrviz.ui.session import Session
 from lrviz.ui.wording import plain
 
+_DESIGN, _PICK = "Design one from phases", "Pick a framework's scheduler…"
 _NEEDED_FOR_AXIS = {
     "epochs": "its steps per epoch, or its dataset size and batch size",
     "samples": "its batch size",
@@ -43,11 +44,9 @@ def show_actions(session: Session) -> None:
             )
 
 
-def show_schedules_and_view(session: Session) -> None:
-    with st.container(horizontal=True, vertical_alignment="top", gap="xsmall"):
-        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-            _show_schedules(session)
-        _show_view(session)
+def show_schedules(session: Session) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        _show_schedules(session)
     if (axis := session.view.axis) != unit_across(session):
         st.caption(f"The chart is in steps. For {axis}, every run needs {_NEEDED_FOR_AXIS[axis]}.")
 
@@ -65,27 +64,35 @@ def _show_schedules(session: Session) -> None:
                 on_click=session.select,
                 args=(index,),
             )
-    st.button(
+    is_full = len(schedules) >= MAX_SCHEDULES
+    st.menu_button(
         "Add schedule",
+        [_DESIGN, _PICK],
+        key="add",
         icon=":material/add:",
         type="tertiary",
         size="small",
-        disabled=bool(session.problems) or len(schedules) >= MAX_SCHEDULES,
-        help=f"The limit is {MAX_SCHEDULES} schedules."
-        if len(schedules) >= MAX_SCHEDULES
-        else None,
-        on_click=lambda: session.attempt(lambda ws: _with_new_schedule(ws, session), selected=-1),
+        disabled=bool(session.problems) or is_full,
+        help=f"The limit is {MAX_SCHEDULES} schedules." if is_full else None,
+        on_click=lambda: _add(session, st.session_state.add),
     )
+
+
+def _add(session: Session, way: str) -> None:
+    if way == _PICK:
+        session.show_dialog("pick")
+    else:
+        session.attempt(lambda workspace: _with_new_schedule(workspace, session), selected=-1)
 
 
 def _with_new_schedule(workspace: Workspace, session: Session) -> Workspace:
     """A warmup-stable-decay schedule at the selected one's peak: the usual one to compare with."""
     phases = [{"shape": "constant"}, {"shape": "linear", "length": "20%"}]
-    schedule = {"name": "warmup-stable-decay", "peak_lr": session.timeline.peak}
+    schedule = {"name": "warmup-stable-decay", "peak_lr": session.usual_peak}
     return edits.added(workspace, schedule | {"warmup": {"length": "5%"}, "phases": phases})
 
 
-def _show_view(session: Session) -> None:
+def show_view(session: Session) -> None:
     view = session.view
     st.segmented_control(
         "Backends",

@@ -2,16 +2,21 @@
 
 import time
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
+import streamlit as st
+
 from lrviz.analysis.compare import Comparison, compare
+from lrviz.analysis.porting import copied_unchanged, ports_of
 from lrviz.backends import BACKENDS, Backend
-from lrviz.engine.job import Job, Request
+from lrviz.engine.job import Job, Request, WorkerError
 from lrviz.engine.pool import shared_pool
+from lrviz.engine.tracing import Progress
 from lrviz.model.curve import Curve
-from lrviz.model.errors import listed
+from lrviz.model.errors import InputError, listed
 from lrviz.model.timeline import Timeline
 from lrviz.ui.session import Session
 
@@ -71,27 +76,45 @@ class Pair:
         return self.comparison.verdict(self.reference.backend.label, self.other.backend.label)
 
 
-def trace_lines(session: Session) -> list[Line]:
-    backends = [backend for backend in BACKENDS.values() if backend.name in session.view.backends]
-    wanted = [
-        (index, timeline, group, backend, Request.of(timeline, backend, group))
-        for index, timeline in enumerate(session.workspace.timelines.values())
-        if not session.workspace.schedules[index].hidden
-        for group in (None, *(each.name for each in timeline.optimizer.groups))
-        for backend in backends
-    ]
+def versions_of(timeline: Timeline, session: Session) -> dict[Backend, Timeline | InputError]:
+    """What each chosen backend plans, or why it cannot. A native schedule's own is always there."""
+    names = {*session.view.backends, *([timeline.native.backend] if timeline.native else [])}
+    return dict(ports_of(timeline, names))
+
+
+def trace_lines(session: Session) -> tuple[list[Line], list[Line]]:
+    """The chart's lines, and those that show the selected schedule copied without translating."""
+    wanted: list[tuple[int, Timeline, str | None, Backend, Request]] = []
+    copied: list[tuple[int, Timeline, str | None, Backend, Request]] = []
+    for index, timeline in enumerate(session.workspace.timelines.values()):
+        if session.workspace.schedules[index].hidden:
+            continue
+        versions = {
+            b: v for b, v in versions_of(timeline, session).items() if isinstance(v, Timeline)
+        }
+        for group in timeline.group_names:
+            wanted += [
+                (index, timeline, group, b, Request.of(v, b, group)) for b, v in versions.items()
+            ]
+        if session.shows_copies and index == session.selected:
+            copies = {b: copied_unchanged(timeline, v) for b, v in versions.items()}
+            copied += [(index, timeline, None, b, Request.of(c, b)) for b, c in copies.items() if c]
     pool = shared_pool()
-    jobs = pool.want(session, [request for *_, request in wanted])
+    jobs = pool.want(session, [request for *_, request in (*wanted, *copied)])
     for request, job in jobs.items():
         if not pool.is_loading(request.backend):
             job.finished.wait(max(0.0, job.asked_at + _PATIENCE_SECONDS - time.monotonic()))
-    lines = []
-    for index, timeline, group, backend, request in wanted:
+
+    def line(
+        index: int, timeline: Timeline, group: str | None, backend: Backend, request: Request
+    ) -> Line:
         job = jobs[request]
         is_pending = not job.finished.is_set()
-        curve = None if is_pending else job.curve
-        lines.append(Line(index, timeline, group, backend, job, curve, is_pending))
-    return lines
+        return Line(
+            index, timeline, group, backend, job, None if is_pending else job.curve, is_pending
+        )
+
+    return [line(*each) for each in wanted], [line(*each) for each in copied]
 
 
 def pairs_in(lines: list[Line]) -> list[Pair]:
@@ -99,7 +122,7 @@ def pairs_in(lines: list[Line]) -> list[Pair]:
     pairs = []
     for line in lines:
         reference = references.setdefault(line.subject_key, line)
-        if reference is not line and reference.curve and line.curve:
+        if reference is not line and reference.curve and line.curve and len(reference.curve.lr):
             pairs.append(Pair(reference, line, (reference.curve, line.curve)))
     return pairs
 
@@ -115,3 +138,22 @@ def progress_of(lines: list[Line]) -> str:
         else:
             tracing.append(f"{BACKENDS[backend].label} has traced {int(100 * share)}%")
     return "; ".join([f"Loading {listed(loading, 'and')}", *tracing] if loading else tracing) + "…"
+
+
+@contextmanager
+def while_waiting() -> Iterator[Progress]:
+    """For a trace that the page waits for. Writing to the page also lets an edit interrupt it."""
+    place = st.empty()
+
+    def show(done: int, total: int, loading: list[str]) -> None:
+        labels = [BACKENDS[name].label for name in loading]
+        place.caption(
+            f"Loading {listed(labels, 'and')}…" if labels else f"Traced {done / total:.0%}…"
+        )
+
+    try:
+        yield show
+    except WorkerError as error:
+        raise InputError(str(error)) from None
+    finally:
+        place.empty()

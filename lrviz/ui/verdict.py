@@ -3,22 +3,26 @@
 import streamlit as st
 
 from lrviz.engine.pool import shared_pool
+from lrviz.model.errors import InputError, listed
 from lrviz.model.quantities import plural
 from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, pairs_in, progress_of
+from lrviz.ui.tracing import Line, pairs_in, progress_of, versions_of
 from lrviz.ui.wording import describe, plain
 
 _POLL_SECONDS = 0.3
 
 
-def show_verdict(session: Session, lines: list[Line]) -> None:
+def show_verdict(session: Session, lines: list[Line], copies: list[Line]) -> None:
     if session.problems:
         problem = describe(session.problems[0], session.workspace)
         _say("red", "error", f"The chart shows the last valid settings. {problem}")
-    if any(line.is_pending for line in lines):
-        st.fragment(_show_progress, run_every=_POLL_SECONDS)(lines)
+    if any(line.is_pending for line in lines + copies):
+        st.fragment(_show_progress, run_every=_POLL_SECONDS)(lines + copies)
     elif not session.problems:
         _say(*verdict_on(lines))
+    for version in versions_of(session.timeline, session).values():
+        if isinstance(version, InputError):
+            _say("gray", "block", str(version))
     if failures := {line.job.failure: None for line in lines if line.job.failure}:
         _say("red", "error", " ".join(map(str, failures)))
         st.button("Try again", on_click=shared_pool().release, args=(session,))
@@ -41,7 +45,8 @@ def verdict_on(lines: list[Line]) -> tuple[str, str, str]:
     for line in traced:
         if line.curve and line.curve.error:
             stop = f"{line.backend.label} stopped after {plural(len(line.curve.lr), 'step')}"
-            return "red", "error", f"{line.subject}: {stop} with {line.curve.error}"
+            stop = f"{stop} with" if len(line.curve.lr) else f"{line.backend.label} refused it."
+            return "red", "error", f"{line.subject}: {stop} {line.curve.error}"
     if not lines:
         return "gray", "info", "Nothing is drawn. Choose a backend, and show a schedule."
     if not pairs:
@@ -49,9 +54,14 @@ def verdict_on(lines: list[Line]) -> tuple[str, str, str]:
     worst = max(pairs, key=lambda pair: (not pair.comparison.agree, pair.comparison.largest))
     if not worst.comparison.agree:
         return "red", "error", f"{worst.other.subject}: {worst.verdict}"
-    if len(pairs) == 1:
-        return "green", "check_circle", worst.verdict
-    labels = f"{worst.reference.backend.label} and {worst.other.backend.label}"
-    curves = "both curves" if len(pairs) == 2 else f"all {len(pairs)} curves"
-    text = f"{labels} agree at every step of {curves} ({worst.comparison.margin})"
-    return "green", "check_circle", text
+    drawn_on: dict[object, list[str]] = {}
+    for line in lines:
+        drawn_on.setdefault(line.subject_key, []).append(line.backend.label)
+    labels, *others = drawn_on.values()
+    who = listed(labels, "and")
+    scope = f"every step of {'both' if len(others) == 1 else f'all {len(drawn_on)}'} curves"
+    if not others:
+        scope = f"all {plural(worst.other.timeline.total, 'step')}"
+    elif any(set(each) != set(labels) for each in others):
+        who, scope = "Wherever several backends draw a curve, they", "every step"
+    return "green", "check_circle", f"{who} agree at {scope} ({worst.comparison.margin})"

@@ -55,6 +55,9 @@ FIELDS = {
     "name": Field("Name", "What the chart and the exports call it."),
     "from.schedule": Field("Trunk", "The schedule that this one follows at first."),
     "from.at": Field("Branches at", "Where it leaves the trunk: 8000, 80% or 2 epochs."),
+    "lr": Field("Optimizer's rate", "The rate that the scheduler works from, such as 1e-3."),
+    "step_every": Field("Stepped every", "When the training loop steps the scheduler."),
+    "metric": Field("Metric", "What the scheduler sees at each of its steps."),
     "peak_lr": Field("Peak learning rate", "The rate after the warmup, such as 3e-4."),
     "min_lr": Field("Least rate", "No step goes under this: 1e-6, or 1% of the peak.", "0"),
     "warmup.length": Field("Warmup", "Its length: 500, 5%, 2 epochs or 375M tokens.", "none"),
@@ -92,6 +95,8 @@ FIELDS = {
 
 def field_at(path: tuple[str | int, ...]) -> Field | None:
     keys = [key for key in path if isinstance(key, str)]
+    if "args" in keys:
+        return Field("The call" if keys[-1] in ("args", "call") else keys[-1], "")
     return FIELDS.get(".".join(keys[-2:])) or FIELDS.get("".join(keys[-1:]))
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from lrviz.backends import BACKENDS
-from lrviz.formats.python_code import calls_in, with_values
+from lrviz.formats.python_code import with_values
 from tests.support.designs import workspace
 
 WARMUP = {"length": 10}
@@ -11,7 +11,7 @@ GROUPS = {"groups": [{"name": "slow", "match": ["a"], "lr_scale": 0.1}]}
 
 
 def plan(backend, **design):
-    return BACKENDS[backend].plan(workspace(**design).timeline(), 1.0)
+    return BACKENDS[backend].plan(workspace(**design).timeline())
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def plan(backend, **design):
 )
 def test_classes_chosen(design, torch, keras):
     for backend, expected in (("torch", torch), ("keras", keras)):
-        names = [call.name.rpartition(".")[2] for call in calls_in(plan(backend, **design))]
+        names = [call.name.rpartition(".")[2] for call in plan(backend, **design).call.calls()]
         assert " ".join(names) == expected
 
 

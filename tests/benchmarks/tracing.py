@@ -81,7 +81,7 @@ def server_row():
         App(browser, server.url).open().export("Keras")
         imported = set(re.findall(r"\| +(\w+)$", server.log(), flags=re.MULTILINE))
     assert "streamlit" in imported, "the server's imports were not logged"
-    frameworks = sorted(imported & {"torch", "keras", "tensorflow"})
+    frameworks = sorted(imported & {"torch", "keras", "tensorflow", "transformers", "optax", "jax"})
     found = ", ".join(frameworks) or "none"
     return f"Frameworks that the server imports | {found} | | | none", not frameworks
 

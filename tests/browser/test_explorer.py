@@ -71,7 +71,7 @@ def test_schedules_can_be_added_renamed_hidden_removed_and_brought_back(app):
     def names():
         return sorted({name.rpartition(" · ")[0] for name in app.curves()})
 
-    app.click("Add schedule").agreed().menu("Schedule", "Duplicate").agreed()
+    app.add().agreed().menu("Schedule", "Duplicate").agreed()
     assert names() == ["cosine", "warmup-stable-decay", "warmup-stable-decay 2"]
 
     app.menu("Schedule", "Rename…").type("Name", "cosine", app.dialog)
@@ -100,6 +100,20 @@ def test_phases_can_be_added_reshaped_reordered_and_removed(app):
     assert shapes() == ["cosine"]
     app.page.go_back()
     expect(app.field("Drops at")).to_have_value("1000, 1500")
+
+
+def test_a_quick_second_click_is_no_edit(app):
+    for peak in ("1e-3", "2e-3", "3e-3"):
+        app.type("Peak learning rate", peak)
+    app.page.get_by_role("button", name="Undo").click(click_count=2, delay=15)
+    expect(app.settled().field("Peak learning rate")).not_to_have_value("3e-3")
+
+    app.click("Add phase")
+    app.sidebar.get_by_text("Phase 1", exact=True).click()
+    app.page.get_by_role("menuitem", name="Remove").click()
+    app.page.get_by_role("button", name="Export").dispatch_event("click")
+    expect(app.dialog).to_be_visible()
+    assert [phase.shape for phase in read(app.settled().page.url).schedules[0].phases] == ["linear"]
 
 
 def test_every_shape_and_mode_draws_when_it_is_chosen(app):

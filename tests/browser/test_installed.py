@@ -61,7 +61,7 @@ def test_the_wheel_serves_the_same_page(site, tmp_path, visit, app):
         assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
         imported = set(re.findall(r"\| +(\w+)$", server.log(), flags=re.MULTILINE))
         assert "streamlit" in imported
-        assert not imported & {"torch", "keras", "tensorflow"}
+        assert not imported & {"torch", "keras", "tensorflow", "transformers", "optax", "jax"}
         workers = process.children()
         assert all(str(site) in worker.cmdline() for worker in workers)
     assert_gone(workers)

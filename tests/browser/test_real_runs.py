@@ -84,7 +84,7 @@ def test_branch_a_long_run(app):
     app.menu("Schedule", "Rename…").type("Name", "main", app.dialog)
     assert read(app.page.url).timeline("cooldown at 5000").trunk.name == "main"
 
-    app.click("Add schedule").page.get_by_role("button", name="main", exact=True).click()
+    app.add().page.get_by_role("button", name="main", exact=True).click()
     app.settled().menu("Schedule", "Remove")
     expect(app.dialog).to_contain_text("These branch from main: cooldown at 5000")
     app.click("Move them to another trunk", app.dialog).click("Remove the trunk", app.dialog)

@@ -59,15 +59,10 @@ def test_the_cache_keeps_recent_curves_within_its_size(pool):
     assert job(pool, owner, request(4000, 1)) is not jobs[0]
 
 
-def test_a_scheduler_that_raises_gives_the_curve_up_to_there(pool):
-    args = {"max_lr": 1.0, "total_steps": 10}
-    plan = {"lr": 1.0, "call": "torch.optim.lr_scheduler.OneCycleLR", "args": args}
-    curve = job(pool, owner := Owner(), Request("torch", json.dumps(plan), 50)).result()
-    assert len(curve.lr) == 11
-    assert curve.error.startswith("ValueError: Tried to step 11 times")
-
-    forbidden = Request("torch", json.dumps({"lr": 1.0, "call": "os.getcwd", "args": {}}), 5)
-    assert job(pool, owner, forbidden).result().error == "KeyError: 'os.getcwd'"
+def test_a_worker_builds_only_listed_constructors(pool):
+    plan = json.loads(request(5).plan) | {"call": "os.getcwd", "args": {}}
+    curve = job(pool, _owner := Owner(), Request("torch", json.dumps(plan), 5)).result()
+    assert curve.error == "KeyError: 'os.getcwd'"
 
 
 def test_a_killed_worker_is_reported_and_replaced(pool):

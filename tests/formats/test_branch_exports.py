@@ -39,11 +39,6 @@ FORKS = {
 LESS_DECAY = forked({"optimizer": {"weight_decay": 0.5}}, optimizer={"weight_decay": 0.25})
 
 
-@pytest.fixture(scope="module", params=["torch", "keras"])
-def backend(request):
-    return request.param
-
-
 @pytest.fixture(scope="module")
 def results(backend, tmp_path_factory):
     folder = tmp_path_factory.mktemp(backend)

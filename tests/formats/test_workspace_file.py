@@ -34,6 +34,16 @@ def test_version_1_opens_whole(sample):
     assert lrviz.trace(opened, "cooldown").lr[225] == pytest.approx(5e-4)
 
 
+def test_version_1_with_native_schedules_opens_whole():
+    path = SAMPLES / "version-1-native.yaml"
+    opened = lrviz.load(path)
+    assert opened.to_data() == yaml.safe_load(path.read_text())
+    assert read(lrviz.export(opened, "yaml")).to_data() == opened.to_data()
+    at_30 = [lrviz.trace(opened, name).lr[30] for name in opened.timelines]
+    assert at_30 == pytest.approx([0.05, 0.5, 1, 0.25, 0.5, 0.5, 0.6])
+    assert lrviz.trace(opened, group="head").lr[30] == pytest.approx(0.2)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_files_and_links_read_back_the_same(seed):
     original = lrviz.Workspace.from_data(random_data(seed))
@@ -112,6 +122,7 @@ BOMB = "meta:\n  a0: &a0 [x, x]\n" + "".join(
         ("version: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
         ("version: !!int x", "does not suit its YAML tag"),
         (f"{HEAD}- {{name: a, peak_lr: 1, warmup: {{length: 010}}}}", 'length is "010"'),
+        (f"{HEAD}- phases: [{{milestones: [2,500, 7,500]}}]", "look like thousands separators"),
         ("version: " + "9" * 5000, "version is"),
         ("meta: &a [*a]", "inside its own anchor"),
         (BOMB, "With its YAML aliases expanded, the file is over the limit of 2 MB"),

@@ -80,6 +80,7 @@ GROUP = {"name": "g", "match": ["x"], "lr_scale": 1}
         (data(phases=[{"shape": "linear", "length": 1}] * 65), "the limit is 64 phases"),
         (data(*[TRUNK] * 17), "the limit is 16 schedules"),
         (data(optimizer={"name": "adamww"}), 'Did you mean "adamw"?'),
+        (data(optimizer={"no_decay": "bias, norm"}), "in square brackets"),
         (data(optimizer={"betas": [0.9]}), "two numbers"),
         (data(optimizer={"betas": [0.9, 1]}), "optimizer.betas[1] is 1"),
         (data(optimizer={"momentum": 0.9}), "AdamW has no such setting"),

@@ -139,6 +139,17 @@ class App:
         self.page.get_by_role("menuitem", name=item).click()
         return self.settled()
 
+    def add(self, item="Design one from phases"):
+        self.page.locator(".st-key-add").get_by_text("Add schedule").click()
+        self.page.get_by_role("menuitem", name=item).click()
+        return self.settled()
+
+    def pick(self, label):
+        self.add("Pick a framework")
+        self.dialog.get_by_role("combobox").fill(label)
+        self.page.get_by_role("option", name=label, exact=True).click()
+        return self.settled().click("Add scheduler", self.dialog)
+
     def curves(self):
         """The drawn lines by name, each as its rates by step. Faded ones are left out."""
         lines = self.chart.evaluate(

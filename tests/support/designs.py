@@ -16,6 +16,12 @@ def workspace(*schedules, run=None, **keys):
     return lrviz.Workspace.from_data(data(*schedules, run=run, **keys))
 
 
+def native(call, run=None, lr=None, step_every=None, **args):
+    """A workspace with one native schedule. `keys` holds any more of the schedule's own."""
+    keys = {"lr": lr, "step_every": step_every} | args.pop("keys", {})
+    return workspace({"name": "a", "call": call, "args": args} | keys, run=run)
+
+
 def random_data(seed):
     """A trunk, sometimes with a branch and a branch of that. The last is the one to trace."""
     rng = random.Random(seed)

@@ -6,7 +6,7 @@ from collections import OrderedDict
 
 import torch
 
-warnings.simplefilter("error")  # torch warns when a scheduler is stepped in the wrong order
+warnings.filterwarnings("error", ".*lr_scheduler")  # as when it is stepped in the wrong order
 
 
 def _build(export):

@@ -2,10 +2,11 @@
 
 import pytest
 
+from lrviz import Workspace
 from lrviz.ui.figure import Axis
 from lrviz.ui.inputs import split_list
 from lrviz.ui.session import Session
-from tests.support.designs import workspace
+from tests.support.designs import data, workspace
 
 PEAK = ("schedules", 0, "peak_lr")
 
@@ -35,6 +36,13 @@ def test_the_view_is_saved_and_restored():
     assert "view" not in session.workspace.to_data()
 
 
+def test_undo_after_opening_brings_the_view_back():
+    session = Session(workspace())
+    session.open(Workspace.from_data(data() | {"view": {"scale": "log"}}))
+    session.undo()
+    assert session.view.scale == "linear"
+
+
 def test_a_branch_with_a_larger_batch_leaves_its_trunk_on_the_sample_axis():
     branch = {"name": "b", "from": {"schedule": "a", "at": 50}, "run": {"devices": 4}}
     both = workspace({"name": "a", "peak_lr": 1}, branch, run={"steps": 100, "batch_size": 10})
@@ -48,6 +56,8 @@ def test_a_branch_with_a_larger_batch_leaves_its_trunk_on_the_sample_axis():
     [
         ("100,200", ["100", "200"]),
         ("30,000, 60,000", ["30,000", "60,000"]),
+        ("2,500, 5,000, 7,500", ["2,500", "5,000", "7,500"]),
+        ("2,500", ["2,500"]),
         ("0.9,0.999", ["0.9", "0.999"]),
         ("1 epoch; 2 epochs,", ["1 epoch", "2 epochs"]),
         (" ", None),

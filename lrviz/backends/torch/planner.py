@@ -5,18 +5,18 @@ from dataclasses import replace
 from lrviz.backends.pieces import Outline, Piece, outline
 from lrviz.backends.torch.function import rate_function
 from lrviz.model.call import Argument, Call, Plan
+from lrviz.model.catalog import OURS, TORCH
 from lrviz.model.term import Term
 from lrviz.model.timeline import Timeline
 
-_MODULE = "torch.optim.lr_scheduler"
 _ALMOST_ZERO = 1e-8
 _NEVER = Term.of(10) ** 12
 _RATE_NOT_FACTOR = "a rate, not a fraction of the peak"
 
 
-def plan(timeline: Timeline, scale: float) -> Plan:
+def plan(timeline: Timeline) -> Plan:
     drawn = outline(timeline)
-    return Plan(_scheduler(drawn, timeline), drawn.constants, lr=drawn.peak * scale)
+    return Plan(_scheduler(drawn, timeline), drawn.constants, lr=drawn.peak)
 
 
 def _scheduler(drawn: Outline, timeline: Timeline) -> Call:
@@ -25,9 +25,9 @@ def _scheduler(drawn: Outline, timeline: Timeline) -> Call:
     args: dict[str, Argument] = {"lr_lambda": rate_function(drawn)}
     notes = {"lr_lambda": "a factor on the optimizer's rate"}
     if drawn.branch_step is None:
-        return Call(f"{_MODULE}.LambdaLR", args, notes)
+        return Call(f"{TORCH}.LambdaLR", args, notes)
     # A function of the step alone can take over from a checkpoint. torch's other classes cannot.
-    name = "lrviz.schedulers.torch_schedulers.BranchLR"
+    name = f"{OURS}.torch_schedulers.BranchLR"
     return Call(name, args | {"branch_step": drawn.branch_step}, notes)
 
 
@@ -50,7 +50,7 @@ def _own_classes(drawn: Outline, timeline: Timeline) -> Call | None:
     if len(calls) == 1:
         return calls[0]
     return Call(
-        f"{_MODULE}.SequentialLR",
+        f"{TORCH}.SequentialLR",
         {"schedulers": calls, "milestones": [piece.start for piece in pieces[1:]]},
     )
 
@@ -74,12 +74,12 @@ def _constant(piece: Piece, stop: Term | None, peak: Term) -> Call | None:
     if factor.value > 1:
         return None
     if factor.value == 1:
-        return Call(f"{_MODULE}.ConstantLR", {"factor": factor})
+        return Call(f"{TORCH}.ConstantLR", {"factor": factor})
     notes = {"factor": "a fraction of the peak"}
     if stop is None:
         notes["total_iters"] = "never reached: the rate would jump back to the peak"
     length = _NEVER if stop is None else stop - piece.start
-    return Call(f"{_MODULE}.ConstantLR", {"factor": factor, "total_iters": length}, notes)
+    return Call(f"{TORCH}.ConstantLR", {"factor": factor, "total_iters": length}, notes)
 
 
 def _linear(piece: Piece, peak: Term, total: Term) -> Call | None:
@@ -103,7 +103,7 @@ def _linear(piece: Piece, peak: Term, total: Term) -> Call | None:
     if 0 < end_factor.value < 1:
         notes["end_factor"] = "a fraction of the peak"
     args = {"start_factor": start_factor, "end_factor": end_factor, "total_iters": length}
-    return Call(f"{_MODULE}.LinearLR", args, notes)
+    return Call(f"{TORCH}.LinearLR", args, notes)
 
 
 def _drops(piece: Piece) -> Call:
@@ -113,7 +113,7 @@ def _drops(piece: Piece) -> Call:
     ]
     notes = {"milestones": "counted from this phase's start"} if piece.start.value else {}
     args: dict[str, Argument] = {"milestones": milestones, "gamma": piece.ramp.segment.factor}
-    return Call(f"{_MODULE}.MultiStepLR", args, notes)
+    return Call(f"{TORCH}.MultiStepLR", args, notes)
 
 
 def _decay(piece: Piece, is_last: bool) -> Call | None:
@@ -125,16 +125,14 @@ def _decay(piece: Piece, is_last: bool) -> Call | None:
             counted = ["counted from this phase's start"] if piece.start.value else []
             overrun = ["past it the rate climbs again"] if is_last else []
             notes["T_max"] = "; ".join(counted + overrun)
-            return Call(f"{_MODULE}.CosineAnnealingLR", {"T_max": ramp.length, **floor}, notes)
+            return Call(f"{TORCH}.CosineAnnealingLR", {"T_max": ramp.length, **floor}, notes)
         case "restarts" if segment.peak_mult == 1:
             args = {"T_0": ramp.period, "T_mult": segment.period_mult, **floor}
-            return Call(f"{_MODULE}.CosineAnnealingWarmRestarts", args, notes)
+            return Call(f"{TORCH}.CosineAnnealingWarmRestarts", args, notes)
         case "polynomial" if not floor:
             args = {"total_iters": ramp.length, "power": segment.power}
-            return Call(f"{_MODULE}.PolynomialLR", args)
+            return Call(f"{TORCH}.PolynomialLR", args)
         case "exponential":
             gamma = (ramp.target / ramp.first) ** (Term.of(1) / ramp.length)
-            return Call(
-                f"{_MODULE}.ExponentialLR", {"gamma": gamma}, {"gamma": "a factor per step"}
-            )
+            return Call(f"{TORCH}.ExponentialLR", {"gamma": gamma}, {"gamma": "a factor per step"})
     return None

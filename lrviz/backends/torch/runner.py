@@ -5,39 +5,47 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.optim import lr_scheduler
 
-from lrviz.backends.runner import build, constructors_in
+from lrviz.backends.runner import Constructors, build, constructors_for, per_update, step_count
 from lrviz.model.curve import Rates
-from lrviz.schedulers import torch_schedulers
+from lrviz.model.metric import metric_values
+from lrviz.schedulers import torch_schedulers, torch_trainers
 
 _CHUNK = 5_000  # short enough that a newer job hardly waits
-_CONSTRUCTORS = constructors_in(
-    {module.__name__: module for module in (lr_scheduler, torch_schedulers)},
-    lr_scheduler.LRScheduler,
-)
+_CONSTRUCTORS = constructors_for("torch", torch, torch_schedulers, torch_trainers)
 
 
-def _optimizer(lr: float) -> torch.optim.Optimizer:
-    return torch.optim.SGD([torch.nn.Parameter(torch.zeros(1))], lr=lr)
+def _optimizer(lr: float, scale: float) -> torch.optim.Optimizer:
+    # As in an export, the group has the scaled rate and the optimizer's default stays.
+    group = {"params": [torch.nn.Parameter(torch.zeros(1))], "lr": lr * scale}
+    return torch.optim.SGD([group], lr=lr)
 
 
 def prepare() -> None:
     # The first optimizer triggers more imports than `import torch` does.
-    _optimizer(1.0).step()
+    _optimizer(1.0, 1.0).step()
 
 
-def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
-    optimizer = _optimizer(plan["lr"])
-    scheduler = build(plan, _CONSTRUCTORS, optimizer=optimizer)
+def trace(
+    plan: dict[str, Any], steps: int, constructors: Constructors = _CONSTRUCTORS
+) -> Iterator[Rates]:
+    return per_update(_stepped(plan, step_count(plan, steps), constructors), plan, steps)
+
+
+def _stepped(plan: dict[str, Any], count: int, constructors: Constructors) -> Iterator[Rates]:
+    optimizer = _optimizer(plan["lr"], plan["scale"])
+    scheduler = build(plan, constructors, optimizer=optimizer)
     # Schedulers only check that the optimizer has stepped; more steps would change no rate.
     optimizer.step()
-    group, step = optimizer.param_groups[0], scheduler.step
-    for start in range(0, steps, _CHUNK):
+    group, key, step = optimizer.param_groups[0], plan.get("read", "lr"), scheduler.step
+    if plan["metric"] is not None:
+        metrics = iter(metric_values(plan["metric"], count))
+        step = lambda: scheduler.step(next(metrics))  # noqa: E731
+    for start in range(0, count, _CHUNK):
         rates: list[float] = []
         try:
-            for _ in range(min(_CHUNK, steps - start)):
-                rates.append(group["lr"])
+            for _ in range(min(_CHUNK, count - start)):
+                rates.append(group[key])
                 step()
         except Exception:
             yield np.array(rates, dtype=np.float64)

@@ -5,14 +5,14 @@ from typing import Literal
 
 import streamlit as st
 
-from lrviz.ui.dialogs import branch, export, files, manage, recipes, rescale
+from lrviz.ui.dialogs import branch, export, files, manage, native, recipes, rescale
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line
 
 _Width = Literal["small", "medium", "large"]
 
 # Those that change the list of schedules would throw an invalid draft away, so they wait.
-_NEED_A_VALID_DRAFT = ("recipes", "rename", "remove", "rescale", "branch")
+_NEED_A_VALID_DRAFT = ("recipes", "rename", "remove", "rescale", "branch", "pick", "port")
 
 
 def show_dialog(session: Session, lines: list[Line]) -> None:
@@ -21,6 +21,8 @@ def show_dialog(session: Session, lines: list[Line]) -> None:
         "share": ("Share", "small", files.show_share),
         "open": ("Open or paste", "small", files.show_open),
         "recipes": ("Recipes", "small", recipes.show),
+        "pick": ("Pick a scheduler", "small", native.show_picker),
+        "port": ("Port to…", "large", native.show_port),
         "rename": ("Rename", "small", manage.show_rename),
         "remove": ("Remove a trunk", "small", manage.show_remove),
         "rescale": ("Rescale batch", "medium", rescale.show),

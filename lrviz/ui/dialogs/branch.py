@@ -6,7 +6,8 @@ from lrviz.analysis import edits
 from lrviz.model.errors import InputError, quote
 from lrviz.model.quantities import Length
 from lrviz.model.run import Run
-from lrviz.ui.dialogs.common import finish, showing_refusal
+from lrviz.ui.dialogs.common import finish
+from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.session import Session
 from lrviz.ui.wording import plain
 
@@ -28,13 +29,16 @@ def show(session: Session) -> None:
     )
     left, right = st.columns(2)
     at = left.text_input(
-        "Branch at", f"{marked:,}", help="A step of the trunk, or a length such as 80% or 2 epochs."
+        "Branch at", f"{marked:,}", help="A step of the trunk. 80% or 2 epochs is turned into one."
     )
-    extra = right.text_input(
+    usual = f"{max(1, trunk.total // 10 if kind == 'cooldown' else trunk.total):,}"
+    typed = right.text_input(
         "Extra steps",
-        f"{max(1, trunk.total // 10 if kind == 'cooldown' else trunk.total):,}",
+        key="extra-steps",
+        placeholder=usual,
         help="How long it trains after leaving the trunk: 1000, 10% or 1B tokens.",
     )
+    extra = typed.strip() or usual
     if not st.button("Add branch", type="primary"):
         return
     with showing_refusal():

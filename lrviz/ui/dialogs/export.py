@@ -4,67 +4,75 @@ import re
 
 import streamlit as st
 
-from lrviz.formats import TARGETS, csv_file
+from lrviz.backends import home_of
+from lrviz.formats import csv_file
+from lrviz.formats.targets import TARGETS, Export
 from lrviz.model.curve import Curve
-from lrviz.ui.dialogs.common import showing_refusal
+from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line
+from lrviz.ui.tracing import Line, while_waiting
 from lrviz.ui.verdict import verdict_on
 from lrviz.ui.wording import LAST_VALID, plain
 
 _MOST_PREVIEWED_ROWS = 10_000
+_LANGUAGES = {"py": "python", "yaml": "yaml", "json": "json"}
 _WORKSPACE_TARGETS = ("yaml", "json")
 
 
 def show(session: Session, lines: list[Line]) -> None:
     workspace, timeline = session.saved(), session.timeline
     own_lines = [line for line in lines if line.index == session.selected]
-    row = st.container(horizontal=True, horizontal_alignment="distribute")
-    key = row.segmented_control(
+    home = home_of(timeline).name
+    key = st.pills(
         "Format",
         list(TARGETS),
-        default="torch",
+        default=home,
         required=True,
         format_func=lambda name: TARGETS[name].label,
         label_visibility="collapsed",
-        key="export-target",
-        persist_state="session",
+        size="small",
+        wrap=True,
     )
     target = TARGETS[key]
     name = None if key in _WORKSPACE_TARGETS else timeline.name
     if session.problems:
         st.warning(LAST_VALID)
-    colour, _, verdict = verdict_on(own_lines)
+    colour, _, verdict = verdict_on(
+        [line for line in own_lines if line.backend.name in (key, home)]
+    )
     if colour == "red":
         st.error(plain(verdict))
 
     with showing_refusal():
+        caption = f"The schedule {plain(name)}." if name else "The whole workspace."
         if key == "csv":
             caption, preview = _csv_preview(session, own_lines)
+            export = Export(preview)
         else:
-            caption = f"The schedule {plain(name)}." if name else "The whole workspace."
-            preview = target.write(workspace, name, None)
+            with while_waiting() as progress:
+                export = target.write(workspace, name, progress)
+        if export.shortfall:
+            st.warning(f"This is only the nearest. {plain(export.shortfall)}")
         # An underscore and the target keep the file from shadowing a module such as torch.
         stem = re.sub(r"\W+", "_", f"lr_{name}_{key}", flags=re.ASCII) if name else "workspace"
-        row.download_button(
-            "Download",
-            lambda: target.write(workspace, name, None),
-            file_name=f"{stem.removesuffix('_csv')}.{target.extension}",
-            mime="text/plain",
-            icon=":material/download:",
-            type="primary",
-            on_click="ignore",
-        )
-        st.caption(caption)
-        st.code(preview, language=target.language, height=440)
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            st.caption(f"{caption} {plain(export.proof or '')} {target.note}")
+            st.download_button(
+                "Download the nearest" if export.shortfall else "Download",
+                (lambda: target.write(workspace, name, None).text) if key == "csv" else export.text,
+                file_name=f"{stem.removesuffix('_csv')}.{target.extension}",
+                mime="text/plain",
+                icon=":material/download:",
+                type="primary",
+                on_click="ignore",
+            )
+        st.code(export.text, language=_LANGUAGES.get(target.extension), height=400)
 
 
 def _csv_preview(session: Session, lines: list[Line]) -> tuple[str, str]:
     """From the curves on the page: a preview must not wait for a trace."""
-    timeline, caption = (
-        session.timeline,
-        f"Every step of {plain(session.timeline.name)}, from torch.",
-    )
+    timeline = session.timeline
+    caption = f"Every step of {plain(timeline.name)}, from {home_of(timeline).label}."
     traced = {line.job.request: line.curve for line in lines}
     columns = {}
     for column, request in csv_file.columns_of(timeline).items():

@@ -8,8 +8,11 @@ from lrviz import formats
 from lrviz.analysis.edits import merged
 from lrviz.formats import link, workspace_file
 from lrviz.model.errors import InputError
+from lrviz.model.run import Run
 from lrviz.ui.address import token_for
-from lrviz.ui.dialogs.common import close, finish, showing_refusal
+from lrviz.ui.dialogs.common import close, finish
+from lrviz.ui.inputs import showing_refusal
+from lrviz.ui.run_form import parse_run_length
 from lrviz.ui.session import Session
 from lrviz.ui.wording import LAST_VALID
 
@@ -36,19 +39,30 @@ def show_share(session: Session) -> None:
 
 def show_open(session: Session) -> None:
     files = st.file_uploader(
-        "Workspace files", accept_multiple_files=True, help="YAML or JSON, as Share saves it."
+        "Workspaces or trainer configs",
+        accept_multiple_files=True,
+        help="As Share saves it, or of SageMakerCV, ModelScope, AWS, pyannote or Graphcore.",
     )
     text = st.text_area(
-        "Or paste one", height=140, help="A workspace as YAML or JSON, or a share link."
+        "Or paste one", height=140, help="The text of such a file, or a share link."
     )
+    with st.expander("Set the run", type="compact"):
+        left, right = st.columns(2)
+        length = left.text_input(
+            "Length of the run", help="For a config that does not say: 10000, or 3 epochs."
+        )
+        epoch = right.text_input("Steps in an epoch", help="For a config that counts in epochs.")
     with st.container(horizontal=True):
         replaces = st.button("Open", type="primary", help="Undo brings this workspace back.")
         adds = st.button("Add to this workspace", disabled=bool(session.problems))
     if not (replaces or adds):
         return
     with showing_refusal(in_form_words=False):
-        workspaces = [formats.read_named(file.name, file.getvalue) for file in files]
-        workspaces += [formats.read(text)] if text.strip() else []
+        run = Run.from_data(
+            parse_run_length(length) | ({"steps_per_epoch": epoch} if epoch else {})
+        )
+        workspaces = [formats.read_named(file.name, file.getvalue, run) for file in files]
+        workspaces += [formats.read(text, run)] if text.strip() else []
         if not workspaces:
             raise InputError("Choose a file, or paste a workspace.")
         if adds:

@@ -4,7 +4,8 @@ import streamlit as st
 
 from lrviz.analysis import edits
 from lrviz.model.errors import listed
-from lrviz.ui.dialogs.common import close, finish, showing_refusal
+from lrviz.ui.dialogs.common import close, finish
+from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.session import Session
 from lrviz.ui.wording import plain
 

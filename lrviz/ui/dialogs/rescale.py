@@ -6,7 +6,8 @@ from lrviz.analysis import edits
 from lrviz.analysis.rescale import rescale
 from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
-from lrviz.ui.dialogs.common import finish, showing_refusal
+from lrviz.ui.dialogs.common import finish
+from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.session import Session
 from lrviz.ui.wording import FIELDS, plain
 

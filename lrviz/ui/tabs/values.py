@@ -1,52 +1,20 @@
-"""The tabs under the chart."""
+"""The Values tab: each curve's key rates, and the rate at any step."""
 
 import numpy as np
 import streamlit as st
 
-from lrviz.backends import BACKENDS
-from lrviz.formats.python_code import with_values
 from lrviz.model.curve import Curve
 from lrviz.model.errors import quote
 from lrviz.model.quantities import Length, format_number
 from lrviz.model.timeline import Timeline
-from lrviz.ui.chart import show_chart
-from lrviz.ui.figure import difference_figure
 from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, derived, pairs_in
+from lrviz.ui.tracing import Line, derived
 from lrviz.ui.wording import plain
 
 _STATISTICS = ("First", "Peak", "Last", "Mean", "Sum")
 
 
-def show_tabs(session: Session, lines: list[Line]) -> None:
-    compare, values = st.tabs(["Compare", "Values"], key="tab", on_change="rerun")
-    if values.open:
-        with values:
-            _show_values(session, lines)
-    else:
-        with compare:
-            _show_comparison(session, lines)
-
-
-def _show_comparison(session: Session, lines: list[Line]) -> None:
-    timeline = session.timeline
-    backends = [backend for backend in BACKENDS.values() if backend.name in session.view.backends]
-    for backend, column in zip(backends, st.columns(len(backends) or 1), strict=False):
-        with column.container(gap="xxsmall"):
-            st.caption(plain(f"{timeline.name} in {backend.label_with_version}"))
-            st.code(with_values(backend.plan(timeline, 1.0)), wrap_lines=True)
-    for note in timeline.optimizer.differences:
-        st.info(f"The same rates move the weights differently here: {plain(note)}")
-    if pairs := [pair for pair in pairs_in(lines) if pair.other.index == session.selected]:
-        with st.container(gap="xxsmall"):
-            st.caption(
-                "The difference at each step. The curves agree while it stays between the dotted "
-                "lines, at 1e-5 of the peak."
-            )
-            show_chart(difference_figure(session, pairs), "difference", "The backends' difference")
-
-
-def _show_values(session: Session, lines: list[Line]) -> None:
+def show_values(session: Session, lines: list[Line]) -> None:
     marked = "" if session.marked_step is None else str(session.marked_step)
     typed = st.text_input(
         "Rate at step",
@@ -77,7 +45,10 @@ def _show_values(session: Session, lines: list[Line]) -> None:
         rows.append(row)
     if rows:
         st.table(rows, border="horizontal", hide_index=True, alt="Each curve's key rates")
-    if any(x.curve and x.curve.lr[:1].any() and not x.timeline.rate(0) for x in lines):
+    if any(
+        x.curve and not x.timeline.native and x.curve.lr[:1].any() and not x.timeline.rate(0)
+        for x in lines
+    ):
         st.caption("torch's LinearLR refuses to start at 0, so it starts at 1e-8 of the peak.")
 
 

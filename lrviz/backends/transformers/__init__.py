@@ -1,0 +1,1 @@
+"""transformers.get_scheduler."""

@@ -1,0 +1,149 @@
+"""The `optax` export."""
+
+from lrviz.backends import BACKENDS
+from lrviz.formats import python_code
+from lrviz.formats.python_code import Module, Printer, call_source, comment, strings
+from lrviz.model.optimizer import OptimizerSettings
+from lrviz.model.term import literal
+from lrviz.model.timeline import Timeline
+
+_USAGE = """Use it like this:
+
+    optimizer = build_optimizer()
+    state = optimizer.init(params)
+    updates, state = optimizer.update(gradients, state, params)
+"""
+_BRANCH_USAGE = """
+To go on from the trunk, pass its parameters and `state`, from update {step:,} or earlier, to this
+optimizer's update. The state counts the updates, and holds no rate.
+"""
+_OTHER_STATE = """
+Its optimizer is laid out differently from the trunk's, so it cannot take the trunk's `state`.
+"""
+
+_PARAMETER_NAMES = '''
+def parameter_names(params):
+    """A tree like `params` that holds each one's path, such as encoder/dense/kernel."""
+    return jax.tree.map_with_path(
+        lambda path, _: jax.tree_util.keystr(path, simple=True, separator="/"), params
+    )
+'''
+
+_DECAY_MASK = """
+def decay_mask(params):
+    def decays(name):
+{norms}        return not ({is_exempt})
+
+    return jax.tree.map(decays, parameter_names(params))
+"""
+
+_IS_NORM = """\
+        is_norm = name.split("/")[-1] in ("scale", "offset")  # as Flax and Haiku name them
+"""
+
+_GROUP_LABELS = """
+def group_labels(params):
+    names = parameter_names(params)
+    group_of = assign_groups(jax.tree.leaves(names), GROUPS)
+    return jax.tree.map(lambda name: group_of[name] or "", names)
+"""
+
+
+def write(timeline: Timeline) -> str:
+    backend, settings = BACKENDS["optax"], timeline.optimizer
+    plan = backend.plan(timeline)
+    module = Module(timeline, backend, plan.constants, _USAGE + _branch_usage(timeline))
+    module.definitions += python_code.carried(call.name for call in plan.call.calls())
+    schedule = Printer().source(plan.call, depth=1, lead=len("return "))
+    module.definitions.append(f"def build_schedule():\n    return {schedule}")
+    _add_helpers(module, settings)
+
+    lines = [comment(note) for note in settings.differences]
+    if settings.groups:
+        body = [f"    {line}" for line in _base(settings, "lambda step: scale * schedule(step)")]
+        module.definitions.append(
+            "\n".join(
+                [
+                    "def build_group_optimizer(scale):",
+                    "    schedule = build_schedule()",
+                    *body,
+                    "    return optimizer",
+                ]
+            )
+        )
+        steps = [
+            'scales = {"": 1.0} | {group: scale for group, (_, scale) in GROUPS.items()}',
+            "optimizers = {group: build_group_optimizer(scale) for group, scale in scales.items()}",
+            "optimizer = optax.partition(optimizers, group_labels)",
+        ]
+    else:
+        steps = _base(settings, "build_schedule()")
+    if settings.loss_scale:
+        module.settings.append(
+            f"LOSS_SCALE = {literal(settings.loss_scale)}  # multiply the loss by it"
+        )
+        steps.append("optimizer = optax.chain(optax.scale(1 / LOSS_SCALE), optimizer)")
+    if (accumulation := timeline.run.accumulation or 1) > 1:
+        module.settings.append(f"ACCUMULATION = {accumulation}")
+        steps.append("optimizer = optax.MultiSteps(optimizer, every_k_schedule=ACCUMULATION)")
+    lines += [f"    {line}" for line in (*steps, "return optimizer")]
+    module.definitions.append("\n".join(["def build_optimizer():", *lines]))
+
+    code = "\n".join(module.definitions)
+    needed = {"import jax": "jax.tree", "import jax.numpy as jnp": "jnp.", "import optax": ""}
+    module.imports += [line for line, sign in needed.items() if sign in code]
+    return module.source()
+
+
+def _branch_usage(timeline: Timeline) -> str:
+    def layout(each: Timeline) -> tuple[object, ...]:
+        settings = each.optimizer
+        groups = [(group.name, group.match) for group in settings.groups]
+        flags = (
+            settings.momentum,
+            settings.weight_decay,
+            settings.has_exclusions,
+            settings.loss_scale,
+        )
+        return settings.name, groups, list(map(bool, flags)), (each.run.accumulation or 1) > 1
+
+    if timeline.trunk is None:
+        return ""
+    is_alike = layout(timeline) == layout(timeline.trunk)
+    return _BRANCH_USAGE.format(step=timeline.branch_step) if is_alike else _OTHER_STATE
+
+
+def _add_helpers(module: Module, settings: OptimizerSettings) -> None:
+    if settings.weight_decay or settings.name in ("adamw", "lamb"):
+        module.settings.append(f"WEIGHT_DECAY = {literal(settings.weight_decay)}")
+    if settings.has_exclusions or settings.groups:
+        module.definitions.append(_PARAMETER_NAMES)
+    if settings.has_exclusions:
+        module.settings.append(f"NO_DECAY = {strings(settings.no_decay)}")
+        is_exempt, norms = "any(part in name for part in NO_DECAY)", ""
+        if settings.spares_norm_layers:
+            norms, is_exempt = _IS_NORM, f"is_norm or {is_exempt}"
+        module.definitions.append(_DECAY_MASK.format(norms=norms, is_exempt=is_exempt))
+    if settings.groups:
+        module.settings += python_code.group_settings(module.timeline, "")
+        module.definitions += [python_code.ASSIGN_GROUPS, _GROUP_LABELS]
+
+
+def _base(settings: OptimizerSettings, schedule: str) -> list[str]:
+    args = {"learning_rate": schedule}
+    decay = {"weight_decay": "WEIGHT_DECAY"} | (
+        {"mask": "decay_mask"} if settings.has_exclusions else {}
+    )
+    if settings.name == "sgd":
+        args["momentum"] = literal(settings.momentum) if settings.momentum else "None"
+    else:
+        args |= {"b1": literal(settings.betas[0]), "b2": literal(settings.betas[1])}
+        args["eps"] = literal(settings.epsilon)
+    is_built_in = settings.name in ("adamw", "lamb")
+    lead = len("optimizer = ")
+    args |= decay if is_built_in else {}
+    lines = ["optimizer = " + call_source(f"optax.{settings.name}", args, 1, lead)]
+    if settings.weight_decay and not is_built_in:
+        lines.append(f"decay = {call_source('optax.add_decayed_weights', decay, 1, lead)}")
+        lines.append("optimizer = optax.chain(decay, optimizer)")
+    return lines

@@ -1,0 +1,108 @@
+"""The `trainer` export: transformers' TrainingArguments as YAML."""
+
+from dataclasses import replace
+
+from lrviz.analysis.porting import as_native, call_data
+from lrviz.backends import BACKENDS
+from lrviz.formats.structured import write_yaml
+from lrviz.model.call import Call
+from lrviz.model.catalog import GET_SCHEDULER, TRANSFORMERS_TYPES
+from lrviz.model.errors import Inexpressible
+from lrviz.model.fields import Data
+from lrviz.model.optimizer import OPTIMIZERS
+from lrviz.model.timeline import Timeline
+
+REACH = "Trainer makes its scheduler span max_steps, and steps it on every update."
+
+_TYPE_OF = {function: name for name, function in TRANSFORMERS_TYPES.items()}
+
+
+def _lacks(part: str) -> Inexpressible:
+    return Inexpressible(f"Trainer's arguments have no {part}. Export to transformers instead.")
+
+
+def as_run(timeline: Timeline) -> Timeline:
+    """With the call that Trainer will make: get_scheduler, over the whole run."""
+    if timeline.native is None:
+        timeline = as_native(timeline, BACKENDS["transformers"], timeline)
+    native = timeline.native
+    assert native
+    args = call_data(dict(native.call.args))
+    if native.call.name != GET_SCHEDULER:
+        shared = {
+            key: args.pop(key) for key in ("num_warmup_steps", "num_training_steps") if key in args
+        }
+        args = shared | {
+            "name": _TYPE_OF[native.call.short_name],
+            "scheduler_specific_kwargs": args,
+        }
+    options = args.get("scheduler_specific_kwargs") or {}
+    warmup, own_total = (
+        args.get("num_warmup_steps", 0),
+        args.get("num_training_steps", timeline.total),
+    )
+    if args["name"] == "warmup_stable_decay" and own_total != timeline.total:
+        options.setdefault(
+            "num_stable_steps", own_total - warmup - options.get("num_decay_steps", 0)
+        )
+    made = {"name": args["name"], "num_warmup_steps": warmup, "num_training_steps": timeline.total}
+    made |= {"scheduler_specific_kwargs": options} if options else {}
+    step_every = native.step_every if native.metric else "update"
+    return replace(
+        timeline, native=replace(native, call=Call(GET_SCHEDULER, made), step_every=step_every)
+    )
+
+
+def write(timeline: Timeline) -> str:
+    native, run = timeline.native, timeline.run
+    assert native
+    args = native.call.args
+    data: Data = {
+        "learning_rate": native.lr,
+        "lr_scheduler_type": args["name"],
+        "lr_scheduler_kwargs": args.get("scheduler_specific_kwargs"),
+        "warmup_steps": args["num_warmup_steps"],
+        "max_steps": timeline.total,
+        "per_device_train_batch_size": run.batch_size,
+        "gradient_accumulation_steps": run.accumulation,
+        "dataloader_drop_last": run.drop_last,
+    }
+    if native.metric:
+        if native.step_every == "batch":
+            raise _lacks("way to step a scheduler on every batch")
+        is_max = (data["lr_scheduler_kwargs"] or {}).get("mode") == "max"
+        data |= (
+            {"eval_strategy": "epoch"}
+            if native.step_every == "epoch"
+            else {"eval_strategy": "steps", "eval_steps": 1}
+        )
+        data |= {"metric_for_best_model": "accuracy" if is_max else "loss"}
+    data |= _optimizer(timeline)
+    devices = f" on {run.devices} devices" if (run.devices or 1) > 1 else ""
+    version = BACKENDS["transformers"].label_with_version
+    head = f"# Keywords for the TrainingArguments of {version}{devices}.\n"
+    return head + write_yaml(
+        {key: value for key, value in data.items() if value is not None}, flat=True
+    )
+
+
+def _optimizer(timeline: Timeline) -> Data:
+    settings = timeline.optimizer
+    if settings.groups:
+        raise _lacks("parameter groups")
+    if settings.weight_decay and not settings.spares_norm_layers:
+        raise _lacks("list of parameters to leave out of weight decay")
+    if settings.loss_scale:
+        raise _lacks("fixed loss scale")
+    if settings.name == "sgd" and not settings.momentum:
+        return {"optim": "sgd", "weight_decay": settings.weight_decay}
+    if settings.name != "adamw" and (settings.name != "adam" or settings.weight_decay):
+        extra = {"sgd": " with momentum", "adam": " with weight decay"}.get(settings.name, "")
+        raise _lacks(OPTIMIZERS[settings.name] + extra)
+    return {
+        "optim": "adamw_torch",
+        "weight_decay": settings.weight_decay,
+        "adam_beta1": settings.betas[0],
+        "adam_beta2": settings.betas[1],
+        "adam_epsilon": settings.epsilon,
+    }

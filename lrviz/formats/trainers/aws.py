@@ -1,0 +1,127 @@
+"""AWS deep-learning-models: its command-line flags, or a call of its schedule class."""
+
+import ast
+import re
+import textwrap
+
+from lrviz.formats.trainers.common import (
+    REQUIRED,
+    Section,
+    given,
+    one_phase,
+    own_arguments,
+    require_optimizer,
+    workspace_data,
+)
+from lrviz.model.errors import InputError, listed, quote, suggest
+from lrviz.model.fields import Data
+from lrviz.model.quantities import format_number, parse_count, parse_number, parse_peak, parse_whole
+from lrviz.model.timeline import Timeline
+
+LABEL, EXTENSION = "AWS deep-learning-models", "txt"
+REACH = "only a linear warmup from 0, then one polynomial decay to the run's end"
+NOTE = "The trainer leaves LayerNorm, layer_norm and bias out of weight decay."
+
+_CLASS = "LinearWarmupPolyDecaySchedule"
+# The class's arguments in order, each with its flag, its parser and the flag's default.
+_ARGUMENTS = {
+    "max_learning_rate": ("--learning_rate", parse_peak, 0.00176),
+    "end_learning_rate": ("--end_learning_rate", parse_number, 3e-5),
+    "warmup_steps": ("--warmup_steps", parse_whole, 3125),
+    "total_steps": ("--total_steps", parse_count, 125_000),
+    "power": ("--learning_rate_decay_power", parse_number, 1.0),
+}
+_FLAG = re.compile(r"""(?<![\w-])(--\w+)(?:=|[ \t]+(?:\\\n\s*)?(?!--))["']?([^\s"'\\]+)""")
+
+
+def read(config: Data) -> Data | None:
+    """Its input is not a mapping: see `read_text`."""
+    return None
+
+
+def read_text(text: str) -> Data | None:
+    if re.search(r"""^\W*schedules["']?\s*:|"schedules"\s*:""", text, flags=re.MULTILINE):
+        return None  # a workspace, which may well mention either
+    if f"{_CLASS}(" in text:
+        return _read_call(text)
+    flags = dict(_FLAG.findall(re.sub(r"(?m)(^|\s)#.*", "", text)))
+    is_ours = flags.keys() & {"--end_learning_rate", "--learning_rate_decay_power", "--total_steps"}
+    return _read_flags(Section(flags)) if is_ours else None
+
+
+def _read_flags(flags: Section) -> Data:
+    args = {
+        name: flags.get(flag, parse, default) for name, (flag, parse, default) in _ARGUMENTS.items()
+    }
+    betas = [flags.get("--beta_1", parse_number, 0.9), flags.get("--beta_2", parse_number, 0.999)]
+    # Its "adam" decays weights as AdamW does.
+    name = flags.choice("--optimizer", ("lamb", "adam", "adamw"), "lamb")
+    optimizer = given(
+        name="lamb" if name == "lamb" else "adamw",
+        weight_decay=flags.get("--weight_decay", parse_number),
+        betas=betas if flags.data.keys() & {"--beta_1", "--beta_2"} else None,
+        epsilon=flags.get("--epsilon", parse_number),
+    )
+    return _workspace(args, optimizer)
+
+
+def _read_call(text: str) -> Data:
+    try:
+        nodes = [
+            node
+            for node in ast.walk(ast.parse(textwrap.dedent(text)))
+            if isinstance(node, ast.Call)
+        ]
+        call = next(node for node in nodes if ast.unparse(node.func).endswith(_CLASS))
+    except SyntaxError as error:
+        raise InputError(f"Line {error.lineno} is not valid Python: {error.msg}.") from None
+    except (StopIteration, RecursionError, MemoryError, ValueError):
+        raise InputError(f"It mentions {_CLASS}, but holds no readable call of it.") from None
+    written = dict(zip(_ARGUMENTS, call.args, strict=False)) | {
+        each.arg: each.value for each in call.keywords
+    }
+    for name, node in written.items():
+        if name not in (*_ARGUMENTS, "name"):
+            advice = suggest(name or "**", _ARGUMENTS)
+            raise InputError(f"Line {node.lineno} has the unknown argument {quote(name)}. {advice}")
+        if name in _ARGUMENTS and not isinstance(node, ast.Constant):
+            raise InputError(
+                f"Line {node.lineno} gives {name} as {quote(ast.unparse(node))}. Give a number."
+            )
+    values = Section({name: getattr(node, "value", None) for name, node in written.items()})
+    args = {
+        name: values.get(name, parse, 1.0 if name == "power" else REQUIRED)
+        for name, (_, parse, _) in _ARGUMENTS.items()
+    }
+    return _workspace(args, {"name": "lamb"})
+
+
+def _workspace(args: Data, optimizer: Data) -> Data:
+    schedule = {"call": f"aws.{_CLASS}", "args": args, "optimizer": optimizer}
+    return workspace_data({"steps": args["total_steps"]}, name="AWS", **schedule)
+
+
+def write(timeline: Timeline) -> str:
+    require_optimizer(timeline, LABEL, ("lamb", "adamw"))
+    if own := own_arguments(timeline, _CLASS):
+        values = [getattr(own, name) for name in _ARGUMENTS]
+    else:
+        design, phase = one_phase(timeline, LABEL, ("linear", "polynomial"))
+        warmup = design.warmup.length if design.warmup else 0
+        values = [design.peak, phase.target, warmup, max(phase.stop, timeline.total), phase.power]
+    settings = timeline.optimizer
+    flags = {flag: value for (flag, _, _), value in zip(_ARGUMENTS.values(), values, strict=True)}
+    flags |= {"--weight_decay": settings.weight_decay, "--epsilon": settings.epsilon}
+    flags |= {"--beta_1": settings.betas[0], "--beta_2": settings.betas[1]}
+    lines = [
+        f"--optimizer={settings.name}",
+        *(f"{flag}={format_number(value)}" for flag, value in flags.items()),
+    ]
+    unsaid = {
+        "the loss scale": settings.loss_scale,
+        "no_decay": not settings.spares_norm_layers,
+        "accumulation": (timeline.run.accumulation or 1) > 1,
+    }
+    left_out = [name for name, is_set in unsaid.items() if is_set]
+    head = f"# These flags leave out {listed(left_out, 'and')}.\n" if left_out else ""
+    return head + " \\\n".join(lines) + "\n"

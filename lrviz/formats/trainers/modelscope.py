@@ -1,0 +1,139 @@
+"""ModelScope's JSON or YAML, under `train`."""
+
+import json
+from dataclasses import replace
+
+from lrviz.analysis.porting import call_data
+from lrviz.analysis.porting.design import MODELSCOPE_SHAPES, design_of
+from lrviz.backends import BACKENDS
+from lrviz.formats.hydra_config import optimizer_settings
+from lrviz.formats.trainers.common import (
+    REQUIRED,
+    Section,
+    given,
+    kept_keys,
+    require_optimizer,
+    unmodelled,
+    workspace_data,
+)
+from lrviz.model.call import Call, Function
+from lrviz.model.catalog import CONSTRUCTORS, TORCH
+from lrviz.model.errors import Inexpressible, refuse
+from lrviz.model.fields import Data, parse_flag
+from lrviz.model.optimizer import OPTIMIZERS
+from lrviz.model.quantities import parse_count, parse_number, parse_peak, tidy
+from lrviz.model.timeline import Timeline
+
+LABEL, EXTENSION = "ModelScope", "json"
+REACH = "only one torch scheduler, which its warmup scales and resets at every step"
+NOTE = "Weight decay applies to every parameter there, biases and norms too."
+
+_OPTIMIZER_KEYS = {
+    "weight_decay": "weight_decay",
+    "momentum": "momentum",
+    "betas": "betas",
+    "eps": "epsilon",
+}
+_SCHEDULERS = [name.removeprefix(f"{TORCH}.") for name in CONSTRUCTORS if name.startswith(TORCH)]
+
+
+def read(config: Data) -> Data | None:
+    if not isinstance(config.get("train"), dict) or "lr_scheduler" not in config["train"]:
+        return None
+    train = Section(config).section("train")
+    scheduler, optimizer = train.section("lr_scheduler"), train.section("optimizer")
+    options = scheduler.section("options")
+    args = {key: value for key, value in scheduler.data.items() if key not in ("type", "options")}
+    schedule = {"call": f"{TORCH}.{scheduler.choice('type', _SCHEDULERS)}", "args": args}
+    if (warmup := options.section("warmup")).data:
+        wrapper = {
+            "base_scheduler": schedule,
+            "type": warmup.choice("type", MODELSCOPE_SHAPES),
+            "warmup_iters": warmup.get("warmup_iters", parse_count, REQUIRED),
+            "warmup_ratio": warmup.get("warmup_ratio", parse_number, 0.1),
+        }
+        schedule = {"call": "modelscope.Warmup", "args": wrapper}
+    by_epoch = options.get("by_epoch", parse_flag, True)
+    if (
+        not by_epoch
+        and (count := optimizer.section("options").get("cumulative_iters", parse_count, 1)) > 1
+    ):
+        path = ("train", "optimizer", "options", "cumulative_iters")
+        raise refuse(path, count, "lrviz does not know how ModelScope steps under accumulation.")
+    run = given(
+        epochs=train.get("max_epochs", parse_count),
+        steps_per_epoch=train.get("train_iters_per_epoch", parse_count),
+    )
+    stepping = {
+        "lr": optimizer.get("lr", parse_peak, REQUIRED),
+        "step_every": "epoch" if by_epoch else None,
+    }
+    return workspace_data(run, name=LABEL, **stepping, **schedule, **_read_optimizer(optimizer))
+
+
+def _read_optimizer(optimizer: Section) -> Data:
+    name = optimizer.get("type", str, "SGD").strip()
+    is_modelled = name.lower() in ("sgd", "adam", "adamw")
+    keys = _OPTIMIZER_KEYS if is_modelled else {}
+    others = {k: v for k, v in optimizer.data.items() if k not in (*keys, "type", "lr")}
+    meta = given(optimizer_keys=others) | ({} if is_modelled else unmodelled(name))
+    settings = {keys[key]: value for key, value in optimizer.data.items() if key in keys}
+    return {
+        "meta": meta,
+        "optimizer": {"name": name, **settings, "no_decay": []} if is_modelled else None,
+    }
+
+
+def write(timeline: Timeline) -> str:
+    require_optimizer(timeline, LABEL, ("sgd", "adam", "adamw"))
+    native, epoch = timeline.native, timeline.run.epoch_steps or timeline.total
+    by_epoch = bool(native and native.step_every == "epoch")
+    if not by_epoch and (timeline.run.accumulation or 1) > 1:
+        raise Inexpressible(f"lrviz does not know how {LABEL} steps under accumulation.")
+    lr, base, warmup = _parts(timeline)
+    if (
+        len(base.calls()) > 1
+        or not base.name.startswith(TORCH)
+        or any(isinstance(n, Function) for n in base.walk())
+    ):
+        raise Inexpressible(
+            f"{LABEL}'s config names one torch scheduler, and this needs a {base.short_name}."
+        )
+    name = timeline.meta.get("optimizer", OPTIMIZERS[timeline.optimizer.name])
+    scheduler = {"type": base.short_name, **call_data(dict(base.args))}
+    train = {
+        "max_epochs": -(-timeline.total // epoch),
+        "train_iters_per_epoch": epoch,
+        "optimizer": {"type": name, "lr": lr}
+        | ({} if "optimizer" in timeline.meta else optimizer_settings(timeline))
+        | kept_keys(timeline),
+        "lr_scheduler": scheduler | {"options": given(by_epoch=by_epoch, warmup=warmup)},
+    }
+    return json.dumps({"train": train}, indent=2) + "\n"
+
+
+def _parts(timeline: Timeline) -> tuple[float | None, Call, Data | None]:
+    """The optimizer's rate, the base scheduler, and the warmup around it."""
+    native = timeline.native
+    if native and native.call.short_name == "ModelScopeWarmup":
+        warmup = dict(native.call.args)
+        return native.lr, warmup.pop("base_scheduler"), warmup
+    if native and native.call.name.startswith(TORCH) and len(native.call.calls()) == 1:
+        return native.lr, native.call, None
+    design = design_of(timeline)[1] if native else timeline
+    phases, ramp = list(design.phases), design.warmup
+    if phases:  # The base scheduler also runs during the warmup.
+        phases[0] = replace(phases[0], start=0, length=phases[0].stop, takes_the_rest=False)
+    base = (
+        BACKENDS["torch"].plan(replace(design, warmup=None, min_lr=0.0, phases=tuple(phases))).call
+    )
+    if ramp is None:
+        return design.peak, base, None
+    kind = next(
+        (name for name, shape in MODELSCOPE_SHAPES.items() if shape == ramp.shape), "LinearWarmup"
+    )
+    return (
+        design.peak,
+        base,
+        {"type": kind, "warmup_iters": ramp.length, "warmup_ratio": tidy(ramp.first / design.peak)},
+    )

@@ -1,0 +1,168 @@
+"""Checks a native schedule's `call` and `args` against the constructor's own signature."""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from lrviz.model.catalog import CONSTRUCTORS, METRIC_TYPES, TRANSFORMERS_TYPES, canonical
+from lrviz.model.errors import (
+    FieldError,
+    Path,
+    Problem,
+    blaming,
+    did_you_mean,
+    quote,
+    refuse,
+    suggest,
+)
+from lrviz.model.fields import Data, parse_flag
+from lrviz.model.functions import parse_function
+from lrviz.model.limits import MAX_CALL_DEPTH, MAX_CALLS, MAX_MILESTONES
+from lrviz.model.quantities import parse_signed, parse_whole
+from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
+
+_CYCLE = "optax.warmup_cosine_decay_schedule"
+
+
+def watches_metric(call: str, args: Data) -> bool:
+    builders = [f"transformers.{TRANSFORMERS_TYPES[each]}" for each in METRIC_TYPES]
+    is_plateau = call.endswith(".ReduceLROnPlateau")
+    return is_plateau or call in builders or args.get("name") in METRIC_TYPES
+
+
+def checked_call(call: object, args: object) -> tuple[str, Data]:
+    """The constructor's proper name, and its arguments in the types that it takes."""
+    return _Checker().call(call, args, (), None)
+
+
+class _Checker:
+    def __init__(self) -> None:
+        self.calls = 0
+        self.depth = 0
+        self.backend = ""
+
+    def call(self, call: object, args: object, path: Path, parent: str | None) -> tuple[str, Data]:
+        name = canonical(call.strip()) if isinstance(call, str) else ""
+        if name not in CONSTRUCTORS:
+            endings = [each for each in CONSTRUCTORS if each.endswith(f".{name.split('.')[-1]}")]
+            guess = (
+                f"Did you mean {quote(endings[0])}?"
+                if endings
+                else did_you_mean(name, CONSTRUCTORS)
+            )
+            reason = "that is not one of the listed schedulers, and nothing else can be called."
+            raise refuse((*path, "call"), call, f"{reason} {guess}".rstrip())
+        self.calls += 1
+        if self.calls > MAX_CALLS or self.depth >= MAX_CALL_DEPTH:
+            reason = f"the limit is {MAX_CALLS} calls, nested {MAX_CALL_DEPTH} deep."
+            raise refuse((*path, "call"), call, reason)
+        constructor = CONSTRUCTORS[name]
+        self.backend = self.backend or constructor.backend
+        self.depth += 1
+        checked = self.arguments(name, signature_of(name), args, (*path, "args"))
+        self.depth -= 1
+        if parent and constructor.backend != self.backend:
+            raise refuse((*path, "call"), call, f"{parent} takes only {self.backend}'s schedulers.")
+        if parent and (constructor.is_callback or watches_metric(name, checked)):
+            raise refuse((*path, "call"), call, f"it cannot stand inside {parent}.")
+        return name, checked
+
+    def arguments(self, owner: str, signature: Signature | None, args: object, path: Path) -> Data:
+        args = {} if args is None else args
+        if not isinstance(args, dict):
+            raise refuse(path, args, "it must be a mapping of argument names to values.")
+        if signature is None:
+            return args  # not installed: it is kept as it is, and cannot be traced or exported
+        parameters, short = signature.parameters, owner.rpartition(".")[2]
+        for key in args:
+            if key not in parameters:
+                advice = suggest(key, parameters) if parameters else "It takes none."
+                raise FieldError(
+                    Problem(path, f"has {quote(key)}, which {short} does not take. {advice}")
+                )
+        checked: Data = {}
+        for key, parameter in parameters.items():
+            if args.get(key) is not None and parameter.kind == "options":
+                options = options_of(checked["name"])
+                checked[key] = self.arguments(checked["name"], options, args[key], (*path, key))
+            elif args.get(key) is not None:
+                checked[key] = self.value(short, parameter, args[key], (*path, key))
+            elif parameter.is_required:
+                raise FieldError(Problem((*path, key), f"is missing. {short} needs it."))
+        return checked
+
+    def value(self, owner: str, parameter: Parameter, value: Any, path: Path) -> Any:
+        def nested(item: Any, where: Path) -> Data:
+            if not isinstance(item, dict) or "call" not in item or set(item) - {"call", "args"}:
+                raise refuse(
+                    where, item, "it must be a scheduler, written as {call: ..., args: ...}."
+                )
+            name, args = self.call(item["call"], item.get("args"), where, owner)
+            return {"call": name, "args": args}
+
+        def cycle(item: Any, where: Path) -> Data:
+            return self.arguments(_CYCLE, signature_of(_CYCLE), item, where)
+
+        if parameter.kind == "call":
+            return nested(value, path)
+        if parameter.kind in ("calls", "cycles"):
+            return _each(value, path, nested if parameter.kind == "calls" else cycle, least=1)
+        if parameter.kind == "scales":
+            return _scales(value, path)
+        parse = _PARSERS.get(parameter.kind.removesuffix("s")) or _choice_among(parameter.choices)
+
+        def single(item: Any, where: Path) -> Any:
+            with blaming(where, item.get("function", item) if isinstance(item, dict) else item):
+                return parse(item)
+
+        is_per_group = parameter.takes_one_per_group and isinstance(value, list)
+        if is_per_group or parameter.kind in ("counts", "numbers"):
+            return _each(value, path, single, least=0)
+        return single(value, path)
+
+
+def _each(value: Any, path: Path, parse: Callable[[Any, Path], Any], least: int) -> list[Any]:
+    if not isinstance(value, list) or not least <= len(value) <= MAX_MILESTONES:
+        raise refuse(path, value, f"it must be a list of {least} to {MAX_MILESTONES} entries.")
+    return [parse(item, (*path, index)) for index, item in enumerate(value)]
+
+
+def _scales(value: Any, path: Path) -> Data:
+    """Keyed by text, as JSON has to. A Call turns the keys back into steps."""
+    with blaming(path, value):
+        if not isinstance(value, dict) or len(value) > MAX_MILESTONES:
+            raise ValueError(f"it must map up to {MAX_MILESTONES} steps to factors: 100: 0.1.")
+        return {str(parse_whole(step)): parse_signed(scale) for step, scale in value.items()}
+
+
+def _function(value: object) -> Data:
+    if not isinstance(value, dict) or list(value) != ["function"]:
+        raise ValueError('it must be written as {function: "lambda step: ..."}.')
+    node = parse_function(value["function"])
+    if not node.args.args:
+        raise ValueError(f"it takes no step: {quote(ast.unparse(node))}.")
+    return value
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value.isprintable():
+        raise ValueError("it must be text.")
+    return value
+
+
+def _choice_among(choices: tuple[str, ...]) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        if not isinstance(value, str) or value not in choices:
+            raise ValueError(f"there is no such choice. {suggest(value, choices)}")
+        return value
+
+    return parse
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "number": parse_signed,
+    "count": parse_whole,
+    "flag": parse_flag,
+    "text": _text,
+    "function": _function,
+}

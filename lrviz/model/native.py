@@ -1,0 +1,140 @@
+"""A native schedule: a Call tree that the user chose, on one backend, quirks included."""
+
+import ast
+from dataclasses import dataclass, field
+from typing import Any
+
+from lrviz.model.arguments import watches_metric
+from lrviz.model.call import Argument, Call, Function, PerGroup
+from lrviz.model.catalog import CONSTRUCTORS
+from lrviz.model.errors import FieldError, Path, Problem, refuse
+from lrviz.model.fields import Data
+from lrviz.model.functions import parse_function
+from lrviz.model.limits import MAX_STEPS
+from lrviz.model.metric import Metric
+from lrviz.model.run import HOW_TO_SIZE, Run
+from lrviz.model.schedule import Schedule
+from lrviz.model.signatures import signature_of
+from lrviz.model.term import Constants
+
+_NEEDS_EPOCHS = HOW_TO_SIZE["epochs"]
+
+
+@dataclass(frozen=True)
+class Native:
+    backend: str
+    call: Call
+    lr: float | None = None  # the optimizer's own rate, for schedulers that work from it
+    step_every: str = "update"
+    metric: Metric | None = None
+    monitor: str | None = None  # the metric's name, in a port of a scheduler that had one
+    is_without_momentum: bool = False  # a port of a scheduler that also moves the momentum
+    constants: Constants = field(default_factory=Constants, compare=False)
+
+    @property
+    def is_callback(self) -> bool:
+        return self.call.name.startswith("keras.callbacks.")
+
+    @property
+    def moves_momentum(self) -> bool:
+        cyclic = [c for c in self.call.calls() if c.short_name in ("OneCycleLR", "CyclicLR")]
+        return any(call.args.get("cycle_momentum", True) for call in cyclic)
+
+
+def scheduler_steps(run: Run, step_every: str) -> int:
+    """How often a scheduler is stepped during the run."""
+    if step_every == "epoch":
+        return -(-run.total // (run.epoch_steps or 1))
+    return run.total * ((run.accumulation or 1) if step_every == "batch" else 1)
+
+
+def native_of(schedule: Schedule, run: Run, group_count: int, path: Path) -> Native:
+    name, args = schedule.call or "", schedule.args or {}
+    constructor = CONSTRUCTORS[name]
+    step_every = schedule.step_every or ("epoch" if constructor.is_callback else "update")
+    if constructor.is_callback and step_every != "epoch":
+        raise refuse((*path, "step_every"), step_every, "a Keras callback only acts once an epoch.")
+    if step_every == "epoch" and not run.epoch_steps:
+        raise refuse((*path, "step_every"), step_every, _NEEDS_EPOCHS)
+    if (count := scheduler_steps(run, step_every)) > MAX_STEPS:
+        reason = f"that makes {count:,} steps, and the limit is {MAX_STEPS:,} steps."
+        raise refuse((*path, "step_every"), step_every, reason)
+    if schedule.metric is not None and not watches_metric(name, args):
+        raise FieldError(Problem((*path, "metric"), f"is given, but {name} watches no metric."))
+    builder = _Builder({"total": count, "epoch_steps": run.epoch_steps}, group_count)
+    return Native(
+        backend=constructor.backend,
+        call=builder.call(name, args, path),
+        lr=_base_rate(schedule, name, args, path),
+        step_every=step_every,
+        metric=(schedule.metric or "plateau") if watches_metric(name, args) else None,
+    )
+
+
+def _base_rate(schedule: Schedule, name: str, args: Data, path: Path) -> float | None:
+    if not CONSTRUCTORS[name].works_from_lr:
+        if schedule.lr is not None:
+            raise refuse((*path, "lr"), schedule.lr, f"{name} has its rates in its own arguments.")
+        return None
+    if schedule.lr is None and CONSTRUCTORS[name].sets_own_rate:
+        rate = args.get("max_lr", 1e-3)
+        return float(abs(rate[0] if isinstance(rate, list) and rate else rate or 1e-3))
+    if schedule.lr is None:
+        text = f"is missing. {name} works from the optimizer's rate: give one such as 1e-3."
+        raise FieldError(Problem((*path, "lr"), text))
+    return schedule.lr
+
+
+class _Builder:
+    def __init__(self, from_run: dict[str, int | None], group_count: int) -> None:
+        self.from_run, self.group_count = from_run, group_count
+        self.function_names: list[str] = []
+
+    def call(self, name: str, args: Data, path: Path) -> Call:
+        constructor, signature = CONSTRUCTORS[name], signature_of(name)
+        if signature is None:
+            return Call(constructor.target, {})
+        built: dict[str, Argument] = {}
+        for key, parameter in signature.parameters.items():
+            where, value = (*path, "args", key), args.get(key)
+            if value is None and key in constructor.from_run:
+                value = self.from_run[constructor.from_run[key]]
+                if value is None:
+                    text = f"is missing, and {_NEEDS_EPOCHS}"
+                    raise FieldError(Problem(where, text))
+            if parameter.takes_one_per_group and isinstance(value, list):
+                built[key] = self._per_group(key, value, where)
+            elif parameter.kind == "scales" and value is not None:
+                built[key] = {int(step): scale for step, scale in value.items()}
+            elif value is not None:
+                built[key] = self._argument(key, value, where)
+        return Call(constructor.target, built)
+
+    def _per_group(self, key: str, values: list[Any], path: Path) -> Argument:
+        if len(values) != self.group_count + 1:
+            reason = (
+                f"it needs {self.group_count + 1}: one for the parameters in no group, "
+                "then one for each group. Or give a single value."
+            )
+            raise refuse(path, values, reason)
+        built = tuple(self._argument(key, value, path) for value in values)
+        return PerGroup(built) if self.group_count else built[0]
+
+    def _argument(self, key: str, value: Any, path: Path) -> Any:
+        if isinstance(value, list):
+            return [self._argument(key, item, (*path, index)) for index, item in enumerate(value)]
+        if isinstance(value, dict) and "call" in value:
+            return self.call(value["call"], value["args"], path)
+        if isinstance(value, dict) and "function" in value:
+            return self._function(key, value["function"])
+        return value
+
+    def _function(self, key: str, source: str) -> Function:
+        """Printed from the checked tree, and under a name of ours, so it can only be that."""
+        node = parse_function(source)
+        if isinstance(node, ast.Lambda):
+            return Function(ast.unparse(node), is_users=True)
+        taken = sum(name == key for name in self.function_names)
+        self.function_names.append(key)
+        node.name = f"{key}_{taken + 1}" if taken else key
+        return Function(node.name, ast.unparse(node), is_users=True)

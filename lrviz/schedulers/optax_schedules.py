@@ -1,0 +1,85 @@
+"""What optax lacks. Steps stay integers for as long as possible: float32 misplaces a jump."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+
+
+def shifted(schedule: Any, by: int) -> Any:
+    """The schedule as it is `by` steps later."""
+    return lambda step: schedule(step + by)
+
+
+def scaled(schedule: Any, factor: Any) -> Any:
+    """The schedule times a number, or times another schedule."""
+    return lambda step: schedule(step) * (factor(step) if callable(factor) else factor)
+
+
+def at_least(schedule: Any, min_lr: float) -> Any:
+    return lambda step: jnp.maximum(schedule(step), min_lr)
+
+
+def restepped(schedule: Any, steps_per_epoch: int = 1, accumulation: int = 1) -> Any:
+    """Gives a schedule the number of the epoch, or of the update's last batch, as its step."""
+    return lambda step: schedule(((step + 1) * accumulation - 1) // steps_per_epoch)
+
+
+def cosine_ramp(start: float, end: float, steps: int) -> Any:
+    """Half a cosine between any two rates. cosine_decay_schedule cannot start from 0."""
+    return lambda step: (
+        start + (end - start) * jnp.sin(math.pi / 2 * jnp.clip(step / steps, 0, 1)) ** 2
+    )
+
+
+def power_decay(start: float, end: float, steps: int, power: float) -> Any:
+    """Polynomial decay that keeps its precision where polynomial_schedule's curve is steep."""
+
+    def schedule(step: Any) -> Any:
+        done, left = step / steps, jnp.maximum(steps - step, 0) / steps
+        log_left = jnp.where(done < 0.5, jnp.log1p(-done), jnp.log(left))
+        return end + (start - end) * jnp.exp(power * log_left)
+
+    return schedule
+
+
+def one_minus_sqrt_decay(start: float, end: float, steps: int) -> Any:
+    return lambda step: end + (start - end) * (1 - jnp.sqrt(jnp.clip(step / steps, 0, 1)))
+
+
+def inverse_sqrt_decay(start: float, timescale: int) -> Any:
+    return lambda step: start / jnp.sqrt(1 + step / timescale)
+
+
+def cosine_restarts(
+    start: float, end: float, period: int, period_mult: int = 1, peak_mult: float = 1.0
+) -> Any:
+    """Cosine cycles, counted in integers."""
+
+    def schedule(step: Any) -> Any:
+        cycle, progress = step // period, step % period / period
+        index, first_step, length = 1, period, period * period_mult
+        while period_mult > 1 and first_step < 2**31:
+            cycle = jnp.where(step >= first_step, index, cycle)
+            progress = jnp.where(step >= first_step, (step - first_step) / float(length), progress)
+            index, first_step, length = index + 1, first_step + length, length * period_mult
+        height = (start - end) * jnp.exp(cycle * math.log(peak_mult))
+        return end + height * (1 + jnp.cos(math.pi * progress)) / 2
+
+    return schedule
+
+
+def interpolated(steps: list[float], rates: list[float], cosine: bool) -> Any:
+    """Lines or half cosines through rates at given steps, which need not be whole."""
+
+    def schedule(step: Any) -> Any:
+        rate: Any = rates[0]
+        for index in range(len(steps) - 1):
+            share = jnp.clip((step - steps[index]) / (steps[index + 1] - steps[index]), 0, 1)
+            if cosine:
+                share = jnp.sin(math.pi / 2 * share) ** 2
+            value = rates[index] * (1 - share) + rates[index + 1] * share
+            rate = jnp.where(step >= steps[index], value, rate)
+        return rate
+
+    return schedule

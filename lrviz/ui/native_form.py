@@ -1,0 +1,274 @@
+"""The form for a native schedule, made from its constructors' own signatures."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from lrviz.backends import BACKENDS
+from lrviz.model.arguments import watches_metric
+from lrviz.model.catalog import CONSTRUCTORS, GET_SCHEDULER
+from lrviz.model.errors import Path
+from lrviz.model.fields import Data
+from lrviz.model.metric import PRESETS
+from lrviz.model.native import scheduler_steps
+from lrviz.model.schedule import STEPPINGS
+from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
+from lrviz.recipes.picker import ENTRIES, Entry, Sizes
+from lrviz.ui.inputs import (
+    as_text,
+    bind,
+    checkbox,
+    key_of,
+    select,
+    show_problems,
+    split_list,
+    text_input,
+)
+from lrviz.ui.session import Session, put, value_at
+from lrviz.ui.wording import Field, plain
+
+_HAVE_NO_BEARING_ON_THE_RATE = ("name", "verbose", "last_epoch")
+_CYCLE = "optax.warmup_cosine_decay_schedule"
+_OWN_METRIC = "own"
+
+
+def show_native(session: Session, path: Path) -> None:
+    name = session.typed((*path, "call"))
+    constructor, signature = CONSTRUCTORS[name], signature_of(name)
+    if signature is None:
+        st.warning(
+            f"{constructor.backend} is not installed. Run: `pip install {constructor.backend}`"
+        )
+        return
+    title = f"{BACKENDS[constructor.backend].label} · {constructor.attribute}"
+    st.caption(plain(title), help=plain(signature.summary))
+    has_lr = constructor.works_from_lr and not constructor.sets_own_rate
+    columns = st.columns(max(1, has_lr + (not constructor.is_callback)), gap="xsmall")
+    if has_lr:
+        with columns[0]:
+            text_input(session, (*path, "lr"))
+    if not constructor.is_callback:
+        with columns[-1]:
+            select(
+                session,
+                (*path, "step_every"),
+                {way: way.capitalize() for way in STEPPINGS},
+                "update",
+            )
+    show_problems(session, (*path, "lr"), (*path, "step_every"))
+    _show_arguments(session, (*path, "args"), signature)
+    if watches_metric(name, session.typed((*path, "args")) or {}):
+        _show_metric(session, (*path, "metric"))
+
+
+def _sizes(session: Session) -> Sizes:
+    native = session.timeline.native
+    count = scheduler_steps(session.timeline.run, native.step_every if native else "update")
+    return Sizes(count, session.usual_peak)
+
+
+def _show_arguments(session: Session, path: Path, signature: Signature) -> None:
+    """Those that are needed or set, then the others on demand."""
+    given = session.typed(path) or {}
+    shown, optional = [], []
+    for parameter in signature.parameters.values():
+        if parameter.is_required or parameter.name in given or parameter.kind == "options":
+            shown.append(parameter)
+        elif parameter.name not in _HAVE_NO_BEARING_ON_THE_RATE:
+            optional.append(parameter)
+    for parameter in shown:
+        _show_argument(session, (*path, parameter.name), parameter)
+    show_problems(session, path, exact=True)
+    if optional:
+        label = "More options of this type" if path[-1] != "args" else "More arguments"
+        with st.expander(label, key=key_of((*path, "more")), type="compact"):
+            for parameter in optional:
+                _show_argument(session, (*path, parameter.name), parameter)
+
+
+def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
+    default = "" if parameter.default is None else as_text(parameter.default)[:12]
+    field, typed = Field(parameter.name, plain(parameter.help), default), session.typed(path)
+    match parameter.kind:
+        case "call":
+            _show_member(session, path)
+            return
+        case "calls" | "cycles":
+            _show_members(session, path, is_call=parameter.kind == "calls")
+            return
+        case "options":
+            if options := options_of(session.typed((*path[:-1], "name"))):
+                _show_arguments(session, path, options)
+            return
+        case "flag":
+            checkbox(session, path, parameter.default, field)
+        case "choice":
+            is_type = session.typed((*path[:-2], "call")) == GET_SCHEDULER and path[-1] == "name"
+            change = partial(_set_type, session, path[:-2]) if is_type else None
+            select(
+                session, path, {c: c for c in parameter.choices}, parameter.default, change, field
+            )
+        case "function" if not isinstance(typed, list):
+            _function_input(session, path, field)
+        case "scales":
+            shown = (
+                ", ".join(f"{k}: {as_text(v)}" for k, v in typed.items())
+                if isinstance(typed, dict)
+                else None
+            )
+            text_input(
+                session, path, field=field, shown=shown, placeholder="100: 0.1", parse=_parse_scales
+            )
+        case "counts" | "numbers":
+            text_input(session, path, field=field, parse=lambda text: split_list(text) or [])
+        case _:
+            text_input(session, path, field=field, parse=partial(_one_or_each, parameter))
+    show_problems(session, path)
+
+
+def _one_or_each(parameter: Parameter, text: str) -> object:
+    is_list = parameter.takes_one_per_group and ", " in text
+    return split_list(text) if is_list else text.strip() or None
+
+
+def _parse_scales(text: str) -> object:
+    """A mapping if every item is `step: factor`. Otherwise the text, which gets a message."""
+    items = [item.partition(":") for item in split_list(text) or []]
+    if not all(colon for _, colon, _ in items):
+        return text
+    return {step.strip(): scale.strip() for step, _, scale in items} or None
+
+
+def _function_input(session: Session, path: Path, field: Field) -> None:
+    def change(text: str) -> None:
+        session.set(path, {"function": text} if text.strip() else None)
+
+    st.text_area(
+        field.label,
+        help=f"{field.help} A lambda or a small def, with arithmetic, if and math.",
+        placeholder="lambda step: 0.99 ** step",
+        height="content",
+        **bind(key_of(path), session.typed((*path, "function")) or "", change),
+    )
+
+
+def _set_type(session: Session, schedule: Path, name: str) -> None:
+    """Each lr_scheduler_type has options of its own, so those start over."""
+    opening = ENTRIES[f"transformers · {name}"].opening(_sizes(session))
+
+    def apply(draft: Data) -> None:
+        kept = {
+            k: v for k, v in value_at(draft, (*schedule, "args")).items() if k.startswith("num_")
+        }
+        put(draft, (*schedule, "args"), opening | kept)
+        put(draft, (*schedule, "metric"), None)
+
+    session.edit(apply)
+
+
+def _member_choices(session: Session) -> dict[str, Entry]:
+    """The entries that can stand inside the selected schedule, by their call."""
+    native, sizes = session.timeline.native, _sizes(session)
+    return {
+        entry.call: entry
+        for entry in reversed(ENTRIES.values())
+        if native
+        and entry.backend == native.backend
+        and not CONSTRUCTORS[entry.call].is_callback
+        and not watches_metric(entry.call, entry.opening(sizes))
+    }
+
+
+def _show_member(session: Session, path: Path, remove: Callable[[], None] | None = None) -> None:
+    choices = _member_choices(session)
+
+    def change(call: str) -> None:
+        session.set(path, {"call": call, "args": choices[call].opening(_sizes(session))})
+
+    with st.container(border=True, gap="xsmall"):
+        labels = {call: CONSTRUCTORS[call].attribute for call in reversed(choices)}
+        field = Field("Scheduler", "Changing it starts its arguments over.")
+        select(session, (*path, "call"), labels, change=change, field=field)
+        show_problems(session, (*path, "call"))
+        if signature := signature_of(session.typed((*path, "call"))):
+            _show_arguments(session, (*path, "args"), signature)
+        _remove_button(path, remove)
+
+
+def _remove_button(path: Path, remove: Callable[[], None] | None) -> None:
+    if remove:
+        st.button(
+            "Remove",
+            key=key_of((*path, "remove")),
+            type="tertiary",
+            icon=":material/close:",
+            on_click=remove,
+        )
+
+
+def _show_members(session: Session, path: Path, is_call: bool) -> None:
+    members = session.typed(path) or []
+    for index in range(len(members)):
+        remove = partial(session.edit, partial(_remove_member, path, index, members[index]))
+        if is_call:
+            _show_member(session, (*path, index), remove if len(members) > 1 else None)
+        elif signature := signature_of(_CYCLE):
+            with st.container(border=True, gap="xsmall"):
+                _show_arguments(session, (*path, index), signature)
+                _remove_button((*path, index), remove if len(members) > 1 else None)
+    st.button(
+        "Add a scheduler" if is_call else "Add a cycle",
+        key=key_of((*path, "add")),
+        type="tertiary",
+        icon=":material/add:",
+        on_click=session.edit,
+        args=(partial(_add_member, path, _sizes(session).total),),
+    )
+
+
+def _switch_points(draft: Data, members: Path) -> list[Any] | None:
+    args = value_at(draft, members[:-1])
+    return next((args[key] for key in ("milestones", "boundaries") if key in args), None)
+
+
+def _add_member(path: Path, total: int, draft: Data) -> None:
+    """Another like the last, which takes over halfway through what is left."""
+    members = value_at(draft, path)
+    members.append(copy.deepcopy(members[-1]))
+    if (points := _switch_points(draft, path)) is not None:
+        last = str(points[-1]) if points else "0"
+        points.append((int(last) + total) // 2 if last.isdecimal() else total)
+
+
+def _remove_member(path: Path, index: int, member: Data, draft: Data) -> None:
+    members = value_at(draft, path)
+    if len(members) > 1 and members[index : index + 1] == [member]:
+        del members[index]
+        if points := _switch_points(draft, path):
+            del points[min(max(index - 1, 0), len(points) - 1)]
+
+
+def _show_metric(session: Session, path: Path) -> None:
+    typed = session.typed(path) or "plateau"
+    is_preset = isinstance(typed, str) and typed in PRESETS
+
+    def choose(choice: str) -> None:
+        session.set(path, [1.0, 0.8, 0.7, 0.7] if choice == _OWN_METRIC else choice)
+
+    st.selectbox(
+        "Metric",
+        [*PRESETS, _OWN_METRIC],
+        format_func=lambda choice: PRESETS.get(choice, "My own values"),
+        help="What the scheduler sees at each of its steps.",
+        **bind(key_of((*path, "preset")), typed if is_preset else _OWN_METRIC, choose),
+    )
+    if not is_preset:
+        st.text_area(
+            "Metric values",
+            help="One for each step of the scheduler, with commas, spaces or lines between.",
+            **bind(key_of(path), as_text(typed), lambda text: session.set(path, text or " ")),
+        )
+        show_problems(session, path)

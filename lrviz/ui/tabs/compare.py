@@ -1,0 +1,113 @@
+"""The Compare tab: the selected schedule on each backend, or against another schedule."""
+
+from functools import partial
+
+import streamlit as st
+
+from lrviz.analysis.compare import differing_settings
+from lrviz.analysis.quirks import quirks_of
+from lrviz.backends import Backend
+from lrviz.formats.python_code import with_values
+from lrviz.model.timeline import Timeline
+from lrviz.ui.chart import show_chart
+from lrviz.ui.figure import difference_figure
+from lrviz.ui.inputs import bind
+from lrviz.ui.session import Session
+from lrviz.ui.tracing import Line, Pair, pairs_in, versions_of
+from lrviz.ui.wording import plain
+
+
+def show_comparison(session: Session, lines: list[Line], copies: list[Line]) -> None:
+    timeline = session.timeline
+    firsts = {line.timeline.name: line for line in reversed(lines) if line.group is None}
+    own, others = (
+        firsts.get(timeline.name),
+        [name for name in reversed(firsts) if name != timeline.name],
+    )
+    other = None
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if own and others:
+            other = st.selectbox(
+                "Compare with",
+                others,
+                index=None,
+                placeholder="Compare with another schedule",
+                label_visibility="collapsed",
+                width=300,
+            )
+        if timeline.native and other is None:
+            st.toggle(
+                "Show its numbers copied unchanged",
+                help="Draws in red what the other backends do with the same numbers, untranslated.",
+                **bind("copies", session.shows_copies, partial(setattr, session, "shows_copies")),
+            )
+    if own and other is not None:
+        _show_two_schedules(session, own, firsts[other])
+    else:
+        _show_copies(session, own, copies)
+        _show_backends(session, lines)
+
+
+def show_calls(calls: list[tuple[Timeline, Backend]]) -> None:
+    """Constructor calls, two to a row."""
+    for start in range(0, len(calls), 2):
+        for (timeline, backend), column in zip(
+            calls[start : start + 2], st.columns(2), strict=False
+        ):
+            with column.container(gap="xxsmall"):
+                st.caption(plain(f"{timeline.name} in {backend.label_with_version}"))
+                st.code(with_values(backend.plan(timeline)), wrap_lines=True)
+
+
+def _show_backends(session: Session, lines: list[Line]) -> None:
+    timeline = session.timeline
+    versions = versions_of(timeline, session)
+    calls = [(each, backend) for backend, each in versions.items() if isinstance(each, Timeline)]
+    for note in dict.fromkeys(note for each, _ in calls for note in quirks_of(each)):
+        st.warning(plain(note))
+    show_calls(calls)
+    if len(calls) > 1:
+        for note in timeline.optimizer.differences:
+            st.info(f"Equal rates train differently here. {plain(note)}")
+    _show_difference(session, [p for p in pairs_in(lines) if p.other.index == session.selected])
+
+
+def _show_copies(session: Session, own: Line | None, copies: list[Line]) -> None:
+    if session.shows_copies and session.timeline.native and not copies:
+        st.caption("No chosen backend takes these numbers with another meaning.")
+    for line in copies:
+        if own and own.curve and line.curve:
+            comparison = Pair(own, line, (own.curve, line.curve)).comparison
+            verdict = comparison.verdict(own.backend.label, f"the {line.backend.label} copy")
+            (st.success if comparison.agree else st.error)(plain(f"Copied unchanged, {verdict}."))
+
+
+def _show_two_schedules(session: Session, first: Line, second: Line) -> None:
+    names = first.timeline.name, second.timeline.name
+    if first.curve and second.curve:
+        pair = Pair(first, second, (first.curve, second.curve))
+        st.markdown(plain(pair.comparison.verdict(*names) + "."))
+        _show_difference(session, [pair])
+    if differences := differing_settings(first.timeline.optimizer, second.timeline.optimizer):
+        rows = [
+            {
+                "Optimizer setting": plain(key),
+                f"In {plain(names[0])}": plain(a),
+                f"In {plain(names[1])}": plain(b),
+            }
+            for key, (a, b) in differences.items()
+        ]
+        st.table(rows, border="horizontal", hide_index=True, alt="The settings that differ")
+    else:
+        st.caption("Their optimizer settings are the same.")
+
+
+def _show_difference(session: Session, pairs: list[Pair]) -> None:
+    if pairs:
+        with st.container(gap="xxsmall"):
+            st.caption(
+                f"The difference from {plain(pairs[0].reference.subject)} in "
+                f"{pairs[0].reference.backend.label}. Curves agree between the dotted lines, at "
+                "1e-5 of the peak."
+            )
+            show_chart(difference_figure(session, pairs), "difference", "The curves' difference")

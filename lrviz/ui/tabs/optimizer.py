@@ -1,0 +1,58 @@
+"""The Optimizer tab: the weight decay that follows from the rates, and momentum where it moves."""
+
+import streamlit as st
+
+from lrviz.analysis.decay import accumulated_decay, decay_per_update
+from lrviz.engine.job import Request
+from lrviz.engine.tracing import trace_all
+from lrviz.model.curve import Rates
+from lrviz.model.optimizer import OPTIMIZERS
+from lrviz.model.quantities import format_number
+from lrviz.ui.chart import show_chart
+from lrviz.ui.figure import setting_figure
+from lrviz.ui.inputs import showing_refusal
+from lrviz.ui.session import Session
+from lrviz.ui.tracing import Line, while_waiting
+
+_DECAY_VIEWS = {"Decay per update": decay_per_update, "Accumulated decay": accumulated_decay}
+_MOMENTUM = "Momentum"
+
+
+def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
+    timeline, settings = session.timeline, session.timeline.optimizer
+    own = [line for line in lines if line.index == session.selected]
+    own = [
+        line for line in own if line.backend is own[0].backend and line.curve and len(line.curve.lr)
+    ]
+    views = list(_DECAY_VIEWS) if settings.name == "adamw" and settings.weight_decay else []
+    views += [_MOMENTUM] if timeline.native and timeline.native.moves_momentum else []
+    if not views:
+        name = OPTIMIZERS[settings.name]
+        reason = "Its weight decay is 0." if not settings.weight_decay else f"This one uses {name}."
+        st.caption(f"AdamW's weight decay is drawn here, as is momentum where it moves. {reason}")
+        return
+    view = st.segmented_control(
+        "Show", views, default=views[0], required=True, label_visibility="collapsed", size="small"
+    )
+    if not own:
+        return
+    with showing_refusal():
+        if view == _MOMENTUM:
+            series = _momentum(own[0])
+            caption = "The scheduler sets it at every step: SGD's momentum, or Adam's first beta."
+        else:
+            rates = [(line, line.curve.lr) for line in own if line.curve]
+            series = [(line, _DECAY_VIEWS[view](lr, settings.weight_decay)) for line, lr in rates]
+            lost = 100 * float(accumulated_decay(rates[0][1], settings.weight_decay)[-1])
+            caption = (
+                f"Each update removes its rate × {format_number(settings.weight_decay)} of a "
+                f"decayed weight. Over the run, that alone removes {format_number(lost, 3)}%."
+            )
+        st.caption(caption)
+        show_chart(setting_figure(session, view, series), "setting", view)
+
+
+def _momentum(line: Line) -> list[tuple[Line, Rates]]:
+    with while_waiting() as progress:
+        [curve] = trace_all([Request.of(line.timeline, line.backend, read="momentum")], progress)
+    return [(line, curve.lr)]
