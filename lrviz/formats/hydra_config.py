@@ -1,6 +1,6 @@
 """The `hydra` export: torch's optimizer and scheduler as `_target_` nodes."""
 
-from lrviz.analysis.porting import call_data
+from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.formats.structured import write_yaml
 from lrviz.formats.torch_code import optimizer_class, when_to_step

@@ -2,7 +2,7 @@
 
 import json
 
-from lrviz.analysis.porting import call_data
+from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.model.catalog import KERAS
 from lrviz.model.errors import Inexpressible, listed

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from lrviz.analysis.porting import as_native, call_data
+from lrviz.analysis.porting import as_native
+from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.formats.structured import write_yaml
 from lrviz.model.call import Call

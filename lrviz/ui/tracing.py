@@ -10,7 +10,8 @@ from typing import Any, TypeVar, cast
 import streamlit as st
 
 from lrviz.analysis.compare import Comparison, compare
-from lrviz.analysis.porting import copied_unchanged, ports_of
+from lrviz.analysis.porting import ports_of
+from lrviz.analysis.porting.copying import copied_unchanged
 from lrviz.backends import BACKENDS, Backend
 from lrviz.engine.job import Job, Request, WorkerError
 from lrviz.engine.pool import shared_pool

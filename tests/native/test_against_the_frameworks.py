@@ -24,7 +24,7 @@ from omegaconf import OmegaConf
 
 import lrviz
 from lrviz.analysis.decay import accumulated_decay, decay_per_update
-from lrviz.analysis.porting import call_data
+from lrviz.analysis.porting.storing import call_data
 from lrviz.model.catalog import CONSTRUCTORS, GET_SCHEDULER, KERAS, TORCH, TRANSFORMERS_TYPES
 from lrviz.model.run import Run
 from lrviz.model.signatures import signature_of

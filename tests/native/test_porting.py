@@ -7,7 +7,9 @@ import pytest
 
 import lrviz
 from lrviz.analysis import edits
-from lrviz.analysis.porting import copied_unchanged, ported, ports_of, prove, stored
+from lrviz.analysis.porting import ported, ports_of, prove
+from lrviz.analysis.porting.copying import copied_unchanged
+from lrviz.analysis.porting.storing import stored
 from lrviz.analysis.quirks import quirks_of
 from lrviz.backends import BACKENDS
 from lrviz.formats import read

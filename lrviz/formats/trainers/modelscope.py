@@ -3,8 +3,8 @@
 import json
 from dataclasses import replace
 
-from lrviz.analysis.porting import call_data
 from lrviz.analysis.porting.design import MODELSCOPE_SHAPES, design_of
+from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.formats.hydra_config import optimizer_settings
 from lrviz.formats.trainers.common import (

@@ -3,8 +3,9 @@
 import streamlit as st
 
 from lrviz.analysis import edits
-from lrviz.analysis.porting import ported, prove, stored
+from lrviz.analysis.porting import ported, prove
 from lrviz.analysis.porting.design import design_of
+from lrviz.analysis.porting.storing import stored
 from lrviz.backends import BACKENDS, home_of
 from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
