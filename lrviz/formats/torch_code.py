@@ -122,6 +122,8 @@ def _module(timeline: Timeline, backend: Backend, is_lightning: bool = False) ->
         module.definitions.append(_GRAD_SCALER)
     if timeline.trunk and not is_lightning:
         _add_checkpoint_loader(module, timeline, timeline.trunk, plan)
+    if not any("torch." in definition for definition in module.definitions):
+        module.imports.remove("import torch")
     return module
 
 

@@ -109,6 +109,7 @@ BOMB = "meta:\n  a0: &a0 [x, x]\n" + "".join(
     ("content", "message"),
     [
         ("", "The file is empty"),
+        ("\n" * 1_000_000, "The file is empty"),
         ("step,lr\n0,1", "not an lrviz workspace"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not UTF-8 text"),
         (TEXT.encode("cp1252"), "Line 12 is not UTF-8 text"),

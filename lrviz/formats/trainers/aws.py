@@ -40,7 +40,7 @@ def read(config: Data) -> Data | None:
 
 
 def read_text(text: str) -> Data | None:
-    if re.search(r"""^\W*schedules["']?\s*:|"schedules"\s*:""", text, flags=re.MULTILINE):
+    if re.search(r"""\bschedules["']? *:""", text):
         return None  # a workspace, which may well mention either
     if f"{_CLASS}(" in text:
         return _read_call(text)
