@@ -6,8 +6,10 @@ BIN := .venv/bin
 run: .venv/.app
 	$(BIN)/lrviz $(ARGS)
 
+# The browser tests get the machine to themselves: they wait on a page, and load slows it down.
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/browser
+	$(BIN)/pytest tests/browser
 
 lint: setup
 	$(BIN)/ruff check .

@@ -88,4 +88,6 @@ def test_branch_a_long_run(app):
     app.settled().menu("Schedule", "Remove")
     expect(app.dialog).to_contain_text("These branch from main: cooldown at 5000")
     app.click("Move them to another trunk", app.dialog).click("Remove the trunk", app.dialog)
-    assert read(app.page.url).timeline("cooldown at 5000").trunk.name == "warmup-stable-decay"
+    expect(app.page.get_by_role("button", name="main", exact=True)).to_have_count(0)
+    moved = read(app.settled().page.url).timeline("cooldown at 5000")
+    assert moved.trunk.name == "warmup-stable-decay"

@@ -103,14 +103,19 @@ class App:
         return self.settled()
 
     def settled(self):
-        """Waits until the server has had nothing to do for a moment."""
+        """Waits until the server has had nothing to run or trace for a moment, and all is drawn."""
         self.page.wait_for_function(
             """() => {
-                const app = document.querySelector('[data-testid=stApp]');
-                const busy = app?.dataset.testScriptState !== 'notRunning';
+                const state = document.querySelector('.stApp')?.dataset.testScriptState;
+                const verdict = document.querySelector('.st-key-verdict')?.textContent ?? '';
+                const busy = state !== 'notRunning' || verdict.includes('hourglass');
                 if (busy || !window.idleSince) window.idleSince = performance.now();
                 return performance.now() - window.idleSince > 350 && !(window.idleSince = 0);
-            }"""
+            }""",
+            timeout=LOADING_MS,
+        )
+        self.page.evaluate(
+            "Promise.all([...document.querySelectorAll('.lrviz-chart')].map(plot => plot.drawn))"
         )
         return self
 
