@@ -5,11 +5,11 @@ import re
 from lrviz.backends import BACKENDS
 from lrviz.formats import python_code
 from lrviz.formats.python_code import Module, Printer, call_source, comment, strings
+from lrviz.model.catalog import OURS
 from lrviz.model.optimizer import OPTIMIZERS, OptimizerSettings
 from lrviz.model.term import literal
 from lrviz.model.timeline import Timeline
 
-_OURS = "lrviz.schedulers.keras_schedules"
 _CLASSES = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "lamb": "Lamb"}
 _NORM_WEIGHTS = ("^gamma$", "^beta$", "^scale$")
 
@@ -140,7 +140,9 @@ def write(timeline: Timeline) -> str:
         _add_checkpoint_loader(module, timeline, timeline.trunk)
 
     code = "\n".join(module.definitions)
-    wrappers = [f"{_OURS}.{each}" for each in ("Scaled", "PerUpdate") if f"{each}(" in code]
+    wrappers = [
+        f"{OURS}.keras_schedules.{each}" for each in ("Scaled", "PerUpdate") if f"{each}(" in code
+    ]
     used = [call.name for call in plan.call.calls()] + wrappers
     if classes := python_code.carried(used):
         module.definitions[:0] = classes

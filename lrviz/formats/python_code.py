@@ -11,7 +11,7 @@ from importlib import resources
 from lrviz.analysis.quirks import quirks_of
 from lrviz.backends import Backend
 from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
-from lrviz.model.catalog import GET_SCHEDULER
+from lrviz.model.catalog import GET_SCHEDULER, OURS, TORCH
 from lrviz.model.errors import listed
 from lrviz.model.quantities import plural
 from lrviz.model.term import Constants, Term, literal
@@ -20,8 +20,6 @@ from lrviz.model.timeline import Timeline
 _WIDTH = 100
 _COLUMN_WIDTH = 58
 _INDENT = "    "
-_OUR_PACKAGE = "lrviz.schedulers."
-_TORCH_SCHEDULERS = "torch.optim.lr_scheduler."
 _TAKE_THE_OPTIMIZER_LATER = ("ChainedScheduler", "get_scheduler")
 _COUNTING = {"epoch": ". Its lengths count epochs", "batch": ". Its lengths count batches"}
 _SHAPE_WORDS = {
@@ -109,7 +107,7 @@ def call_source(name: str, args: dict[str, str], depth: int, lead: int, first: s
 
 
 def _short_name(call: Call) -> str:
-    if call.name.startswith((_OUR_PACKAGE, _TORCH_SCHEDULERS)):
+    if call.name.startswith((f"{OURS}.", f"{TORCH}.")):
         return call.name.rpartition(".")[2]
     return call.name
 
@@ -124,12 +122,12 @@ def with_values(plan: Plan) -> str:
 
 def carried(names: Iterable[str]) -> list[str]:
     """The source of those among the named constructors that are ours, read without importing it."""
-    return [_source_of(name) for name in dict.fromkeys(names) if name.startswith(_OUR_PACKAGE)]
+    return [_source_of(name) for name in dict.fromkeys(names) if name.startswith(f"{OURS}.")]
 
 
 @cache
 def _source_of(dotted_name: str) -> str:
-    module, _, name = dotted_name.removeprefix(_OUR_PACKAGE).rpartition(".")
+    module, _, name = dotted_name.removeprefix(f"{OURS}.").rpartition(".")
     text = (resources.files("lrviz") / "schedulers" / f"{module}.py").read_text(encoding="utf-8")
     nodes = (n for n in ast.parse(text).body if isinstance(n, ast.ClassDef | ast.FunctionDef))
     node = next(each for each in nodes if each.name == name)

@@ -41,8 +41,8 @@ def _say(colour: str, icon: str, text: str) -> None:
 
 def verdict_on(lines: list[Line]) -> tuple[str, str, str]:
     """The colour, icon and text for lines that have all finished."""
-    pairs, traced = pairs_in(lines), [line for line in lines if line.curve]
-    for line in traced:
+    pairs = pairs_in(lines)
+    for line in lines:
         if line.curve and line.curve.error:
             stop = f"{line.backend.label} stopped after {plural(len(line.curve.lr), 'step')}"
             stop = f"{stop} with" if len(line.curve.lr) else f"{line.backend.label} refused it."
