@@ -105,7 +105,7 @@ def _pinned(schedule: Data, old: Timeline) -> Data:
 
 def _figures(timeline: Timeline) -> dict[str, str]:
     run = timeline.run
-    factors = f"{run.batch_size:,} × {run.devices or 1:,} × {run.accumulation or 1:,}"
+    factors = f"{run.batch_size:,} × {run.devices or 1:,} × {run.batches_per_step:,}"
     figures = {"Global batch": f"{factors} = {run.samples_per_step:,}"}
     if run.epoch_steps:
         figures["Steps per epoch"] = f"{run.epoch_steps:,}"

@@ -154,10 +154,6 @@ def _is_callback(timeline: Timeline) -> bool:
     return bool(timeline.native and timeline.native.is_callback)
 
 
-def _accumulation(timeline: Timeline) -> int:
-    return timeline.run.accumulation or 1
-
-
 def _add_optimizer(module: Module, timeline: Timeline, noun: str, prefix: str) -> None:
     settings = timeline.optimizer
     module.settings += _settings(timeline, prefix)
@@ -190,8 +186,8 @@ def _settings(timeline: Timeline, prefix: str) -> list[str]:
     lines = [f"{prefix}WEIGHT_DECAY = {literal(settings.weight_decay)}"]
     if _matches_layer_names(settings):
         lines.append(f"{prefix}NO_DECAY = {strings(settings.no_decay)}")
-    if _accumulation(timeline) > 1:
-        lines.append(f"{prefix}ACCUMULATION = {_accumulation(timeline)}")
+    if timeline.run.batches_per_step > 1:
+        lines.append(f"{prefix}ACCUMULATION = {timeline.run.batches_per_step}")
     if settings.loss_scale:
         lines.append(f"{prefix}LOSS_SCALE = {literal(settings.loss_scale)}")
     return lines + python_code.group_settings(timeline, prefix)
@@ -206,7 +202,7 @@ def _optimizer_body(timeline: Timeline, prefix: str) -> list[str]:
     else:
         args |= {"beta_1": literal(settings.betas[0]), "beta_2": literal(settings.betas[1])}
         args["epsilon"] = literal(settings.epsilon)
-    if _accumulation(timeline) > 1:
+    if timeline.run.batches_per_step > 1:
         args["learning_rate"] = f"PerUpdate({schedule}, {prefix}ACCUMULATION)"
         args["gradient_accumulation_steps"] = f"{prefix}ACCUMULATION"
     if _is_callback(timeline):
@@ -247,7 +243,7 @@ def _exclusions(settings: OptimizerSettings, prefix: str) -> list[str]:
 
 
 def _epoch_note(timeline: Timeline) -> str | None:
-    batches, accumulation = timeline.run.batches_per_epoch, _accumulation(timeline)
+    batches, accumulation = timeline.run.batches_per_epoch, timeline.run.batches_per_step
     if not batches or batches % accumulation == 0:
         return None
     return (
@@ -259,12 +255,13 @@ def _epoch_note(timeline: Timeline) -> str | None:
 
 def _add_checkpoint_loader(module: Module, timeline: Timeline, trunk: Timeline) -> None:
     module.usage = _BRANCH_USAGE.format(step=timeline.branch_step)
-    is_alike = timeline.optimizer == trunk.optimizer and _accumulation(timeline) == _accumulation(
-        trunk
+    is_alike = (
+        timeline.optimizer == trunk.optimizer
+        and timeline.run.batches_per_step == trunk.run.batches_per_step
     )
     prefix = "" if is_alike else "TRUNK_"
     # A MultiOptimizer counts batches, where the others count updates.
-    counts_batches = trunk.optimizer.groups and _accumulation(trunk) > 1
+    counts_batches = trunk.optimizer.groups and trunk.run.batches_per_step > 1
     per_update = f" // {prefix}ACCUMULATION" if counts_batches else ""
     load, finish = _LOAD_IN_PLACE, ""
     if not is_alike:
@@ -274,7 +271,7 @@ def _add_checkpoint_loader(module: Module, timeline: Timeline, trunk: Timeline) 
             names = (OPTIMIZERS[each.optimizer.name] for each in (trunk, timeline))
             note = "The state of {} means nothing to {}, which starts afresh.".format(*names)
             finish = f"{comment(note)}\n{_SET_ITERATIONS}"
-        iterations = "updates * ACCUMULATION" if _accumulation(timeline) > 1 else "updates"
+        iterations = "updates * ACCUMULATION" if timeline.run.batches_per_step > 1 else "updates"
         finish = finish.replace("ITERATIONS", iterations)
     load = load.format(per_update=per_update)
     module.definitions.append(_LOAD_CHECKPOINT.format(load=load, finish=finish))

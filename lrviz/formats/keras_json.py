@@ -22,7 +22,7 @@ def write(timeline: Timeline) -> str:
     # Keras's own accumulation gives the schedule the number of the batch.
     if native and native.step_every == "batch":
         call = native.call
-    elif (timeline.run.accumulation or 1) > 1:
+    elif timeline.run.batches_per_step > 1:
         raise _lacks("the step from batches to updates that accumulation needs")
     if foreign := [each.short_name for each in call.calls() if not each.name.startswith(KERAS)]:
         raise _lacks(f"{listed(dict.fromkeys(foreign), 'and')}, which this schedule needs")

@@ -83,7 +83,7 @@ def write(timeline: Timeline) -> str:
             f"LOSS_SCALE = {literal(settings.loss_scale)}  # multiply the loss by it"
         )
         steps.append("optimizer = optax.chain(optax.scale(1 / LOSS_SCALE), optimizer)")
-    if (accumulation := timeline.run.accumulation or 1) > 1:
+    if (accumulation := timeline.run.batches_per_step) > 1:
         module.settings.append(f"ACCUMULATION = {accumulation}")
         steps.append("optimizer = optax.MultiSteps(optimizer, every_k_schedule=ACCUMULATION)")
     lines += [f"    {line}" for line in (*steps, "return optimizer")]
@@ -105,7 +105,7 @@ def _branch_usage(timeline: Timeline) -> str:
             settings.has_exclusions,
             settings.loss_scale,
         )
-        return settings.name, groups, list(map(bool, flags)), (each.run.accumulation or 1) > 1
+        return settings.name, groups, list(map(bool, flags)), each.run.batches_per_step > 1
 
     if timeline.trunk is None:
         return ""

@@ -66,7 +66,7 @@ def write_transformers(timeline: Timeline) -> str:
 
 
 def write_lightning(timeline: Timeline) -> str:
-    native, accumulation = timeline.native, timeline.run.accumulation or 1
+    native, accumulation = timeline.native, timeline.run.batches_per_step
     step_every = native.step_every if native else "update"
     if step_every == "batch" and accumulation > 1:
         raise Inexpressible("Lightning steps a scheduler on updates or epochs, never on batches.")
@@ -138,7 +138,7 @@ def _import_from_schedulers(names: list[str]) -> str:
 
 
 def when_to_step(timeline: Timeline) -> str:
-    native, accumulation = timeline.native, timeline.run.accumulation or 1
+    native, accumulation = timeline.native, timeline.run.batches_per_step
     call = "Call scheduler.step(metric)" if native and native.metric else "Call scheduler.step()"
     if native and native.step_every == "epoch":
         return f"{call} at the end of every epoch of {timeline.run.epoch_steps:,} updates."

@@ -6,7 +6,7 @@ from typing import Any
 
 from lrviz.model.arguments import watches_metric
 from lrviz.model.call import Argument, Call, Function, PerGroup
-from lrviz.model.catalog import CONSTRUCTORS
+from lrviz.model.catalog import BY_TARGET, CONSTRUCTORS
 from lrviz.model.errors import FieldError, Path, Problem, refuse
 from lrviz.model.fields import Data
 from lrviz.model.functions import parse_function
@@ -33,7 +33,7 @@ class Native:
 
     @property
     def is_callback(self) -> bool:
-        return self.call.name.startswith("keras.callbacks.")
+        return self.call.name in BY_TARGET and BY_TARGET[self.call.name].is_callback
 
     @property
     def moves_momentum(self) -> bool:
@@ -45,7 +45,7 @@ def scheduler_steps(run: Run, step_every: str) -> int:
     """How often a scheduler is stepped during the run."""
     if step_every == "epoch":
         return -(-run.total // (run.epoch_steps or 1))
-    return run.total * ((run.accumulation or 1) if step_every == "batch" else 1)
+    return run.total * (run.batches_per_step if step_every == "batch" else 1)
 
 
 def native_of(schedule: Schedule, run: Run, group_count: int, path: Path) -> Native:

@@ -49,10 +49,14 @@ class Run(Model):
         return None
 
     @property
+    def batches_per_step(self) -> int:
+        return self.accumulation or 1
+
+    @property
     def samples_per_step(self) -> int | None:
         if self.batch_size is None:
             return None
-        return self.batch_size * (self.devices or 1) * (self.accumulation or 1)
+        return self.batch_size * (self.devices or 1) * self.batches_per_step
 
     @property
     def batches_per_epoch(self) -> int | None:
@@ -66,7 +70,7 @@ class Run(Model):
     def epoch_steps(self) -> int | None:
         if self.batches_per_epoch is None:
             return self.steps_per_epoch
-        return math.ceil(Fraction(self.batches_per_epoch, self.accumulation or 1))
+        return math.ceil(Fraction(self.batches_per_epoch, self.batches_per_step))
 
     @property
     def total(self) -> int:

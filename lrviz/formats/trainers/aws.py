@@ -120,7 +120,7 @@ def write(timeline: Timeline) -> str:
     unsaid = {
         "the loss scale": settings.loss_scale,
         "no_decay": not settings.spares_norm_layers,
-        "accumulation": (timeline.run.accumulation or 1) > 1,
+        "accumulation": timeline.run.batches_per_step > 1,
     }
     left_out = [name for name, is_set in unsaid.items() if is_set]
     head = f"# These flags leave out {listed(left_out, 'and')}.\n" if left_out else ""

@@ -88,7 +88,7 @@ def write(timeline: Timeline) -> str:
     require_optimizer(timeline, LABEL, ("sgd", "adam", "adamw"))
     native, epoch = timeline.native, timeline.run.epoch_steps or timeline.total
     by_epoch = bool(native and native.step_every == "epoch")
-    if not by_epoch and (timeline.run.accumulation or 1) > 1:
+    if not by_epoch and timeline.run.batches_per_step > 1:
         raise Inexpressible(f"lrviz does not know how {LABEL} steps under accumulation.")
     lr, base, warmup = _parts(timeline)
     if (
