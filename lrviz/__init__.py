@@ -4,10 +4,9 @@ The names in `__all__` are the public API. Everything else in the package is pri
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from lrviz import formats as _formats
-from lrviz.analysis.edits import merged as _merged
 from lrviz.analysis.porting import trace_on as _trace_on
 from lrviz.formats.targets import target_named as _target_named
 from lrviz.model.curve import Curve
@@ -21,18 +20,24 @@ _Path = str | os.PathLike[str]
 
 
 def load(
-    path: _Path | Iterable[_Path], steps: int | None = None, steps_per_epoch: int | None = None
+    path: _Path | Iterable[_Path],
+    steps: int | None = None,
+    steps_per_epoch: int | None = None,
+    values: Mapping[str, object] | None = None,
 ) -> Workspace:
-    """Reads a workspace from a file, or merges those of several files into one.
+    """Reads a workspace file, a script, a config or a log, or several of them as one workspace.
 
-    `steps` replaces the run's length, and `steps_per_epoch` the length of its epochs.
+    `steps` replaces the run's length, and `steps_per_epoch` the length of its epochs. `values`
+    gives what a file leaves open, under the name that the error asks for.
     """
     paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str) else [path]
     if not paths or not all(isinstance(each, str | os.PathLike) for each in paths):
         raise InputError(f"path is {path!r}, but it must be a file's path or a list of them.")
+    if not isinstance(values, Mapping | None):
+        raise InputError(f"values is {values!r}, but it must be a dict from names to values.")
     given = {"steps": steps, "steps_per_epoch": steps_per_epoch}
     run = _Run.from_data({key: value for key, value in given.items() if value is not None})
-    return _merged([_formats.read_file(each, run) for each in paths])
+    return _formats.read_files(paths, run, values)
 
 
 def trace(
@@ -46,9 +51,10 @@ def trace(
     By default that is the first schedule, on its own backend or else torch, for the parameters
     that are in no group. On another backend, a native schedule is ported if that is exact.
     The first call for a backend waits for its framework to load in a worker process.
+    A log gives its points.
     """
     curve = _trace_on(_checked(workspace).timeline(name), backend, group)
-    return Curve(curve.lr.copy(), curve.error)  # the original stays in the cache
+    return curve.copy()  # the original stays in the cache
 
 
 def export(workspace: Workspace, to: str, name: str | None = None) -> str:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from importlib import metadata, util
 
 from lrviz.backends import functional
+from lrviz.backends.deepspeed import planner as deepspeed_planner
 from lrviz.backends.keras import planner as keras_planner
 from lrviz.backends.optax import planner as optax_planner
 from lrviz.backends.torch import planner as torch_planner
 from lrviz.backends.transformers import planner as transformers_planner
 from lrviz.model.call import Plan
-from lrviz.model.errors import InputError, quote, suggest
+from lrviz.model.errors import Inexpressible, InputError, quote, suggest
 from lrviz.model.native import Native
 from lrviz.model.timeline import Timeline
 
@@ -41,6 +42,11 @@ class Backend:
 
     def plan(self, timeline: Timeline, group: str | None = None) -> Plan:
         """For a designed schedule, or a native one of this backend."""
+        if timeline.log:
+            raise Inexpressible(
+                f"{quote(timeline.name)} is a log, which has points but no scheduler. "
+                "Fit a schedule to it first."
+            )
         self.require()
         scale, native = timeline.scale_of(group), timeline.native
         plan = self._native_plan(native, timeline) if native else self.plan_design(timeline)
@@ -74,6 +80,7 @@ BACKENDS = {
         Backend(
             "optax", "optax", optax_planner.plan, optax_planner.helper, {"JAX_PLATFORMS": "cpu"}
         ),
+        Backend("deepspeed", "DeepSpeed", deepspeed_planner.plan, None, {"DS_ACCELERATOR": "cpu"}),
     )
 }
 

@@ -11,6 +11,7 @@ import numpy as np
 from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.curve import Rates
 from lrviz.model.functions import bounded_function
+from lrviz.model.tensor_functions import tensor_function
 
 Constructors = Mapping[str, Callable[..., Any]]
 
@@ -40,6 +41,8 @@ def build(node: Any, constructors: Constructors, **shared: Any) -> Any:
         return node
     if "pairs" in node:
         return dict(node["pairs"])
+    if node.get("ops"):
+        return tensor_function(node["function"], node["ops"])
     if "function" in node:
         return bounded_function(node["function"])
     if "planned" in node:

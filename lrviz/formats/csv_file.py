@@ -16,7 +16,10 @@ _ROWS_PER_CHUNK = 50_000
 
 
 def write(workspace: Workspace, name: str | None, progress: Progress | None = None) -> str:
-    requests = columns_of(workspace.timeline(name))
+    timeline = workspace.timeline(name)
+    if timeline.log:
+        return "".join(chunks({"lr": timeline.log.curve}))
+    requests = columns_of(timeline)
     curves = trace_all(list(requests.values()), progress)
     for curve in curves:
         if curve.error:
@@ -35,9 +38,9 @@ def chunks(columns: Mapping[str, Curve]) -> Iterator[str]:
     header = io.StringIO()
     csv.writer(header, lineterminator="\r\n").writerow(["step", *columns])
     yield header.getvalue().removesuffix("\r\n") + "\n"
-    total = min(len(curve.lr) for curve in columns.values())
+    total = len(steps := min((curve.steps for curve in columns.values()), key=len))
     for start in range(0, total, _ROWS_PER_CHUNK):
         stop = min(start + _ROWS_PER_CHUNK, total)
         cells = (map(repr, curve.lr[start:stop].tolist()) for curve in columns.values())
-        rows = zip(map(str, range(start, stop)), *cells, strict=True)
+        rows = zip(map(str, steps[start:stop].tolist()), *cells, strict=True)
         yield "\n".join(map(",".join, rows)) + "\n"

@@ -2,6 +2,7 @@
 
 from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
+from lrviz.formats import run_note
 from lrviz.formats.structured import write_yaml
 from lrviz.formats.torch_code import optimizer_class, when_to_step
 from lrviz.model.call import Argument, Call, Function
@@ -39,7 +40,7 @@ def write(timeline: Timeline) -> str:
     optimizer = {"_target_": optimizer_class(timeline.optimizer), "_convert_": "all"}
     optimizer |= {"lr": call_data(plan.lr)} | optimizer_settings(timeline)
     scheduler = _node(plan.call, is_nested=False)
-    notes = [when_to_step(timeline)]
+    notes = [f"A schedule {run_note.write(timeline)}.", when_to_step(timeline)]
     if timeline.optimizer.has_exclusions:
         notes.append(
             "Weight decay applies to all of `params`: to spare biases and norms, pass groups."

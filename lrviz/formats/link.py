@@ -25,6 +25,15 @@ def to_token(workspace: Workspace) -> str:
     return f"{_MARK}.{packed.decode().rstrip('=')}"
 
 
+def fitting_token(workspace: Workspace) -> str | None:
+    """None when the workspace is too large for a link."""
+    logs = (schedule.log for schedule in workspace.schedules if schedule.log)
+    # Packed points do not shrink again, and trying would slow every edit.
+    if sum(len(log.steps) + len(log.lr) for log in logs) > 20 * MAX_TOKEN_LENGTH:
+        return None
+    return token if len(token := to_token(workspace)) <= MAX_TOKEN_LENGTH else None
+
+
 def is_link(text: str) -> bool:
     return re.fullmatch(r"https?://\S+", text.strip()) is not None
 

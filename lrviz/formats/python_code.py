@@ -10,10 +10,12 @@ from importlib import resources
 
 from lrviz.analysis.quirks import quirks_of
 from lrviz.backends import Backend
+from lrviz.formats import run_note
 from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
 from lrviz.model.catalog import GET_SCHEDULER, OURS, TORCH
 from lrviz.model.errors import listed
 from lrviz.model.quantities import plural
+from lrviz.model.tensor_functions import tensor_source
 from lrviz.model.term import Constants, Term, literal
 from lrviz.model.timeline import Timeline
 
@@ -21,7 +23,7 @@ _WIDTH = 100
 _COLUMN_WIDTH = 58
 _INDENT = "    "
 _TAKE_THE_OPTIMIZER_LATER = ("ChainedScheduler", "get_scheduler")
-_COUNTING = {"epoch": ". Its lengths count epochs", "batch": ". Its lengths count batches"}
+_REGISTERED = '@keras.saving.register_keras_serializable(package="schedules")\n'
 _SHAPE_WORDS = {
     "constant": "a constant rate",
     "one_minus_sqrt": "1 - sqrt",
@@ -74,7 +76,14 @@ class Printer:
     def definitions(self, plan: Plan) -> list[str]:
         """The functions that the plan's call refers to."""
         functions = [node for node in plan.call.walk() if isinstance(node, Function)]
-        return [self.code(each.definition, each) for each in functions if each.definition]
+        return [self._definition(each) for each in functions if each.definition]
+
+    def _definition(self, function: Function) -> str:
+        if not function.ops:
+            return self.code(function.definition, function)
+        source = tensor_source(function.definition, function.ops, function.expression)
+        is_saved = function.ops == "keras.ops" and not self.values
+        return _REGISTERED * is_saved + source
 
 
 def _wrapped(
@@ -161,8 +170,7 @@ def _summary(timeline: Timeline) -> str:
             if native.call.name == GET_SCHEDULER
             else native.call.short_name
         )
-        counting = _COUNTING.get(native.step_every, "")
-        return f"{kind} over {plural(timeline.total, 'update')}{counting}"
+        return f"{kind} {run_note.write(timeline)}"
     parts = [_SHAPE_WORDS.get(phase.shape, phase.shape) for phase in timeline.phases]
     parts = list(dict.fromkeys(parts)) or ["a constant rate"] * (timeline.warmup is None)
     shapes = listed(["warmup"] * (timeline.warmup is not None) + parts, "and")
@@ -170,8 +178,8 @@ def _summary(timeline: Timeline) -> str:
         shared = (
             f"{_in_docstring(timeline.trunk.name)} for {plural(timeline.branch_step, 'update')}"
         )
-        return f"{shared}, then {shapes} up to {timeline.total:,}"
-    return f"{shapes} over {plural(timeline.total, 'update')}"
+        return f"{shared}, then {shapes} up to {plural(timeline.total, 'update')}"
+    return f"{shapes} {run_note.write(timeline)}"
 
 
 @dataclass

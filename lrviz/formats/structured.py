@@ -93,6 +93,13 @@ def write_yaml(data: object, flat: bool = False) -> str:
     )
 
 
+def seems_structured(text: str) -> bool:
+    """Whether it was meant as YAML or JSON, valid or not."""
+    head = text[:20_000]
+    keys = re.findall(r"""(?m)^[ \t\xa0-]*["']?[\w.]+["']?:(?:\s|$)""", head)
+    return head.lstrip()[:1] in ("{", "[") or 3 * len(keys) > head.strip().count("\n")
+
+
 def parse(text: str) -> object:
     """The data in JSON or YAML text."""
     try:

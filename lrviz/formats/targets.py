@@ -13,6 +13,7 @@ from lrviz.engine.job import Request
 from lrviz.engine.tracing import Progress
 from lrviz.formats import (
     csv_file,
+    deepspeed_config,
     hydra_config,
     keras_code,
     keras_json,
@@ -111,6 +112,7 @@ def _config(
     trainer: Trainer, workspace: Workspace, name: str | None, progress: Progress | None
 ) -> Export:
     timeline = workspace.timeline(name)
+    home_of(timeline).plan(timeline)  # refuses a log
     if timeline.trunk or timeline.optimizer.groups:
         part = "branch" if timeline.trunk else "parameter groups"
         raise Inexpressible(f"A {trainer.LABEL} config has no {part}.")
@@ -125,6 +127,7 @@ def _whole(write: Callable[[Workspace, str | None], str]) -> Writer:
     return lambda workspace, name, _: Export(write(workspace, name))
 
 
+_CONFIGS: dict[str, Trainer] = {"deepspeed": deepspeed_config, **TRAINERS}
 TARGETS = {
     "torch": Target("torch", "py", _on("torch", torch_code.write)),
     "keras": Target("Keras", "py", _on("keras", keras_code.write)),
@@ -147,7 +150,7 @@ TARGETS = {
     ),
     **{
         key: Target(trainer.LABEL, trainer.EXTENSION, partial(_config, trainer), trainer.NOTE)
-        for key, trainer in TRAINERS.items()
+        for key, trainer in _CONFIGS.items()
     },
 }
 

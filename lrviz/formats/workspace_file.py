@@ -1,12 +1,46 @@
 """The workspace file, as YAML or JSON."""
 
 import json
+import re
+from collections.abc import Callable
 
 from lrviz.formats import structured
 from lrviz.model.fields import Data
+from lrviz.model.limits import MAX_CONFIG_BYTES
+from lrviz.model.log import PACKED
 from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
+
+
+def _set_aside(text: str) -> tuple[str, Callable[[str], str]]:
+    """The text with a short mark for each packed column, and the way to put those back."""
+    columns: list[str] = []
+
+    def mark(column: re.Match[str]) -> str:
+        columns.append(column[0])
+        return f"packed:{len(columns)}:x"
+
+    def put_back(marked: str) -> str:
+        return re.sub(r"packed:(\d+):x", lambda each: columns[int(each[1]) - 1], marked)
+
+    return PACKED.sub(mark, text), put_back
+
+
+def parse_large(text: str) -> object:
+    """A file that is over the limit, which its logs' packed points do not count towards."""
+    rest, put_back = _set_aside(text)
+    if len(rest) > MAX_CONFIG_BYTES or rest == text:
+        return None
+
+    def restored(node: object) -> object:
+        if isinstance(node, dict):
+            return {key: restored(value) for key, value in node.items()}
+        if isinstance(node, list):
+            return list(map(restored, node))
+        return put_back(node) if isinstance(node, str) else node
+
+    return restored(structured.parse(rest))
 
 
 def from_data(data: Data, run: Run | None = None) -> Workspace:
@@ -19,7 +53,9 @@ def from_data(data: Data, run: Run | None = None) -> Workspace:
 
 
 def to_yaml(workspace: Workspace, name: str | None = None) -> str:
-    return structured.write_yaml(_data(workspace, name))
+    # PyYAML's writer would take minutes over a long log's points.
+    rest, put_back = _set_aside(json.dumps(_data(workspace, name)))
+    return put_back(structured.write_yaml(json.loads(rest)))
 
 
 def to_json(workspace: Workspace, name: str | None = None) -> str:

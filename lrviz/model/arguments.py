@@ -20,6 +20,7 @@ from lrviz.model.functions import parse_function
 from lrviz.model.limits import MAX_CALL_DEPTH, MAX_CALLS, MAX_MILESTONES
 from lrviz.model.quantities import parse_signed, parse_whole
 from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
+from lrviz.model.tensor_functions import tensor_source
 
 _CYCLE = "optax.warmup_cosine_decay_schedule"
 
@@ -65,6 +66,8 @@ class _Checker:
             raise refuse((*path, "call"), call, f"{parent} takes only {self.backend}'s schedulers.")
         if parent and (constructor.is_callback or watches_metric(name, checked)):
             raise refuse((*path, "call"), call, f"it cannot stand inside {parent}.")
+        if constructor.ops:
+            _check_custom(checked, constructor.ops, (*path, "args", "rate_at"))
         return name, checked
 
     def arguments(self, owner: str, signature: Signature | None, args: object, path: Path) -> Data:
@@ -119,6 +122,18 @@ class _Checker:
         if is_per_group or parameter.kind in ("counts", "numbers"):
             return _each(value, path, single, least=0)
         return single(value, path)
+
+
+def _check_custom(args: Data, ops: str, path: Path) -> None:
+    source, count = args["rate_at"]["function"], len(args.get("schedules", ()))
+    with blaming(path, source):
+        names = [argument.arg for argument in parse_function(source).args.args[1:]]
+        if names != (expected := [f"schedule_{number + 1}" for number in range(count)]):
+            raise ValueError(f"its parameters must be {', '.join(['the step', *expected])}.")
+        try:
+            tensor_source(source, ops, "rate_at")
+        except (OverflowError, RecursionError, MemoryError, SyntaxError):
+            raise ValueError("a number in it is too large, or it is nested too deep.") from None
 
 
 def _each(value: Any, path: Path, parse: Callable[[Any, Path], Any], least: int) -> list[Any]:

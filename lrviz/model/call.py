@@ -18,6 +18,7 @@ class Function:
     expression: str
     definition: str = ""
     is_users: bool = False  # then a worker checks it again, and runs it within bounds
+    ops: str = ""  # the module that a user's function is rewritten for, if it is compiled
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Plan:
         if isinstance(node, Call):
             return {"call": node.name, "args": {k: self.plain(v) for k, v in node.args.items()}}
         if isinstance(node, Function) and node.is_users:
-            return {"function": node.definition or node.expression}
+            return {"function": node.definition or node.expression, "ops": node.ops}
         if isinstance(node, Function):
             return {"planned": self.constants.inlined(f"{node.definition}\n{node.expression}")}
         if isinstance(node, PerGroup):

@@ -6,6 +6,8 @@ TORCH = "torch.optim.lr_scheduler"
 KERAS = "keras.optimizers.schedules"
 OURS = "lrviz.schedulers"
 GET_SCHEDULER = "transformers.get_scheduler"
+# Schedules made of a user's function, for the frameworks that compile theirs.
+CUSTOM = {"keras": "custom.KerasSchedule", "optax": "custom.optax_schedule"}
 
 # Each lr_scheduler_type, and the function of transformers that builds it.
 TRANSFORMERS_TYPES = {
@@ -28,6 +30,7 @@ _ALIASES = {
     "optax.schedules.": "optax.",
     "transformers.optimization.": "transformers.",
     "tf.keras.": "keras.",
+    "deepspeed.runtime.lr_schedules.": "deepspeed.",
     "tensorflow.keras.": "keras.",
 }
 
@@ -52,12 +55,20 @@ class Constructor:
 
     @property
     def sets_own_rate(self) -> bool:
+        if self.backend == "deepspeed":
+            return self.attribute != "WarmupCosineLR"
         return self.attribute in ("OneCycleLR", "CyclicLR", "DoublingRestarts")
 
     @property
     def works_from_lr(self) -> bool:
         """Whether it changes an optimizer's rate, instead of being a function of the step."""
-        return self.backend in ("torch", "transformers") or self.is_callback
+        return self.backend in ("torch", "transformers", "deepspeed") or self.is_callback
+
+    @property
+    def ops(self) -> str:
+        """The module that its function is rewritten for, or nothing if that runs as Python."""
+        is_custom = self.name in CUSTOM.values()
+        return {"keras": "keras.ops", "optax": "jnp"}[self.backend] if is_custom else ""
 
 
 def _family(prefix: str, backend: str, module: str, names: str) -> list[Constructor]:
@@ -109,6 +120,14 @@ _CONSTRUCTORS = [
         "warmup_cosine_decay_schedule warmup_exponential_decay_schedule",
     ),
     *_family("optax", "optax", "optax.schedules._join", "join_schedules"),
+    *_family(
+        "deepspeed",
+        "deepspeed",
+        "deepspeed.runtime.lr_schedules",
+        "WarmupLR WarmupDecayLR WarmupCosineLR OneCycle LRRangeTest",
+    ),
+    Constructor(CUSTOM["keras"], "keras", f"{OURS}.keras_schedules", "CustomSchedule"),
+    Constructor(CUSTOM["optax"], "optax", f"{OURS}.optax_schedules", "custom_schedule"),
     Constructor("sagemakercv.Warmup", "keras", _KERAS_TRAINERS, "SageMakerWarmup"),
     Constructor("modelscope.Warmup", "torch", _TORCH_TRAINERS, "ModelScopeWarmup"),
     Constructor(

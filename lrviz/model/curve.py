@@ -1,6 +1,6 @@
 """The rates that a real scheduler gave."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,19 @@ class Curve:
     """`lr[t]` is the rate that optimizer update `t` uses.
 
     If the scheduler raised, the curve stops there and `error` holds its message.
+    A log has only some steps: there, `lr[i]` is the rate of update `steps[i]`.
     """
 
     lr: Rates
     error: str | None = None
+    _logged_steps: Steps | None = field(default=None, repr=False)
 
     @property
     def steps(self) -> Steps:
+        if self._logged_steps is not None:
+            return self._logged_steps
         return np.arange(len(self.lr), dtype=np.int64)
+
+    def copy(self) -> "Curve":
+        steps = self._logged_steps
+        return Curve(self.lr.copy(), self.error, None if steps is None else steps.copy())

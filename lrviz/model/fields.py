@@ -109,6 +109,11 @@ class WrittenFloat(float):
 
     spelling: str
 
+    @property
+    def is_text_to_pyyaml(self) -> bool:
+        """YAML 1.1 needs both a point and a sign in the exponent."""
+        return "e" in self.spelling.lower() and not re.search(r"\.\d*[eE][-+]", self.spelling)
+
 
 def _parse_name(value: object) -> str:
     if isinstance(value, WrittenFloat):
@@ -123,6 +128,10 @@ def _parse_name(value: object) -> str:
         raise ValueError(f"the limit is {MAX_NAME_LENGTH} characters.")
     if any(char == "\0" or "\ud800" <= char <= "\udfff" for char in value):
         raise ValueError("it holds a character that is not text.")
+    return value
+
+
+def as_it_is(value: Any) -> Any:
     return value
 
 

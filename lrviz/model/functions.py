@@ -6,6 +6,7 @@ slow or large. So every product and power is bounded, and the time of all calls 
 
 import ast
 import math
+import re
 import textwrap
 import time
 from collections.abc import Callable
@@ -13,14 +14,16 @@ from typing import Any
 
 from lrviz.model.errors import did_you_mean, quote
 
-MAX_FUNCTION_LENGTH = 4000
+MAX_FUNCTION_LENGTH = 50_000
 MAX_INTEGER_BITS = 4096
 MAX_SECONDS = 120
 
 _BUILTINS = ("min", "max", "abs", "round", "float", "int", "pow")
 _UNBOUNDED = ("factorial", "comb", "perm", "lcm")
-_MATH = tuple(name for name in dir(math) if not name.startswith("_") and name not in _UNBOUNDED)
-_RESERVED = (*_BUILTINS, "math")
+MATH_NAMES = tuple(
+    name for name in dir(math) if not name.startswith("_") and name not in _UNBOUNDED
+)
+RESERVED = (*_BUILTINS, "math")
 _ALLOWED = (
     *(ast.Assign, ast.AugAssign, ast.If, ast.Return, ast.IfExp, ast.BoolOp, ast.Compare),
     *(ast.BinOp, ast.UnaryOp, ast.Call, ast.Name, ast.Constant, ast.Attribute, ast.Load, ast.Store),
@@ -37,7 +40,7 @@ def parse_function(source: object) -> ast.Lambda | ast.FunctionDef:
     """Raises a ValueError that names what is not allowed."""
     if not isinstance(source, str) or len(source) > MAX_FUNCTION_LENGTH:
         raise ValueError(
-            f"it must be a lambda or a def of at most {MAX_FUNCTION_LENGTH} characters."
+            f"it must be a lambda or a def of at most {MAX_FUNCTION_LENGTH:,} characters."
         )
     try:
         body = ast.parse(textwrap.dedent(source).strip()).body
@@ -53,6 +56,11 @@ def parse_function(source: object) -> ast.Lambda | ast.FunctionDef:
     except (RecursionError, MemoryError):
         raise ValueError("it is nested too deep.") from None
     return node
+
+
+def is_inner_schedule(name: str) -> bool:
+    """A parameter with such a name is given a real schedule, and may be called."""
+    return re.fullmatch(r"schedule_\d+", name) is not None
 
 
 def _check(function: ast.Lambda | ast.FunctionDef) -> None:
@@ -77,7 +85,7 @@ def _check(function: ast.Lambda | ast.FunctionDef) -> None:
         raise ValueError("it returns nothing.")
     local = {argument.arg for argument in arguments.args}
     local |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    if taken := [name for name in local if name in _RESERVED or name.startswith("__")]:
+    if taken := [name for name in local if name in RESERVED or name.startswith("__")]:
         raise ValueError(f"the name {quote(taken[0])} cannot be assigned.")
     # A function or `math` may only stand where it is called or looked into.
     heads = {id(n.func) for n in nodes if isinstance(n, ast.Call)}
@@ -88,37 +96,43 @@ def _check(function: ast.Lambda | ast.FunctionDef) -> None:
 
 
 def _problem(node: ast.AST, local: set[str], is_head: bool) -> str | None:
-    shown = quote(ast.unparse(node).partition("\n")[0] or type(node).__name__)
+    def shown() -> str:
+        return quote(ast.unparse(node).partition("\n")[0] or type(node).__name__)
+
     match node:
+        case ast.Call(func=ast.Name(id=name)) if name in local and is_inner_schedule(name):
+            return None
         case ast.Call(func=ast.Name(id=name)) if name not in _BUILTINS:
             return f"calling {quote(name)} is not allowed."
         case ast.Call(func=callee) if not isinstance(callee, ast.Name | ast.Attribute):
-            return f"the call {shown} is not allowed."
-        case ast.Attribute(value=ast.Name(id="math"), attr=name, ctx=ast.Load()) if name in _MATH:
-            return None if is_head == callable(getattr(math, name)) else f"{shown} is misused."
-        case ast.Name(id=name) if name not in local and not (is_head and name in _RESERVED):
+            return f"the call {shown()} is not allowed."
+        case ast.Attribute(value=ast.Name(id="math"), attr=name, ctx=ast.Load()) if (
+            name in MATH_NAMES
+        ):
+            return None if is_head == callable(getattr(math, name)) else f"{shown()} is misused."
+        case ast.Name(id=name) if name not in local and not (is_head and name in RESERVED):
             return f"the name {quote(name)} is not defined. {did_you_mean(name, local)}".rstrip()
         case ast.Constant(value=value) if not isinstance(value, int | float):
-            return f"the value {shown} is not a number."
+            return f"the value {shown()} is not a number."
         case ast.Return(value=None):
             return "a return needs a value."
     is_allowed = isinstance(node, _ALLOWED) and not isinstance(node, ast.Attribute)
-    return None if is_allowed else f"{shown} is not allowed."
+    return None if is_allowed else f"{shown()} is not allowed."
 
 
-def _bounded(value: Any) -> Any:
+def bounded(value: Any) -> Any:
     if isinstance(value, int) and value.bit_length() > MAX_INTEGER_BITS:
         raise MemoryError(f"the function made an integer past the limit of {MAX_INTEGER_BITS} bits")
     return value
 
 
-def _power(base: Any, exponent: Any) -> Any:
+def bounded_power(base: Any, exponent: Any) -> Any:
     if isinstance(base, int) and isinstance(exponent, int) and abs(base) > 1:
-        _bounded(1 << min(max(exponent, 0), MAX_INTEGER_BITS) * (abs(base).bit_length() - 1))
-    return _bounded(base**exponent)
+        bounded(1 << min(max(exponent, 0), MAX_INTEGER_BITS) * (abs(base).bit_length() - 1))
+    return bounded(base**exponent)
 
 
-def _round(value: Any, digits: int | None = None) -> Any:
+def bounded_round(value: Any, digits: int | None = None) -> Any:
     return round(value, digits if digits is None else max(-400, min(digits, 400)))
 
 
@@ -145,7 +159,7 @@ def bounded_function(source: str) -> Callable[..., Any]:
     else:
         node = ast.Assign([ast.Name("__function", ast.Store())], node)
     builtins = {"min": min, "max": max, "abs": abs, "float": float, "int": int}
-    guards = {"pow": _power, "round": _round, "__bounded": _bounded, "math": math}
+    guards = {"pow": bounded_power, "round": bounded_round, "__bounded": bounded, "math": math}
     namespace: dict[str, Any] = {"__builtins__": builtins, **guards}
     exec(
         compile(ast.fix_missing_locations(ast.Module([node], [])), "<function>", "exec"), namespace

@@ -104,6 +104,8 @@ class _Builder:
                     raise FieldError(Problem(where, text))
             if parameter.takes_one_per_group and isinstance(value, list):
                 built[key] = self._per_group(key, value, where)
+            elif parameter.kind == "function" and constructor.ops:
+                built[key] = Function(self._name(key), value["function"], True, constructor.ops)
             elif parameter.kind == "scales" and value is not None:
                 built[key] = {int(step): scale for step, scale in value.items()}
             elif value is not None:
@@ -134,7 +136,10 @@ class _Builder:
         node = parse_function(source)
         if isinstance(node, ast.Lambda):
             return Function(ast.unparse(node), is_users=True)
-        taken = sum(name == key for name in self.function_names)
-        self.function_names.append(key)
-        node.name = f"{key}_{taken + 1}" if taken else key
+        node.name = self._name(key)
         return Function(node.name, ast.unparse(node), is_users=True)
+
+    def _name(self, key: str) -> str:
+        self.function_names.append(key)
+        count = self.function_names.count(key)
+        return f"{key}_{count}" if count > 1 else key

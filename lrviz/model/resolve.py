@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lrviz.model.errors import FieldError, Path, Problem, blaming, quote, refuse, suggest
-from lrviz.model.limits import MAX_RATE
+from lrviz.model.limits import MAX_POINTS, MAX_RATE
+from lrviz.model.log import count_of, logged_of
 from lrviz.model.native import native_of
 from lrviz.model.optimizer import DEFAULT_BETAS, OPTIMIZERS, Optimizer
 from lrviz.model.quantities import Length, Rate
@@ -16,6 +17,9 @@ from lrviz.model.timeline import Segment, Timeline
 def resolve(run: Run, schedules: Sequence[Schedule]) -> dict[str, Timeline]:
     """Every schedule's timeline, by name and in the workspace's order."""
     _total_of(run, ("run",))
+    if (points := sum(count_of(each.log.lr) for each in schedules if each.log)) > MAX_POINTS:
+        text = f"has {points:,} logged points, and the limit is {MAX_POINTS:,}."
+        raise FieldError(Problem(("schedules",), text))
     positions: dict[str, int] = {}
     for index, schedule in enumerate(schedules):
         if positions.setdefault(schedule.name, index) != index:
@@ -29,7 +33,7 @@ def resolve(run: Run, schedules: Sequence[Schedule]) -> dict[str, Timeline]:
             _check_trunk(schedule.branching.schedule, (*branches, name), list(positions), path)
             trunk, inherited = lay_out(schedule.branching.schedule, (*branches, name))
             optimizer = optimizer.over(inherited)
-            if trunk.native:
+            if not trunk.is_designed:
                 reason = "only a designed schedule can be a trunk. Port that one to a design first."
                 raise refuse((*path, "from", "schedule"), trunk.name, reason)
         return _Layout(schedule, path, run, trunk).timeline(optimizer), optimizer
@@ -92,6 +96,7 @@ class _Layout:
             trunk=self.trunk,
             branch_step=start if self.trunk else 0,
             native=native,
+            log=self.schedule.log and logged_of(self.schedule.log, self.run, (*self.path, "log")),
             meta=self.schedule.meta or {},
         )
 

@@ -1,4 +1,4 @@
-"""A schedule as the user wrote it: designed, from peak, warmup and phases, or a native call."""
+"""A schedule as the user wrote it: designed, from peak, warmup and phases; a call; or a log."""
 
 from typing import Annotated, Any, Self
 
@@ -16,11 +16,13 @@ from lrviz.model.fields import (
     Name,
     Positive,
     RateField,
+    as_it_is,
     list_of,
     number_where,
     one_of,
 )
 from lrviz.model.limits import MAX_MILESTONES, MAX_PHASES
+from lrviz.model.log import Log
 from lrviz.model.metric import Metric, parse_metric
 from lrviz.model.optimizer import Optimizer
 from lrviz.model.quantities import Rate, parse_peak
@@ -55,10 +57,6 @@ _Power = Annotated[float, number_where(lambda power: 0 < power <= 1000, "above 0
 _Milestones = Annotated[
     tuple[LengthField, ...], list_of("milestones", MAX_MILESTONES, allow_single=True)
 ]
-
-
-def _as_it_is(value: Any) -> Any:
-    return value
 
 
 class Warmup(Model):
@@ -118,9 +116,8 @@ class Schedule(Model):
     step_every: Annotated[str, one_of("way to step", STEPPINGS)] | None = None
     call: str | None = None
     args: Data | None = None
-    metric: Annotated[Metric, PlainValidator(parse_metric), PlainSerializer(_as_it_is)] | None = (
-        None
-    )
+    metric: Annotated[Metric, PlainValidator(parse_metric), PlainSerializer(as_it_is)] | None = None
+    log: Log | None = None
     optimizer: Optimizer = Optimizer()
     hidden: Flag = False
     meta: Meta | None = None
@@ -130,6 +127,10 @@ class Schedule(Model):
     def _is_of_one_kind(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        if data.get("log") is not None:
+            for key in (*_DESIGNED_KEYS, *_NATIVE_KEYS, "call", "optimizer"):
+                if data.get(key) is not None:
+                    raise FieldError(Problem((key,), "is given, but a log has only its points."))
         is_native = data.get("call") is not None
         for key in _DESIGNED_KEYS if is_native else _NATIVE_KEYS:
             if data.get(key) is not None:
@@ -144,7 +145,7 @@ class Schedule(Model):
 
     @model_validator(mode="after")
     def _starts_one_way(self) -> Self:
-        if self.branching is None and self.peak_lr is None and self.call is None:
+        if not (self.branching or self.peak_lr or self.call or self.log):
             raise FieldError(Problem(("peak_lr",), "is missing. Give a rate such as 3e-4."))
         for key in ("peak_lr", "warmup"):
             if self.branching and getattr(self, key) is not None:

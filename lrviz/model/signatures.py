@@ -21,6 +21,7 @@ _KINDS = {
     "lr_lambda": "function",
     "scale_fn": "function",
     "schedule": "function",
+    "rate_at": "function",
     "schedulers": "calls",
     "schedules": "calls",
     "base_scheduler": "call",
@@ -37,6 +38,10 @@ _CHOICES = {
     "interpolate_type": ("linear", "cosine"),
     "transformers.get_wsd_schedule.warmup_type": ("linear", "cosine", "1-sqrt"),
     "transformers.get_wsd_schedule.decay_type": ("linear", "cosine", "1-sqrt"),
+    **{
+        f"deepspeed.Warmup{kind}LR.warmup_type": ("log", "linear")
+        for kind in ("", "Decay", "Cosine")
+    },
     "keras.callbacks.ReduceLROnPlateau.mode": ("auto", "min", "max"),
     f"{GET_SCHEDULER}.name": tuple(TRANSFORMERS_TYPES),
 }
@@ -139,13 +144,15 @@ def _parameter(
     choices = _CHOICES.get(f"{constructor.name}.{name}") or _CHOICES.get(name, ())
     if annotation.startswith("Literal"):
         choices = tuple(re.findall(r"'(.*?)'", annotation))
+    if choices and isinstance(node, ast.Name):  # a constant of its module
+        default = choices[0]
     if name in _KINDS or choices:
         kind = _KINDS.get(name, "choice")
     elif isinstance(default, bool):
         kind = "flag"
     elif isinstance(default, str):
         kind = "text"
-    elif annotation.startswith("int") or name.endswith("_steps"):
+    elif annotation.startswith("int") or name.endswith(("_steps", "_step_size", "_count")):
         kind = "count"
     else:
         kind = "count" if isinstance(default, int) and not annotation else "number"

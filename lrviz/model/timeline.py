@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from lrviz.model.errors import InputError, quote, suggest
 from lrviz.model.fields import Data
+from lrviz.model.log import Logged
 from lrviz.model.native import Native
 from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.run import Run
@@ -93,7 +94,12 @@ class Timeline:
     trunk: "Timeline | None" = None
     branch_step: int = 0
     native: Native | None = None  # if set, there is no peak, warmup or phase
+    log: Logged | None = None  # likewise
     meta: Data = field(default_factory=dict)
+
+    @property
+    def is_designed(self) -> bool:
+        return self.native is None and self.log is None
 
     @property
     def root(self) -> "Timeline":

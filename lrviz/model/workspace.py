@@ -17,7 +17,8 @@ FORMAT_VERSION = 1
 AXES = ("steps", "epochs", "samples", "tokens")
 SCALES = ("linear", "log")
 
-_Backend = Annotated[str, one_of("backend", ("torch", "keras", "transformers", "optax"))]
+_BACKENDS = ("torch", "keras", "transformers", "optax", "deepspeed")
+_Backend = Annotated[str, one_of("backend", _BACKENDS)]
 
 
 class View(Model):

@@ -4,7 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from lrviz.model.arguments import watches_metric
-from lrviz.model.catalog import CONSTRUCTORS, GET_SCHEDULER, KERAS, TORCH, TRANSFORMERS_TYPES
+from lrviz.model.catalog import (
+    CONSTRUCTORS,
+    CUSTOM,
+    GET_SCHEDULER,
+    KERAS,
+    TORCH,
+    TRANSFORMERS_TYPES,
+)
 from lrviz.model.fields import Data
 from lrviz.model.native import scheduler_steps
 from lrviz.model.quantities import format_number
@@ -250,6 +257,36 @@ _OPTAX: dict[str, Callable[[Sizes], Data]] = {
 }
 
 
+_DEEPSPEED: dict[str, Callable[[Sizes], Data]] = {
+    "WarmupCosineLR": lambda s: {
+        "total_num_steps": s.total,
+        "warmup_num_steps": s.warmup,
+        "cos_min_ratio": 0.1,
+    },
+    "WarmupDecayLR": lambda s: {
+        "total_num_steps": s.total,
+        "warmup_max_lr": s.peak,
+        "warmup_num_steps": s.warmup,
+    },
+    "WarmupLR": lambda s: {"warmup_max_lr": s.peak, "warmup_num_steps": s.warmup},
+    "OneCycle": lambda s: {
+        "cycle_min_lr": s.rate(0.1),
+        "cycle_max_lr": s.peak,
+        "cycle_first_step_size": s.share(0.3),
+        "cycle_second_step_size": s.share(0.7),
+    },
+    "LRRangeTest": lambda s: {
+        "lr_range_test_min_lr": s.rate(0.1),
+        "lr_range_test_step_size": s.share(0.1),
+    },
+}
+
+
+def _custom(s: Sizes) -> Data:
+    shape = f"min((step + 1) / {s.warmup}, math.sqrt({s.warmup} / (step + 1)))"
+    return {"rate_at": _function(f"lambda step: {s.peak} * {shape}")}
+
+
 def _transformers(name: str) -> Entry:
     def opening(s: Sizes) -> Data:
         args: Data = {"name": name}
@@ -281,6 +318,9 @@ _ENTRIES = [
     ),
     *map(_transformers, TRANSFORMERS_TYPES),
     *(Entry("optax", name, f"optax.{name}", each) for name, each in _OPTAX.items()),
+    *(Entry("DeepSpeed", name, f"deepspeed.{name}", each) for name, each in _DEEPSPEED.items()),
+    Entry("Keras", "custom function", CUSTOM["keras"], _custom),
+    Entry("optax", "custom function", CUSTOM["optax"], _custom),
     Entry(
         "SageMakerCV",
         "Warmup",

@@ -210,3 +210,26 @@ class Interpolated(keras.optimizers.schedules.LearningRateSchedule):
 
     def get_config(self) -> dict[str, Any]:
         return {"steps": self.steps, "rates": self.rates, "cosine": self.cosine}
+
+
+@keras.saving.register_keras_serializable(package="schedules")
+class CustomSchedule(keras.optimizers.schedules.LearningRateSchedule):
+    """A schedule made of a function from the step to the rate.
+
+    Args:
+        rate_at: The function. It gets the step, then each of the schedules.
+        schedules: Those that the function calls, as schedule_1, schedule_2 and so on.
+    """
+
+    def __init__(self, rate_at: Any, schedules: Any = None) -> None:
+        self.rate_at, self.schedules = rate_at, schedules or []
+
+    def __call__(self, step: Any) -> Any:
+        return keras.ops.cast(self.rate_at(step, *self.schedules), "float32")
+
+    def get_config(self) -> dict[str, Any]:
+        return {"rate_at": self.rate_at, "schedules": self.schedules}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        return cls(**keras.saving.deserialize_keras_object(config))

@@ -83,3 +83,13 @@ def interpolated(steps: list[float], rates: list[float], cosine: bool) -> Any:
         return rate
 
     return schedule
+
+
+def custom_schedule(rate_at: Any, schedules: Any = None) -> Any:
+    """A schedule made of a function from the step to the rate.
+
+    Args:
+        rate_at: The function. It gets the step, then each of the schedules.
+        schedules: Those that the function calls, as schedule_1, schedule_2 and so on.
+    """
+    return lambda step: jnp.asarray(rate_at(step, *(schedules or [])), "float32")

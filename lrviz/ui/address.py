@@ -32,16 +32,10 @@ def restore_session(opening: Workspace) -> Session:
     return session
 
 
-def token_for(session: Session) -> str | None:
-    """None when the workspace is too large for a link."""
-    token = link.to_token(session.saved())
-    return token if len(token) <= link.MAX_TOKEN_LENGTH else None
-
-
 def update_address(session: Session) -> None:
     if session.notice and not session.can_undo:
         return  # a link that failed stays until something is edited, so that it can be copied
-    if (token := token_for(session)) is None:
+    if (token := link.fitting_token(session.saved())) is None:
         st.query_params.pop(link.PARAMETER, None)
         st.warning("This workspace is too large for a link. To keep it, download it under Share.")
     elif st.query_params.get(link.PARAMETER) != token:

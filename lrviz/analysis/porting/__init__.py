@@ -94,6 +94,8 @@ def trace_on(
     """The curve on the named backend, or on the schedule's own."""
     chosen = home_of(timeline) if backend is None else backend_named(backend)
     timeline.scale_of(group)  # an unknown group is refused before any waiting
+    if timeline.log and backend is None:
+        return timeline.log.curve
     [curve] = trace_all(
         [Request.of(proven_port(timeline, chosen, progress), chosen, group)], progress
     )

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from lrviz.formats.section import Section
 from lrviz.formats.trainers import aws, graphcore, modelscope, pyannote, sagemakercv
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
@@ -13,7 +14,7 @@ class Trainer(Protocol):
     REACH: str  # the curves that it can make
     NOTE: str  # what its config leaves out
 
-    def read(self, config: Data) -> Data | None:
+    def read(self, top: Section) -> Data | None:
         """A workspace's data, or None if the config is not this trainer's."""
 
     def write(self, timeline: Timeline) -> str:

@@ -1,19 +1,10 @@
-"""AWS deep-learning-models: its command-line flags, or a call of its schedule class."""
+"""AWS deep-learning-models: its command-line flags."""
 
-import ast
-import re
-import textwrap
-
-from lrviz.formats.trainers.common import (
-    REQUIRED,
-    Section,
-    given,
-    one_phase,
-    own_arguments,
-    require_optimizer,
-    workspace_data,
-)
-from lrviz.model.errors import InputError, listed, quote, suggest
+from lrviz.formats.reading import Reading, given, workspace_data
+from lrviz.formats.section import Section
+from lrviz.formats.shell import Command
+from lrviz.formats.trainers.common import one_phase, own_arguments, require_optimizer
+from lrviz.model.errors import listed
 from lrviz.model.fields import Data
 from lrviz.model.quantities import format_number, parse_count, parse_number, parse_peak, parse_whole
 from lrviz.model.timeline import Timeline
@@ -31,25 +22,19 @@ _ARGUMENTS = {
     "total_steps": ("--total_steps", parse_count, 125_000),
     "power": ("--learning_rate_decay_power", parse_number, 1.0),
 }
-_FLAG = re.compile(r"""(?<![\w-])(--\w+)(?:=|[ \t]+(?:\\\n\s*)?(?!--))["']?([^\s"'\\]+)""")
+_OWN_FLAGS = {"end_learning_rate", "learning_rate_decay_power", "total_steps"}
 
 
-def read(config: Data) -> Data | None:
-    """Its input is not a mapping: see `read_text`."""
+def read(top: Section) -> Data | None:
+    """Its input is not a mapping: see `read_command`."""
     return None
 
 
-def read_text(text: str) -> Data | None:
-    if re.search(r"""\bschedules["']? *:""", text):
-        return None  # a workspace, which may well mention either
-    if f"{_CLASS}(" in text:
-        return _read_call(text)
-    flags = dict(_FLAG.findall(re.sub(r"(?m)(^|\s)#.*", "", text)))
-    is_ours = flags.keys() & {"--end_learning_rate", "--learning_rate_decay_power", "--total_steps"}
-    return _read_flags(Section(flags)) if is_ours else None
-
-
-def _read_flags(flags: Section) -> Data:
+def read_command(command: Command, reading: Reading) -> Data | None:
+    if not command.flags.keys() & _OWN_FLAGS or "lr_scheduler_type" in command.flags:
+        return None
+    written = {f"--{name}": value for name, value in command.flags.items()}
+    flags = Section(written, reading, root=command.variables)
     args = {
         name: flags.get(flag, parse, default) for name, (flag, parse, default) in _ARGUMENTS.items()
     }
@@ -62,41 +47,6 @@ def _read_flags(flags: Section) -> Data:
         betas=betas if flags.data.keys() & {"--beta_1", "--beta_2"} else None,
         epsilon=flags.get("--epsilon", parse_number),
     )
-    return _workspace(args, optimizer)
-
-
-def _read_call(text: str) -> Data:
-    try:
-        nodes = [
-            node
-            for node in ast.walk(ast.parse(textwrap.dedent(text)))
-            if isinstance(node, ast.Call)
-        ]
-        call = next(node for node in nodes if ast.unparse(node.func).endswith(_CLASS))
-    except SyntaxError as error:
-        raise InputError(f"Line {error.lineno} is not valid Python: {error.msg}.") from None
-    except (StopIteration, RecursionError, MemoryError, ValueError):
-        raise InputError(f"It mentions {_CLASS}, but holds no readable call of it.") from None
-    written = dict(zip(_ARGUMENTS, call.args, strict=False)) | {
-        each.arg: each.value for each in call.keywords
-    }
-    for name, node in written.items():
-        if name not in (*_ARGUMENTS, "name"):
-            advice = suggest(name or "**", _ARGUMENTS)
-            raise InputError(f"Line {node.lineno} has the unknown argument {quote(name)}. {advice}")
-        if name in _ARGUMENTS and not isinstance(node, ast.Constant):
-            raise InputError(
-                f"Line {node.lineno} gives {name} as {quote(ast.unparse(node))}. Give a number."
-            )
-    values = Section({name: getattr(node, "value", None) for name, node in written.items()})
-    args = {
-        name: values.get(name, parse, 1.0 if name == "power" else REQUIRED)
-        for name, (_, parse, _) in _ARGUMENTS.items()
-    }
-    return _workspace(args, {"name": "lamb"})
-
-
-def _workspace(args: Data, optimizer: Data) -> Data:
     schedule = {"call": f"aws.{_CLASS}", "args": args, "optimizer": optimizer}
     return workspace_data({"steps": args["total_steps"]}, name="AWS", **schedule)
 

@@ -1,84 +1,17 @@
-"""What the trainers' readers and writers share."""
+"""What the trainers' writers share."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 from lrviz.analysis.porting.design import design_of
 from lrviz.analysis.porting.spans import arguments_of
 from lrviz.model.errors import (
-    FieldError,
     Inexpressible,
-    Path,
-    Problem,
-    blaming,
     listed,
-    refuse,
-    suggest,
 )
 from lrviz.model.fields import Data
 from lrviz.model.optimizer import OPTIMIZERS
 from lrviz.model.timeline import Segment, Timeline
-from lrviz.model.workspace import FORMAT_VERSION
-
-REQUIRED: Any = object()
-
-
-@dataclass(frozen=True)
-class Section:
-    """A mapping in a config. A bad value is refused under the config's own key."""
-
-    data: Any
-    path: Path = ()
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.data, dict):
-            raise refuse(self.path, self.data, "it must be a mapping.")
-
-    def section(self, key: str) -> "Section":
-        return Section(self.data.get(key) or {}, (*self.path, key))
-
-    def get(self, key: str, parse: Callable[[Any], Any], default: Any = None) -> Any:
-        value = self.data.get(key)
-        if value is None and default is REQUIRED:
-            raise FieldError(Problem((*self.path, key), "is missing."))
-        with blaming((*self.path, key), value):
-            return default if value is None else parse(value)
-
-    def choice(self, key: str, choices: Iterable[str], default: Any = REQUIRED) -> Any:
-        known = {choice.lower(): choice for choice in choices}
-
-        def parse(value: object) -> str:
-            if str(value).strip().lower() not in known:
-                raise ValueError(f"that is not known. {suggest(value, known.values())}")
-            return known[str(value).strip().lower()]
-
-        return self.get(key, parse, default)
-
-
-def each(parse: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
-    def parse_list(values: object) -> list[Any]:
-        if isinstance(values, str) and values.startswith("(") and values.endswith(")"):
-            values = [item for item in values[1:-1].split(",") if item.strip()]  # a Python tuple
-        if not isinstance(values, list):
-            raise ValueError("it must be a list.")
-        return [parse(value) for value in values]
-
-    return parse_list
-
-
-def given(**values: object) -> Data:
-    return {key: value for key, value in values.items() if value is not None and value != {}}
-
-
-def workspace_data(run: Data, **schedule: object) -> Data:
-    return {"version": FORMAT_VERSION, "run": run, "schedules": [given(**schedule)]}
-
-
-def unmodelled(optimizer: str) -> Data:
-    """The `meta` for an optimizer that lrviz has no settings for."""
-    note = f"Its optimizer, {optimizer}, is not one that lrviz builds: exported code uses AdamW."
-    return {"source": "its trainer's config", "note": note, "optimizer": optimizer}
 
 
 def kept_keys(timeline: Timeline) -> Data:

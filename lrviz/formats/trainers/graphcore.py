@@ -3,15 +3,9 @@
 import json
 import math
 
-from lrviz.formats.trainers.common import (
-    REQUIRED,
-    Section,
-    given,
-    one_phase,
-    own_arguments,
-    require_optimizer,
-    workspace_data,
-)
+from lrviz.formats.reading import given, workspace_data
+from lrviz.formats.section import REQUIRED, Section
+from lrviz.formats.trainers.common import one_phase, own_arguments, require_optimizer
 from lrviz.model.errors import refuse, suggest
 from lrviz.model.fields import Data
 from lrviz.model.optimizer import OPTIMIZERS
@@ -36,10 +30,9 @@ def _fraction(value: object) -> float:
     return fraction
 
 
-def read(config: Data) -> Data | None:
-    if "optimizer_opts" not in config:
+def read(top: Section) -> Data | None:
+    if "optimizer_opts" not in top.data:
         return None
-    top = Section(config)
     options, batch = top.section("optimizer_opts"), top.section("global_batch")
     rate = options.section("learning_rate")
     rate.choice("schedule_name", ["up_down"])

@@ -7,15 +7,9 @@ from lrviz.analysis.porting.design import MODELSCOPE_SHAPES, design_of
 from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.formats.hydra_config import optimizer_settings
-from lrviz.formats.trainers.common import (
-    REQUIRED,
-    Section,
-    given,
-    kept_keys,
-    require_optimizer,
-    unmodelled,
-    workspace_data,
-)
+from lrviz.formats.reading import given, unmodelled, workspace_data
+from lrviz.formats.section import REQUIRED, Section
+from lrviz.formats.trainers.common import kept_keys, require_optimizer
 from lrviz.model.call import Call, Function
 from lrviz.model.catalog import CONSTRUCTORS, TORCH
 from lrviz.model.errors import Inexpressible, refuse
@@ -37,13 +31,13 @@ _OPTIMIZER_KEYS = {
 _SCHEDULERS = [name.removeprefix(f"{TORCH}.") for name in CONSTRUCTORS if name.startswith(TORCH)]
 
 
-def read(config: Data) -> Data | None:
-    if not isinstance(config.get("train"), dict) or "lr_scheduler" not in config["train"]:
+def read(top: Section) -> Data | None:
+    if not isinstance(top.data.get("train"), dict) or "lr_scheduler" not in top.data["train"]:
         return None
-    train = Section(config).section("train")
+    train = top.section("train")
     scheduler, optimizer = train.section("lr_scheduler"), train.section("optimizer")
     options = scheduler.section("options")
-    args = {key: value for key, value in scheduler.data.items() if key not in ("type", "options")}
+    args = {key: scheduler.get(key) for key in scheduler.data if key not in ("type", "options")}
     schedule = {"call": f"{TORCH}.{scheduler.choice('type', _SCHEDULERS)}", "args": args}
     if (warmup := options.section("warmup")).data:
         wrapper = {

@@ -1,7 +1,9 @@
 """pyannote.audio's Hydra YAML for its restarts."""
 
+from lrviz.formats.reading import workspace_data
+from lrviz.formats.section import Section
 from lrviz.formats.structured import write_yaml
-from lrviz.formats.trainers.common import Section, one_phase, own_arguments, workspace_data
+from lrviz.formats.trainers.common import one_phase, own_arguments
 from lrviz.model.errors import Inexpressible, refuse, suggest
 from lrviz.model.fields import Data
 from lrviz.model.quantities import parse_count, parse_number, parse_peak
@@ -19,9 +21,9 @@ _DEFAULTS = {
 }
 
 
-def read(config: Data) -> Data | None:
-    is_nested = isinstance(config.get("scheduler"), dict)
-    node = Section(config).section("scheduler") if is_nested else Section(config)
+def read(top: Section) -> Data | None:
+    is_nested = isinstance(top.data.get("scheduler"), dict)
+    node = top.section("scheduler") if is_nested else top
     if not str(node.data.get("_target_")).startswith("pyannote."):
         return None
     node.choice("_target_", [_TARGET])

@@ -1,17 +1,10 @@
 """SageMakerCV's YAML, under SOLVER."""
 
 from lrviz.analysis.porting.spans import arguments_of
+from lrviz.formats.reading import given, unmodelled, workspace_data
+from lrviz.formats.section import Section, each
 from lrviz.formats.structured import write_yaml
-from lrviz.formats.trainers.common import (
-    Section,
-    each,
-    given,
-    kept_keys,
-    one_phase,
-    require_optimizer,
-    unmodelled,
-    workspace_data,
-)
+from lrviz.formats.trainers.common import kept_keys, one_phase, require_optimizer
 from lrviz.model.catalog import KERAS
 from lrviz.model.errors import refuse
 from lrviz.model.fields import Data, parse_flag
@@ -23,10 +16,10 @@ REACH = "only a linear warmup, then step drops or a cosine that is MAX_ITERS lon
 NOTE = "The trainer has its own rules for weight decay, which may not be AdamW's."
 
 
-def read(config: Data) -> Data | None:
-    if "SOLVER" not in config:
+def read(top: Section) -> Data | None:
+    if "SOLVER" not in top.data:
         return None
-    solver = Section(config).section("SOLVER")
+    solver = top.section("SOLVER")
     lr, total = solver.get("LR", parse_peak, 0.04), solver.get("MAX_ITERS", parse_count, 60_000)
     kind = solver.choice(
         "SCHEDULE", ("PiecewiseConstantDecay", "CosineDecay"), "PiecewiseConstantDecay"

@@ -9,7 +9,6 @@ from lrviz.analysis.edits import merged
 from lrviz.formats import link, workspace_file
 from lrviz.model.errors import InputError
 from lrviz.model.run import Run
-from lrviz.ui.address import token_for
 from lrviz.ui.dialogs.common import close, finish
 from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.run_form import parse_run_length
@@ -20,7 +19,7 @@ from lrviz.ui.wording import LAST_VALID
 def show_share(session: Session) -> None:
     if session.problems:
         st.warning(LAST_VALID)
-    if token := token_for(session):
+    if token := link.fitting_token(session.saved()):
         st.caption("This link holds the whole workspace, as does the address bar.")
         page = urlsplit(st.context.url or "")
         url = page._replace(path=page.path or "/", query=f"{link.PARAMETER}={token}").geturl()
@@ -61,7 +60,7 @@ def show_open(session: Session) -> None:
         run = Run.from_data(
             parse_run_length(length) | ({"steps_per_epoch": epoch} if epoch else {})
         )
-        workspaces = [formats.read_named(file.name, file.getvalue, run) for file in files]
+        workspaces = [formats.read(file.getvalue(), run) for file in files]
         workspaces += [formats.read(text, run)] if text.strip() else []
         if not workspaces:
             raise InputError("Choose a file, or paste a workspace.")

@@ -1,0 +1,18 @@
+"""Steps a real scheduler of DeepSpeed, on a torch optimizer. Only a worker imports this module."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from deepspeed.runtime import lr_schedules
+
+from lrviz.backends.runner import constructors_for
+from lrviz.backends.torch import runner as torch_runner
+from lrviz.model.curve import Rates
+
+_CONSTRUCTORS = constructors_for("deepspeed", lr_schedules)
+
+prepare = torch_runner.prepare
+
+
+def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+    return torch_runner.trace(plan, steps, _CONSTRUCTORS)

@@ -1,0 +1,119 @@
+"""Reads the log of a real run: a schedule for each of its columns of rates."""
+
+import math
+
+import numpy as np
+
+from lrviz.formats.logs.columns import Series, Table, counts_of
+from lrviz.formats.reading import ABSENT, Reading, Report, ask_for_epoch, given
+from lrviz.model.curve import Rates
+from lrviz.model.errors import InputError, listed, quote
+from lrviz.model.fields import Data
+from lrviz.model.limits import MAX_SCHEDULES
+from lrviz.model.log import column_of, last_of_each
+from lrviz.model.quantities import plural
+from lrviz.model.run import Run
+
+_TRAINERS_TAGS = ("train/learning_rate",)
+_ULTRALYTICS = "lr/pg"
+
+
+def schedules_in(found: Table, reading: Reading, run: Run) -> list[Data]:
+    """`run` is what is known of the run that wrote the log."""
+    filled = [each for each in found.series if each.values]
+    if not filled and found.series:
+        raise InputError(f"The column {quote(found.series[0].name)} holds no numbers.")
+    if not filled:
+        names = listed(map(quote, found.names[:12]), "and") if found.names else "none"
+        raise InputError(
+            f"This log has no column of learning rates, with a name such as lr or learning_rate. "
+            f"It has {names}{', and more' * (len(found.names) > 12)}."
+        )
+    if len(filled) > MAX_SCHEDULES:
+        left_out = plural(len(filled) - MAX_SCHEDULES, "more column")
+        reading.report.ignored.append(
+            f"{left_out} of rates: the limit is {MAX_SCHEDULES} schedules."
+        )
+    schedules = []
+    for series in filled[:MAX_SCHEDULES]:
+        report = reading.report.copy()
+        log = _log(series, found, reading, report, run)
+        name = series.name if len(filled) > 1 else _stem(reading.name) or series.name
+        name = "".join(char for char in name if char.isprintable())[-120:].strip() or "log"
+        schedules.append({"name": name, "log": log, "meta": reading.meta(found.kind, report)})
+    return schedules
+
+
+def _stem(name: str) -> str:
+    return "events" if "tfevents" in name else name.rpartition(".")[0] or name
+
+
+def _log(series: Series, found: Table, reading: Reading, report: Report, run: Run) -> Data:
+    steps, rates = np.frombuffer(series.steps), np.frombuffer(series.values)
+    counts: str | int = counts_of(series.step_name) or "updates"
+    offset: int | str = 0
+    report.find("rates", series.name)
+    report.find("steps", series.step_name or "none")
+    if len(series.epochs) == len(steps) and _starts_over(steps, np.frombuffer(series.epochs)):
+        steps = _through_the_epochs(steps, np.frombuffer(series.epochs), counts, run)
+        report.assumed.append("Its steps start over in each epoch.")
+    elif counts == "epochs" and not (steps % 1).any():
+        # Ultralytics counts from 1 since it has had a time column; Keras always counts from 0.
+        is_ultralytics = series.name.startswith(_ULTRALYTICS) and "time" in found.names
+        if steps.min() == 1 or (steps.min() > 1 and is_ultralytics):
+            offset = "-1 epoch"
+        report.assumed.append(
+            f"Its epochs count from {int(bool(offset))}, and a row is its epoch's first step."
+        )
+    elif not series.step_name:
+        report.assumed.append("It has no column of steps, so each row is taken for one update.")
+    elif found.offset or (found.offset is None and series.name.endswith(_TRAINERS_TAGS)):
+        start = _start_of_warmup(steps, rates)
+        offset = -1 if start == 1 or (found.offset and start != 0) else 0
+        if offset:
+            report.assumed.append(
+                "The row for step s holds the rate of update s − 1, as Trainer logs it."
+            )
+    if series.step_name == "Step" and any(" - " in name for name in found.names):
+        report.assumed.append(
+            "Step counts updates. Weights & Biases may count its own calls instead."
+        )
+
+    kept = last_of_each(steps)
+    if len(kept) < len(steps):
+        is_replaced = rates != rates[kept][np.searchsorted(steps[kept], steps)]
+        if count := int(np.count_nonzero(is_replaced)):
+            report.ignored.append(
+                f"{plural(count, 'row')} whose {series.step_name} comes again later with another "
+                "rate, as after a resume. The last is kept."
+            )
+    report.find("points", len(kept))
+    chosen = {key: reading.values.get(key) for key in ("counts", "offset")}
+    log = given(counts=None if counts == "updates" else counts, offset=offset or None)
+    log |= {key: value for key, value in chosen.items() if value is not ABSENT}
+    if log.get("counts") == "epochs" and not run.epoch_steps:
+        raise ask_for_epoch("The log counts in epochs")
+    return log | {"steps": column_of(steps[kept]), "lr": column_of(rates[kept])}
+
+
+def _starts_over(steps: Rates, epochs: Rates) -> bool:
+    is_new_epoch = np.diff(epochs) > 0
+    return bool(is_new_epoch.any() and ((np.diff(steps) <= 0) == is_new_epoch).all())
+
+
+def _through_the_epochs(steps: Rates, epochs: Rates, counts: object, run: Run) -> Rates:
+    if not run.epoch_steps:
+        raise ask_for_epoch("The log's steps start over in each epoch")
+    length = run.epoch_steps * (run.batches_per_step if counts == "batches" else 1)
+    through: Rates = (epochs - min(epochs.min(), 1)) * length + steps
+    return through
+
+
+def _start_of_warmup(steps: Rates, rates: Rates) -> int | None:
+    """The step at which the line through the first two points has a rate of 0, if it is whole."""
+    if len(steps) < 2 or rates[1] <= rates[0] or steps[1] <= steps[0]:
+        return None
+    start = float(steps[0]) - float(rates[0]) * float(steps[1] - steps[0]) / float(
+        rates[1] - rates[0]
+    )
+    return round(start) if math.isfinite(start) and abs(start - round(start)) < 0.01 else None

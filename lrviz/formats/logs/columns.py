@@ -1,0 +1,69 @@
+"""Which of a log's columns hold a rate, and which one counts the steps."""
+
+import re
+from array import array
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+# Best first, without case or punctuation.
+_STEP_NAMES = {
+    "updates": "globalstep optimizerstep currentsteps currentstep numupdates step steps update "
+    "updates trainstep trainingstep iteration iterations iter iternum it schritt",
+    "batches": "batch batches batchidx",
+    "samples": "samples",
+    "tokens": "tokens",
+    "epochs": "epoch epochs",
+}
+_COUNTS = {name: counts for counts, names in _STEP_NAMES.items() for name in names.split()}
+_RATE = re.compile(r"(?<![a-z])(lrs?|learn(ing)?[ _.-]?rates?)(?![a-z])")
+_NOT_A_RATE = re.compile(r"__m(in|ax)$|momentum|weight.?decay|beta|_(type|name|scale|ratio)$")
+
+Wanted = Callable[[str], bool]
+
+
+@dataclass
+class Series:
+    """One column's points, at the steps that the logger counted."""
+
+    name: str
+    step_name: str  # empty if the rows were counted instead
+    steps: "array[float]" = field(default_factory=lambda: array("d"))
+    values: "array[float]" = field(default_factory=lambda: array("d"))
+    epochs: "array[float]" = field(default_factory=lambda: array("d"))  # if every row has one
+
+
+@dataclass
+class Table:
+    kind: str
+    series: list[Series]
+    names: list[str]  # of all its columns
+    total: int | None = None  # the run's length, if the log says
+    offset: int | None = None  # if the format settles it
+
+
+def _metric(name: str) -> str:
+    """Weights & Biases puts the run's name in front, and that may hold anything."""
+    return name.rpartition(" - ")[2].strip()
+
+
+def is_rate(name: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", _metric(name)).lower()
+    return bool(_RATE.search(words)) and not _NOT_A_RATE.search(words)
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[^a-z]", "", re.split(r"[/.]", name.strip(" .").lower())[-1])
+
+
+def counts_of(name: str) -> str | None:
+    """What a column of this name counts, or None if it is no step."""
+    return None if " - " in name else _COUNTS.get(_bare(name))
+
+
+def step_column(names: Iterable[str]) -> str | None:
+    order = list(_COUNTS)
+    return min(filter(counts_of, names), key=lambda name: order.index(_bare(name)), default=None)
+
+
+def epoch_column(names: Iterable[str]) -> str | None:
+    return next((name for name in names if counts_of(name) == "epochs"), None)

@@ -1,0 +1,86 @@
+"""TensorBoard's event files: protocol buffers, each framed by its length and two checksums."""
+
+import math
+import struct
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import google_crc32c
+
+from lrviz.formats.logs.columns import Series, Table, Wanted
+from lrviz.formats.reading import Report
+from lrviz.model.errors import InputError
+
+_HEAD, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
+_PACKINGS = {4: "<f", 8: "<d"}
+_MOST_TAGS = 200
+
+
+def _checksum(data: bytes) -> int:
+    crc: int = google_crc32c.value(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def is_event_file(content: bytes) -> bool:
+    return len(content) >= _HEAD.size and _HEAD.unpack_from(content)[1] == _checksum(content[:8])
+
+
+def _records(content: bytes, report: Report) -> Iterator[bytes]:
+    start = 0
+    while start + _HEAD.size <= len(content):
+        length, checksum = _HEAD.unpack_from(content, start)
+        stop = start + _HEAD.size + length
+        if stop + _CHECKSUM.size > len(content) and checksum == _checksum(
+            content[start : start + 8]
+        ):
+            break
+        record = content[start + _HEAD.size : stop]
+        if content[stop : stop + _CHECKSUM.size] != _CHECKSUM.pack(_checksum(record)):
+            raise InputError(f"The event file is damaged at byte {start:,}: its checksum is wrong.")
+        yield record
+        start = stop + _CHECKSUM.size
+    if start < len(content):
+        report.ignored.append("The last event, which is cut short.")
+
+
+def _scalar(value: Any) -> float:
+    if value.HasField("simple_value"):
+        return float(value.simple_value)
+    tensor = value.tensor
+    if tensor.dtype in (1, 2) and (packing := _PACKINGS.get(len(tensor.tensor_content))):
+        is_one = len(tensor.tensor_content) == 4 * tensor.dtype  # float32 is 1, and float64 is 2
+        return float(struct.unpack(packing, tensor.tensor_content)[0]) if is_one else math.nan
+    numbers = [*tensor.float_val, *tensor.double_val]
+    return float(numbers[0]) if len(numbers) == 1 else math.nan
+
+
+def read(content: bytes, wanted: Wanted, report: Report) -> Table:
+    # Imported only here: it would add a quarter to the time that every command takes to start.
+    from google.protobuf.message import DecodeError
+    from tensorboard.compat.proto.event_pb2 import Event
+
+    series: dict[str, Series] = {}
+    tags: dict[str, None] = {}
+
+    @lru_cache(maxsize=4096)
+    def is_wanted(tag: str) -> bool:
+        if len(tags) < _MOST_TAGS:
+            tags[tag] = None
+        return wanted(tag)
+
+    for record in _records(content, report):
+        try:
+            event = Event.FromString(record)
+        except DecodeError:
+            raise InputError(
+                "This file has TensorFlow's records, but no TensorBoard events."
+            ) from None
+        for value in event.summary.value:
+            if is_wanted(tag := value.tag) and math.isfinite(number := _scalar(value)):
+                if tag not in series:
+                    # Keras names a tag for what its steps count.
+                    series[tag] = Series(tag, "epoch" if tag.startswith("epoch_") else "step")
+                series[tag].steps.append(event.step)
+                series[tag].values.append(number)
+    return Table("TensorBoard events", list(series.values()), list(tags))

@@ -1,0 +1,135 @@
+"""Logs made of JSON records: trainer_state.json, JSON Lines, and the dicts that Trainer prints."""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from lrviz.formats.logs.columns import Series, Table, Wanted, epoch_column, step_column
+from lrviz.formats.reading import Report
+from lrviz.formats.text import lines_of
+from lrviz.model.errors import InputError, quote
+from lrviz.model.fields import Data
+
+_MOST_NAMES = 200
+_RECORD_LINE = re.compile(r"^[ \t]*\{[\"'][^\n]*\},?[ \t]*$", re.MULTILINE)
+_TOTALS = ("max_steps", "total_steps")
+
+
+def read(text: str, wanted: Wanted, report: Report) -> Table | None:
+    head = text[:200_000].lstrip()
+    if head.startswith("{") and re.search(r'"log_history"\s*:', head):
+        return _trainer_state(text, wanted)
+    if re.match(r'\[\s*\{\s*"', head) and not re.match(r'\[\s*\{\s*"(_target_|class_path)', head):
+        return _collect("a list of JSON records", enumerate(_parsed(text), 1), wanted)
+    if "class_name" in head or not (lines := _RECORD_LINE.findall(head)):
+        return None
+    # One line of JSON is more often a config, and a config's inner lines are indented.
+    if sum(line.startswith("{") for line in lines) < 2 and not _is_one_record(head, wanted):
+        return None
+    return _collect("JSON Lines", _lines(text, report), wanted)
+
+
+def _is_one_record(text: str, wanted: Wanted) -> bool:
+    keys = re.findall(r"""["']([^"']+)["'] *:""", text[:2000])
+    is_dated = {"step", "global_step", "epoch", "iter", "iteration"} & set(keys)
+    return bool(is_dated) and text.strip().count("\n") < 2 and any(map(wanted, keys))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        is_cut = error.pos >= len(text.rstrip()) or "Unterminated" in error.msg
+        cause = "the file is cut short" if is_cut else error.msg
+        raise InputError(f"Line {error.lineno:,} is not valid JSON: {cause}.") from None
+    except (RecursionError, ValueError):
+        raise InputError("The JSON is nested too deep, or has a number that is too long.") from None
+
+
+def _trainer_state(text: str, wanted: Wanted) -> Table:
+    state = _parsed(text)
+    if not isinstance(history := state.get("log_history"), list):
+        raise InputError(f"log_history is {quote(history)}, but it must be a list of records.")
+    table = _collect("Trainer's state", enumerate(history, 1), wanted)
+    table.total = _whole(state.get("max_steps"))
+    # This key came in spring 2025, shortly before rows began to hold the rate just used.
+    table.offset = -1 if "best_global_step" in state else 0
+    return table
+
+
+def _whole(value: object) -> int | None:
+    return value if type(value) is int and value > 0 else None
+
+
+def _lines(text: str, report: Report) -> Iterator[tuple[int, Any]]:
+    others = 0
+    for number, line in enumerate(lines_of(text), 1):
+        if not (line := line.strip().removesuffix(",")):
+            continue
+        try:
+            yield number, ast.literal_eval(line) if line[:2] == "{'" else json.loads(line)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if (others := others + 1) <= 3:
+                report.ignored.append(f"Line {number:,}, which is no whole record: {quote(line)}")
+    if others > 3:
+        report.ignored.append(f"{others - 3:,} more such lines.")
+
+
+def _flat(record: Data, prefix: str = "", depth: int = 3) -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, dict) and depth:
+            yield from _flat(value, f"{prefix}{key}/", depth - 1)
+        elif isinstance(value, list):  # a rate for each parameter group
+            for index, item in enumerate(value[:16]):
+                yield f"{prefix}{key}" + f"/{index}" * (len(value) > 1), item
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _number(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) and not isinstance(value, bool) else None
+
+
+def _collect(kind: str, records: Iterable[tuple[int, Any]], wanted: Wanted) -> Table:
+    series: dict[tuple[str, str], Series] = {}
+    table = Table(kind, [], [])
+
+    @lru_cache(maxsize=64)
+    def layout(names: tuple[str, ...]) -> tuple[list[str], str, str]:
+        table.names = list(dict.fromkeys([*table.names, *names]))[:_MOST_NAMES]
+        step, epoch = step_column(names), epoch_column(names)
+        return list(filter(wanted, names)), step or "", epoch if epoch and epoch != step else ""
+
+    for place, record in records:
+        if not isinstance(record, dict):
+            continue
+        cells = dict(_flat(record))
+        columns, step_name, epoch_name = layout(tuple(cells))
+        for name in columns:
+            if (value := _number(cells[name])) is None:
+                continue
+            if (name, step_name) not in series:
+                if len(series) > _MOST_NAMES:
+                    raise InputError(f"It has over {_MOST_NAMES} columns of rates.")
+                series[name, step_name] = Series(name, step_name)
+                table.total = next(filter(None, map(_whole, map(cells.get, _TOTALS))), table.total)
+            column = series[name, step_name]
+            if (step := _number(cells[step_name]) if step_name else len(column.steps)) is None:
+                raise InputError(
+                    f"Record {place:,} has a rate, but its {quote(step_name)} is no number."
+                )
+            column.steps.append(step)
+            column.values.append(value)
+            if epoch_name and type(cells[epoch_name]) is int:
+                column.epochs.append(_number(cells[epoch_name]) or 0)
+    # A record of the run's settings has a rate too, but no step.
+    table.series = [each for each in series.values() if each.step_name] or list(series.values())
+    return table

@@ -1,0 +1,141 @@
+"""Opens several files as one workspace. They complete one another: a log takes its plan's run."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from lrviz.analysis.edits import merged
+from lrviz.formats import logs, workspace_file
+from lrviz.formats.logs.columns import Table
+from lrviz.formats.reading import Missing, Reading, Values, ask_for_epoch, ask_for_steps
+from lrviz.formats.recognising import Document, Found
+from lrviz.formats.text import read_limited
+from lrviz.model.errors import FieldError, InputError, Problem, quote
+from lrviz.model.fields import Data
+from lrviz.model.run import HOW_TO_SIZE, Run
+from lrviz.model.workspace import FORMAT_VERSION, Workspace
+
+# Arguments that tell how long a scheduler takes, for suggesting a run's length.
+_LENGTHS = ("T_max", "decay_steps", "total_iters", "warmup_steps", "transition_steps")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # empty for pasted text
+    content: bytes | str
+
+    @classmethod
+    def of_file(cls, path: str | os.PathLike[str]) -> "Source":
+        with _naming(os.fspath(path)):
+            return cls(os.fspath(path), read_limited(path))
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Puts the file's name in front of any message."""
+    try:
+        yield
+    except Missing as missing:
+        raise Missing(f"{name}: " * bool(name) + missing.reason, *missing.questions) from None
+    except InputError as error:
+        if not name:
+            raise
+        raise InputError(f"{name}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{name or 'The text'} is nested too deep.") from None
+
+
+def open_together(
+    sources: Sequence[Source], values: Values, beside: Run | None = None
+) -> Workspace:
+    """`beside` is the run of the workspace that they are added to, for a log that has no other."""
+    documents = []
+    for source in sources:
+        with _naming(source.name):
+            documents.append(Document(source.content, Reading(Path(source.name).name, values)))
+    configs = [each for each in documents if len(documents) > 1 and each.is_deepspeed]
+    for each in documents if len(configs) == 1 else ():
+        each.reading.deepspeed = configs[0].data
+
+    opened: dict[int, Workspace] = {}
+    tables: dict[int, Table] = {}
+    for index in sorted(range(len(sources)), key=lambda n: documents[n] in configs):
+        if documents[index] in configs and any(each.reading.took_deepspeed for each in documents):
+            continue
+        with _naming(sources[index].name):
+            found = documents[index].read()
+            if isinstance(found, Table):
+                tables[index] = found
+            else:
+                opened[index] = _completed(found, documents[index].reading)
+    run = opened[min(opened)].run if opened else beside
+    for index, table in tables.items():
+        with _naming(sources[index].name):
+            opened[index] = _logs(table, documents[index].reading, run)
+    for name in values.unused:
+        if not any(each.mentions(re.findall(r"\w+", f"_ {name}")[-1]) for each in documents):
+            raise InputError(f"{quote(name)} is given a value, but nothing that was opened has it.")
+    return merged([opened[index] for index in sorted(opened)])
+
+
+def _completed(found: Found, reading: Reading) -> Workspace:
+    """On the run that the user set, with its report, or else the question that is still open."""
+    if found.kind is None:
+        return workspace_file.from_data(found.data, reading.run)
+    data = found.data
+    for schedule in data["schedules"]:
+        schedule["meta"] = reading.meta(found.kind) | schedule.get("meta", {})
+    run = reading.run.over(Run.from_data(data["run"]))
+    needs_epoch = run.epochs or any(
+        each.get("step_every") == "epoch" and "run" not in each for each in data["schedules"]
+    )
+    lacking = [ask_for_steps(_own_length(data["schedules"][0], run))] * (run.length is None)
+    if needs_epoch and not run.epoch_steps:
+        lacking.append(ask_for_epoch("It counts in epochs"))
+    if lacking:
+        questions = (question for each in lacking for question in each.questions)
+        raise Missing(" ".join(each.reason for each in lacking), *questions)
+    try:
+        return workspace_file.from_data(data, reading.run)
+    except FieldError as error:
+        if HOW_TO_SIZE["epochs"] in str(error):
+            raise ask_for_epoch("It counts in epochs") from None
+        raise FieldError(*(_in_its_own_words(each, data) for each in error.problems)) from None
+
+
+def _own_length(schedule: Data, run: Run) -> int | None:
+    args = schedule.get("args") or {}
+    members = args.get("schedulers") or args.get("schedules")
+    if isinstance(members, list) and all(isinstance(each, dict) for each in members):
+        length = sum(_own_length(each, run) or 0 for each in members)
+    else:
+        length = sum(args[key] for key in _LENGTHS if type(args.get(key)) is int)
+    return length * ((run.epoch_steps or 0) if schedule.get("step_every") == "epoch" else 1) or None
+
+
+def _in_its_own_words(problem: Problem, data: Data) -> Problem:
+    """The file has no `schedules[0].args`: the reader made those."""
+    match problem.path:
+        case ("schedules", int(index), *rest):
+            name = data["schedules"][index]["name"]
+            return Problem((name, *(key for key in rest if key != "args")), problem.text)
+    return problem
+
+
+def _logs(table: Table, reading: Reading, plans: Run | None) -> Workspace:
+    run = reading.run.over(Run.from_data({"steps": table.total}).over(plans or Run()))
+    schedules = logs.schedules_in(table, reading, run)
+    for schedule in schedules if not (table.total or reading.run.length) else ():
+        schedule["log"]["open_ended"] = True
+    data = {"version": FORMAT_VERSION, "run": run.to_data(), "schedules": schedules}
+    try:
+        if run.length is None:
+            trial = Workspace.from_data(data | {"run": run.to_data() | {"steps": 1}})
+            last = max(int(t.log.curve.steps[-1]) for t in trial.timelines.values() if t.log)
+            data["run"] = run.to_data() | {"steps": last + 1}
+        return Workspace.from_data(data)
+    except FieldError as error:
+        raise FieldError(*(_in_its_own_words(each, data) for each in error.problems)) from None

@@ -1,0 +1,193 @@
+"""What a reader is given besides its file, what it still has to ask, and its report."""
+
+import ast
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from lrviz.analysis.edits import unique_name
+from lrviz.model.errors import InputError, listed, quote
+from lrviz.model.fields import Data
+from lrviz.model.limits import MAX_SCHEDULES
+from lrviz.model.quantities import format_number, parse_amount
+from lrviz.model.run import LENGTH_KEYS, Run
+from lrviz.model.workspace import FORMAT_VERSION
+
+ABSENT: Any = object()
+
+_MOST_REPORTED = 40
+_WORDS = {"true": True, "false": False, "null": None, "none": None, "": None}
+
+
+@dataclass(frozen=True)
+class Question:
+    name: str  # the key that its answer has in `values`
+    about: str
+    suggestion: str = ""
+    may_be_empty: bool = False
+
+
+class Missing(InputError):
+    """The file is sound, but the curve depends on values that it does not hold."""
+
+    def __init__(self, reason: str, *questions: Question) -> None:
+        super().__init__(reason, *questions)
+        self.reason = reason
+        self.questions = tuple({each.name: each for each in questions}.values())
+
+    def __str__(self) -> str:
+        name = self.questions[0].name
+        setting = f"{name}=VALUE" if re.fullmatch(r"[\w.]+", name) else quote(f"{name}=VALUE")
+        which = "it" if len(self.questions) == 1 else "each"
+        return f"{self.reason} Give {which} with --set {setting}, or values={{{quote(name)}: ...}}."
+
+
+def unanswered(questions: Iterable[Question]) -> Missing:
+    unique = {each.name: each for each in questions}.values()
+    named = listed((f"{each.name} ({each.about})" for each in unique), "and")
+    return Missing(f"The rate depends on {named}, which the file does not give.", *unique)
+
+
+def ask_for_steps(suggestion: int | None = None) -> Missing:
+    question = Question("steps", "the run's length, in optimizer updates", str(suggestion or ""))
+    return Missing("The run has no length: the file does not say how many steps it has.", question)
+
+
+def ask_for_epoch(reason: str) -> Missing:
+    question = Question("steps_per_epoch", "the optimizer updates in one epoch")
+    return Missing(f"{reason}, but does not say how long an epoch is: steps_per_epoch.", question)
+
+
+def parse_value(typed: object) -> Any:
+    """What a typed value stands for: a number, a flag, a list, nothing, or else its text."""
+    if hasattr(typed, "tolist"):  # NumPy's numbers and arrays
+        return typed.tolist()
+    if not isinstance(typed, str):
+        return typed
+    text = typed.strip()
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+|[\d.]+ ?[kMBT]", text):
+        with suppress(ValueError):
+            return parse_amount(text)
+    if len(text) < 4000 and not re.fullmatch(r"\d+,\d+", text):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            value = ast.literal_eval(text)
+            if isinstance(value, int | float | str | list | tuple | dict):
+                return value
+    return text
+
+
+class Values:
+    """The user's answers, and the run that they set, for all the files that are opened together."""
+
+    def __init__(self, given: Mapping[str, object] | None = None, run: Run | None = None) -> None:
+        self._given = {_plain(name): parse_value(value) for name, value in (given or {}).items()}
+        self._used: set[str] = set()
+        run = run or Run()
+        keys = [key for key in Run.model_fields if self._given.get(key) is not None]
+        if run.length or "steps" in keys:
+            keys = [k for k in keys if k not in LENGTH_KEYS or (k == "steps" and not run.length)]
+        self._used.update(keys)
+        self.run = run.over(Run.from_data({key: self._given[key] for key in keys}))
+
+    def get(self, *names: str) -> Any:
+        """The value given under the first of these names, or ABSENT."""
+        for name in map(_plain, names):
+            if name in self._given:
+                self._used.add(name)
+                return self._given[name]
+        return ABSENT
+
+    @property
+    def unused(self) -> list[str]:
+        return [name for name in self._given if name not in self._used]
+
+
+def _plain(name: object) -> str:
+    """cfg["lr"] is also cfg.lr, and --lr or ${LR} are also lr or LR."""
+    text = re.sub(r"""\[["'](\w+)["']\]""", r".\1", str(name).strip())
+    return re.sub(r"^(?:--|\$\{(.*)\}$|\$)", r"\1", text)
+
+
+@dataclass
+class Report:
+    found: dict[str, str] = field(default_factory=dict)
+    assumed: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    remarks: dict[str, str] = field(default_factory=dict)  # by the code of their note in Checks
+
+    def find(self, name: str, value: object) -> None:
+        self.found[name[:80]] = shown(value)
+
+    def copy(self) -> "Report":
+        return Report(dict(self.found), [*self.assumed], [*self.ignored], dict(self.remarks))
+
+    def to_data(self) -> Data:
+        parts = {
+            "found": dict(list(self.found.items())[:_MOST_REPORTED]),
+            "assumed": list(dict.fromkeys(self.assumed))[:_MOST_REPORTED],
+            "ignored": list(dict.fromkeys(self.ignored))[:_MOST_REPORTED],
+            "remarks": self.remarks,
+        }
+        return {key: part for key, part in parts.items() if part}
+
+
+def shown(value: object) -> str:
+    if isinstance(value, float):
+        return format_number(value)
+    is_word = isinstance(value, str) and value.isprintable() and 0 < len(value) < 60
+    return str(value) if is_word else quote(value)
+
+
+@dataclass
+class Reading:
+    """One file being read."""
+
+    name: str
+    values: Values
+    report: Report = field(default_factory=Report)
+    deepspeed: Data | None = None  # a config that was opened with it
+    took_deepspeed: bool = False
+
+    @property
+    def run(self) -> Run:
+        return self.values.run
+
+    def meta(self, kind: str, report: Report | None = None) -> Data:
+        origin = f"{self.name}, as {kind}" if self.name else kind
+        return {"read": {"from": origin[-200:]} | (report or self.report).to_data()}
+
+
+def given(**values: object) -> Data:
+    return {key: value for key, value in values.items() if value is not None and value != {}}
+
+
+def workspace_data(run: Data, **schedule: object) -> Data:
+    return {"version": FORMAT_VERSION, "run": run, "schedules": [given(**schedule)]}
+
+
+def together(parts: list[Callable[[Reading], Data]], reading: Reading, kind: str) -> Data | None:
+    """The workspaces that several parts of one file make, as one. Each keeps its own report."""
+    whole: Data | None = None
+    for part in parts[:MAX_SCHEDULES]:
+        own = replace(reading, report=reading.report.copy())
+        data = part(own)
+        reading.took_deepspeed |= own.took_deepspeed
+        whole = whole or data | {"schedules": []}
+        base = reading.run.over(Run.from_data(whole["run"]))
+        for schedule in data["schedules"]:
+            run = reading.run.over(Run.from_data(data["run"] | schedule.get("run", {})))
+            name = unique_name(schedule["name"], (each["name"] for each in whole["schedules"]))
+            meta = own.meta(kind) | schedule.get("meta", {})
+            keys = given(name=name, meta=meta, run=run.overrides_from(base))
+            whole["schedules"].append(schedule | keys)
+    return whole
+
+
+def unmodelled(optimizer: str) -> Data:
+    """The `meta` for an optimizer that lrviz has no settings for."""
+    note = f"Its optimizer, {optimizer}, is not one that lrviz builds: exported code uses AdamW."
+    return {"source": "its trainer's config", "note": note, "optimizer": optimizer}
