@@ -1,34 +1,66 @@
-"""The files under cases/, each against the rates or the refusal in its expected.json."""
+"""The files under cases/, each against what its expected.json says.
+
+Other people's files are not in this repository. They are tested too where they lie beside it.
+"""
 
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import lrviz
 
-CASES = [
-    pytest.param(path.parent / case["file"], case, id=f"{path.parent.name}/{case['file']}")
-    for path in sorted(Path(__file__).parent.glob("cases/*/expected.json"))
-    for case in json.loads(path.read_text())
-]
+PUBLIC = Path(__file__).parents[2] / "shared/public/files/expected.json"
+LISTS = sorted(Path(__file__).parent.glob("cases/*/expected.json")) + [PUBLIC] * PUBLIC.exists()
 
 
-@pytest.mark.parametrize(("path", "case"), [c for c in CASES if "lr" in c.values[1]])
+def cases_with(key):
+    cases = [
+        pytest.param(path.parent / case["file"], case, id=f"{path.parent.name}/{case['file']}")
+        for path in LISTS
+        for case in json.loads(path.read_text())
+        if key in case
+    ]
+    absent = pytest.param(None, None, id="files", marks=pytest.mark.skip(f"No {PUBLIC.parent}"))
+    return pytest.mark.parametrize(("path", "case"), cases + [absent] * (not PUBLIC.exists()))
+
+
+def load(path, case):
+    return lrviz.load(path, case.get("steps"), case.get("steps_per_epoch"))
+
+
+@cases_with("lr")
 def test_rates(path, case):
     tolerance = 1e-5 * max(case["lr"].values())
     for backend in case.get("backends", [None]):
-        workspace = lrviz.load(path, case.get("steps"), case.get("steps_per_epoch"))
-        curve = lrviz.trace(workspace, case.get("name"), backend, case.get("group"))
+        curve = lrviz.trace(load(path, case), case.get("name"), backend, case.get("group"))
         assert curve.error is None
         assert len(curve.lr) == case["total"]
         traced = {step: curve.lr[int(step)] for step in case["lr"]}
         assert traced == pytest.approx(case["lr"], abs=tolerance, rel=0)
 
 
-@pytest.mark.parametrize(("path", "case"), [c for c in CASES if "refused" in c.values[1]])
+@cases_with("refused")
 def test_refusals(path, case):
     with pytest.raises(lrviz.InputError) as refusal:
-        lrviz.load(path)
+        load(path, case)
     message = str(refusal.value).removeprefix(str(path))
     assert [word for word in case["refused"] if word not in message] == []
+
+
+@cases_with("points")
+def test_logs(path, case):
+    lr = lrviz.trace(load(path, case)).lr
+    assert len(lr) == case["points"]
+    assert lr.max() == pytest.approx(case["highest"], rel=1e-4)
+
+
+@cases_with("fit")
+def test_fits(path, case):
+    fitted, expected = lrviz.fit(load(path, case)), case["fit"]
+    lr = lrviz.trace(fitted).lr
+    assert [phase.shape for phase in fitted.schedules[0].phases] == [expected["shape"]]
+    assert len(lr) == expected["total"]
+    assert lr.max() == pytest.approx(expected["peak"], rel=0.01)
+    assert abs(np.argmax(lr) - expected["warmup"]) <= 2

@@ -8,7 +8,7 @@ from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.backends.deepspeed import planner
 from lrviz.formats.hydra_config import optimizer_settings
-from lrviz.formats.reading import Missing, Question, given, workspace_data
+from lrviz.formats.reading import Missing, Question, given, shown, workspace_data
 from lrviz.formats.section import Section
 from lrviz.formats.torch_optimizer import optimizer_keys
 from lrviz.model.call import Call, Function
@@ -16,6 +16,7 @@ from lrviz.model.catalog import CONSTRUCTORS, TORCH
 from lrviz.model.errors import Inexpressible, InputError, listed
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.quantities import parse_count, parse_number, parse_peak
+from lrviz.model.signatures import signature_of
 from lrviz.model.timeline import Timeline
 
 LABEL, EXTENSION, REACH = "DeepSpeed", "json", planner.REACH
@@ -27,15 +28,22 @@ _TYPES = {
     if name.startswith((TORCH, "deepspeed.")) and each.attribute != "ReduceLROnPlateau"
 }
 _OWN_KEYS = {"zero_optimization", "train_micro_batch_size_per_gpu", "steps_per_print"}
+_OFTEN_LEFT_OUT = ("warmup_max_lr", "warmup_num_steps", "cos_min_ratio", "cycle_first_step_size")
 _OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "lamb": "Lamb"}
 
 
 def is_config(data: object) -> bool:
     if not isinstance(data, dict) or "schedules" in data:
         return False
-    nodes = [node for key in ("scheduler", "optimizer") if isinstance(node := data.get(key), dict)]
-    is_typed = any({"type", "params"} <= node.keys() or node.keys() == {"type"} for node in nodes)
-    return is_typed or bool(data.keys() & _OWN_KEYS)
+    keys = node.keys() if isinstance(node := data.get("scheduler"), dict) else set()
+    return {"type", "params"} <= keys or keys == {"type"} or _has_own_keys(data)
+
+
+def _has_own_keys(data: Data) -> bool:
+    # Trainer's arguments have an fp16 too, but as a flag.
+    is_mixed = any(isinstance(data.get(key), dict) for key in ("fp16", "bf16"))
+    is_sized = "train_batch_size" in data and isinstance(data.get("optimizer"), dict)
+    return bool(data.keys() & _OWN_KEYS) or is_mixed or is_sized
 
 
 def read(top: Section) -> Data | None:
@@ -47,6 +55,8 @@ def read(top: Section) -> Data | None:
             "This DeepSpeed config has no scheduler. Open it together with the Trainer arguments "
             "or the script that makes one."
         )
+    if schedule["call"].startswith(TORCH):
+        top.reading.report.assumed.append("It is stepped on every update, as DeepSpeed does.")
     run = given(
         steps=schedule["args"].get("total_num_steps") or schedule["args"].get("total_steps"),
         batch_size=top.optional("train_micro_batch_size_per_gpu", parse_count),
@@ -80,8 +90,13 @@ def scheduler_in(top: Section, automatic: Data) -> Data | None:
         top.reading.report.find(key if key == "lr" else f"scheduler.params.{key}", args[key])
     if takes_its_rate:
         args["warmup_max_lr"] = args.pop("lr")
+    report = top.reading.report
     if call.startswith("deepspeed.Warmup") and "warmup_type" not in args:
-        top.reading.report.assumed.append("The warmup is logarithmic, DeepSpeed's default.")
+        report.assumed.append("The warmup is logarithmic, DeepSpeed's default.")
+    signature = signature_of(call)
+    for key, parameter in (signature.parameters if signature else {}).items():
+        if key in _OFTEN_LEFT_OUT and args.get(key) is None and not parameter.is_required:
+            report.assumed.append(f"{key} is {shown(parameter.default)}, the default.")
     return given(lr=args.pop("lr", None), call=call) | {"args": args}
 
 

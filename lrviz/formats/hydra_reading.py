@@ -1,17 +1,21 @@
 """Reads a config that names its classes: Hydra's `_target_`, or LightningCLI's `class_path`."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from lrviz.formats import run_note
-from lrviz.formats.reading import ABSENT, Missing, Question, given
+from lrviz.formats.reading import ABSENT, Missing, Question, given, unanswered
 from lrviz.formats.section import REQUIRED, Section
 from lrviz.formats.torch_optimizer import DEFAULT_RATES, optimizer_keys
 from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, TORCH, canonical
-from lrviz.model.errors import InputError, listed, quote
+from lrviz.model.errors import InputError, listed, quote, refuse
 from lrviz.model.fields import Data, as_it_is
+from lrviz.model.native import scheduler_steps
 from lrviz.model.quantities import parse_count, parse_peak, parse_whole
+from lrviz.model.run import Run
+from lrviz.model.signatures import signature_of
 from lrviz.model.workspace import FORMAT_VERSION
 
 LABEL = "a Hydra or LightningCLI config"
@@ -19,6 +23,9 @@ LABEL = "a Hydra or LightningCLI config"
 _CLASS_KEYS = ("_target_", "class_path")
 _NOT_ARGUMENTS = ("optimizer", "verbose", "monitor", "interval", "frequency")
 _TOTALS = ("total_steps", "num_training_steps")
+_INTERVALS = ("interval", "scheduler_interval", "lr_scheduler_interval", "lr_interval")
+_LIGHTNING = re.compile(r"[Ll]ightning|Lit[A-Z]|^pl\.")
+_LOGGERS = re.compile(r"callback|logger", re.IGNORECASE)
 
 
 def _class_of(node: Any) -> str:
@@ -33,15 +40,16 @@ def _constructor(node: Any) -> str | None:
     return name if name in CONSTRUCTORS else None
 
 
-def _nodes(section: Section, parent: Section | None = None) -> Iterator[tuple[Section, Section]]:
-    """Each mapping that is not inside a scheduler, with the one that holds it."""
-    yield section, parent or section
+def _nodes(section: Section, *around: Section) -> Iterator[tuple[Section, tuple[Section, ...]]]:
+    """Each mapping that is not inside a scheduler, with those that hold it, the nearest first."""
+    yield section, around
     for key, value in section.data.items() if not _constructor(section.data) else ():
         items = enumerate(value) if isinstance(value, list) else [(None, value)]
         for index, item in items:
             if isinstance(item, dict):
+                section.seen.add(key)
                 path = (key,) if index is None else (key, index)
-                yield from _nodes(section.inner(item, *path), section)
+                yield from _nodes(section.inner(item, *path), section, *around)
 
 
 def _arguments(node: Section) -> Section:
@@ -51,22 +59,32 @@ def _arguments(node: Section) -> Section:
 def read(top: Section, text: str) -> Data | None:
     nodes = list(_nodes(top))
     classes = [_class_of(node.data) for node, _ in nodes]
-    schedulers = [(node, parent) for node, parent in nodes if _constructor(node.data)]
+    schedulers = [(node, around) for node, around in nodes if _constructor(node.data)]
+    foreign = [name for name in classes if _is_foreign(name)]
+    # Drawing only the inner scheduler would leave out what its wrapper does.
+    wrappers = [
+        name
+        for _, around in schedulers
+        for name in (_class_of(each.data) for each in around)
+        if _is_foreign(name) and not _LIGHTNING.search(name)
+    ]
+    if wrappers or (foreign and not schedulers):
+        raise InputError(
+            f"It names {listed(map(quote, (wrappers or foreign)[:3]), 'and')}, which lrviz cannot "
+            "build. If that class is your own, open its Python source instead."
+        )
     if not schedulers:
-        if foreign := [name for name in classes if "sched" in name.lower()]:
-            raise InputError(
-                f"It names {listed(map(quote, foreign[:3]), 'and')}, which lrviz cannot build. "
-                "If that class is your own, open its Python source instead."
-            )
         return None
-    is_lightning = any("class_path" in n.data or "lightning" in _class_of(n.data) for n, _ in nodes)
+    top.reading.report.ignored += [f"{name[:80]}, which lrviz cannot build." for name in foreign]
+    is_lightning = any("class_path" in n.data for n, _ in nodes)
+    is_lightning |= any(map(_LIGHTNING.search, classes))
     is_lightning |= bool({"max_epochs", "accumulate_grad_batches"} & _trainer(top).data.keys())
     run, step_every = run_note.read(text) or (_run(top), "")
     optimizers = [node for node, _ in nodes if _is_optimizer(node)]
     schedules = []
-    for node, parent in schedulers:
-        schedule = _call(node)
-        schedule["step_every"] = step_every or _stepping(node, parent, is_lightning)
+    for node, around in schedulers:
+        stepping = step_every or _stepping(node, around, is_lightning)
+        schedule = _call(node, _scheduler_steps(top, run, stepping)) | {"step_every": stepping}
         if watches_metric(schedule["call"], schedule["args"]):
             top.reading.report.assumed.append("The metric is a loss that levels off.")
         if CONSTRUCTORS[schedule["call"]].works_from_lr:
@@ -76,7 +94,26 @@ def read(top: Section, text: str) -> Data | None:
             run["steps"] = total
         name = schedule["call"].rpartition(".")[2] if len(schedulers) == 1 else None
         schedules.append({"name": name or ".".join(map(str, node.path))} | schedule)
+    for holder in (each for _, around in schedulers for each in around):
+        holder.report_unread()
     return {"version": FORMAT_VERSION, "run": run, "schedules": schedules}
+
+
+def _is_foreign(name: str) -> bool:
+    is_named = re.search(r"sched|warm_?up", name, re.IGNORECASE) or name.endswith("LR")
+    is_noise = name.startswith("diffusers.") and "optimization" not in name
+    return bool(is_named) and not is_noise and not _constructor({"_target_": name})
+
+
+def _scheduler_steps(top: Section, own: Data, step_every: str) -> int | None:
+    """How often the run steps a scheduler, if that is known."""
+    run = top.reading.run.over(Run.from_data(own))
+    try:
+        return (
+            scheduler_steps(run, step_every) if step_every != "epoch" or run.epoch_steps else None
+        )
+    except ValueError:
+        return None
 
 
 def _is_optimizer(node: Section) -> bool:
@@ -85,10 +122,12 @@ def _is_optimizer(node: Section) -> bool:
     return bool(is_named and not _constructor(node.data) and "sched" not in name.lower())
 
 
-def _call(node: Section) -> Data:
+def _call(node: Section, total: int | None = None) -> Data:
     call, section = _constructor(node.data), _arguments(node)
     if call is None:
         raise InputError(f"It names {quote(_class_of(node.data))}, which lrviz cannot build.")
+    if positional := node.data.get("_args_"):
+        raise refuse((*node.path, "_args_"), positional, "lrviz needs each argument by its name.")
     keys = [k for k in section.data if k not in _NOT_ARGUMENTS and not str(k).startswith("_")]
     members = {
         k: v
@@ -102,23 +141,68 @@ def _call(node: Section) -> Data:
         else section.get(key)
         for key in keys
     }
-    return {"call": call, "args": given(**{str(key): value for key, value in args.items()})}
+    args = given(**{str(key): value for key, value in args.items()})
+    return {"call": call, "args": args | _left_to_the_code(call, args, section, total)}
 
 
-def _stepping(node: Section, parent: Section, is_lightning: bool) -> str:
+def _left_to_the_code(call: str, args: Data, section: Section, total: int | None) -> Data:
+    """A partial node leaves some arguments to the program that instantiates it."""
+    signature = signature_of(call)
+    needed = [
+        k for k, each in (signature.parameters if signature else {}).items() if each.is_required
+    ]
+    if call.endswith(".OneCycleLR"):
+        needed += ["epochs", "steps_per_epoch"] if "epochs" in args else ["total_steps"]
+    filled, questions = {}, []
+    for key in (key for key in needed if key not in args):
+        of_the_run = total if key in _TOTALS else None
+        if key == "steps_per_epoch":
+            of_the_run = section.reading.run.epoch_steps
+        if (value := section.get(key)) is None and of_the_run:
+            section.reading.report.assumed.append(f"{key} is the run's: {of_the_run:,}.")
+        if (value := of_the_run if value is None else value) is None:
+            questions.append(
+                Question(key, f"for {call.rpartition('.')[2]}", str(total or "") * (key == "T_max"))
+            )
+        filled[key] = value
+    if questions:
+        raise unanswered(questions)
+    return filled
+
+
+def _stepping(node: Section, around: tuple[Section, ...], is_lightning: bool) -> str:
     report = node.reading.report
     if (answer := node.reading.values.get("step_every")) is not ABSENT:
         return str(answer)
-    for holder in (node, parent):
+    # Such as `extras: {interval: step}` beside the scheduler.
+    siblings = [
+        parent.section(key)
+        for parent in around[:1]
+        for key, value in parent.data.items()
+        if isinstance(value, dict) and not _class_of(value) and not _LOGGERS.search(str(key))
+    ]
+    for holder in (node, *around, *siblings):
+        intervals = [key for key in _INTERVALS if key in holder.data]
+        is_near = holder is node or any(holder is each for each in around[:1])
+        if not is_near and not any(holder.data[key] in ("step", "epoch") for key in intervals):
+            continue
         if holder.get("frequency", parse_count) not in (None, 1):
             question = Question("step_every", "update or epoch, to open it as if frequency were 1")
             raise Missing(
                 "It steps the scheduler with a frequency, which lrviz cannot follow.", question
             )
-        for key in holder.data:
-            if str(key) in ("interval", "scheduler_interval", "lr_scheduler_interval"):
-                return "update" if holder.choice(key, ("step", "epoch")) == "step" else "epoch"
-    if is_lightning and CONSTRUCTORS[_constructor(node.data) or ""].works_from_lr:
+        if intervals:
+            return "update" if holder.choice(intervals[0], ("step", "epoch")) == "step" else "epoch"
+    constructor = CONSTRUCTORS[_constructor(node.data) or ""]
+    if is_lightning and constructor.works_from_lr:
+        # LightningCLI builds a top-level lr_scheduler itself; any other, the module's code does.
+        counts_updates = constructor.backend != "torch" or constructor.attribute == "OneCycleLR"
+        if node.path != ("lr_scheduler",) and (counts_updates or "max_steps" in str(node.data)):
+            raise Missing(
+                "Its scheduler's lengths look like updates, but Lightning steps it once an epoch "
+                'unless the module\'s code says interval: "step".',
+                Question("step_every", "update or epoch", "update"),
+            )
         report.assumed.append("It is stepped once an epoch, Lightning's default.")
         return "epoch"
     report.assumed.append("It is stepped on every update: the config does not say.")
@@ -138,6 +222,10 @@ def _optimizer(scheduler: Section, optimizers: list[Section], call: str) -> Data
     node = max(optimizers, key=nearness, default=scheduler.inner({}, "optimizer"))
     name, section = _class_of(node.data).rpartition(".")[2], _arguments(node)
     keys = optimizer_keys(name, lambda key: section.optional(key, as_it_is)) if name else {}
+    if isinstance(section.data.get("params"), list):
+        scheduler.reading.report.ignored.append(
+            "The optimizer's parameter groups, and their rates."
+        )
     if CONSTRUCTORS[call].sets_own_rate:
         return keys
     is_torchs = _class_of(node.data) in (name, f"torch.optim.{name}")
@@ -161,5 +249,7 @@ def _run(top: Section) -> Data:
     epoch = top.reading.run.epoch_steps
     # Lightning stops at whichever comes first.
     if steps and not (epochs and epoch and epochs * epoch < steps):
+        if epochs and not epoch:
+            top.reading.report.assumed.append("The run reaches max_steps before max_epochs.")
         return run | {"steps": steps}
     return run | given(epochs=epochs or None)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 
 from lrviz.analysis.edits import merged
@@ -60,10 +61,16 @@ def open_together(
     for each in documents if len(configs) == 1 else ():
         each.reading.deepspeed = configs[0].data
 
+    named = _introduce(documents)
+
     opened: dict[int, Workspace] = {}
     tables: dict[int, Table] = {}
-    for index in sorted(range(len(sources)), key=lambda n: documents[n] in configs):
+    # A config that another file takes in is not opened on its own as well, so it comes last.
+    order = [(each in configs, each in named) for each in documents]
+    for index in sorted(range(len(sources)), key=order.__getitem__):
         if documents[index] in configs and any(each.reading.took_deepspeed for each in documents):
+            continue
+        if any(documents[index].reading.name in each.reading.taken for each in documents):
             continue
         with _naming(sources[index].name):
             found = documents[index].read()
@@ -79,6 +86,17 @@ def open_together(
         if not any(each.mentions(re.findall(r"\w+", f"_ {name}")[-1]) for each in documents):
             raise InputError(f"{quote(name)} is given a value, but nothing that was opened has it.")
     return merged([opened[index] for index in sorted(opened)])
+
+
+def _introduce(documents: list[Document]) -> list[Document]:
+    """Hands each document the configs that it names, and returns those."""
+    named = []
+    for each, other in permutations(documents, 2):
+        name = other.reading.name
+        if name and name in each.text and other.is_config:
+            each.reading.companions[name] = other.data
+            named.append(other)
+    return named
 
 
 def _completed(found: Found, reading: Reading) -> Workspace:

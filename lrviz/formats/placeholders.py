@@ -9,7 +9,7 @@ from typing import Any
 from lrviz.formats.reading import ABSENT, Missing, Question, Values, parse_value, unanswered
 from lrviz.model.errors import InputError, Path, quote
 
-_PLACEHOLDER = re.compile(r"\$\{([^{}$]*)\}|\$\(\(([^$]*?)\)\)|\$([A-Za-z_]\w*|\d)")
+_PLACEHOLDER = re.compile(r"\$\{([^{}$]*)\}|\$\(\(([^$]*)\)\)|\$([A-Za-z_]\w*|\d)")
 _NAME = re.compile(r"(?:oc\.env:|env:)?\s*(?P<name>[\w.\[\]]+)\s*(?:(?::?[-=]|,)(?P<default>.*))?")
 _ARITHMETIC = {
     ast.Add: operator.add,
@@ -49,7 +49,7 @@ class Filler:
             return {key: self.fill(item, (*path, key)) for key, item in value.items()}
         if value == "???":
             return self._answer(dotted(path), "left open in the config")
-        if not isinstance(value, str) or "$" not in value:
+        if not isinstance(value, str) or not re.search("[$`]", value):
             return value
         text = value
         while match := _PLACEHOLDER.search(text):
@@ -62,7 +62,7 @@ class Filler:
                 + text[match.end() :]
             )
             self._spend(path, len(text))
-        if "$(" in text:
+        if "$(" in text or "`" in text:
             return self._answer(dotted(path), f"the output of {quote(text)}")
         return parse_value(text)
 

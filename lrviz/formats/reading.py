@@ -151,6 +151,8 @@ class Reading:
     report: Report = field(default_factory=Report)
     deepspeed: Data | None = None  # a config that was opened with it
     took_deepspeed: bool = False
+    companions: dict[str, Data] = field(default_factory=dict)  # configs that it names, by name
+    taken: set[str] = field(default_factory=set)  # those that it has made part of itself
 
     @property
     def run(self) -> Run:

@@ -13,6 +13,7 @@ from lrviz.formats import (
     link,
     script,
     structured,
+    trainer_finding,
     trainer_reading,
     workspace_file,
 )
@@ -73,6 +74,10 @@ class Document:
             return None
 
     @property
+    def is_config(self) -> bool:
+        return self._is_small and isinstance(self.data, dict)
+
+    @property
     def is_deepspeed(self) -> bool:
         return self._is_small and deepspeed_config.is_config(self.data)
 
@@ -109,26 +114,29 @@ class Document:
     def _readers(self) -> Iterator[tuple[str, Callable[[], Data | None]]]:
         if python.is_script(self.text):
             yield from self._code_readers([self.text])
+            yield from self._command_readers(self.text)  # OPTIONS="--..." is Python too
             return
+        if re.match(r"\s*\{\s*'", self.text):  # as YAML, Python's None would be text
+            yield keras_reading.LABEL, partial(keras_reading.read_card, self.text, self.reading)
         if isinstance(self.data, dict):
-            configs = {
+            configs: dict[str, Callable[[Section], Data | None]] = {
                 **{f"a {each.LABEL} config": each.read for each in TRAINERS.values()},
                 "a DeepSpeed config": deepspeed_config.read,
                 keras_reading.LABEL: keras_reading.read,
                 hydra_reading.LABEL: partial(hydra_reading.read, text=self.text),
-                trainer_reading.LABEL: trainer_reading.read,
+                trainer_reading.LABEL: trainer_finding.read,
             }
             for kind, read in configs.items():
                 yield kind, partial(read, Section(self.data, self.reading))
-        yield "a model card", partial(trainer_reading.read_card, self.text, self.reading)
+        yield "a model card", partial(trainer_finding.read_card, self.text, self.reading)
         yield "a model card", partial(keras_reading.read_card, self.text, self.reading)
         yield from self._command_readers(self.text)
 
     def _command_readers(self, text: str) -> Iterator[tuple[str, Callable[[], Data | None]]]:
-        commands = commands_in(text) if "--" in text else []
+        commands = commands_in(text) if re.search(r"--|\.ya?ml\b", text) else []
         for command in commands:
             yield f"flags of {aws.LABEL}", partial(aws.read_command, command, self.reading)
-        yield trainer_reading.LABEL, partial(trainer_reading.read_commands, commands, self.reading)
+        yield trainer_reading.LABEL, partial(trainer_finding.read_commands, commands, self.reading)
 
     def _code_readers(self, cells: list[str]) -> Iterator[tuple[str, Callable[[], Data | None]]]:
         escaped = "\n".join(re.findall(r"(?m)^\s*!((?:.*\\\n)*.*)", "\n".join(cells)))

@@ -86,13 +86,16 @@ class Section:
         if questions:
             raise unanswered(questions)
 
-    def choice(self, key: str, choices: Iterable[str], default: Any = REQUIRED) -> Any:
+    def choice(
+        self, key: str, choices: Iterable[str], default: Any = REQUIRED, prefix: str = ""
+    ) -> Any:
+        """`prefix` is what an enum prints before its member's name."""
         known = {choice.lower(): choice for choice in choices}
 
         def parse(value: object) -> str:
-            if str(value).strip().lower() not in known:
+            if (word := str(value).strip().removeprefix(prefix).lower()) not in known:
                 raise ValueError(f"that is not known. {suggest(value, known.values())}")
-            return known[str(value).strip().lower()]
+            return known[word]
 
         return self.get(key, parse, default)
 

@@ -2,23 +2,21 @@
 
 import math
 import re
-from functools import partial
-from typing import Any
+from collections.abc import Iterable
 
 from lrviz.formats import deepspeed_config, structured
 from lrviz.formats.reading import (
+    ABSENT,
     Missing,
     Question,
-    Reading,
     ask_for_steps,
     given,
     parse_value,
-    together,
+    shown,
     unmodelled,
     workspace_data,
 )
 from lrviz.formats.section import Section
-from lrviz.formats.shell import Command
 from lrviz.model.catalog import GET_SCHEDULER, METRIC_TYPES, TORCH, TRANSFORMERS_TYPES
 from lrviz.model.errors import refuse
 from lrviz.model.fields import Data, parse_flag
@@ -27,65 +25,30 @@ from lrviz.model.run import Run
 
 LABEL = "Trainer arguments"
 
-_OWN_KEYS = {"lr_scheduler_type", "num_train_epochs", "per_device_train_batch_size"}
-_SHARED_KEYS = {"warmup_steps", "warmup_ratio", "max_steps", "output_dir"}
-_AXOLOTL_KEYS = {"base_model", "micro_batch_size", "num_epochs", "lr_scheduler"}
+OWN_KEYS = {"lr_scheduler_type", "num_train_epochs", "per_device_train_batch_size"}
+AXOLOTL_KEYS = {"base_model", "micro_batch_size", "cosine_min_lr_ratio"}
+
 _AXOLOTL_SHAPES = ("cosine_min_lr_ratio", "cosine_constant_lr_ratio", "lr_quadratic_warmup")
-_DEVICE_FLAGS = ("nproc_per_node", "num_gpus", "num_processes")
-_CARD_KEYS = {
-    "lr_scheduler_warmup_ratio": "warmup_ratio",
-    "lr_scheduler_warmup_steps": "warmup_steps",
-    "training_steps": "max_steps",
-    "num_epochs": "num_train_epochs",
-    "train_batch_size": "per_device_train_batch_size",
-    "num_devices": "devices",
+_AXOLOTL_RESTARTS = ("relora_steps", "jagged_restart_steps")
+_TRL_KEYS = {"dataset_text_field", "max_prompt_length", "num_generations", "loss_type"}
+# Also as axolotl, diffusers and transformers' own scripts without a Trainer spell them.
+_SPELLINGS = {
+    "lr_scheduler_type": ("lr_scheduler",),
+    "num_train_epochs": ("num_epochs", "epochs"),
+    "per_device_train_batch_size": ("micro_batch_size",),
+    "max_steps": ("max_train_steps",),
+    "warmup_steps": ("num_warmup_steps", "lr_warmup_steps"),
+    "optim": ("optimizer",),
 }
-
-
-def _is_trainers(data: Any) -> bool:
-    if not isinstance(data, dict):
-        return False
-    has_rate = "learning_rate" in data and not isinstance(data["learning_rate"], dict)
-    return bool(
-        data.keys() & _OWN_KEYS or (has_rate and data.keys() & (_SHARED_KEYS | _AXOLOTL_KEYS))
-    )
-
-
-def read(top: Section) -> Data | None:
-    """At the top of a config, or in one section of it, such as training_args."""
-    if _is_trainers(top.data):
-        return read_arguments(top)
-    inner = next((key for key, value in top.data.items() if _is_trainers(value)), None)
-    return None if inner is None else read_arguments(top.section(inner))
-
-
-def read_commands(commands: list[Command], reading: Reading) -> Data | None:
-    """A schedule for each that trains, on a run of its own."""
-    training = [command for command in commands if _is_trainers(command.flags)]
-    return together([partial(_read_command, command) for command in training], reading, LABEL)
-
-
-def _read_command(command: Command, reading: Reading) -> Data:
-    flags = Section(command.flags, reading, root=command.variables)
-    devices = next(filter(None, (_count_of(flags, key) for key in _DEVICE_FLAGS)), None)
-    if devices and "num_processes" not in flags.data:
-        devices *= _count_of(flags, "nnodes") or _count_of(flags, "num_nodes") or 1
-    return read_arguments(flags, devices, is_axolotl=False)
-
-
-def _count_of(flags: Section, key: str) -> int | None:
-    count = flags.optional(key, parse_value)
-    return count if type(count) is int and count > 0 else None  # it may also be "gpu" or "1:4"
-
-
-def read_card(text: str, reading: Reading) -> Data | None:
-    """The list of hyperparameters in a model card that Trainer wrote."""
-    items = dict(re.findall(r"(?m)^ *[-*] (\w+): *(.*\S)", text))
-    if "lr_scheduler_type" not in items:
-        return None
-    card = Section({_CARD_KEYS.get(key, key): value for key, value in items.items()}, reading)
-    reading.report.assumed.append("It has no lr_scheduler_kwargs, which a model card leaves out.")
-    return read_arguments(card, card.optional("devices", parse_count), is_axolotl=False)
+_DIFFUSERS_OPTIONS = {
+    "cosine_with_restarts": ("lr_num_cycles", "num_cycles"),
+    "polynomial": ("lr_power", "power"),
+}
+# Keys that Trainer does not have, and with which some other script chooses its own curve.
+_CHOOSES_A_SHAPE = re.compile(
+    r"(?!lr_scheduler_(?:type|kwargs)$)"
+    r"(?:(?:lr_|learning_rate_)?(?:schedul|decay)|min_lr|lr_min|final_lr|(?:num_)?epochs$)"
+)
 
 
 def read_arguments(
@@ -93,29 +56,64 @@ def read_arguments(
     devices: int | None = None,
     is_axolotl: bool | None = None,
     default_rate: float | None = 5e-5,
+    *,
+    program: str = "",
+    beside: Iterable[object] = (),
 ) -> Data:
-    """Without a `default_rate`, a missing learning_rate is asked for."""
+    """Without a `default_rate`, a missing learning_rate is asked for.
+
+    `program` is the command that takes them, and `beside` has the keys around the section.
+    """
+    keys = section.data.keys()
     if is_axolotl is None:
-        keys = section.data.keys()
-        is_axolotl = bool(keys & _AXOLOTL_KEYS and not keys & _OWN_KEYS)
-    return _Arguments(section, is_axolotl, devices, default_rate).workspace()
+        is_diffusers = bool(keys & {"max_train_steps", "lr_warmup_steps"})
+        has_its_keys = keys & AXOLOTL_KEYS or {"lr_scheduler", "num_epochs"} <= keys
+        is_axolotl = bool(has_its_keys and not keys & OWN_KEYS and not is_diffusers)
+    if is_axolotl or program or keys & _TRL_KEYS:
+        default_rate = None
+    foreign = [
+        *filter(_CHOOSES_A_SHAPE.match, map(str, [*keys, *beside])),
+        *keys & {"max_train_steps", "lr_warmup_steps"},
+        *["swift"] * (program == "swift"),
+    ]
+    default_type = "cosine" if is_axolotl else None if foreign else "linear"
+    if not default_type and section.raw(_key_in(section, "lr_scheduler_type")) is None:
+        raise Missing(
+            f"It has {foreign[0][:60]} and no lr_scheduler_type, so it may not be meant for a "
+            "plain Trainer, whose default is linear.",
+            Question("lr_scheduler_type", "the schedule's shape, such as linear or cosine"),
+        )
+    return _Arguments(section, is_axolotl, devices, default_rate, default_type).workspace()
+
+
+def _key_in(section: Section, key: str) -> str:
+    """The spelling that the section has for one of Trainer's keys."""
+    if section.reading.values.get(key) is not ABSENT:
+        return key
+    return next((each for each in (key, *_SPELLINGS[key]) if each in section.data), key)
 
 
 class _Arguments:
     def __init__(
-        self, section: Section, is_axolotl: bool, devices: int | None, default_rate: float | None
+        self,
+        section: Section,
+        is_axolotl: bool,
+        devices: int | None,
+        default_rate: float | None,
+        default_type: str | None,
     ) -> None:
         self.section, self.is_axolotl, self.report = section, is_axolotl, section.reading.report
-        self.type_key = "lr_scheduler" if is_axolotl else "lr_scheduler_type"
+        self.keys = {key: _key_in(section, key) for key in _SPELLINGS}
+        self.type_key, self.default_type = self.keys["lr_scheduler_type"], default_type
         section.require(
             "learning_rate",
             self.type_key,
             "lr_scheduler_kwargs",
-            "warmup_steps",
-            "max_steps",
-            *_AXOLOTL_SHAPES * is_axolotl,
+            self.keys["warmup_steps"],
+            self.keys["max_steps"],
+            *(_AXOLOTL_SHAPES + _AXOLOTL_RESTARTS) * is_axolotl,
         )
-        self.lr = section.get("learning_rate", parse_peak, None if is_axolotl else default_rate)
+        self.lr = section.get("learning_rate", parse_peak, default_rate)
         if self.lr is None:
             question = Question("learning_rate", "the peak rate")
             raise Missing("It leaves learning_rate to its trainer's own default.", question)
@@ -127,6 +125,8 @@ class _Arguments:
         reading = self.section.reading
         config = self.section.data.get("deepspeed")
         name, schedule = LABEL, None
+        if isinstance(config, str) and config.lstrip().startswith("{"):
+            config = structured.parse(config)
         if isinstance(config, dict) or reading.deepspeed is not None:
             reading.took_deepspeed |= not isinstance(config, dict)
             top = Section(config if isinstance(config, dict) else reading.deepspeed, reading)
@@ -140,6 +140,7 @@ class _Arguments:
                 name = schedule["call"].rpartition(".")[2]
                 self.report.ignored.append(f"{self.type_key}: DeepSpeed's scheduler replaces it.")
                 self.section.seen.add(self.type_key)
+                self._report_clashes(schedule, automatic)
         elif isinstance(config, str):
             self.report.ignored.append(
                 f"The DeepSpeed config {config[-80:]}, which was not opened with this. "
@@ -152,11 +153,16 @@ class _Arguments:
         run = self.run.to_data() | {"steps": self.total}
         return workspace_data(run, name=name, **schedule, **optimizer)
 
+    def _report_clashes(self, schedule: Data, automatic: Data) -> None:
+        for key, ours in automatic.items():
+            if (theirs := parse_value((schedule | schedule["args"]).get(key, ours))) != ours:
+                self.report.assumed.append(
+                    f"{key} is DeepSpeed's {shown(theirs)}, where the arguments make it "
+                    f"{shown(ours)}. Trainer refuses to start while they differ."
+                )
+
     def _run(self, devices: int | None) -> Run:
-        section, size = (
-            self.section,
-            "micro_batch_size" if self.is_axolotl else "per_device_train_batch_size",
-        )
+        section, size = self.section, self.keys["per_device_train_batch_size"]
         own = given(
             batch_size=section.optional(size, parse_count),
             accumulation=section.optional("gradient_accumulation_steps", parse_count),
@@ -171,9 +177,18 @@ class _Arguments:
         if "dataset_size" in users and "steps_per_epoch" not in users:
             section.require(size, "gradient_accumulation_steps")
             if "batch_size" not in own | users:
+                if "train_batch_size" in section.data:  # per device in diffusers, and not in others
+                    question = Question("batch_size", "the samples in one device's batch")
+                    raise Missing(
+                        "train_batch_size may be one device's or all of theirs.", question
+                    )
                 own["batch_size"] = section.get(size, parse_count, 1 if self.is_axolotl else 8)
             if "devices" not in own | users:
                 self.report.assumed.append("It runs on one device.")
+            if any(section.data.get(key) for key in ("val_size", "val_set_size")):
+                self.report.assumed.append("dataset_size leaves out the validation split.")
+            if section.data.get("num_generations"):
+                self.report.assumed.append("dataset_size counts each prompt once per generation.")
             if section.data.get("packing") or section.data.get("sample_packing"):
                 self.report.assumed.append("dataset_size counts the sequences after packing.")
         return Run.from_data(own | users)
@@ -181,9 +196,9 @@ class _Arguments:
     def _total(self) -> tuple[int, bool]:
         """The scheduler's total, and whether the file gives it."""
         section, users = self.section, self.section.reading.run
-        if (steps := section.get("max_steps", parse_whole) or 0) > 0:
+        if (steps := section.get(self.keys["max_steps"], parse_whole) or 0) > 0:
             return steps, True
-        key, default = ("num_epochs", 1) if self.is_axolotl else ("num_train_epochs", 3)
+        key, default = self.keys["num_train_epochs"], 1 if self.is_axolotl else 3
         if users.length and not (self.run.epoch_steps and section.data.get(key) is not None):
             section.seen.add(key)
             if users.length.unit == "steps" or self.run.per_step(users.length.unit):
@@ -207,14 +222,14 @@ class _Arguments:
         return int(length) if length >= 1 else math.ceil(self.total * length)
 
     def _warmup(self) -> int:
-        length = self.section.get("warmup_steps", parse_number)
+        length = self.section.get(self.keys["warmup_steps"], parse_number)
         if length:
             return self._from_share(length)
         if (ratio := self.section.get("warmup_ratio", _share)) is None:
             if length is None:
                 self.report.assumed.append("It has no warmup, the default.")
             return 0
-        steps = math.ceil(self.total * ratio)
+        steps: int = math.ceil(self.total * ratio)
         self.report.remarks["warmup-ratio"] = f"warmup_steps: {steps}"
         return steps
 
@@ -239,15 +254,22 @@ class _Arguments:
     def _schedule(self) -> tuple[str, Data]:
         section, options = self.section, self._options()
         kinds = [*TRANSFORMERS_TYPES, *["one_cycle"] * self.is_axolotl]
-        kind = section.choice(self.type_key, kinds, "cosine" if self.is_axolotl else "linear")
+        kind = section.choice(self.type_key, kinds, self.default_type, prefix="SchedulerType.")
+        if self.is_axolotl:
+            self._refuse_any(_AXOLOTL_RESTARTS)
+        if kind in _DIFFUSERS_OPTIONS:
+            theirs, ours = _DIFFUSERS_OPTIONS[kind]
+            options |= given(**{ours: section.get(theirs, parse_value)})
+        if kind == "constant" and self.warmup:
+            self.report.ignored.append(
+                "The warmup: constant has none, but constant_with_warmup has."
+            )
         if kind == "one_cycle":
             cycle = {"max_lr": self.lr, "total_steps": self.total}
             cycle |= {"pct_start": self.warmup / self.total} | options
             return kind, {"call": f"{TORCH}.OneCycleLR", "args": cycle}
         if kind == "cosine" and self.is_axolotl:
-            for key, parse in zip(_AXOLOTL_SHAPES[1:], (parse_number, parse_flag), strict=True):
-                if value := section.get(key, parse):
-                    raise refuse((*section.path, key), value, "lrviz has no scheduler for that.")
+            self._refuse_any(_AXOLOTL_SHAPES[1:])
             if floor := section.get("cosine_min_lr_ratio", _share):
                 kind, options = "cosine_with_min_lr", {"min_lr_rate": floor}
         if kind == "warmup_stable_decay" and "finetuning_type" in section.data:
@@ -271,6 +293,11 @@ class _Arguments:
         schedule = {"lr": self.lr, "call": GET_SCHEDULER, "args": args}
         return kind, schedule | (self._evaluations() if kind in METRIC_TYPES else {})
 
+    def _refuse_any(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if value := self.section.get(key, parse_value):
+                raise refuse((*self.section.path, key), value, "lrviz has no scheduler for that.")
+
     def _evaluations(self) -> Data:
         """Such a scheduler is stepped at each evaluation, which is taken for an epoch."""
         section = self.section
@@ -289,7 +316,7 @@ class _Arguments:
 
     def _optimizer(self) -> Data:
         section = self.section
-        name = section.optional("optimizer" if self.is_axolotl else "optim", str) or "adamw"
+        name = section.optional(self.keys["optim"], str) or "adamw"
         settings = {"weight_decay": section.optional("weight_decay", parse_number) or 0.0}
         if name == "sgd":
             return {"optimizer": {"name": name} | settings}

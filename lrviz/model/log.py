@@ -145,7 +145,8 @@ def logged_of(log: Log, run: Run, path: Path) -> Logged:
 def last_of_each(steps: Rates | Steps) -> Steps:
     """The index of each step's last row, in the steps' order. A resumed run logs some twice."""
     order = np.argsort(steps, kind="stable")
-    return order[np.append(np.diff(steps[order]) != 0, True)]
+    last: Steps = order[np.append(np.diff(steps[order]) != 0, True)]
+    return last
 
 
 def _stride(counts: Any, run: Run) -> Fraction:

@@ -17,6 +17,7 @@ from lrviz.model.schedule import Schedule
 from lrviz.model.signatures import signature_of
 from lrviz.model.term import Constants
 
+_CYCLIC = ("OneCycleLR", "CyclicLR", "OneCycle")
 _NEEDS_EPOCHS = HOW_TO_SIZE["epochs"]
 
 
@@ -37,7 +38,7 @@ class Native:
 
     @property
     def moves_momentum(self) -> bool:
-        cyclic = [c for c in self.call.calls() if c.short_name in ("OneCycleLR", "CyclicLR")]
+        cyclic = [call for call in self.call.calls() if call.short_name in _CYCLIC]
         return any(call.args.get("cycle_momentum", True) for call in cyclic)
 
 
@@ -104,7 +105,7 @@ class _Builder:
                     raise FieldError(Problem(where, text))
             if parameter.takes_one_per_group and isinstance(value, list):
                 built[key] = self._per_group(key, value, where)
-            elif parameter.kind == "function" and constructor.ops:
+            elif parameter.kind == "function" and constructor.ops and value is not None:
                 built[key] = Function(self._name(key), value["function"], True, constructor.ops)
             elif parameter.kind == "scales" and value is not None:
                 built[key] = {int(step): scale for step, scale in value.items()}

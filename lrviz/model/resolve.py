@@ -78,7 +78,7 @@ class _Layout:
             start = self._branch_step(self.trunk, self.schedule.branching)
             start_rate = self.trunk.rate(start)
         self._check_optimizer(optimizer.name or "adamw")
-        groups = len(optimizer.groups or ())
+        groups, log = len(optimizer.groups or ()), self.schedule.log
         native = (
             native_of(self.schedule, self.run, groups, self.path) if self.schedule.call else None
         )
@@ -96,7 +96,7 @@ class _Layout:
             trunk=self.trunk,
             branch_step=start if self.trunk else 0,
             native=native,
-            log=self.schedule.log and logged_of(self.schedule.log, self.run, (*self.path, "log")),
+            log=logged_of(log, self.run, (*self.path, "log")) if log else None,
             meta=self.schedule.meta or {},
         )
 

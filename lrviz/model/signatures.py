@@ -123,7 +123,7 @@ def _argument_helps(docstring: str) -> dict[str, str]:
     """From its Args section. Parsing libraries give up on the odd indents that Keras has there."""
     section = docstring.partition("Args:\n")[2]
     indent = re.match(r" *", section)[0]  # type: ignore[index]
-    entries = re.split(rf"^{indent}(\w+)(?: \(.*\))?:", section, flags=re.MULTILINE)
+    entries = re.split(rf"^{indent}(\w+)(?: ?\(.*\))?:", section, flags=re.MULTILINE)
     helps = map(_first_sentence, entries[2::2])
     return dict(reversed(list(zip(entries[1::2], helps, strict=True))))
 

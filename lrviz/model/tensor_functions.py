@@ -41,6 +41,7 @@ class _Code:
 def tensor_source(source: str, ops: str, name: str) -> str:
     """The `def` in terms of `ops`. Raises a ValueError for what has no counterpart there."""
     node = parse_function(source)
+    body: list[ast.stmt]
     body = node.body if isinstance(node, ast.FunctionDef) else [ast.Return(node.body)]
     parameters = [argument.arg for argument in node.args.args]
     writer = _Writer(ops, {each.id for each in ast.walk(node) if isinstance(each, ast.Name)})

@@ -5,6 +5,7 @@ They share a file so that the frameworks are imported once.
 
 import inspect
 import json
+import pprint
 import re
 from pathlib import Path
 
@@ -21,11 +22,21 @@ import torch
 import transformers
 import yaml
 from omegaconf import OmegaConf
+from torch.utils.tensorboard import SummaryWriter
 
 import lrviz
 from lrviz.analysis.decay import accumulated_decay, decay_per_update
+from lrviz.analysis.following import follow
 from lrviz.analysis.porting.storing import call_data
-from lrviz.model.catalog import CONSTRUCTORS, GET_SCHEDULER, KERAS, TORCH, TRANSFORMERS_TYPES
+from lrviz.formats import read
+from lrviz.model.catalog import (
+    CONSTRUCTORS,
+    CUSTOM,
+    GET_SCHEDULER,
+    KERAS,
+    TORCH,
+    TRANSFORMERS_TYPES,
+)
 from lrviz.model.run import Run
 from lrviz.model.signatures import signature_of
 from lrviz.recipes.picker import ENTRIES
@@ -58,6 +69,13 @@ def run_real(timeline, build, build_optimizer=None):
     return real.torch_loop(optimizer, build(optimizer=optimizer), timeline.total, epoch, metrics)
 
 
+def run_deepspeed_config(each):
+    config = json.loads(lrviz.export(each, "deepspeed"))
+    optimizer = real.sgd(config["optimizer"]["params"]["lr"])
+    scheduler = real.deepspeed_scheduler(config, optimizer)
+    return real.torch_loop(optimizer, scheduler, each.timeline().total)
+
+
 @pytest.mark.parametrize("label", ENTRIES)
 def test_every_entry_traces_as_the_real_class_does_and_so_does_its_export(label):
     entry = ENTRIES[label]
@@ -69,8 +87,13 @@ def test_every_entry_traces_as_the_real_class_does_and_so_does_its_export(label)
     assert len(set(curve.lr)) > 1 or label.split()[-1] in ("constant", "constant_schedule")
 
     call = json.loads(json.dumps(call_data(timeline.native.call)))
-    assert_same(run_real(timeline, lambda **shared: real.construct(call, **shared)), each)
+    # A custom function is rewritten for tensors, so only its export can be run.
+    if entry.call not in CUSTOM.values():
+        assert_same(run_real(timeline, lambda **shared: real.construct(call, **shared)), each)
 
+    if entry.backend == "deepspeed":
+        assert_same(run_deepspeed_config(each), each)
+        return
     code = real.exported(each, entry.backend)
     build = next(
         code[f"build_{noun}"]
@@ -251,7 +274,7 @@ class Tiny(torch.nn.Linear):
         return {"loss": super().forward(x).sum()}
 
 
-def trained_by_trainer(folder, arguments):
+def trained_by_trainer(folder, arguments, **logging):
     rates = []
 
     class Record(transformers.TrainerCallback):
@@ -259,9 +282,11 @@ def trained_by_trainer(folder, arguments):
             rates.append(optimizer.param_groups[0]["lr"])
 
     quiet = {"report_to": [], "save_strategy": "no", "disable_tqdm": True, "use_cpu": True}
-    args = transformers.TrainingArguments(str(folder), **arguments, **quiet)
+    args = transformers.TrainingArguments(str(folder), **arguments, **quiet | logging)
     data = [{"x": torch.ones(1)}] * 64
-    transformers.Trainer(Tiny(), args, train_dataset=data, callbacks=[Record()]).train()
+    trainer = transformers.Trainer(Tiny(), args, train_dataset=data, callbacks=[Record()])
+    trainer.train()
+    trainer.save_state()
     return rates
 
 
@@ -282,6 +307,106 @@ def test_a_real_trainer_follows_the_trainer_export(each, tmp_path):
     assert_same(trained_by_trainer(tmp_path, yaml.safe_load(lrviz.export(each, "trainer"))), each)
 
 
+def assert_on_the_plan(config, log, points, **run):
+    """Opens the exported config together with the log of the run that was made from it."""
+    opened = lrviz.load([config, log], **run)
+    [logged] = (each for each in opened.timelines.values() if each.log)
+    following = follow(logged, lrviz.trace(opened))
+    assert following.agree, following.verdict("the log", "the plan")
+    assert len(following.steps) == points
+
+
+def test_the_logs_of_a_real_trainer_lie_on_the_planned_curve(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENSORBOARD_LOGGING_DIR", str(tmp_path / "events"))
+    plan = workspace(run=SHORT | {"accumulation": 2, "batch_size": 2}, **COSINE)
+    config = tmp_path / "arguments.yaml"
+    config.write_text(lrviz.export(plan, "trainer"))
+    arguments = yaml.safe_load(config.read_text())
+    trained_by_trainer(tmp_path, arguments, logging_steps=3, report_to=["tensorboard"])
+    [events] = tmp_path.glob("events/*tfevents*")
+    for log in (tmp_path / "trainer_state.json", events):
+        assert_on_the_plan(config, log, points=10)
+    other_plan = lrviz.trace(workspace(run=SHORT, **COSINE | {"warmup": {"length": 9}}))
+    assert follow(lrviz.load(events).timeline(), other_plan).first_step_apart == 2
+
+
+def fit_with_logs(folder, rate, callback):
+    """Six epochs of five updates. Returns what CSVLogger and TensorBoard wrote."""
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(rate), "mse")
+    loggers = [
+        keras.callbacks.CSVLogger(folder / "history.csv"),
+        keras.callbacks.TensorBoard(folder / "events"),
+    ]
+    x = np.zeros((5, 1))
+    model.fit(x, x, batch_size=1, epochs=6, callbacks=[callback(model), *loggers], verbose=0)
+    return folder / "history.csv", *folder.glob("events/train/*tfevents*")
+
+
+def test_the_logs_of_keras_fit_with_a_schedule_lie_on_the_planned_curve(tmp_path):
+    config = tmp_path / "schedule.json"
+    config.write_text(lrviz.export(workspace(run=SHORT, **COSINE), "keras-json"))
+    schedule = keras.optimizers.schedules.deserialize(json.loads(config.read_text()))
+
+    def log_the_rate(model):  # CSVLogger has no rate unless a callback adds one
+        rates = []
+        return keras.callbacks.LambdaCallback(
+            on_epoch_begin=lambda *_: rates.append(float(model.optimizer.learning_rate)),
+            on_epoch_end=lambda _, logs: logs.update(learning_rate=rates[-1]),
+        )
+
+    table, events = fit_with_logs(tmp_path, schedule, log_the_rate)
+    assert_on_the_plan(config, table, points=6, steps=30, steps_per_epoch=5)
+    # TensorBoard reads the schedule after each epoch, so its last row is past the run's end.
+    assert_on_the_plan(config, events, points=5, steps=30, steps_per_epoch=5)
+
+
+def test_the_logs_of_keras_fit_with_a_callback_lie_on_the_planned_curve(tmp_path):
+    halving = {"function": "lambda epoch: 0.1 * 0.5 ** epoch"}
+    run = {"epochs": 6, "steps_per_epoch": 5}
+    plan = native("keras.callbacks.LearningRateScheduler", run, 0.1, schedule=halving)
+    (config := tmp_path / "plan.yaml").write_text(lrviz.export(plan, "yaml"))
+    for log in fit_with_logs(
+        tmp_path, 0.1, lambda _: real.exported(plan, "keras")["build_callback"]()
+    ):
+        assert_on_the_plan(config, log, points=6)
+
+
+def test_event_files_of_torch_and_tensorflow_open(tmp_path):
+    rates = {0: 0.0, 10: 0.5, 20: 0.25}
+    with SummaryWriter(tmp_path / "torch") as writer:
+        for step, rate in rates.items():
+            writer.add_scalar("train/loss", 2.0, step)
+            writer.add_scalar("lr", rate, step)
+            writer.add_scalar(
+                "head/LearningRate", rate, step, new_style=True, double_precision=True
+            )
+            writer.add_histogram("lr_weights", torch.ones(3), step)
+            writer.add_text("lr_note", "text", step)
+    with (writer := real.tf.summary.create_file_writer(str(tmp_path / "tf"))).as_default():
+        for step, rate in rates.items():
+            real.tf.summary.scalar("learning rate", rate, step)
+    writer.close()
+    opened = lrviz.load([*tmp_path.glob("torch/*"), *tmp_path.glob("tf/*")])
+    assert list(opened.timelines) == ["lr", "head/LearningRate", "events"]
+    for name in opened.timelines:
+        curve = lrviz.trace(opened, name)
+        assert dict(zip(curve.steps, curve.lr, strict=True)) == rates
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda each: each, keras.optimizers.LossScaleOptimizer], ids=["plain", "scaled"]
+)
+def test_what_keras_serialises_opens_as_it_runs(wrap):
+    schedule = keras.optimizers.schedules.PiecewiseConstantDecay((5, 9), np.array([1, 0.5, 0.1]))
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    model.compile(wrap(keras.optimizers.AdamW(schedule)), "mse")
+    serialised = keras.saving.serialize_keras_object(model.optimizer)
+    for text in (model.to_json(), json.dumps(serialised), pprint.pformat(serialised)):
+        lr = lrviz.trace(read(text, Run.from_data(SHORT))).lr
+        assert lr[[5, 6, 9, 10]] == pytest.approx([1, 0.5, 0.5, 0.1])
+
+
 @pytest.mark.parametrize(
     "each",
     [
@@ -293,6 +418,25 @@ def test_a_real_trainer_follows_the_trainer_export(each, tmp_path):
 def test_keras_deserialises_the_keras_json_export(each):
     schedule = keras.optimizers.schedules.deserialize(json.loads(lrviz.export(each, "keras-json")))
     assert_same(real.keras_calls(schedule, 30), each)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"warmup": {"length": 10}, "phases": [{"shape": "linear"}]},
+        {"phases": [{"shape": "cosine", "to": "10%"}]},
+        {"phases": [{"shape": "steps", "milestones": [10, 20]}]},
+    ],
+)
+def test_deepspeeds_classes_follow_the_deepspeed_export_of_a_design(keys):
+    each = workspace(run=SHORT, **keys)
+    assert_same(run_deepspeed_config(each), each)
+
+
+def test_deepspeed_has_no_exact_warmup_and_cosine():
+    with pytest.raises(lrviz.InputError, match="warmups that run one step late"):
+        lrviz.export(workspace(run=SHORT, **COSINE), "deepspeed")
 
 
 @pytest.mark.parametrize(

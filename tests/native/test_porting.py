@@ -32,6 +32,9 @@ LIMITED = {
     "Keras · LearningRateScheduler": ["torch"],
     "transformers · reduce_lr_on_plateau": ["torch", "keras"],
     "transformers · greedy": [],
+    "Keras · custom function": [],
+    "optax · custom function": [],
+    **{f"DeepSpeed · Warmup{kind}LR": [] for kind in ("", "Decay", "Cosine")},
 }
 
 
@@ -50,6 +53,16 @@ def test_every_entry_ports_exactly_or_says_why_not(label):
         assert reached == LIMITED[label]
     else:
         assert {"torch", "keras", "optax"} <= {home.name, *reached}
+
+
+@pytest.mark.parametrize("low", [0, 1e-4])
+@pytest.mark.parametrize(("kind", "more"), [("", {}), ("Decay", {"total_num_steps": 80})])
+def test_deepspeeds_linear_warmups_port_with_their_late_start(kind, more, low):
+    warmup = {"warmup_min_lr": low, "warmup_max_lr": 1e-3, "warmup_num_steps": 10}
+    each = native(f"deepspeed.Warmup{kind}LR", warmup_type="linear", **warmup, **more)
+    for backend in ("torch", "keras"):
+        lr = lrviz.trace(each, backend=backend).lr
+        assert lr[[0, 1, 6, 11]] == pytest.approx([low, low, (low + 1e-3) / 2, 1e-3], abs=1e-9)
 
 
 def kept(each, backend):
@@ -336,9 +349,9 @@ def test_sagemakercvs_exponential_warmup():
         ("SOLVER: 3", "it must be a mapping"),
         ("train: {lr_scheduler: {type: StepLr2}}", 'train.lr_scheduler.type is "StepLr2"'),
         ("train: {max_epochs: 2, optimizer: {lr: 1}, lr_scheduler: {type: LinearLR}}", "epoch"),
-        ("_target_: pyannote.audio.cli.lr_schedulers.CosineAnnealingWarmRestarts", "--steps"),
+        ("_target_: pyannote.audio.cli.lr_schedulers.CosineAnnealingWarmRestarts", "--set steps="),
         ("_target_: pyannote.audio.cli.lr_schedulers.ReduceLROnPlateau", "is not known"),
-        ("run.py --total_steps $STEPS", '--total_steps is "$STEPS"'),
+        ("run.py --total_steps $STEPS", "STEPS (for --total_steps)"),
         ("LinearWarmupPolyDecaySchedule(1, 0, 1, 2, powr=2)", 'Did you mean "power"?'),
         ("LinearWarmupPolyDecaySchedule(lr, 0, 1, 2)", 'max_learning_rate as "lr"'),
         ((TRAINERS / "graphcore-up-down.json").read_text().replace("0.128", "12.8"), "from 0 to 1"),

@@ -149,6 +149,13 @@ class App:
         self.page.get_by_role("menuitem", name=item).click()
         return self.settled()
 
+    def open_files(self, *paths, text=""):
+        """Fills in the Open or paste dialog and presses Open."""
+        self.click("Open or paste").field("Or paste one").fill(text)
+        if paths:
+            self.dialog.locator("input[type=file]").set_input_files(paths)
+        return self.settled().click("Open", self.dialog)
+
     def pick(self, label):
         self.add("Pick a framework")
         self.dialog.get_by_role("combobox").fill(label)

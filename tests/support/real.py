@@ -4,6 +4,7 @@ import importlib
 import math
 import os
 
+os.environ.update(DS_ACCELERATOR="cpu")
 os.environ.update(KERAS_BACKEND="tensorflow", JAX_PLATFORMS="cpu", CUDA_VISIBLE_DEVICES="-1")
 
 import jax
@@ -37,6 +38,15 @@ def construct(node, **shared):
     real = getattr(importlib.import_module(constructor.module), constructor.attribute)
     return real(
         **shared, **{key: construct(value, **shared) for key, value in node["args"].items()}
+    )
+
+
+def deepspeed_scheduler(config, optimizer):
+    """As DeepSpeed's engine finds it: among its own classes, or else among torch's."""
+    own = importlib.import_module("deepspeed.runtime.lr_schedules")
+    kind, params = config["scheduler"]["type"], config["scheduler"]["params"]
+    return (getattr(own, kind, None) or getattr(torch.optim.lr_scheduler, kind))(
+        optimizer, **params
     )
 
 

@@ -111,7 +111,7 @@ def _from_spans(spans: list[Span], count: int) -> Data:
         design["warmup"] |= {"shape": first.shape} if first.shape != "linear" else {}
         peak, start, spans = first.to if is_ramp else spans[1].first, first.length, spans[1:]
     else:
-        peak, start = first.first, 0
+        peak, start = first.first or max(span.to for span in spans), 0
     return {"peak_lr": tidy(peak), **design, "phases": _phases(spans, peak, start, count)}
 
 

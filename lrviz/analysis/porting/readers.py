@@ -145,6 +145,35 @@ def _graphcore(a: Any, lr: float, count: int) -> Spans:
     return [Span("linear", warmup, 0.0, peak), *down]
 
 
+@reads("WarmupLR", "WarmupDecayLR")
+def _deepspeed_warmup(a: Any, lr: float, count: int) -> Spans:
+    if a.warmup_type != "linear":
+        raise no_equivalent("a logarithmic warmup")
+    low, peak, warmup = a.warmup_min_lr, a.warmup_max_lr or lr, max(2, a.warmup_num_steps)
+    spans = [hold(low, 1), Span("linear", warmup, low, peak)]  # it runs one step late
+    if hasattr(a, "total_num_steps"):
+        spans.append(Span("linear", a.total_num_steps - warmup, peak, low))
+    return spans
+
+
+@reads("OneCycle")
+def _deepspeed_cycle(a: Any, lr: float, count: int) -> Spans:
+    up, down = a.cycle_first_step_size, a.cycle_second_step_size or a.cycle_first_step_size
+    if a.cycle_first_stair_count or a.cycle_second_stair_count:
+        raise no_equivalent("a cycle in stairs")
+    if a.decay_step_size and a.decay_lr_rate and count > up + down:
+        raise no_equivalent("the decay after its cycle")
+    return _through("linear", [0, up, up + down], [a.cycle_min_lr, a.cycle_max_lr, a.cycle_min_lr])
+
+
+@reads("LRRangeTest")
+def _deepspeed_range_test(a: Any, lr: float, count: int) -> Spans:
+    if a.lr_range_test_staircase:
+        raise no_equivalent("a range test in stairs")
+    growth = a.lr_range_test_step_rate * count / a.lr_range_test_step_size
+    return [Span("linear", count, a.lr_range_test_min_lr, a.lr_range_test_min_lr * (1 + growth))]
+
+
 @reads("linear_schedule", "polynomial_schedule")
 def _optax_polynomial(a: Any, lr: float, count: int) -> Spans:
     decay = power(a.transition_steps, a.init_value, a.end_value, getattr(a, "power", 1))

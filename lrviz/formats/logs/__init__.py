@@ -15,6 +15,8 @@ from lrviz.model.quantities import plural
 from lrviz.model.run import Run
 
 _TRAINERS_TAGS = ("train/learning_rate",)
+_TRAINERS_COLUMNS = ({"learning_rate", "epoch", "step"}, {"current_steps", "total_steps"})
+_KERAS_TAG = "epoch_learning_rate"
 _ULTRALYTICS = "lr/pg"
 
 
@@ -57,7 +59,17 @@ def _log(series: Series, found: Table, reading: Reading, report: Report, run: Ru
     if len(series.epochs) == len(steps) and _starts_over(steps, np.frombuffer(series.epochs)):
         steps = _through_the_epochs(steps, np.frombuffer(series.epochs), counts, run)
         report.assumed.append("Its steps start over in each epoch.")
-    elif counts == "epochs" and not (steps % 1).any():
+    elif counts == "epochs" and (found.counts_finished_epochs or (steps % 1).any()):
+        offset = -1 if found.counts_finished_epochs else 0
+        report.assumed.append(
+            "It has no column of steps, so a row lies where its epoch says, however rounded."
+        )
+    elif series.name.startswith(_KERAS_TAG) and found.has_keras_schedule:
+        offset = "1 epoch"
+        report.assumed.append(
+            "Keras reads a schedule after the epoch, so a row is the next epoch's first step."
+        )
+    elif counts == "epochs":
         # Ultralytics counts from 1 since it has had a time column; Keras always counts from 0.
         is_ultralytics = series.name.startswith(_ULTRALYTICS) and "time" in found.names
         if steps.min() == 1 or (steps.min() > 1 and is_ultralytics):
@@ -67,13 +79,18 @@ def _log(series: Series, found: Table, reading: Reading, report: Report, run: Ru
         )
     elif not series.step_name:
         report.assumed.append("It has no column of steps, so each row is taken for one update.")
-    elif found.offset or (found.offset is None and series.name.endswith(_TRAINERS_TAGS)):
+    elif found.offset or (found.offset is None and _is_trainers(series, found)):
         start = _start_of_warmup(steps, rates)
         offset = -1 if start == 1 or (found.offset and start != 0) else 0
         if offset:
             report.assumed.append(
                 "The row for step s holds the rate of update s − 1, as Trainer logs it."
             )
+    if series.name.startswith(_KERAS_TAG) and found.has_keras_schedule is None:
+        report.assumed.append(
+            "A callback set the rate. For a schedule, which Keras reads after the epoch, set the "
+            "offset to 1 epoch."
+        )
     if series.step_name == "Step" and any(" - " in name for name in found.names):
         report.assumed.append(
             "Step counts updates. Weights & Biases may count its own calls instead."
@@ -96,9 +113,18 @@ def _log(series: Series, found: Table, reading: Reading, report: Report, run: Ru
     return log | {"steps": column_of(steps[kept]), "lr": column_of(rates[kept])}
 
 
+def _is_trainers(series: Series, found: Table) -> bool:
+    has_its_columns = any(names <= set(found.names) for names in _TRAINERS_COLUMNS)
+    return has_its_columns or series.name.endswith(_TRAINERS_TAGS)
+
+
 def _starts_over(steps: Rates, epochs: Rates) -> bool:
-    is_new_epoch = np.diff(epochs) > 0
-    return bool(is_new_epoch.any() and ((np.diff(steps) <= 0) == is_new_epoch).all())
+    is_new_epoch, gaps = np.diff(epochs) > 0, np.diff(steps)
+    if not is_new_epoch.any() or (gaps[is_new_epoch] > 0).any():
+        return False
+    # A count that goes on may repeat at an epoch's end, but then it passes all that went before.
+    first_of_last_epoch = steps[np.flatnonzero(is_new_epoch)[-1] + 1]
+    return bool((gaps[is_new_epoch] < 0).all() or first_of_last_epoch == steps[0])
 
 
 def _through_the_epochs(steps: Rates, epochs: Rates, counts: object, run: Run) -> Rates:

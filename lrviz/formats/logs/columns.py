@@ -16,7 +16,10 @@ _STEP_NAMES = {
 }
 _COUNTS = {name: counts for counts, names in _STEP_NAMES.items() for name in names.split()}
 _RATE = re.compile(r"(?<![a-z])(lrs?|learn(ing)?[ _.-]?rates?)(?![a-z])")
-_NOT_A_RATE = re.compile(r"__m(in|ax)$|momentum|weight.?decay|beta|_(type|name|scale|ratio)$")
+_NOT_A_RATE = re.compile(
+    r"__m(in|ax)$|momentum|weight.?decay|beta|psnr|ssim"
+    r"|_(type|name|scale|ratio|steps?|epochs?|iters|decay|gamma|factor|mult|patience)$"
+)
 
 Wanted = Callable[[str], bool]
 
@@ -39,6 +42,9 @@ class Table:
     names: list[str]  # of all its columns
     total: int | None = None  # the run's length, if the log says
     offset: int | None = None  # if the format settles it
+    # Whether a row's epoch is the share of the run that is done, not the number of one under way.
+    counts_finished_epochs: bool = False
+    has_keras_schedule: bool | None = None  # if the log holds the model's optimizer
 
 
 def _metric(name: str) -> str:

@@ -1,6 +1,7 @@
 """TensorBoard's event files: protocol buffers, each framed by its length and two checksums."""
 
 import math
+import re
 import struct
 from collections.abc import Iterator
 from functools import lru_cache
@@ -15,6 +16,7 @@ from lrviz.model.errors import InputError
 _HEAD, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 _PACKINGS = {4: "<f", 8: "<d"}
 _MOST_TAGS = 200
+_KERAS_RATE = re.compile(rb'"learning_rate": *(\{?)')
 
 
 def _checksum(data: bytes) -> int:
@@ -62,6 +64,7 @@ def read(content: bytes, wanted: Wanted, report: Report) -> Table:
 
     series: dict[str, Series] = {}
     tags: dict[str, None] = {}
+    has_keras_schedule = None
 
     @lru_cache(maxsize=4096)
     def is_wanted(tag: str) -> bool:
@@ -83,4 +86,7 @@ def read(content: bytes, wanted: Wanted, report: Report) -> Table:
                     series[tag] = Series(tag, "epoch" if tag.startswith("epoch_") else "step")
                 series[tag].steps.append(event.step)
                 series[tag].values.append(number)
-    return Table("TensorBoard events", list(series.values()), list(tags))
+            elif tag == "keras" and (rate := _KERAS_RATE.search(record)):  # the model, as JSON
+                has_keras_schedule = bool(rate[1])
+    found = list(series.values())
+    return Table("TensorBoard events", found, list(tags), has_keras_schedule=has_keras_schedule)

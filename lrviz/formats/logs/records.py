@@ -16,6 +16,11 @@ from lrviz.model.fields import Data
 
 _MOST_NAMES = 200
 _RECORD_LINE = re.compile(r"^[ \t]*\{[\"'][^\n]*\},?[ \t]*$", re.MULTILINE)
+# Trainer prints its dicts between the lines of a progress bar, and a launcher may prefix them.
+_PRINTED = re.compile(r"\{'[^\n{}]*'epoch': [^\n{}]*\}")
+_DOWNLOAD = re.compile(r"\[\s*\[\s*1\d{9}[\d.]*\s*,\s*\d+\s*,[^,\]]+\]")
+_NESTED, _TEXT = {dict, list}, {str}
+_KERAS_CLASS = re.compile(r"""class_name["']: *["'][\w>]+["'], *["']config""")
 _TOTALS = ("max_steps", "total_steps")
 
 
@@ -25,12 +30,35 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
         return _trainer_state(text, wanted)
     if re.match(r'\[\s*\{\s*"', head) and not re.match(r'\[\s*\{\s*"(_target_|class_path)', head):
         return _collect("a list of JSON records", enumerate(_parsed(text), 1), wanted)
-    if "class_name" in head or not (lines := _RECORD_LINE.findall(head)):
+    if _DOWNLOAD.match(head):
+        report.assumed.append("Its values are the learning rate: TensorBoard does not say.")
+        rows = (row for row in _parsed(text) if isinstance(row, list) and len(row) == 3)
+        points = ({"step": step, "lr": value} for _, step, value in rows)
+        return _collect("TensorBoard's JSON", enumerate(points, 1), wanted)
+    if _is_printed(head):
+        printed = (_literal(each[0]) for each in _PRINTED.finditer(text))
+        table = _collect("Trainer's printed output", enumerate(printed, 1), wanted)
+        table.counts_finished_epochs = True
+        return table
+    if _KERAS_CLASS.search(head) or not (lines := _RECORD_LINE.findall(head)):
         return None
     # One line of JSON is more often a config, and a config's inner lines are indented.
     if sum(line.startswith("{") for line in lines) < 2 and not _is_one_record(head, wanted):
         return None
     return _collect("JSON Lines", _lines(text, report), wanted)
+
+
+def _is_printed(head: str) -> bool:
+    printed = _PRINTED.findall(head)
+    rates = [each for each in printed if "'learning_rate'" in each and "'loss'" in each]
+    return len(rates) > 1 and all(isinstance(_literal(each), dict) for each in rates[:2])
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(re.sub(r"(?<=: )-?(?:nan|inf)\b", "None", text))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
 
 
 def _is_one_record(text: str, wanted: Wanted) -> bool:
@@ -71,10 +99,13 @@ def _lines(text: str, report: Report) -> Iterator[tuple[int, Any]]:
         if not (line := line.strip().removesuffix(",")):
             continue
         try:
-            yield number, ast.literal_eval(line) if line[:2] == "{'" else json.loads(line)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if (others := others + 1) <= 3:
-                report.ignored.append(f"Line {number:,}, which is no whole record: {quote(line)}")
+            record = _literal(line) if line[:2] == "{'" else json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if isinstance(record, dict):
+            yield number, record
+        elif (others := others + 1) <= 3:
+            report.ignored.append(f"Line {number:,}, which is no whole record: {quote(line)}")
     if others > 3:
         report.ignored.append(f"{others - 3:,} more such lines.")
 
@@ -109,9 +140,11 @@ def _collect(kind: str, records: Iterable[tuple[int, Any]], wanted: Wanted) -> T
         return list(filter(wanted, names)), step or "", epoch if epoch and epoch != step else ""
 
     for place, record in records:
-        if not isinstance(record, dict):
+        # OpenMMLab repeats the rate in a validation row, whose iter counts that loader's batches.
+        if not isinstance(record, dict) or record.get("mode") == "val":
             continue
-        cells = dict(_flat(record))
+        is_flat = _NESTED.isdisjoint(map(type, record.values()))
+        cells = record if is_flat and _TEXT.issuperset(map(type, record)) else dict(_flat(record))
         columns, step_name, epoch_name = layout(tuple(cells))
         for name in columns:
             if (value := _number(cells[name])) is None:

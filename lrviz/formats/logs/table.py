@@ -14,7 +14,8 @@ from lrviz.model.errors import InputError, quote
 _HEAD = 200_000  # characters in which to look for the header
 _MOST_TITLE_ROWS = 30
 _EMPTY = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "undefined"}
-_NUMBER = re.compile(r"[-+−]?[\d.,' \xa0\u202f]*\d[\d.,]*([eE][-+−]?\d+)?")
+_NUMBER = re.compile(r"[-+−]?[.,]?\d(?:[\d.,]|[' \xa0\u202f]\d{3})*+([eE][-+−]?\d+)?")
+_RULE = "-:| "  # the line under a Markdown table's header
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 # One cell, as a framework prints a number that it holds: [0.001] or tensor(0.001).
 _WRAPPED = re.compile(r"\[(.*)\]|(?:tensor|np\.float\d+)\(([^,]*).*\)")
@@ -42,7 +43,7 @@ def _cleaned(cell: str) -> str:
 def _header_of(text: str) -> _Header | None:
     """The last line of names above the first line of numbers."""
     lines = text[:_HEAD].split("\n")[: 4 * _MOST_TITLE_ROWS]
-    filled = [(n, line) for n, line in enumerate(lines) if line.strip(',; \t"')]
+    filled = [(n, line) for n, line in enumerate(lines) if line.strip(f',;\t"{_RULE}')]
     for position, (number, line) in enumerate(filled[:_MOST_TITLE_ROWS]):
         below = [each for _, each in filled[position + 1 : position + 4]]
         for delimiter in [*sorted("\t;,|", key=lambda each: -len(_cells(line, each))), " "]:
@@ -100,7 +101,9 @@ def _rows(text: str, header: _Header, report: Report) -> Iterator[tuple[int, lis
     try:
         for row in reader:
             line = header.line + 1 + reader.line_num
-            if len(row) == width and row[0] != first_name and row[0][:1] != "#":
+            if delimiter == "|" and not "".join(row).strip(_RULE):
+                continue
+            if len(row) == width and row[0] != (first_name or None) and row[0][:1] != "#":
                 yield line, row
             elif (
                 not "".join(row).strip()
