@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from lrviz import formats as _formats
+from lrviz.analysis.fit import fit as _fit
 from lrviz.analysis.porting import trace_on as _trace_on
 from lrviz.formats.targets import target_named as _target_named
 from lrviz.model.curve import Curve
@@ -14,7 +15,7 @@ from lrviz.model.errors import InputError
 from lrviz.model.run import Run as _Run
 from lrviz.model.workspace import Workspace
 
-__all__ = ["Curve", "InputError", "Workspace", "export", "load", "trace"]
+__all__ = ["Curve", "InputError", "Workspace", "export", "fit", "load", "trace"]
 
 _Path = str | os.PathLike[str]
 
@@ -60,6 +61,15 @@ def trace(
 def export(workspace: Workspace, to: str, name: str | None = None) -> str:
     """A schedule as code or a config, or the workspace as "yaml" or "json". Never approximate."""
     return _target_named(to).write(_checked(workspace), name, None).exact_text()
+
+
+def fit(workspace: Workspace, name: str | None = None) -> Workspace:
+    """A workspace with the simplest designed schedule that explains a log or a native schedule.
+
+    By default that is the first log, or else the first native schedule. The error and a summary
+    are under `fit` in the schedule's `meta`. Where the points cannot decide, it raises InputError.
+    """
+    return _fit(_checked(workspace), name).workspace
 
 
 def _checked(workspace: object) -> Workspace:

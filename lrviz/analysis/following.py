@@ -122,7 +122,7 @@ def follow(log: Timeline, plan: Curve) -> Following:
         rates_there=(
             (0.0, 0.0) if first is None else (float(rates[first]), float(plan.lr[steps[first]]))
         ),
-        suggestion=placing and placing.changes,
+        suggestion=placing.changes if placing else None,
         reason=placing.reason if placing else "",
         peak=peak,
         logged=(int(steps[0]), int(steps[-1])),
@@ -186,8 +186,9 @@ def _better_placing(
     misfits = [max(misfit(each, probes), (_FLOAT32 * peak / 4) ** 2) for each in placings]
     limit = math.inf if squares is None else _SHIFT_LEAVES * squares
     for index in np.argsort(misfits, kind="stable")[:4]:
-        if misfits[index] < math.inf and misfit(placings[index], slice(None)) < limit:
-            return placings[index]
+        placing = placings[int(index)]
+        if misfits[index] < math.inf and misfit(placing, slice(None)) < limit:
+            return placing
     return None
 
 
@@ -202,6 +203,8 @@ def _shifts(stride: Fraction, offset: int) -> Iterator[_Placing]:
         reasons.setdefault(-size, f"when moved {plural(size, 'step')} earlier, as when {cause}")
         cause = ", as when a rate is logged after the scheduler's step" * (size == 1)
         reasons.setdefault(size, f"when moved {plural(size, 'step')} later{cause}")
+    if offset:
+        reasons.setdefault(-offset, "without their offset")
     for shift, reason in reasons.items():
         yield _Placing(stride, offset + shift, {"offset": offset + shift}, reason)
 

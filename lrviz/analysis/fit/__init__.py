@@ -1,0 +1,185 @@
+"""Recovers the simplest designed schedule that explains a log's points or a traced curve."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrviz.analysis.compare import TOLERANCE
+from lrviz.analysis.fit.design import DECAYS
+from lrviz.analysis.fit.doubts import doubts_about, refuse_a_warmup_alone
+from lrviz.analysis.fit.points import Setting, sampled
+from lrviz.analysis.fit.search import Candidate, search
+from lrviz.analysis.fit.solving import SLACK
+from lrviz.analysis.fit.wording import bound, described, lag_of, percent
+from lrviz.analysis.porting import trace_on
+from lrviz.analysis.rounding import rounding_of
+from lrviz.engine.tracing import Progress
+from lrviz.model.curve import Rates, Steps
+from lrviz.model.errors import InputError, quote
+from lrviz.model.fields import Data
+from lrviz.model.limits import MAX_NAME_LENGTH, MAX_RATE, MIN_RATE
+from lrviz.model.quantities import plural
+from lrviz.model.run import Run
+from lrviz.model.timeline import Timeline
+from lrviz.model.workspace import FORMAT_VERSION, Workspace
+
+_FEWEST_POINTS = 3
+_WORST_RMS = 0.02  # of the peak; a design further from the points is not offered
+
+
+@dataclass(frozen=True)
+class Fit:
+    schedule: Data  # designed, with its error under meta.fit
+    run: Run
+    workspace: Workspace  # that schedule alone, on that run
+    summary: str
+
+
+def fit(workspace: Workspace, name: str | None = None, progress: Progress | None = None) -> Fit:
+    """Raises an InputError where the points cannot decide. `progress` follows a native's trace."""
+    timeline = workspace.timeline(name if name is not None else _first_to_fit(workspace))
+    subject = quote(timeline.name)
+    steps, rates, notes = _points_of(timeline, progress)
+    rounding = rounding_of(rates) if timeline.log else np.zeros(len(rates))
+    setting = Setting(
+        total=timeline.total,
+        is_open_ended=bool(timeline.log and timeline.log.is_open_ended),
+        epoch_steps=timeline.run.epoch_steps,
+        stride=max(1, int(timeline.log.stride)) if timeline.log else 1,
+    )
+    with np.errstate(all="ignore"):  # the solver tries designs that overflow
+        rows, solved_steps = _epoch_starts(steps, rates, setting) or (slice(None), steps)
+        points = sampled(solved_steps, rates[rows], rounding[rows], setting)
+        refuse_a_warmup_alone(points, subject)
+        if not (ranked := search(points)):
+            raise InputError(
+                f"{subject} has {plural(len(rates), 'point')}, and no simple schedule passes "
+                "through them. Fit a log with more points, or check what its steps count."
+            )
+        best, total = ranked[0], _total_of(ranked[0])
+        if best.trial.rms > _WORST_RMS:
+            raise InputError(
+                f"No simple schedule explains {subject}. The nearest, "
+                f"{described(best.design, total)}, misses its points by {percent(best.trial.rms)} "
+                "of the peak (root mean square). Design it phase by phase instead."
+            )
+        misses = _misses(best, steps, rates)
+        is_exact = bool((misses <= SLACK * (rounding + TOLERANCE * points.highest)).all())
+        if solved_steps is not steps and not is_exact:
+            notes.append("Its rate moves only once an epoch, and the fit goes through each start.")
+        notes += doubts_about(ranked, total, subject)
+    misses /= points.highest
+    summary = " ".join([*_findings(best, total, steps, misses, is_exact), *notes])
+    error = {
+        "of": timeline.name,
+        "points": len(steps),
+        "largest_error": float(f"{misses.max():.2g}"),
+        "rms_error": float(f"{np.sqrt(np.mean(misses**2)):.2g}"),
+        "lag": _lags(best)[1],
+        "summary": summary,
+    }
+    schedule = {"name": f"{timeline.name[: MAX_NAME_LENGTH - 8]} fit"} | best.design.to_data(total)
+    original = next(each for each in workspace.schedules if each.name == timeline.name).to_data()
+    if "optimizer" in original:
+        schedule["optimizer"] = original["optimizer"]
+    schedule["meta"] = {"fit": error}
+    run = timeline.run if total == timeline.total else Run(steps=total).over(timeline.run)
+    data = {"version": FORMAT_VERSION, "run": run.to_data(), "schedules": [schedule]}
+    return Fit(schedule, run, Workspace.from_data(data), summary)
+
+
+def _first_to_fit(workspace: Workspace) -> str | None:
+    """A log before a native schedule: opened beside its plan, the log is what is asked about."""
+    timelines = workspace.timelines.values()
+    logs = [each.name for each in timelines if each.log]
+    return next(iter(logs or [each.name for each in timelines if each.native]), None)
+
+
+def _points_of(timeline: Timeline, progress: Progress | None) -> tuple[Steps, Rates, list[str]]:
+    """Those inside the run, and notes on what was left out."""
+    subject, notes = quote(timeline.name), []
+    if timeline.is_designed:
+        raise InputError(f"{subject} is a designed schedule already. Fit a log or a native one.")
+    curve = trace_on(timeline, None, None, progress)
+    if curve.error:
+        raise InputError(
+            f"{subject} cannot be fitted: it stopped after {len(curve.lr):,} steps: {curve.error}"
+        )
+    steps, rates = curve.steps, curve.lr
+    if timeline.log and not timeline.log.is_open_ended:
+        inside = int(np.searchsorted(steps, timeline.total))
+        if steps[-1] > timeline.total + 1:  # a last row after the last update is usual
+            beyond = plural(len(steps) - inside, "point")
+            notes.append(f"It leaves out {beyond} past the run's {timeline.total:,} steps.")
+        steps, rates = steps[:inside], rates[:inside]
+    if len(rates) < _FEWEST_POINTS:
+        count = "one point" if len(rates) == 1 else plural(len(rates), "point")
+        raise InputError(
+            f"{subject} has only {count} in its run of {plural(timeline.total, 'step')}, and many "
+            f"schedules pass through so few. A fit needs at least {_FEWEST_POINTS}."
+        )
+    if not (rates.min() >= -TOLERANCE * rates.max() and MIN_RATE <= rates.max() <= MAX_RATE):
+        raise InputError(
+            f"{subject} has rates from {rates.min():.3g} to {rates.max():.3g}, but a schedule has "
+            f"none under 0, and a peak between {MIN_RATE:g} and {MAX_RATE:,.0f}."
+        )
+    return steps, rates, notes
+
+
+def _epoch_starts(steps: Steps, rates: Rates, setting: Setting) -> tuple[Steps, Steps] | None:
+    """For a scheduler that is stepped once an epoch: a row of each epoch, and where that starts."""
+    if not setting.epoch_steps:
+        return None
+    epochs = steps // setting.epoch_steps
+    is_new = np.diff(epochs, prepend=-1) > 0
+    rows = np.flatnonzero(is_new)
+    moves = np.diff(rates, prepend=rates[0]) != 0
+    is_stepped = not moves[~is_new].any() and np.count_nonzero(moves) > 0.75 * len(rows)
+    if not is_stepped or not 4 <= len(rows) <= len(steps) / 2:
+        return None
+    return rows, epochs[rows] * setting.epoch_steps
+
+
+def _total_of(best: Candidate) -> int:
+    design, points = best.design, best.trial.points
+    if not points.setting.is_open_ended:
+        return points.setting.total
+    if design.shape in DECAYS and design.end >= points.last - max(design.lag, 0):
+        return int(design.end)
+    return max(points.setting.total, points.last + points.setting.stride)
+
+
+def _lags(best: Candidate) -> tuple[int, int]:
+    """At the first point and at the last."""
+    first, last = (best.design.lag,) * 2 if best.lags is None else best.lags[[0, -1]]
+    return int(first), int(last)
+
+
+def _misses(best: Candidate, steps: Steps, rates: Rates) -> Rates:
+    """Of every point, not only the sampled ones, with the lag allowed for."""
+    design, at = best.design, steps.astype(np.float64)
+    if best.lags is None:
+        return np.abs(design.rates(at) - rates)
+    # Between two sampled points, the lag is known to lie between theirs.
+    sample = best.trial.points.steps
+    sides = np.searchsorted(sample, at, "right") - 1, np.searchsorted(sample, at)
+    a, b = (design.rates(at - best.lags[side.clip(0, len(sample) - 1)]) for side in sides)
+    return np.abs(np.clip(rates, np.minimum(a, b), np.maximum(a, b)) - rates)
+
+
+def _findings(
+    best: Candidate, total: int, steps: Steps, misses: Rates, is_exact: bool
+) -> Iterator[str]:
+    shape, largest = described(best.design, total), float(misses.max())
+    points = plural(len(steps), "point")
+    if is_exact:
+        rounded = ", which their rounding covers" * (largest > SLACK * TOLERANCE)
+        yield f"All {points} match {shape} (within {bound(largest)} of the peak{rounded})."
+    else:
+        yield (
+            f"No simple schedule matches exactly. The nearest is {shape}: it misses the {points} "
+            f"by up to {bound(largest)} of the peak, at step {int(steps[np.argmax(misses)]):,}."
+        )
+    if any(lags := _lags(best)):
+        yield lag_of(*lags, best.trial.points.setting.stride)
