@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NAME_LENGTH
-from lrviz.model.run import Run
+from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.workspace import Workspace
 
 
@@ -73,6 +73,22 @@ def merged(workspaces: Sequence[Workspace]) -> Workspace:
         _rename(schedules, names)
         data["schedules"] += schedules
     return Workspace.from_data(data)
+
+
+def joined(workspace: Workspace, other: Workspace) -> Workspace:
+    """Like `merged`, but logs that had no plan take its run, as if they had been opened with it."""
+    if not has_only_logs(workspace) or has_only_logs(other):
+        return merged([workspace, other])
+    data = workspace.to_data()
+    for schedule, timeline in zip(data["schedules"], workspace.timelines.values(), strict=True):
+        guessed = LENGTH_KEYS if timeline.log and timeline.log.is_open_ended else ()
+        known = {k: v for k, v in timeline.run.to_data().items() if k not in guessed}
+        set_own_run(schedule, Run.from_data(known).over(other.run), other.run)
+    return merged([Workspace.from_data(data | {"run": other.run.to_data()}), other])
+
+
+def has_only_logs(workspace: Workspace) -> bool:
+    return all(schedule.log for schedule in workspace.schedules)
 
 
 def set_own_run(schedule: Data, run: Run, inherited: Run) -> None:

@@ -57,6 +57,8 @@ class Rescaling:
 def rescale(workspace: Workspace, name: str, batch: Data, peak_rule: str) -> Rescaling:
     """Adds a copy of a schedule for `batch`: a new batch_size, devices or accumulation."""
     old = workspace.timeline(name)
+    if old.log:
+        raise InputError(f"{quote(name)} is a log, with no lengths. Fit a schedule to it first.")
     if old.native:
         raise InputError(
             f"{quote(name)} is native, with lengths only its class knows. Port it first."

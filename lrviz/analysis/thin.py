@@ -1,5 +1,7 @@
 """Chooses the steps of a long curve that are worth drawing."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from lrviz.model.curve import Rates, Steps
@@ -20,3 +22,22 @@ def thin(lr: Rates, start: int = 0, stop: int | None = None, buckets: int = 500)
         if moves[jump] > 2 * moves.mean():
             kept.update((first + jump, first + jump + 1))
     return start + np.array(sorted(kept), dtype=np.int64)
+
+
+def thin_points(steps: Steps, values: Rates, columns: int = 150, rows: int = 40) -> Steps:
+    """Indices of a log's points: one for each cell of a grid, its ends, and its peaks and dips.
+
+    The columns are equal in steps, not in points, so a sparsely logged stretch keeps its few.
+    """
+    if len(steps) <= 4 * columns:
+        return np.arange(len(steps), dtype=np.int64)
+    values = np.nan_to_num(values, posinf=0.0, neginf=0.0)
+    edges = np.searchsorted(steps, np.linspace(steps[0], steps[-1] + 1, columns + 1))
+    height = float(np.ptp(values)) / rows or 1.0
+    kept = {len(steps) - 1}
+    for first, stop in pairwise(np.unique(edges).tolist()):
+        column = values[first : stop + 1]  # one more, so that a slope has no peak or dip
+        cells = ((column[: stop - first] - column[0]) / height).astype(np.int16)
+        kept.update((first + np.unique(cells, return_index=True)[1]).tolist())
+        kept.update((first + int(np.argmin(column)), first + int(np.argmax(column))))
+    return np.array(sorted(kept), dtype=np.int64)

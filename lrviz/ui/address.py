@@ -1,12 +1,13 @@
 """Keeps the workspace in the address bar, and restores it from there."""
 
-from typing import cast
+from functools import partial
+from typing import Literal, cast
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from lrviz import formats
-from lrviz.formats import link
+from lrviz.formats import link, workspace_file
 from lrviz.model.errors import InputError
 from lrviz.model.workspace import Workspace
 from lrviz.ui.session import Session
@@ -37,6 +38,27 @@ def update_address(session: Session) -> None:
         return  # a link that failed stays until something is edited, so that it can be copied
     if (token := link.fitting_token(session.saved())) is None:
         st.query_params.pop(link.PARAMETER, None)
-        st.warning("This workspace is too large for a link. To keep it, download it under Share.")
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="unkept"):
+            st.caption(
+                ":orange[:material/link_off:] This workspace is too large for a link, "
+                "so reloading the page loses it.",
+                width="content",
+            )
+            offer_file(session, "Download it", "tertiary")
     elif st.query_params.get(link.PARAMETER) != token:
         st.query_params[link.PARAMETER] = token
+
+
+def offer_file(
+    session: Session, label: str, kind: Literal["primary", "secondary", "tertiary"]
+) -> None:
+    st.download_button(
+        label,
+        partial(workspace_file.to_yaml, session.saved()),  # written only if it is asked for
+        file_name="workspace.yaml",
+        mime="text/plain",
+        icon=":material/download:",
+        type=kind,
+        size="small" if kind == "tertiary" else None,
+        on_click="ignore",
+    )

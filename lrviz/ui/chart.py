@@ -8,7 +8,7 @@ from typing import Any
 
 import streamlit as st
 
-from lrviz.ui.figure import Json
+from lrviz.ui.axis import Json
 
 # Plotly's Python package ships the library, so the page needs no outside host.
 _PLOTLY = util.find_spec("plotly")

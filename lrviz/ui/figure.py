@@ -2,9 +2,7 @@
 
 import html
 import math
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
 
 import numpy as np
 
@@ -12,74 +10,39 @@ from lrviz.analysis.compare import TOLERANCE, difference
 from lrviz.analysis.thin import thin
 from lrviz.backends import BACKENDS
 from lrviz.model.curve import Curve, Rates, Steps
-from lrviz.model.quantities import Unit
-from lrviz.model.timeline import Timeline
+from lrviz.ui.axis import (
+    COLOURS,
+    MISTAKE,
+    Axis,
+    Json,
+    difference_layout,
+    layout_of,
+    right_end,
+    rule_at,
+    unit_across,
+)
+from lrviz.ui.log_figure import log_traces, mark_parting
+from lrviz.ui.matching import Match
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, Pair, derived
 from lrviz.ui.wording import SHAPES
 
-Json = dict[str, Any]
-
-# Okabe and Ito's colours, then Paul Tol's, at a lightness that shows on both themes.
-COLOURS = (
-    *("#1f83c8", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#b5a800", "#8a8f98"),
-    *("#7b6fd0", "#44aa99", "#cc6677", "#999933", "#aa4499", "#6699cc", "#b3824f", "#5aae61"),
-)
 # Curves that agree lie on top of each other, so the first backend's is a band under the others.
 _STYLES: tuple[Json, ...] = (
     {"dash": "solid", "width": 5},
     {"dash": "dash", "width": 2},
     {"dash": "dot", "width": 2.5},
     {"dash": "solid", "width": 1},
+    {"dash": "dashdot", "width": 1.5},
 )
 _BAND_OPACITY = 0.4
-_MISTAKE = "#e5484d"
-_NEUTRAL = "#8a8f98"
 _MOST_MARKERS = 60
 _WIDTH_OF_A_LETTER = 0.0062  # as a share of the chart, to tell whether a label fits
 
 
-@dataclass(frozen=True)
-class Axis:
-    """Where one schedule's steps lie across the chart."""
-
-    timeline: Timeline
-    unit: Unit
-
-    @property
-    def is_known(self) -> bool:
-        trunk = self.timeline.trunk
-        is_sized = self.timeline.run.per_step(self.unit) is not None
-        return is_sized and (trunk is None or Axis(trunk, self.unit).is_known)
-
-    def position(self, steps: Any) -> Any:
-        size = float(self.timeline.run.per_step(self.unit) or 1)
-        if (trunk := self.timeline.trunk) is None:
-            return steps * size
-        # The steps before the branch were taken at the trunk's batch size.
-        shared = np.minimum(steps, self.timeline.branch_step)
-        return Axis(trunk, self.unit).position(shared) + (steps - shared) * size
-
-    def step_at(self, position: float) -> int:
-        """The nearest step, from 0 to the run's length."""
-        chain, corners = self.timeline, {0, self.timeline.total}
-        while chain.trunk:
-            corners.add(min(chain.branch_step, self.timeline.total))
-            chain = chain.trunk
-        steps = np.array(sorted(corners))
-        return round(float(np.interp(position, self.position(steps), steps)))
-
-
-def unit_across(session: Session) -> Unit:
-    """The chosen unit if every visible schedule's run knows it, else steps."""
-    unit = cast(Unit, session.view.axis)
-    shown = [s.name for s in session.workspace.schedules if not s.hidden] + [session.timeline.name]
-    return (
-        unit if all(Axis(session.workspace.timeline(n), unit).is_known for n in shown) else "steps"
-    )
-
-
-def rate_figure(session: Session, lines: list[Line], copies: list[Line]) -> Json:
+def rate_figure(
+    session: Session, lines: list[Line], copies: list[Line], match: Match | None
+) -> Json:
     unit, is_log = unit_across(session), session.view.scale == "log"
     visible = {line.timeline.name for line in lines}
     traces, labels = [], {}
@@ -104,19 +67,22 @@ def rate_figure(session: Session, lines: list[Line], copies: list[Line]) -> Json
             axis = Axis(line.timeline, unit)
             steps = _steps_to_draw([line.curve], axis, session.zoom, 0)
             trace = _trace(line, axis, steps, line.curve.lr[steps], session.zoom)
-            trace["line"] |= {"color": _MISTAKE, "width": 2}
+            trace["line"] |= {"color": MISTAKE, "width": 2}
             name = f"{trace['name']}, copied unchanged"
             traces.append(trace | {"uid": f"copy{trace['uid']}", "name": name, "opacity": 1})
 
-    layout = _layout(session, unit, "Learning rate")
+    traces += log_traces(session, match)
+    layout = layout_of(session, unit, "Learning rate")
     layout["yaxis"]["type"] = session.view.scale
     layout["yaxis"]["uirevision"] = f"{session.view.scale} {session.zoom_revision}"
     if not is_log and max((y or 0 for trace in traces for y in trace["y"]), default=0) >= 0.01:
         layout["yaxis"]["tickformat"] = ".6~g"
     if is_log and (lowest := _lowest_worth_showing(traces)):
         layout["yaxis"]["autorangeoptions"] = {"clipmin": lowest / 2}
-    if session.timeline.name in visible:
-        layout |= _marks(session, lines, Axis(session.timeline, unit))
+    if session.selected in session.shown:
+        layout |= _marks(session, Axis(session.timeline, unit))
+    if match:
+        mark_parting(layout, session, match)
     layout["annotations"] += filter(None, labels.values())
     return {"data": traces, "layout": layout, "pending": [_uid(x) for x in lines if x.is_pending]}
 
@@ -150,14 +116,7 @@ def difference_figure(session: Session, pairs: list[Pair]) -> Json:
         steps, gaps = derived(pair.curves[1], key, partial(_thinned_difference, pair))
         trace = _trace(pair.other, Axis(pair.other.timeline, unit), steps, gaps, None)
         traces.append(trace | _thin_line(trace, pair.other))
-    layout = _layout(session, unit, "Difference")
-    # To the tolerance's scale: on its own, float32 rounding would fill the chart.
-    allowed = TOLERANCE * pairs[0].comparison.peak
-    for limit in (-allowed, allowed):
-        rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": limit, "y1": limit}
-        layout["shapes"].append(rule | {"line": {"color": _NEUTRAL, "width": 1, "dash": "dot"}})
-    layout["yaxis"]["autorangeoptions"] = {"include": [-1.2 * allowed, 1.2 * allowed]}
-    layout["margin"]["t"] = 8
+    layout = difference_layout(session, TOLERANCE * pairs[0].comparison.peak)
     return {"data": traces, "layout": layout, "pending": []}
 
 
@@ -168,7 +127,7 @@ def setting_figure(session: Session, title: str, series: list[tuple[Line, Rates]
         steps = thin(values, buckets=250)
         trace = _trace(line, Axis(line.timeline, unit), steps, values[steps], None)
         traces.append(trace | _thin_line(trace, line))
-    layout = _layout(session, unit, title)
+    layout = layout_of(session, unit, title)
     layout["margin"]["t"] = 8
     is_small = max(values.max(initial=0) for _, values in series) < 0.01
     layout["yaxis"] |= {"tickformat": ".6~e" if is_small else ".6~g", "rangemode": "normal"}
@@ -227,41 +186,13 @@ def _trace(
     }
 
 
-def _layout(session: Session, unit: Unit, rate_title: str) -> Json:
-    is_large = unit in ("samples", "tokens")
-    return {
-        "margin": {"l": 70, "r": 16, "t": 34, "b": 44},
-        "hovermode": "x unified",
-        "hoverlabel": {"namelength": -1},
-        "showlegend": False,  # the buttons above the chart show the colours and the dashes
-        "shapes": [],
-        "annotations": [],
-        "uirevision": "kept",
-        "xaxis": {
-            "title": {"text": unit.capitalize(), "standoff": 6},
-            "uirevision": f"{unit} {session.zoom_revision}",
-            "exponentformat": "B",
-            "hoverformat": ",.6~f" if not is_large else ",.0f",
-            "zeroline": False,
-        },
-        "yaxis": {
-            "title": {"text": rate_title, "standoff": 8},
-            "rangemode": "tozero",
-            "tickformat": ".6~e",
-            "labelalias": {"0e+0": "0"},
-            "automargin": True,
-        },
-    }
-
-
-def _marks(session: Session, lines: list[Line], axis: Axis) -> Json:
+def _marks(session: Session, axis: Axis) -> Json:
     """The selected schedule's phases, and the clicked step."""
     timeline, colour = session.timeline, COLOURS[session.selected]
     warmup_end = timeline.warmup.stop if timeline.warmup else 0
     spans = [("Warmup", 0, warmup_end)]
     spans += [(SHAPES[p.shape], max(p.start, warmup_end), p.stop) for p in timeline.phases]
-    ends = [Axis(line.timeline, axis.unit).position(line.timeline.total) for line in lines]
-    left, right = session.zoom or (0, max(ends))
+    left, right = session.zoom or (0, right_end(session))
     shapes: list[Json] = []
     annotations: list[Json] = []
     for label, start, stop in spans:
@@ -276,7 +207,5 @@ def _marks(session: Session, lines: list[Line], axis: Axis) -> Json:
             place = {"x": (x0 + x1) / 2, "y": 1, "yref": "paper", "yanchor": "bottom"}
             annotations.append(place | {"text": label, "showarrow": False, "opacity": 0.7})
     if session.marked_step is not None:
-        x = float(axis.position(session.marked_step))
-        rule = {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}
-        shapes.append(rule | {"line": {"color": colour, "width": 1.5, "dash": "dot"}})
+        shapes.append(rule_at(float(axis.position(session.marked_step)), colour))
     return {"shapes": shapes, "annotations": annotations}

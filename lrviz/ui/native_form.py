@@ -9,7 +9,7 @@ import streamlit as st
 
 from lrviz.backends import BACKENDS
 from lrviz.model.arguments import watches_metric
-from lrviz.model.catalog import CONSTRUCTORS, GET_SCHEDULER
+from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, GET_SCHEDULER
 from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.metric import PRESETS
@@ -59,6 +59,8 @@ def show_native(session: Session, path: Path) -> None:
                 "update",
             )
     show_problems(session, (*path, "lr"), (*path, "step_every"))
+    if constructor.attribute == "LambdaLR" and session.typed((*path, "lr")) in (1, "1"):
+        st.caption("At an optimizer's rate of 1, the function gives the rate itself.")
     _show_arguments(session, (*path, "args"), signature)
     if watches_metric(name, session.typed((*path, "args")) or {}):
         _show_metric(session, (*path, "metric"))
@@ -77,7 +79,7 @@ def _show_arguments(session: Session, path: Path, signature: Signature) -> None:
     for parameter in signature.parameters.values():
         if parameter.is_required or parameter.name in given or parameter.kind == "options":
             shown.append(parameter)
-        elif parameter.name not in _HAVE_NO_BEARING_ON_THE_RATE:
+        elif parameter.name not in _HAVE_NO_BEARING_ON_THE_RATE and parameter.kind != "calls":
             optional.append(parameter)
     for parameter in shown:
         _show_argument(session, (*path, parameter.name), parameter)
@@ -95,6 +97,11 @@ def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
     match parameter.kind:
         case "call":
             _show_member(session, path)
+            return
+        case "calls" if session.typed((*path[:-2], "call")) in CUSTOM.values():
+            # The function's parameters name them, so none can be added or removed on its own.
+            for index in range(len(typed or ())):
+                _show_member(session, (*path, index), label=f"schedule_{index + 1}")
             return
         case "calls" | "cycles":
             _show_members(session, path, is_call=parameter.kind == "calls")
@@ -151,7 +158,7 @@ def _function_input(session: Session, path: Path, field: Field) -> None:
         help=f"{field.help} A lambda or a small def, with arithmetic, if and math.",
         placeholder="lambda step: 0.99 ** step",
         height="content",
-        **bind(key_of(path), session.typed((*path, "function")) or "", change),
+        **bind(f"code-{key_of(path)}", session.typed((*path, "function")) or "", change),
     )
 
 
@@ -182,7 +189,9 @@ def _member_choices(session: Session) -> dict[str, Entry]:
     }
 
 
-def _show_member(session: Session, path: Path, remove: Callable[[], None] | None = None) -> None:
+def _show_member(
+    session: Session, path: Path, remove: Callable[[], None] | None = None, label: str = "Scheduler"
+) -> None:
     choices = _member_choices(session)
 
     def change(call: str) -> None:
@@ -190,7 +199,7 @@ def _show_member(session: Session, path: Path, remove: Callable[[], None] | None
 
     with st.container(border=True, gap="xsmall"):
         labels = {call: CONSTRUCTORS[call].attribute for call in reversed(choices)}
-        field = Field("Scheduler", "Changing it starts its arguments over.")
+        field = Field(label, "Changing it starts its arguments over.")
         select(session, (*path, "call"), labels, change=change, field=field)
         show_problems(session, (*path, "call"))
         if signature := signature_of(session.typed((*path, "call"))):

@@ -6,15 +6,15 @@ from pathlib import Path
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from lrviz.formats import read_file
 from lrviz.model.workspace import Workspace
-from lrviz.recipes import OPENING
 from lrviz.ui import toolbar
 from lrviz.ui.address import restore_session, update_address
+from lrviz.ui.axis import Axis, right_end, unit_across
 from lrviz.ui.chart import show_chart
 from lrviz.ui.dialogs import show_dialog
-from lrviz.ui.figure import Axis, rate_figure, unit_across
-from lrviz.ui.session import Session
+from lrviz.ui.figure import rate_figure
+from lrviz.ui.matching import Match, match_in
+from lrviz.ui.session import Session, example
 from lrviz.ui.sidebar import show_sidebar
 from lrviz.ui.tabs import show_tabs
 from lrviz.ui.tracing import Line, trace_lines
@@ -31,7 +31,7 @@ _ICON = (
 def show_page(opening: Workspace | None = None) -> None:
     st.set_page_config("lrviz", _ICON, layout="wide", initial_sidebar_state=330)
     st.html(_styles())
-    session = restore_session(opening or _default_opening())
+    session = restore_session(opening or example())
 
     toolbar.show_actions(session)
     # Always one container, so that the chart keeps its place, and with it its zoom.
@@ -47,18 +47,14 @@ def show_page(opening: Workspace | None = None) -> None:
 
     lines, copies = trace_lines(session)
     _show_refusal(session, lines, refusal)
-    _show_rates(session, lines, copies)
+    match = match_in(session, lines)
+    _show_rates(session, lines, copies, match)
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(key="verdict", gap="xsmall"):
-            show_verdict(session, lines, copies)
+            show_verdict(session, lines, copies, match)
         _show_marked_step(session)
-    show_tabs(session, lines, copies)
+    show_tabs(session, lines, copies, match)
     show_dialog(session, lines)
-
-
-@cache
-def _default_opening() -> Workspace:
-    return read_file(OPENING)
 
 
 @cache
@@ -74,17 +70,16 @@ def _show_refusal(session: Session, lines: list[Line], place: DeltaGenerator) ->
         place.error(plain(own.curve.error))
 
 
-def _show_rates(session: Session, lines: list[Line], copies: list[Line]) -> None:
+def _show_rates(
+    session: Session, lines: list[Line], copies: list[Line], match: Match | None
+) -> None:
     def mark(position: float) -> None:
         session.marked_step = Axis(session.timeline, unit_across(session)).step_at(position)
 
-    ends = [
-        Axis(line.timeline, unit_across(session)).position(line.timeline.total) for line in lines
-    ]
-    if session.zoom and ends and session.zoom[0] > max(ends):
+    if session.zoom and session.shown and session.zoom[0] > right_end(session):
         session.reset_zoom()  # the run no longer reaches it
     show_chart(
-        rate_figure(session, lines, copies),
+        rate_figure(session, lines, copies, match),
         "rates",
         "The learning rate of every step. The Values tab has the numbers.",
         on_zoom=partial(setattr, session, "zoom"),
@@ -93,7 +88,9 @@ def _show_rates(session: Session, lines: list[Line], copies: list[Line]) -> None
 
 
 def _show_marked_step(session: Session) -> None:
-    if session.marked_step is not None and not (session.problems or session.timeline.native):
+    if session.marked_step is None or session.problems:
+        return
+    if session.timeline.is_designed:
         st.button(
             f"Branch here, at step {session.marked_step:,}",
             icon=":material/fork_right:",
@@ -101,10 +98,10 @@ def _show_marked_step(session: Session) -> None:
             on_click=session.show_dialog,
             args=("branch",),
         )
-        st.button(
-            "Clear",
-            type="tertiary",
-            size="small",
-            on_click=setattr,
-            args=(session, "marked_step", None),
-        )
+    st.button(
+        "Clear" if session.timeline.is_designed else f"Clear step {session.marked_step:,}",
+        type="tertiary",
+        size="small",
+        on_click=setattr,
+        args=(session, "marked_step", None),
+    )

@@ -73,6 +73,7 @@ def show_arithmetic(run: Run, lead: str = "") -> None:
     if tokens := run.per_step("tokens"):
         facts.append(f"{as_text(int(tokens))} tokens each")
     elif run.samples_per_step:
-        facts.append(f"{as_text(run.samples_per_step)} samples each")
+        samples = run.samples_per_step
+        facts.append(f"{as_text(samples)} sample{'s' * (samples != 1)} each")
     if facts or lead:
         st.caption(lead + " · ".join([plural(run.total, "step"), *facts]))

@@ -4,12 +4,16 @@ import copy
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
+from lrviz.formats import read_file
 from lrviz.model.errors import FieldError, InputError, Path, Problem
 from lrviz.model.fields import Data
+from lrviz.model.limits import MAX_RATE, MIN_RATE
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import View, Workspace
+from lrviz.recipes import OPENING
 
 _UNDO_DEPTH = 100
 
@@ -33,6 +37,10 @@ class Session:
         self.marked_step: int | None = None  # clicked in the chart
         self.own_run_shown: int | None = None  # the schedule that is being given its own run
         self.shows_copies = False  # of the selected schedule, with its numbers left untranslated
+        self.compared: dict[str, str] = {}  # by name, what each schedule is held against
+        self.fit_refusal: str | None = None  # until the next change or selection
+        self.reports_seen: set[str] = set()
+        self.traced_peaks: dict[str, float] = {}  # of the native schedules, by name
         self.zoom: tuple[float, float] | None = None  # in the units of the chart's axis
         self.zoom_revision = 0  # a change resets the chart's zoom
 
@@ -54,10 +62,27 @@ class Session:
         return self.workspace.timeline(self.workspace.schedules[self.selected].name)
 
     @property
+    def shown(self) -> dict[int, Timeline]:
+        """The schedules that are not hidden, by their place in the list."""
+        schedules = enumerate(self.workspace.schedules)
+        return {n: self.workspace.timeline(each.name) for n, each in schedules if not each.hidden}
+
+    @property
     def usual_peak(self) -> float:
         """For a new schedule, so that it is drawn on the scale of the others."""
         timelines = (self.timeline, *self.workspace.timelines.values())
-        return next(filter(None, (t.native.lr if t.native else t.peak for t in timelines)), 3e-4)
+        peaks = map(self._peak_of, timelines)
+        return next((peak for peak in peaks if MIN_RATE <= peak <= MAX_RATE), 3e-4)
+
+    def _peak_of(self, timeline: Timeline) -> float:
+        if timeline.log:
+            return float(f"{timeline.log.curve.lr.max():.3g}")
+        if timeline.native is None:
+            return timeline.peak
+        if timeline.name in self.traced_peaks:
+            return float(f"{self.traced_peaks[timeline.name]:.3g}")
+        # An optimizer's rate of 1 is no peak: it lets a function give the rate itself.
+        return 0.0 if timeline.native.lr == 1 else timeline.native.lr or 0.0
 
     @property
     def can_undo(self) -> bool:
@@ -125,12 +150,15 @@ class Session:
         """Takes another workspace, with its view."""
         self.replace(workspace, _selected_in(workspace))
         self._history[-1] = replace(self._history[-1], view=self.view)
-        self.view = workspace.view
+        self.view, self.compared = workspace.view, {}
         self.reset_zoom()
 
     def select(self, index: int) -> None:
         self._state = replace(self._state, selected=min(index, len(self.workspace.schedules) - 1))
-        self.marked_step = None
+        self.marked_step = self.fit_refusal = None
+
+    def compare_with(self, name: str, other: str | None) -> None:
+        self.compared[name] = other or ""
 
     def change_view(self, **changes: object) -> None:
         self.view = View.from_data(self.view.to_data() | changes)
@@ -144,13 +172,20 @@ class Session:
         if self._history:
             state = self._history.pop()
             self._state, self.view = replace(state, view=None), state.view or self.view
+            self.fit_refusal = None
 
     def show_dialog(self, name: str | None) -> None:
         self.dialog = name
 
     def _advance(self, state: _State) -> None:
         self._history.append(self._state)
-        self._state, self.notice = state, None
+        self._state, self.notice, self.fit_refusal = state, None, None
+
+
+@cache
+def example() -> Workspace:
+    """What a visitor gets who brings nothing."""
+    return read_file(OPENING)
 
 
 def _selected_in(workspace: Workspace) -> int:

@@ -11,9 +11,11 @@ from lrviz.model.fields import Data
 from lrviz.model.schedule import WARMUP_SHAPES
 from lrviz.ui import run_form
 from lrviz.ui.inputs import select, show_problems, text_input, text_row
+from lrviz.ui.log_form import show_log
 from lrviz.ui.native_form import show_native
 from lrviz.ui.optimizer_form import show_optimizer
 from lrviz.ui.phase_form import show_phases
+from lrviz.ui.report import show_fit_summary, show_report
 from lrviz.ui.session import Session, put, value_at
 from lrviz.ui.wording import FIX_FIRST, SHAPES, WARMUP_MODES, plain, source_of
 
@@ -35,13 +37,20 @@ def show_sidebar(session: Session) -> DeltaGenerator:
     with st.expander("Batch and data", key="batch-and-data"):
         run_form.batch_inputs(session, ("run",))
 
-    path, native = ("schedules", session.selected), session.timeline.native
+    path, timeline = ("schedules", session.selected), session.timeline
     _show_heading(session)
     with st.container(gap="xsmall"):
         refusal = st.empty()
-        (show_native if native else _show_design)(session, path)
-        with st.expander("Optimizer and groups", key="optimizer"):
-            show_optimizer(session, path)
+        # Always one container, so that the inputs below it keep their place and their focus.
+        with st.container(gap="xsmall", key="origin"):
+            show_fit_summary(session)
+            show_report(session)
+        if timeline.log:
+            show_log(session, (*path, "log"))
+        else:
+            (show_native if timeline.native else _show_design)(session, path)
+            with st.expander("Optimizer and groups", key="optimizer"):
+                show_optimizer(session, path)
         _show_own_run(session, (*path, "run"))
     return refusal
 
@@ -69,7 +78,8 @@ def _show_own_run(session: Session, path: Path) -> None:
 def _show_heading(session: Session) -> None:
     schedule = session.workspace.schedules[session.selected]
     actions = ["Rename…", "Duplicate", "Show" if schedule.hidden else "Hide", _OWN_RUN]
-    actions += ["Port to…"] if schedule.call else ["Rescale batch…", "Branch here…"]
+    if not schedule.log:
+        actions += ["Port to…"] if schedule.call else ["Rescale batch…", "Branch here…"]
     actions += ["Remove"] * (len(session.workspace.schedules) > 1)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="heading"):
         st.header(plain(schedule.name), anchor=False, wrap=False)
@@ -118,7 +128,7 @@ def _show_branching(session: Session, path: Path) -> None:
     trunks = {
         each: each
         for each, t in session.workspace.timelines.items()
-        if each not in unfit and not t.native
+        if each not in unfit and t.is_designed
     }
     select(session, (*path, "from", "schedule"), trunks)
     show_problems(session, (*path, "from", "schedule"))

@@ -8,8 +8,9 @@ from lrviz.analysis import edits
 from lrviz.backends import BACKENDS
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.workspace import AXES, SCALES, Workspace
-from lrviz.ui.figure import COLOURS, unit_across
+from lrviz.ui.axis import COLOURS, unit_across
 from lrviz.ui.inputs import bind
+from lrviz.ui.report import unseen_notes
 from lrviz.ui.session import Session
 from lrviz.ui.wording import plain
 
@@ -55,10 +56,17 @@ def _show_schedules(session: Session) -> None:
     schedules = session.workspace.schedules
     for index, schedule in enumerate(schedules):
         states = "-selected" * (index == session.selected) + "-hidden" * schedule.hidden
+        states += "-log" * bool(schedule.log)
+        notes = unseen_notes(session, session.workspace.timeline(schedule.name))
         with st.container(key=f"pick-{index}-is{states}", width="content"):
             st.button(
                 plain(schedule.name),
                 key=f"select-{index}",
+                help=f"{notes} assumed or ignored in reading it. Select it to see."
+                if notes
+                else None,
+                icon=":material/info:" if notes else None,
+                icon_position="right",
                 size="small",
                 wrap=False,
                 on_click=session.select,

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import streamlit as st
@@ -23,17 +24,21 @@ from lrviz.ui.session import Session
 
 # Waiting this long for a short trace spares the page a redraw.
 _PATIENCE_SECONDS = 0.7
+# A log outlives many versions of its plan, and its gaps from each are as large as it is.
+_MOST_DERIVED = 12
 
 _T = TypeVar("_T")
 _derived: weakref.WeakKeyDictionary[Curve, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
 
 
 def derived(curve: Curve, key: Hashable, compute: Callable[[], _T]) -> _T:
-    """A result that is worked out once, and kept for as long as its curve is."""
+    """A result that is worked out once. A curve keeps those that were last asked for."""
     results = _derived.setdefault(curve, {})
-    if key not in results:
-        results[key] = compute()
-    return cast(_T, results[key])
+    result = results.pop(key, None)
+    results[key] = result = compute() if result is None else result
+    for oldest in list(results)[:-_MOST_DERIVED]:
+        results.pop(oldest, None)
+    return cast(_T, result)
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,8 @@ class Pair:
 
 def versions_of(timeline: Timeline, session: Session) -> dict[Backend, Timeline | InputError]:
     """What each chosen backend plans, or why it cannot. A native schedule's own is always there."""
+    if timeline.log:
+        return {}
     names = {*session.view.backends, *([timeline.native.backend] if timeline.native else [])}
     return dict(ports_of(timeline, names))
 
@@ -87,9 +94,7 @@ def trace_lines(session: Session) -> tuple[list[Line], list[Line]]:
     """The chart's lines, and those that show the selected schedule copied without translating."""
     wanted: list[tuple[int, Timeline, str | None, Backend, Request]] = []
     copied: list[tuple[int, Timeline, str | None, Backend, Request]] = []
-    for index, timeline in enumerate(session.workspace.timelines.values()):
-        if session.workspace.schedules[index].hidden:
-            continue
+    for index, timeline in session.shown.items():
         versions = {
             b: v for b, v in versions_of(timeline, session).items() if isinstance(v, Timeline)
         }
@@ -115,7 +120,13 @@ def trace_lines(session: Session) -> tuple[list[Line], list[Line]]:
             index, timeline, group, backend, job, None if is_pending else job.curve, is_pending
         )
 
-    return [line(*each) for each in wanted], [line(*each) for each in copied]
+    lines = [line(*each) for each in wanted]
+    session.traced_peaks = {
+        each.timeline.name: derived(each.curve, "peak", partial(each.curve.lr.max, initial=0.0))
+        for each in reversed(lines)
+        if each.timeline.native and each.group is None and each.curve
+    }
+    return lines, [line(*each) for each in copied]
 
 
 def pairs_in(lines: list[Line]) -> list[Pair]:

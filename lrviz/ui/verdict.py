@@ -5,27 +5,53 @@ import streamlit as st
 from lrviz.engine.pool import shared_pool
 from lrviz.model.errors import InputError, listed
 from lrviz.model.quantities import plural
+from lrviz.ui.matching import Match, logs_in, take_suggestion
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, pairs_in, progress_of, versions_of
 from lrviz.ui.wording import describe, plain
 
 _POLL_SECONDS = 0.3
+_NO_PLAN = "No plan is drawn to hold the log against. Open its script or config, or fit one."
 
 
-def show_verdict(session: Session, lines: list[Line], copies: list[Line]) -> None:
+def show_verdict(
+    session: Session, lines: list[Line], copies: list[Line], match: Match | None
+) -> None:
     if session.problems:
         problem = describe(session.problems[0], session.workspace)
         _say("red", "error", f"The chart shows the last valid settings. {problem}")
+    elif match:
+        _show_following(session, match)
     if any(line.is_pending for line in lines + copies):
         st.fragment(_show_progress, run_every=_POLL_SECONDS)(lines + copies)
+    elif not (session.problems or lines) and logs_in(session):
+        _say("gray", "info", _NO_PLAN)
     elif not session.problems:
-        _say(*verdict_on(lines))
+        colour, icon, text = verdict_on(lines)
+        # Beside a log, that there are no backends to compare is not worth a line.
+        if colour != "gray" or not match:
+            _say(colour, icon, text)
     for version in versions_of(session.timeline, session).values():
         if isinstance(version, InputError):
             _say("gray", "block", str(version))
     if failures := {line.job.failure: None for line in lines if line.job.failure}:
         _say("red", "error", " ".join(map(str, failures)))
         st.button("Try again", on_click=shared_pool().release, args=(session,))
+
+
+def _show_following(session: Session, match: Match) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        colour, icon = ("green", "check_circle") if match.following.agree else ("red", "error")
+        _say(colour, icon, match.verdict)
+        if changes := match.following.suggestion:
+            st.button(
+                f"Set {listed((f'{key} to {value}' for key, value in changes.items()), 'and')}",
+                icon=":material/sync_alt:",
+                size="small",
+                help="Moves the log's points onto the plan. Do it only if the logger counts so.",
+                on_click=take_suggestion,
+                args=(session, match),
+            )
 
 
 def _show_progress(lines: list[Line]) -> None:

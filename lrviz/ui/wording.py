@@ -58,6 +58,8 @@ FIELDS = {
     "lr": Field("Optimizer's rate", "The rate that the scheduler works from, such as 1e-3."),
     "step_every": Field("Stepped every", "When the training loop steps the scheduler."),
     "metric": Field("Metric", "What the scheduler sees at each of its steps."),
+    "log.counts": Field("Step unit", "What one of the logger's steps stands for."),
+    "log.offset": Field("Offset", "Moves every point: -1, 500 or -1 epoch.", "0"),
     "peak_lr": Field("Peak learning rate", "The rate after the warmup, such as 3e-4."),
     "min_lr": Field("Least rate", "No step goes under this: 1e-6, or 1% of the peak.", "0"),
     "warmup.length": Field("Warmup", "Its length: 500, 5%, 2 epochs or 375M tokens.", "none"),

@@ -86,15 +86,11 @@ def test_four_backends_and_the_nearest_config(app):
 
 
 def test_a_trainers_config_opens_with_the_run_that_it_lacks(app):
-    app.click("Open or paste")
-    app.field("Or paste one").fill(
-        "_target_: pyannote.audio.cli.lr_schedulers.CosineAnnealingWarmRestarts"
-    )
-    app.click("Open", app.dialog)
-    expect(app.dialog.get_by_role("alert")).to_contain_text("run has no length")
-    app.dialog.locator("summary").click()
-    app.settled().type("Length of the run", "7 epochs").type("Steps in an epoch", "100")
-    rates = app.click("Open", app.dialog).agreed().curves()["pyannote.audio · torch"]
+    app.open_files(text="_target_: pyannote.audio.cli.lr_schedulers.CosineAnnealingWarmRestarts")
+    expect(app.dialog).to_contain_text("run has no length")
+    app.type("steps", "7 epochs").type("steps_per_epoch", "100")
+    rates = app.agreed().curves()["pyannote.audio · torch"]
+    assert max(rates) == 699
     assert [rates[100], rates[300]] == [1e-3, 1e-3]
 
 

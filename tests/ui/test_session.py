@@ -3,7 +3,7 @@
 import pytest
 
 from lrviz import Workspace
-from lrviz.ui.figure import Axis
+from lrviz.ui.axis import Axis
 from lrviz.ui.inputs import split_list
 from lrviz.ui.session import Session
 from tests.support.designs import data, workspace

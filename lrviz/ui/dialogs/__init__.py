@@ -5,7 +5,7 @@ from typing import Literal
 
 import streamlit as st
 
-from lrviz.ui.dialogs import branch, export, files, manage, native, recipes, rescale
+from lrviz.ui.dialogs import branch, export, manage, native, opening, recipes, rescale, share
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line
 
@@ -13,13 +13,14 @@ _Width = Literal["small", "medium", "large"]
 
 # Those that change the list of schedules would throw an invalid draft away, so they wait.
 _NEED_A_VALID_DRAFT = ("recipes", "rename", "remove", "rescale", "branch", "pick", "port")
+_NEED_A_SCHEDULER = ("rescale", "branch", "port")
 
 
 def show_dialog(session: Session, lines: list[Line]) -> None:
     dialogs: dict[str, tuple[str, _Width, Callable[[Session], None]]] = {
         "export": ("Export", "medium", lambda session: export.show(session, lines)),
-        "share": ("Share", "small", files.show_share),
-        "open": ("Open or paste", "small", files.show_open),
+        "share": ("Share", "small", share.show),
+        "open": ("Open or paste", "medium", opening.show),
         "recipes": ("Recipes", "small", recipes.show),
         "pick": ("Pick a scheduler", "small", native.show_picker),
         "port": ("Port to…", "large", native.show_port),
@@ -30,6 +31,8 @@ def show_dialog(session: Session, lines: list[Line]) -> None:
     }
     if session.problems and session.dialog in _NEED_A_VALID_DRAFT:
         session.show_dialog(None)
+    if session.timeline.log and session.dialog in _NEED_A_SCHEDULER:
+        session.show_dialog(None)  # the browser's Back button changed what is selected
     if session.dialog:
         title, width, show = dialogs[session.dialog]
         dialog = st.dialog(title, width=width, on_dismiss=lambda: session.show_dialog(None))

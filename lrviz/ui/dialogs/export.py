@@ -15,8 +15,10 @@ from lrviz.ui.verdict import verdict_on
 from lrviz.ui.wording import LAST_VALID, plain
 
 _MOST_PREVIEWED_ROWS = 10_000
+_MOST_PREVIEWED_LETTERS = 100_000
 _LANGUAGES = {"py": "python", "yaml": "yaml", "json": "json"}
 _WORKSPACE_TARGETS = ("yaml", "json")
+_LOG_TARGETS = ("csv", *_WORKSPACE_TARGETS)
 
 
 def show(session: Session, lines: list[Line]) -> None:
@@ -25,8 +27,8 @@ def show(session: Session, lines: list[Line]) -> None:
     home = home_of(timeline).name
     key = st.pills(
         "Format",
-        list(TARGETS),
-        default=home,
+        _LOG_TARGETS if timeline.log else list(TARGETS),
+        default="csv" if timeline.log else home,
         required=True,
         format_func=lambda name: TARGETS[name].label,
         label_visibility="collapsed",
@@ -37,6 +39,8 @@ def show(session: Session, lines: list[Line]) -> None:
     name = None if key in _WORKSPACE_TARGETS else timeline.name
     if session.problems:
         st.warning(LAST_VALID)
+    if timeline.log:
+        st.info("A log has points but no scheduler. For code or a config, fit a schedule to it.")
     colour, _, verdict = verdict_on(
         [line for line in own_lines if line.backend.name in (key, home)]
     )
@@ -46,7 +50,11 @@ def show(session: Session, lines: list[Line]) -> None:
     with showing_refusal():
         caption = f"The schedule {plain(name)}." if name else "The whole workspace."
         if key == "csv":
-            caption, preview = _csv_preview(session, own_lines)
+            caption, preview = (
+                _points_preview(timeline.name, timeline.log.curve)
+                if timeline.log
+                else _csv_preview(session, own_lines)
+            )
             export = Export(preview)
         else:
             with while_waiting() as progress:
@@ -66,7 +74,18 @@ def show(session: Session, lines: list[Line]) -> None:
                 type="primary",
                 on_click="ignore",
             )
-        st.code(export.text, language=_LANGUAGES.get(target.extension), height=400)
+        if key in _WORKSPACE_TARGETS and len(export.text) > _MOST_PREVIEWED_LETTERS:
+            st.caption(f"At {len(export.text) / 1e6:.1f} MB, it is too long to show here.")
+        else:
+            st.code(export.text, language=_LANGUAGES.get(target.extension), height=400)
+
+
+def _points_preview(name: str, curve: Curve) -> tuple[str, str]:
+    caption = f"Every point of {plain(name)}, at its update."
+    if len(curve.lr) > _MOST_PREVIEWED_ROWS:
+        caption += f" Only the first {_MOST_PREVIEWED_ROWS:,} are shown and copied."
+    first = Curve(curve.lr[:_MOST_PREVIEWED_ROWS], None, curve.steps[:_MOST_PREVIEWED_ROWS])
+    return caption, "".join(csv_file.chunks({"lr": first}))
 
 
 def _csv_preview(session: Session, lines: list[Line]) -> tuple[str, str]:

@@ -29,16 +29,17 @@ def show_remove(session: Session) -> None:
     workspace, name = session.workspace, session.timeline.name
     branches = edits.branches_of(workspace, name)
     others = [each for each in workspace.timelines if each not in (name, *branches)]
+    trunks = [each for each in others if workspace.timeline(each).is_designed]
     st.markdown(f"These branch from **{plain(name)}**: {plain(listed(branches, 'and'))}.")
     choice = st.radio(
         "What should happen to them?",
-        [_HIDE, _MOVE, _REMOVE] if others else [_HIDE],
+        [_HIDE] + [_MOVE] * bool(trunks) + [_REMOVE] * bool(others),
         help="A branch takes its first steps from its trunk, so it needs one.",
     )
     if not others:
         st.caption("Removing them too would leave no schedule. Add another one first.")
     trunk = (
-        st.selectbox("New trunk", others, help="They keep their step.") if choice == _MOVE else None
+        st.selectbox("New trunk", trunks, help="They keep their step.") if choice == _MOVE else None
     )
     if st.button("Hide the trunk" if choice == _HIDE else "Remove the trunk", type="primary"):
         if choice == _HIDE:

@@ -27,7 +27,7 @@ def show_picker(session: Session) -> None:
         index=None,
         placeholder=f"Search {len(ENTRIES)} schedulers",
         filter_mode="contains",
-        help="Those of torch, Keras, transformers and optax, and of five trainers.",
+        help="Those of torch, Keras, transformers, optax and DeepSpeed, and of five trainers.",
     )
     with showing_refusal():
         if label:

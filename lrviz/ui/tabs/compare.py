@@ -12,28 +12,34 @@ from lrviz.model.timeline import Timeline
 from lrviz.ui.chart import show_chart
 from lrviz.ui.figure import difference_figure
 from lrviz.ui.inputs import bind
+from lrviz.ui.matching import Match, logs_in, plans_in
 from lrviz.ui.session import Session
+from lrviz.ui.tabs.following import show_gaps, show_log_comparison
 from lrviz.ui.tracing import Line, Pair, pairs_in, versions_of
 from lrviz.ui.wording import plain
 
 
-def show_comparison(session: Session, lines: list[Line], copies: list[Line]) -> None:
-    timeline = session.timeline
-    firsts = {line.timeline.name: line for line in reversed(lines) if line.group is None}
-    own, others = (
-        firsts.get(timeline.name),
-        [name for name in reversed(firsts) if name != timeline.name],
-    )
-    other = None
+def show_comparison(
+    session: Session, lines: list[Line], copies: list[Line], match: Match | None
+) -> None:
+    timeline, plans = session.timeline, plans_in(lines)
+    if timeline.log:
+        show_log_comparison(session, list(plans), match)
+        return
+    own, logs = plans.get(timeline.name), logs_in(session)
+    others = [n for n, line in plans.items() if line.group is None and line is not own] + [*logs]
+    other = session.compared.get(timeline.name)
+    other = other if own and other in others else None
     with st.container(horizontal=True, vertical_alignment="center"):
         if own and others:
-            other = st.selectbox(
+            st.selectbox(
                 "Compare with",
                 others,
                 index=None,
                 placeholder="Compare with another schedule",
                 label_visibility="collapsed",
                 width=300,
+                **bind("compared", other, partial(session.compare_with, timeline.name)),
             )
         if timeline.native and other is None:
             st.toggle(
@@ -41,11 +47,13 @@ def show_comparison(session: Session, lines: list[Line], copies: list[Line]) -> 
                 help="Draws in red what the other backends do with the same numbers, untranslated.",
                 **bind("copies", session.shows_copies, partial(setattr, session, "shows_copies")),
             )
-    if own and other is not None:
-        _show_two_schedules(session, own, firsts[other])
-    else:
+    if match and (other is None or other in logs):
+        show_gaps(session, match)
+    if other is None:
         _show_copies(session, own, copies)
         _show_backends(session, lines)
+    elif own and other not in logs:
+        _show_two_schedules(session, own, plans[other])
 
 
 def show_calls(calls: list[tuple[Timeline, Backend]]) -> None:

@@ -20,6 +20,9 @@ _MOMENTUM = "Momentum"
 
 def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
     timeline, settings = session.timeline, session.timeline.optimizer
+    if timeline.log:
+        st.caption("A log holds rates, but not its optimizer. Select a plan to see its decay.")
+        return
     own = [line for line in lines if line.index == session.selected]
     own = [
         line for line in own if line.backend is own[0].backend and line.curve and len(line.curve.lr)

@@ -5,7 +5,7 @@ import streamlit as st
 
 from lrviz.model.curve import Curve
 from lrviz.model.errors import quote
-from lrviz.model.quantities import Length, format_number
+from lrviz.model.quantities import Length, format_number, plural
 from lrviz.model.timeline import Timeline
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, derived
@@ -43,6 +43,17 @@ def show_values(session: Session, lines: list[Line]) -> None:
         if at:
             row[f"At {plain(typed or marked)}"] = _rate_at(at, line.timeline, line.curve)
         rows.append(row)
+    for timeline in session.shown.values():
+        if timeline.log:
+            points = timeline.log.curve
+            row = {"Schedule": plain(timeline.name), "Backend": "a log"}
+            row["Steps"] = plural(len(points.lr), "point")
+            row |= {"Extra steps": ""} if has_branches else {}
+            # The mean and the sum of some steps would pass for those of all.
+            row |= dict(zip(_STATISTICS, [*_statistics(points)[:3], "", ""], strict=True))
+            if at:
+                row[f"At {plain(typed or marked)}"] = _rate_at(at, timeline, points)
+            rows.append(row)
     if rows:
         st.table(rows, border="horizontal", hide_index=True, alt="Each curve's key rates")
     if any(
@@ -67,9 +78,14 @@ def _rate_at(at: Length, timeline: Timeline, curve: Curve | None) -> str:
         return "past the end" if at.unit in ("steps", "%") else f"its run counts no {at.unit}"
     if curve is None:
         return "…"
-    if step >= len(curve.lr):
+    index, where = step, "" if at.unit == "steps" else f" (step {step:,})"
+    if timeline.log:
+        index = int(np.abs(curve.steps - step).argmin())
+        if curve.steps[index] != step:
+            where = f" (nearest point, step {curve.steps[index]:,})"
+    elif step >= len(curve.lr):
         return f"its last step is {len(curve.lr) - 1:,}"
-    rate = float(curve.lr[step])
+    rate = float(curve.lr[index])
     # A float32 is exact in fewer digits than its float64 copy prints with.
     shortest = float(str(np.float32(rate))) if float(np.float32(rate)) == rate else rate
-    return format_number(shortest, 12) + ("" if at.unit == "steps" else f" (step {step:,})")
+    return format_number(shortest, 12) + where

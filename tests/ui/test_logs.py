@@ -1,0 +1,145 @@
+"""Logs on the page, as far as that needs no browser."""
+
+import numpy as np
+import pytest
+
+from lrviz import InputError
+from lrviz.analysis import edits
+from lrviz.analysis.rescale import rescale
+from lrviz.analysis.thin import thin_points
+from lrviz.backends import BACKENDS
+from lrviz.engine.job import Job, Request
+from lrviz.model.curve import Curve
+from lrviz.model.log import column_of
+from lrviz.ui.figure import rate_figure
+from lrviz.ui.matching import match_in, take_suggestion
+from lrviz.ui.report import unseen_notes
+from lrviz.ui.session import Session
+from lrviz.ui.tracing import Line, versions_of
+from tests.support.designs import native, workspace
+
+FALLING = {"name": "falling", "peak_lr": 1.0, "phases": [{"shape": "linear"}]}
+FLAT = {"name": "flat", "peak_lr": 1.0}
+
+
+def log(steps=(10, 20, 30), lr=(0.9, 0.8, 0.7), **keys):
+    columns = {"steps": column_of(np.array(steps)), "lr": column_of(np.array(lr))}
+    return {"name": "run", "log": columns | keys}
+
+
+def lines_of(session):
+    """The plans' lines, with their closed forms for curves."""
+    backend = BACKENDS["torch"]
+    return [
+        Line(
+            index,
+            timeline,
+            group,
+            backend,
+            Job(Request.of(timeline, backend, group)),
+            Curve(np.array([timeline.rate(t) for t in range(100)]) * timeline.scale_of(group)),
+            is_pending=False,
+        )
+        for index, timeline in session.shown.items()
+        for group in timeline.group_names
+        if not timeline.log
+    ]
+
+
+def matched(session):
+    match = match_in(session, lines_of(session))
+    return match and (match.plan.subject, match.following.agree)
+
+
+def test_a_log_is_held_against_the_first_plan_until_another_is_chosen():
+    session = Session(workspace(log(), FLAT, FALLING))
+    assert matched(session) == ("flat", False)
+    session.compare_with("run", "falling")
+    assert matched(session) == ("falling", True)
+    session.select(1)
+    assert matched(session) == ("flat", False)
+    session.set(("schedules", 0, "hidden"), True)
+    assert matched(session) is None
+
+
+def test_a_log_may_be_that_of_a_parameter_group():
+    groups = [{"name": "backbone", "match": ["backbone"], "lr_scale": 0.1}]
+    plan = FALLING | {"optimizer": {"groups": groups}}
+    session = Session(workspace(log(lr=(0.09, 0.08, 0.07)), plan))
+    assert matched(session) == ("falling · backbone", True)
+
+
+def test_a_suggestion_is_taken_with_the_plan_selected_and_can_be_undone():
+    session = Session(workspace(FALLING, log((16, 28, 42), (0.89, 0.77, 0.63))))
+    take_suggestion(session, match_in(session, lines_of(session)))
+    assert session.typed(("schedules", 1, "log", "offset")) == -5
+    assert matched(session) == ("falling", True)
+    session.undo()
+    assert matched(session) == ("falling", False)
+
+
+@pytest.mark.parametrize(
+    ("axis", "positions"),
+    [
+        ("steps", [10, 20, 300]),
+        ("epochs", [1, 2, 30]),
+        ("samples", [40, 80, 1200]),
+        ("tokens", [80, 160, 2400]),
+    ],
+)
+def test_points_lie_on_every_axis_even_past_the_runs_end(axis, positions):
+    run = {"steps": 100, "steps_per_epoch": 10, "batch_size": 4, "sequence_length": 2}
+    session = Session(workspace(log((10, 20, 300)), run=run))
+    session.change_view(axis=axis, scale="log")
+    [points] = rate_figure(session, [], [], None)["data"]
+    assert (points["mode"], points["x"]) == ("markers", pytest.approx(positions))
+    assert versions_of(session.timeline, session) == {}
+
+
+def test_a_zoom_brings_back_the_points_that_thinning_left_out():
+    steps = np.arange(100_000)
+    session = Session(workspace(log(steps, 1 - steps / 1e5), run={"steps": 100_000}))
+    assert len(rate_figure(session, [], [], None)["data"][0]["x"]) < 600
+    session.zoom = (5000, 5100)
+    assert {*range(5000, 5101)} <= {*rate_figure(session, [], [], None)["data"][0]["x"]}
+
+
+def test_thinning_keeps_a_small_spike_and_a_sparse_stretch():
+    steps = np.concatenate([np.arange(500_000), np.arange(500_000, 1_000_000, 50_000)])
+    rates = 1 - steps / 1e6
+    rates[123_456] += 0.01
+    kept = thin_points(steps, rates)
+    assert len(kept) < 600
+    assert {0, 123_456, *range(500_001, 500_010)} <= {*kept.tolist()}
+
+
+def test_a_plan_that_joins_a_log_gives_it_its_run():
+    logged = workspace(log(counts="batches", open_ended=True), run={"steps": 31})
+    both = edits.joined(logged, workspace(FALLING, run={"steps": 100, "accumulation": 2}))
+    assert [timeline.total for timeline in both.timelines.values()] == [100, 100]
+    assert both.timeline("run").log.curve.steps.tolist() == [5, 10, 15]
+    # A length that the log itself gave stays, so that the verdict can name the difference.
+    assert edits.joined(workspace(log(), run={"steps": 31}), workspace()).timeline().total == 31
+
+
+def test_a_log_cannot_be_rescaled():
+    with pytest.raises(InputError, match="Fit a schedule"):
+        rescale(workspace(log(), run={"steps": 9, "batch_size": 1}), "run", {"devices": 2}, "keep")
+
+
+def test_the_usual_peak_is_never_an_optimizers_rate_of_one():
+    function = {"function": "lambda step: 0.002"}
+    session = Session(native("torch.optim.lr_scheduler.LambdaLR", lr=1.0, lr_lambda=function))
+    assert session.usual_peak == 3e-4
+    session.traced_peaks = {"a": 0.0020000001}
+    assert session.usual_peak == 0.002
+    assert Session(workspace(log())).usual_peak == 0.9
+
+
+@pytest.mark.parametrize(
+    ("report", "count"),
+    [({"assumed": ["a", "b"], "ignored": "c"}, 3), ({"found": {"lr": 1}}, 0), ("by hand", 0)],
+)
+def test_the_notes_of_an_unselected_schedule_are_counted(report, count):
+    session = Session(workspace(FLAT, FALLING | {"meta": {"read": report}}))
+    assert unseen_notes(session, session.workspace.timeline("falling")) == count
