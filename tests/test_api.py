@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,8 @@ def test_a_plain_script_traces_without_a_main_guard_a_framework_or_chatter(tmp_p
     script.write_text(
         "import sys, lrviz\n"
         f"curve = lrviz.trace(lrviz.load({str(COSINE)!r}), backend='keras')\n"
-        "print(len(curve.lr), {'torch', 'keras', 'tensorflow', 'streamlit'} & set(sys.modules))"
+        "heavy = {'torch', 'keras', 'tensorflow', 'streamlit', 'scipy'}\n"
+        "print(len(curve.lr), heavy & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert (done.stdout, done.stderr, done.returncode) == ("1000 set()\n", "", 0)
@@ -45,6 +47,14 @@ def test_a_list_of_files_is_one_workspace():
     assert lengths == {"warmup-cosine": 1000, "trunk": 3000, "early": 1000, "warmup-cosine 2": 1000}
 
 
+def test_fit_gives_a_workspace_whose_real_curve_passes_through_the_log():
+    log = lrviz.load(CASES / "logs/lightning-metrics.csv", steps=1000)
+    fitted, points = lrviz.fit(log), lrviz.trace(log)
+    np.testing.assert_allclose(lrviz.trace(fitted).lr[points.steps], points.lr, atol=1e-9)
+    [schedule] = json.loads(lrviz.export(fitted, "json"))["schedules"]
+    assert schedule["meta"]["fit"]["largest_error"] < 1e-6
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -57,6 +67,9 @@ def test_a_list_of_files_is_one_workspace():
         (lambda w: lrviz.trace(w, backend="kears"), 'Did you mean "keras"?'),
         (lambda w: lrviz.trace(w, group="head"), "It has no parameter groups"),
         (lambda w: lrviz.export(w, "pytorch"), 'Did you mean "torch"?'),
+        (lambda w: lrviz.fit(w), "a designed schedule already"),
+        (lambda w: lrviz.fit(w, "log"), 'No schedule is named "log"'),
+        (lambda _: lrviz.fit(COSINE), "what lrviz.load returns"),
         (lambda _: lrviz.trace(str(COSINE)), "what lrviz.load returns"),
     ],
 )

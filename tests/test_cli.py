@@ -15,11 +15,28 @@ from lrviz.cli import main
 CASES = Path(__file__).with_name("cases")
 COSINE = str(CASES / "designed/warmup-cosine.yaml")
 GROUPS = str(CASES / "runs/backbone-and-head.yaml")
+LOG = str(CASES / "logs/wandb-export.csv")  # of a cosine from 1e-3, after 100 of 1,000 steps
+EPOCHS_LOG = str(CASES / "logs/keras-csvlogger.csv")
+PLAN = """\
+version: 1
+run: {steps: 1000}
+schedules:
+  - {name: plan, peak_lr: 1e-3, warmup: {length: 100}, phases: [{shape: cosine}]}
+"""
 
 
 @pytest.fixture
 def run(capsys):
     return lambda *words: (main(words), *capsys.readouterr())
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name, text):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return str(tmp_path / name)
+
+    return save
 
 
 def test_trace(run):
@@ -32,7 +49,9 @@ def test_trace(run):
 def test_compare_backends(run):
     code, out, _ = run("compare", GROUPS)
     assert code == 0
-    assert [line.partition(" (")[0] for line in out.splitlines()] == [
+    *verdicts, last = out.splitlines()
+    assert last.startswith('"fine-tune": not compared on DeepSpeed.')
+    assert [line.partition(" (")[0] for line in verdicts] == [
         f"{subject}: torch and {backend} agree at all 500 steps"
         for subject in ('"fine-tune"', '"fine-tune", group "backbone"')
         for backend in ("Keras", "transformers", "optax")
@@ -45,7 +64,7 @@ def test_compare_ports_a_native_schedule_and_says_where_it_cannot(run):
     assert "Keras and torch differ: they part at step 41" in out
     code, out, _ = run("compare", str(CASES / "native/torch-lambda.yaml"))
     assert code == 0
-    assert out.count("has no equivalent") == 3
+    assert out.count("has no equivalent") == 4
 
 
 def test_a_scheduler_that_raises_prints_its_curve_so_far_and_exits_1(run):
@@ -69,6 +88,77 @@ def test_compare_files(run, tmp_path):
     assert "groups differs: backbone (backbone) × 0.01 in" in out
 
 
+def test_set_answers_a_question_and_what_was_read_goes_to_stderr(run, saved):
+    config = saved("args.yaml", "learning_rate: ${LR}\nmax_steps: 10\nwarmup_steps: ${WARMUP}\n")
+    code, _, err = run("trace", config)
+    assert code == 2
+    assert "--set" in err
+    code, out, err = run("trace", config, "--set", "LR=0.5", "--set=WARMUP=2")
+    assert (code, out.splitlines()[2:4]) == (0, ["1,0.25", "2,0.5"])
+    assert "args.yaml" in err
+    assert "  assumed: " in err
+
+
+def test_a_value_may_be_meant_for_only_one_of_two_files(run, saved):
+    config = "learning_rate: {}\nmax_steps: 10\nlr_scheduler_type: linear\n"
+    files = saved("a.yaml", config.format("0.5")), saved("b.yaml", config.format("${PEAK}"))
+    assert run("compare", *files, "--set", "PEAK=0.5")[0] == 0
+    assert run("compare", *files, "--set", "PEAK=0.4")[0] == 1
+    assert run("compare", *files, "--set", "PEAK=0.5", "--set", "typo=1")[0] == 2
+
+
+def test_a_workspaces_own_meta_cannot_break_the_report(run, saved):
+    meta = 'meta: {read: {found: 3, assumed: x, ignored: ["a\\e[2Jb"]}}, peak_lr'
+    code, _, err = run("export", saved("a.yaml", PLAN.replace("peak_lr", meta)), "--to", "json")
+    assert (code, err) == (0, 'Read "plan" from its file.\n  ignored: a [2Jb\n')
+
+
+def test_trace_of_a_log_prints_its_points_on_its_plans_run(run, saved):
+    plan = saved("plan.yaml", PLAN.replace("1000}", "1500, steps_per_epoch: 100}"))
+    code, out, err = run("trace", plan, "--name", "keras-csvlogger", EPOCHS_LOG)
+    assert code == 0
+    assert [row.partition(",")[0] for row in out.split()[1:]] == [*map(str, range(0, 1500, 100))]
+    assert "assumed: Its epochs count from 0" in err
+
+
+def test_compare_says_whether_a_log_follows_its_plan(run, saved):
+    plan = saved("plan.yaml", PLAN)
+    both = saved("both.yaml", run("export", plan, LOG, "--to", "yaml")[1])
+    for files in ([plan, LOG], [LOG, plan], [both]):
+        code, out, _ = run("compare", *files)
+        assert code == 0
+        assert out.startswith('"wandb-export" follows "plan" at all 50 points')
+
+    code, out, _ = run("compare", saved("other.yaml", PLAN.replace("cosine", "linear")), LOG)
+    assert code == 1
+    assert 'parts from "plan" at step 1' in out
+
+
+def test_compare_names_a_shift_that_set_then_undoes(run, saved):
+    plan = saved("plan.yaml", PLAN)
+    rows = (f"{t + 1},{rate}\n" for t, rate in enumerate(lrviz.trace(lrviz.load(plan)).lr))
+    log = saved("log.csv", "step,lr\n" + "".join(rows))
+    code, out, _ = run("compare", plan, log)
+    assert code == 1
+    assert "set the log's offset to -1" in out
+    assert run("compare", plan, log, "--set", "offset=-1")[0] == 0
+
+
+def test_compare_finds_each_columns_parameter_group(run, saved):
+    head, backbone = (lrviz.trace(lrviz.load(GROUPS), group=g).lr for g in (None, "backbone"))
+    rows = (f"{t},{backbone[t]},{head[t]}\n" for t in range(0, 500, 10))
+    code, out, _ = run("compare", GROUPS, saved("log.csv", "step,lr/pg0,lr/pg1\n" + "".join(rows)))
+    assert code == 0
+    assert ['group "backbone"' in line for line in out.splitlines()] == [True, False]
+
+
+def test_fit_prints_a_workspace_that_the_log_follows(run, saved):
+    code, out, err = run("fit", saved("plan.yaml", PLAN), LOG)
+    assert code == 0
+    assert "a cosine decay from 1e-3 to 0, after a warmup of 100 steps" in err
+    assert run("compare", saved("fit.yaml", out), LOG)[0] == 0
+
+
 @pytest.mark.parametrize("target", ["torch", "keras", "yaml", "json", "csv"])
 def test_export(run, target):
     assert run("export", COSINE, "--to", target) == (
@@ -88,6 +178,15 @@ def test_export(run, target):
         (["trace"], "required: FILE"),
         (["export", COSINE, "--to", "yml"], 'Did you mean "yaml"?'),
         (["exprot", COSINE, "--to", "yaml"], 'Did you mean "export"?'),
+        (["trace", COSINE, "--set", "epochs"], "must be NAME=VALUE"),
+        (["trace", COSINE, "--set", "nonsense=3"], "nothing that was opened has it"),
+        (["trace", LOG, "--backend", "keras"], "is a log"),
+        (["export", LOG, "--to", "torch"], "is a log"),
+        (["export", LOG, "--to", "trainer"], "is a log"),
+        (["compare", LOG], "no plan to compare it with"),
+        (["compare", LOG, LOG], "no plan to compare it with"),
+        (["compare", COSINE, EPOCHS_LOG], "steps_per_epoch"),
+        (["fit", COSINE], "a designed schedule already"),
         (["missing.yaml"], "no such file"),
         (["--port", "70000"], "between 1 and 65535"),
     ],

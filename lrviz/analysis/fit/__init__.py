@@ -38,7 +38,7 @@ class Fit:
 
 def fit(workspace: Workspace, name: str | None = None, progress: Progress | None = None) -> Fit:
     """Raises an InputError where the points cannot decide. `progress` follows a native's trace."""
-    timeline = workspace.timeline(name if name is not None else _first_to_fit(workspace))
+    timeline = timeline_to_fit(workspace, name)
     subject = quote(timeline.name)
     steps, rates, notes = _points_of(timeline, progress)
     rounding = rounding_of(rates) if timeline.log else np.zeros(len(rates))
@@ -89,11 +89,12 @@ def fit(workspace: Workspace, name: str | None = None, progress: Progress | None
     return Fit(schedule, run, Workspace.from_data(data), summary)
 
 
-def _first_to_fit(workspace: Workspace) -> str | None:
-    """A log before a native schedule: opened beside its plan, the log is what is asked about."""
-    timelines = workspace.timelines.values()
-    logs = [each.name for each in timelines if each.log]
-    return next(iter(logs or [each.name for each in timelines if each.native]), None)
+def timeline_to_fit(workspace: Workspace, name: str | None) -> Timeline:
+    """By default a log before a native schedule: beside its plan, it is what is asked about."""
+    named, every = workspace.timeline(name), workspace.timelines.values()
+    if name is not None:
+        return named
+    return min(every, key=lambda each: (not each.log, not each.native))
 
 
 def _points_of(timeline: Timeline, progress: Progress | None) -> tuple[Steps, Rates, list[str]]:

@@ -82,7 +82,7 @@ def _scale(design: Design, name: str) -> float:
     size = abs(float(getattr(design, name)))
     if name in LENGTHS:
         return max(size, design.end / 100 if name == "lag" else 1.0, 1.0)
-    is_ratio = "exponential" == (design.shape if name == "floor" else design.warmup_shape)
+    is_ratio = (design.shape if name == "floor" else design.warmup_shape) == "exponential"
     return design.peak if name in ("floor", "start") and not is_ratio else size or 1.0
 
 
