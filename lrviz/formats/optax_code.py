@@ -55,6 +55,7 @@ def write(timeline: Timeline) -> str:
     module = Module(timeline, backend, plan.constants, _USAGE + _branch_usage(timeline))
     module.definitions += python_code.carried(call.name for call in plan.call.calls())
     schedule = Printer().source(plan.call, depth=1, lead=len("return "))
+    module.definitions += Printer().definitions(plan)
     module.definitions.append(f"def build_schedule():\n    return {schedule}")
     _add_helpers(module, settings)
 

@@ -206,3 +206,53 @@ ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": lambda items: apply("min", *items),
     "max": lambda items: apply("max", *items),
 }
+
+
+def negated(test: Any) -> Any:
+    opposites = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
+    if isinstance(test, Sym) and test.op in opposites:
+        return Sym(opposites[test.op], test.args)
+    return apply("not", test)
+
+
+def substituted(value: Any, stand_ins: dict[Sym, Any], is_final: bool = True) -> Any:
+    """With stand-ins in place, and folded. Unless `is_final`, they may hold others of them."""
+    done: dict[Sym, Any] = {}
+
+    def rebuilt(node: Any) -> Any:
+        if not isinstance(node, Sym) or node.op == "unknown":
+            return node
+        if node in stand_ins and is_final:
+            return stand_ins[node]
+        if node not in done:
+            done[node] = result = rebuilt(stand_ins[node]) if node in stand_ins else folded(node)
+            if isinstance(result, Sym) and result.args and not result.name:
+                result.name = node.name
+        return done[node]
+
+    def folded(node: Sym) -> Any:
+        if node.op == "if" and not isinstance(test := rebuilt(node.args[0]), Sym | Unknown):
+            return rebuilt(node.args[1 if test else 2])
+        args = tuple(map(rebuilt, node.args))
+        if all(new is old for new, old in zip(args, node.args, strict=True)):
+            return node
+        if node.op == "call":
+            return args[1] if isinstance(args[1], Unknown) else Sym("call", args)
+        if node.op == "+" and (whole := _rejoined(*args) or _rejoined(*reversed(args))):
+            return whole
+        return choose(*args) if node.op == "if" else apply(node.op, *args)
+
+    return rebuilt(value)
+
+
+def _rejoined(epochs: Any, rest: Any) -> Any:
+    """step // n * n + step % n is the step, whatever n is."""
+    if not (isinstance(epochs, Sym) and isinstance(rest, Sym) and rest.op == "%"):
+        return None
+    if epochs.op == "+" and (whole := _rejoined(epochs.args[1], rest)):
+        return apply("+", whole, epochs.args[0])
+    for epoch, size in (epochs.args, epochs.args[::-1]) if epochs.op == "*" else ():
+        is_quotient = isinstance(epoch, Sym) and epoch.op == "//" and epoch.args == rest.args
+        if is_quotient and size == rest.args[1]:
+            return rest.args[0]
+    return None

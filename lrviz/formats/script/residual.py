@@ -26,10 +26,10 @@ def nodes_in(result: Any) -> Counter[Sym]:
 
 
 def function_source(
-    name: str, parameters: dict[Sym, str], result: Any, stand_ins: dict[Sym, Any] | None = None
+    name: str, parameters: dict[Sym, str], result: Any
 ) -> tuple[str, list[Scheduler]]:
     """The source, and the real schedules that it calls as schedule_1, schedule_2 and so on."""
-    writer = _Writer(parameters, nodes_in(result), stand_ins or {})
+    writer = _Writer(nodes_in(result))
     writer.finish("return ", result, dict(parameters), 1)
     names = [*parameters.values(), *(f"schedule_{n + 1}" for n in range(len(writer.inner)))]
     return "\n".join([f"def {name}({', '.join(names)}):", *writer.lines]), writer.inner
@@ -38,8 +38,8 @@ def function_source(
 class _Writer:
     """A value is only given a line of its own where the original would have computed it too."""
 
-    def __init__(self, parameters: dict[Sym, str], uses: Counter[Sym], stand_ins: dict[Sym, Any]):
-        self.uses, self.stand_ins = uses, stand_ins
+    def __init__(self, uses: Counter[Sym]) -> None:
+        self.uses = uses
         self.lines: list[str] = []
         self.inner: list[Scheduler] = []
         self.size = 0
@@ -95,8 +95,6 @@ class _Writer:
             return _literal(node)
         if node in known:
             return known[node]
-        if node in self.stand_ins:
-            return self.expression(self.stand_ins[node], known, depth, is_certain)
         if node.op == "call":
             if node.args[0] not in self.inner:
                 self.inner.append(node.args[0])
@@ -114,7 +112,10 @@ class _Writer:
         if node.op in ("not", "neg"):
             return f"({'not ' if node.op == 'not' else '-'}{parts[0]})"
         if not node.args:
-            raise InputError(f"The rate depends on {node.name or 'a loop'}, which is not its step.")
+            raise InputError(
+                f"The rate depends on {node.name or 'a loop'}, which changes during the run "
+                "in a way that lrviz cannot follow."
+            )
         return f"{node.op}({', '.join(parts)})"
 
     def free_name(self, node: Sym, known: dict[Sym, str]) -> str:

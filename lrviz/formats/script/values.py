@@ -36,9 +36,19 @@ class Ref:
     name: str
 
 
+class Selector(str):
+    """A setting whose text chooses between schedulers."""
+
+    name: str
+
+
+class Names(dict[str, Any]):
+    """A scope's variables. Code that reads one has assigned it, which a dict's key need not be."""
+
+
 @dataclass(eq=False)
 class Scope:
-    names: dict[str, Any] = field(default_factory=dict)
+    names: Names = field(default_factory=Names)
     parent: "Scope | None" = None
     shared: set[str] = field(default_factory=set)  # declared global or nonlocal
 
@@ -84,6 +94,7 @@ class Thing:
     name: str = ""  # of the variable that first held it
     line: int = 0
     of_class: Class | None = None
+    defaults: Data = field(default_factory=dict)  # a parser's, or what a framework's object is
 
 
 @dataclass(eq=False)
@@ -93,9 +104,72 @@ class Scheduler(Thing):
     args: Data = field(default_factory=dict)
     optimizer: Any = None
     is_member: bool = False  # of another scheduler
-    is_alternative: bool = False  # from a branch that the script's own settings do not take
-    interval: Any = None  # as it was told to Lightning
-    doubt: str = ""
+    rates: list[Any] = field(default_factory=list)  # of the optimizer's groups, when it was built
+    interval: Any = None  # "step" or "epoch", where a trainer steps it
+    doubt: str = ""  # why that may not be so
+    stepped_as: "Scheduler | None" = None  # the first member, for a chain that lrviz made
+
+
+@dataclass
+class Invocation:
+    text: str  # what is called, as the script spells it
+    args: list[Any]
+    kwargs: Data
+    line: int
+    source: str = ""  # the whole call
+
+    @property
+    def last_name(self) -> str:
+        return self.text.rpartition(".")[2]
+
+    @property
+    def values(self) -> list[Any]:
+        return [*self.args, *self.kwargs.values()]
+
+    def named(self, *names: str) -> Data:
+        """All its arguments by keyword, where `names` are those of the positional ones."""
+        return dict(zip(names, self.args, strict=False)) | self.kwargs
+
+    def with_args(self, *args: Any, **kwargs: Any) -> "Invocation":
+        return Invocation(self.text, list(args), kwargs, self.line, self.source)
+
+
+@dataclass(eq=False)
+class Loop:
+    """One that is followed once, for all its iterations."""
+
+    header: str
+    count: Any = None  # a number or an Unknown, or None for a while
+    is_over_data: bool = False
+    index: Sym = field(default_factory=lambda: Sym("index"))
+
+    def __post_init__(self) -> None:
+        self.size = self.count if is_number(self.count) else Sym("unknown", (self.count,))
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    test: Sym | Unknown
+    text: str
+    period: Any = None  # the k of `step % k`
+    is_exit: bool = False  # it only says that the loop has not ended
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """Something the script does that bears on the rate."""
+
+    kind: str  # built, foreign, step, update, training, set, stop or run
+    subject: Any
+    value: Any
+    line: int
+    loops: tuple[Loop, ...]
+    conditions: tuple[Condition, ...]
+    function: str  # the one that it happens in
+
+
+# The keyword under which a call has the `**options` whose content is unknown.
+SPREAD = "**"
 
 
 def unknowns_in(value: Any, depth: int = 6) -> list[Unknown]:
@@ -116,6 +190,10 @@ def depending_on(*values: Any) -> Unknown:
         why=next((each.why for each in unknowns if each.why), ""),
         varies=any(each.varies for each in unknowns) or any(isinstance(v, Sym) for v in values),
     )
+
+
+def is_optimizer(value: Any) -> bool:
+    return isinstance(value, Thing) and value.kind == "optimizer"
 
 
 def named_unknown(name: str, line: int) -> Unknown:

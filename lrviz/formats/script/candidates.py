@@ -1,0 +1,215 @@
+"""The schedules in a script that has been followed: its schedulers, trainers, loops and functions."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from lrviz.formats import keras_reading, torch_optimizer, trainer_reading
+from lrviz.formats.placeholders import Unanswered
+from lrviz.formats.reading import Reading, Report, given, workspace_data
+from lrviz.formats.script import naming, stepping
+from lrviz.formats.script.arithmetic import apply
+from lrviz.formats.script.calls import Calls, plain_value
+from lrviz.formats.script.context import Context
+from lrviz.formats.script.rates import label_of, require_known
+from lrviz.formats.script.values import SPREAD, Scheduler, Thing, is_number, unknowns_in
+from lrviz.formats.section import Section
+from lrviz.model.arguments import watches_metric
+from lrviz.model.catalog import CONSTRUCTORS, TORCH
+from lrviz.model.errors import InputError
+from lrviz.model.fields import Data
+
+_TOTALS = ("total_steps", "num_training_steps", "total_num_steps", "total")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    read: Callable[[Reading], Data]  # a workspace's data, with one schedule
+    is_spare: bool = False  # then it is left out, with a note, if it cannot be read
+
+
+def built_in(context: Context, main: int) -> Iterator[Candidate]:
+    """`main` is the number of events before those of the functions that nothing calls."""
+    spare = {event.subject for event in context.events[main:] if event.kind == "built"}
+    things = list(dict.fromkeys(event.subject for event in context.events_of("built")))
+    for thing in things:
+        _find_members(context, thing)
+    things = _chained(context, [t for t in things if not getattr(t, "is_member", False)])
+    things = [each for each in things if "scheduler" not in each.defaults]
+    for thing in things:
+        is_distinct = len(things) > 1 and [each.name for each in things].count(thing.name) == 1
+        name = thing.name if is_distinct and thing.name else label_of(thing)
+        if not isinstance(thing, Scheduler):
+            yield Candidate(name, partial(_arguments, thing), thing in spare)
+            continue
+        for group in range(max(len(thing.rates), 1)):
+            label = f"{name}, group {group}" if group else name
+            yield Candidate(label, partial(scheduled, context, thing, group), thing in spare)
+
+
+def _find_members(context: Context, thing: Thing) -> None:
+    """Those that a function calls only show once it has been followed."""
+    if isinstance(thing, Scheduler) and not thing.is_member:
+        for value in thing.attributes.values():
+            if isinstance(value, Scheduler) and value is not thing:
+                value.is_member = True
+        try:
+            Calls(context, 0, Report()).of(thing)
+        except InputError:
+            return  # it is raised again when the candidate is read
+
+
+def _chained(context: Context, things: list[Any]) -> list[Any]:
+    """Schedulers that are stepped together on one optimizer act as a ChainedScheduler."""
+    places: dict[Any, list[Scheduler]] = {}
+    for event in context.events_of("step"):
+        scheduler = event.subject
+        if (
+            scheduler in things
+            and not event.value
+            and len(stepping.steps_of(context, scheduler)) == 1
+        ):
+            place = scheduler.optimizer, event.loops, tuple(c.test for c in event.conditions)
+            places.setdefault(place, []).append(scheduler)
+    for members in (list(dict.fromkeys(each)) for each in places.values()):
+        if len(members) > 1 and all(each in things for each in members):
+            first = members[0]
+            chain = replace(first, kind=f"{TORCH}.ChainedScheduler", args={"schedulers": members})
+            chain.of_class, chain.stepped_as = None, first
+            things = [
+                chain if each is first else each for each in things if each not in members[1:]
+            ]
+    return things
+
+
+def scheduled(context: Context, scheduler: Scheduler, group: int, reading: Reading) -> Data:
+    report, calls = reading.report, Calls(context, group, reading.report)
+    require_known(_all_arguments(scheduler), _needed_rate(scheduler, group))
+    schedule = calls.of(scheduler)
+    constructor, args = CONSTRUCTORS[schedule["call"]], schedule["args"]
+    optimizer = scheduler.optimizer
+    if constructor.is_callback:
+        optimizer = context.compiled or next(iter(context.optimizers[-1:]), None)
+        schedule["lr"] = _callback_rate(context, optimizer, args)
+    elif constructor.works_from_lr and not constructor.sets_own_rate:
+        schedule["lr"] = plain_value(calls.lr or scheduler.rates[group])
+    if "lr" in schedule:
+        report.find("the optimizer's rate", schedule["lr"])
+    if takes_metric := watches_metric(schedule["call"], args):
+        report.assumed.append("The metric is a loss that levels off. Choose another in the form.")
+
+    if constructor.works_from_lr and not constructor.is_callback:
+        stepped = scheduler.stepped_as or scheduler
+        every, training = stepping.stepping_of(context, stepped, takes_metric, report)
+        _note_interference(context, scheduler, report)
+    else:
+        every, training = _keras_stepping(context, scheduler, constructor.is_callback)
+    run = stepping.run_of(context, training, every, _own_total(scheduler), report)
+    if schedule["call"] == naming.AWS and optimizer is None:
+        schedule["optimizer"] = {"name": "lamb"}
+    step_every = None if every == "update" else every
+    return workspace_data(
+        run, name="", step_every=step_every, **schedule | optimizer_keys(optimizer)
+    )
+
+
+def _all_arguments(scheduler: Scheduler, depth: int = 0) -> list[Any]:
+    """Its members' too, so that one round of questions covers them."""
+    values = [v for key, v in scheduler.args.items() if not key.startswith("last_")]
+    flat = (each for value in values for each in (value if isinstance(value, list) else [value]))
+    members = [each for each in flat if isinstance(each, Scheduler)][: 20 * (depth < 2)]
+    return [*values, *(value for each in members for value in _all_arguments(each, depth + 1))]
+
+
+def _needed_rate(scheduler: Scheduler, group: int) -> Any:
+    is_own = scheduler.kind in CONSTRUCTORS and CONSTRUCTORS[scheduler.kind].sets_own_rate
+    return scheduler.rates[group] if scheduler.rates and not is_own else None
+
+
+def _callback_rate(context: Context, optimizer: Thing | None, args: Data) -> Any:
+    rate = optimizer.attributes["defaults"]["lr"] if optimizer else context.unknown("lr", 1)
+    function = args.get("schedule", {}).get("function")
+    if unknowns_in(rate) and function and len(re.findall(r"\blr\b", function)) < 2:
+        return 1e-3  # the function replaces it before the first update
+    require_known(rate)
+    return plain_value(rate)
+
+
+def _keras_stepping(
+    context: Context, scheduler: Scheduler, is_callback: bool
+) -> tuple[str, stepping.Training]:
+    settings = scheduler.optimizer.attributes["defaults"] if scheduler.optimizer else {}
+    every = "batch" if settings.get("gradient_accumulation_steps") else "update"
+    is_by_epoch = is_callback or scheduler.interval == "epoch"
+    return "epoch" if is_by_epoch else every, stepping.any_training(context)
+
+
+def _note_interference(context: Context, scheduler: Scheduler, report: Report) -> None:
+    for event in context.events_of("set", "step"):
+        other = event.subject
+        if event.kind == "set" and (event.loops or event.line > scheduler.line):
+            if other in (None, scheduler.optimizer) and event.function != "__init__":
+                report.ignored.append(f"Line {event.line} also sets the rate, by hand.")
+        elif isinstance(other, Scheduler) and other.optimizer is scheduler.optimizer:
+            if other is not scheduler and other not in scheduler.args.get("schedulers", ()):
+                report.ignored.append(
+                    f"{label_of(other)}, which line {event.line} steps on the same optimizer."
+                )
+
+
+def _own_total(scheduler: Scheduler) -> Any:
+    known = scheduler.args | scheduler.attributes
+    if known.get("epochs") and known.get("steps_per_epoch") and not known.get("total_steps"):
+        return apply("*", known["epochs"], known["steps_per_epoch"])
+    return next((known[key] for key in _TOTALS if type(known.get(key)) is int), None)
+
+
+def optimizer_keys(optimizer: Thing | None) -> Data:
+    if optimizer is None or "class" not in optimizer.defaults:
+        return {}
+    name, family = optimizer.defaults["class"], optimizer.defaults["family"]
+    settings = dict(optimizer.attributes["defaults"])
+    if family == "optax":
+        settings["betas"] = settings.get("b1", 0.9), settings.get("b2", 0.999)
+
+    def setting(key: str) -> Any:
+        value = settings.get(key)
+        is_pair = isinstance(value, list | tuple) and all(map(is_number, value))
+        return list(value) if is_pair else value if is_number(value) else None  # type: ignore[arg-type]
+
+    if family == "keras":
+        return keras_reading.optimizer_keys(name, setting)
+    decay = {"adamw": 1e-4, "lamb": 0.0}.get(name) if family == "optax" else None
+    return torch_optimizer.optimizer_keys(name, setting, decay)
+
+
+def _arguments(thing: Thing, reading: Reading) -> Data:
+    require_known(thing.attributes.get(SPREAD))
+    data = {key: _as_setting(value) for key, value in thing.attributes.items()}
+    default_rate = 5e-5 if label_of(thing).endswith("TrainingArguments") else None
+    section = Section(given(**data), reading)
+    return trainer_reading.read_arguments(section, None, False, default_rate)
+
+
+def _as_setting(value: Any) -> Any:
+    if needs := [question for each in unknowns_in(value) for question in each.needs]:
+        return Unanswered(tuple(needs))
+    try:
+        return plain_value(value)
+    except InputError:
+        return "???"
+
+
+def not_reached(context: Context, tree: ast.Module) -> list[str]:
+    """The schedulers in code that the script's own settings lead past."""
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    heads = {n: getattr(n.func, "id", None) or getattr(n.func, "attr", "") for n in calls}
+    return [
+        f"{name} on line {node.lineno}"
+        for node, name in heads.items()
+        if node not in context.reached and naming.constructor(name)
+    ]

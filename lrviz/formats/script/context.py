@@ -1,0 +1,217 @@
+"""What is known while a script is followed: where it is, what it has done, and the user's answers."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lrviz.formats.reading import ABSENT, Question, Reading, Report, shown
+from lrviz.formats.script.memory import Memory
+from lrviz.formats.script.values import (
+    Class,
+    Closure,
+    Condition,
+    Event,
+    Invocation,
+    Loop,
+    Scope,
+    Selector,
+    Sym,
+    Thing,
+    Unknown,
+    depending_on,
+    is_number,
+    is_optimizer,
+    named_unknown,
+    unknowns_in,
+)
+from lrviz.model.errors import InputError
+
+_SELECTS = re.compile(
+    r"(?i)(?!.*(interval|step|warm)).*(sched|policy|(lr|decay)_?(type|mode|style))"
+)
+_BEARS_ON_THE_RATE = re.compile(
+    r"(?i)(?<![a-z])lr|learning.?rate|warm|sched|epochs|steps|iters|gamma|milestone|accum"
+)
+IS_THE_TOTAL = re.compile(
+    r"(?i)(total|max|num)_(train(ing)?_)?(steps|iters|updates)|estimated_stepping_batches"
+)
+_IS_HELD_OUT = re.compile(r"(?i)val|test|dev(?!ice)")
+
+
+@dataclass
+class Budget:
+    """Shared by all readings of one script, so that no script can make them slow."""
+
+    left: int = 1_500_000
+
+    def spend(self, amount: int = 1) -> None:
+        self.left -= amount
+        if self.left < 0:
+            raise InputError(
+                "The script has too many steps to follow. Paste only the part that sets the rate."
+            )
+
+
+class Context:
+    def __init__(
+        self, reading: Reading, budget: Budget, forced: dict[str, str], accumulation: int
+    ) -> None:
+        self.reading, self.budget, self.forced = reading, budget, forced
+        self.accumulation = accumulation  # as an earlier reading found it
+        self.report, self.memory, self.module = Report(), Memory(), Scope()
+        self.events: list[Event] = []
+        self.loops: list[Loop] = []
+        self.conditions: list[Condition] = []
+        self.frames: list[Scope] = []
+        self.active: list[Closure] = []
+        self.called: list[Thing] = []
+        self.being_read: list[Thing] = []
+        self.instances: dict[Class, Thing] = {}
+        self.compiled: Thing | None = None  # the optimizer of a Keras model
+        self.bound: dict[Sym, Any] = {}  # what the variables that loops carry come to
+        self.filled_in: dict[str, Any] = {}  # what the script sets on objects that are unknown
+        self.optimizers: list[Thing] = []
+        self.imported: set[str] = set()  # names from packages that lrviz does not know
+        self.reached: set[object] = set()  # the syntax nodes of the calls and functions followed
+        self.selectors: dict[str, list[str]] = {}  # each with the texts that it is compared with
+        self.open_selectors: set[str] = set()
+        self.epoch_batches: int | None = None
+        self.counts_batches_from_run = False
+
+    def call(self, callee: Any, call: Invocation) -> Any:
+        raise NotImplementedError
+
+    def attribute(self, owner: Any, name: str, line: int) -> Any:
+        raise NotImplementedError
+
+    def call_method(self, owner: Any, call: Invocation) -> Any:
+        raise NotImplementedError
+
+    def member(self, thing: Thing, name: str, after: Class | None = None) -> Any:
+        raise NotImplementedError
+
+    def size_of(self, source: Any, line: int) -> Any:
+        raise NotImplementedError
+
+    def superclass(self) -> Any:
+        raise NotImplementedError
+
+    def record(self, kind: str, subject: Any, line: int, value: Any = None) -> None:
+        function = getattr(self.active[-1].node, "name", "") if self.active else ""
+        where = tuple(self.loops), tuple(self.conditions), function
+        self.events.append(Event(kind, subject, value, line, *where))
+
+    def events_of(self, *kinds: str) -> list[Event]:
+        return [event for event in self.events if event.kind in kinds]
+
+    @staticmethod
+    @contextmanager
+    def within(stack: list[Any], entry: Any) -> Iterator[None]:
+        stack.append(entry)
+        try:
+            yield
+        finally:
+            stack.pop()
+
+    def given(self, name: str) -> Any:
+        """The user's value for a name, with or without the `args.` in front, or ABSENT."""
+        if name in self.forced:
+            return self.selector(name, self.forced[name])
+        names = [name, *re.findall(r"""[.\["'](\w+)["'\]]*$""", name)]
+        if (value := self.reading.values.get(*names)) is not ABSENT:
+            self.report.find(name, value)
+        return value
+
+    def selector(self, name: str, value: Any) -> Any:
+        if type(value) is not str or not _SELECTS.match(name.rpartition(".")[2]):
+            return value
+        selector = Selector(value)
+        selector.name = name
+        return selector
+
+    def note_comparison(self, value: Any, texts: list[Any]) -> None:
+        is_open = isinstance(value, Unknown) and [q.name for q in value.needs] == [value.name]
+        if isinstance(value, Selector) or (
+            is_open and _SELECTS.match(value.name.rpartition(".")[2])
+        ):
+            if texts := [text for text in texts if isinstance(text, str)]:
+                self.selectors.setdefault(value.name, []).extend(texts)
+                self.open_selectors |= {value.name} if is_open else set()
+
+    def setting(self, name: str, value: Any, origin: str = "") -> Any:
+        """A value that the script sets, unless the user gives another. `origin` marks a default."""
+        is_the_runs = name in ("steps", "steps_per_epoch")  # a total that the file gives stays
+        if not is_the_runs and (given := self.given(name)) is not ABSENT:
+            return given
+        if origin and value is not None and _BEARS_ON_THE_RATE.search(name):
+            is_plain = isinstance(value, int | float | str | list) and not unknowns_in(value)
+            self.report.assumed += [f"{name} is {shown(value)}, {origin}."] * is_plain
+        return self.selector(name, value)
+
+    def unknown(self, name: str, line: int) -> Any:
+        """What the script does not say: the user's answer, or else the question."""
+        if (given := self.given(name)) is not ABSENT:
+            return given
+        run, last = self.reading.run, re.findall(r"\w+", f"_ {name}")[-1]
+        if IS_THE_TOTAL.fullmatch(last) and run.steps:
+            self.report.assumed.append(f"{name} is the run's length, {run.steps:,}.")
+            return run.steps
+        if last.lower() == "steps_per_epoch" and run.epoch_steps:
+            return run.epoch_steps
+        return named_unknown(name, line)
+
+    def opaque(self, call: Invocation) -> Any:
+        """The result of a call that is not followed."""
+        if depending_on(*call.values).varies:
+            return Unknown(why=f"{call.text}() on line {call.line}", varies=True, is_opaque=True)
+        is_short = len(call.source) < 50 and "=" not in call.source
+        value = self.unknown(call.source if is_short else f"{call.text[-50:]}()", call.line)
+        return replace(value, is_opaque=True) if isinstance(value, Unknown) else value
+
+    def length_of(self, name: str, line: int, is_loader: bool = False) -> Any:
+        """A training loader's length is an epoch's, which the run may give."""
+        question, run = f"len({name})", self.reading.run
+        is_loader |= bool(re.search(r"(?i)loader(s\[.*)?$|(?<![a-z])dl(?![a-z])|batches$", name))
+        is_epoch = is_loader and not _IS_HELD_OUT.search(name)
+        if (given := self.reading.values.get(question)) is not ABSENT:
+            self.report.find(question, given)
+            self.epoch_batches = given if is_epoch and is_number(given) else self.epoch_batches
+            return given
+        if is_epoch and run.epoch_steps:
+            self.counts_batches_from_run = True
+            batches = run.batches_per_epoch or run.epoch_steps * self.accumulation
+            self.report.find(question, batches)
+            return batches
+        if run.dataset_size and name.endswith("set") and not _IS_HELD_OUT.search(name):
+            return run.dataset_size
+        about = "the batches in an epoch, which steps_per_epoch also gives; " * is_epoch
+        return Unknown(needs=(Question(question, f"{about}line {line}"),))
+
+    def add_optimizer(self, optimizer: Thing, rates: list[Any]) -> Thing:
+        groups = [self.memory.new({"lr": rate, "initial_lr": rate}) for rate in rates]
+        optimizer.attributes["param_groups"] = self.memory.new(groups)
+        self.optimizers.append(optimizer)
+        return optimizer
+
+    def as_optimizer(self, value: Any, line: int) -> Thing:
+        """One that the script does not show being built has an unknown rate."""
+        if is_optimizer(value):
+            return value  # type: ignore[no-any-return]
+        name = getattr(value, "name", "") or "optimizer"
+        if earlier := [each for each in self.optimizers if each.name == name]:
+            return earlier[-1]
+        rate = self.given("lr")
+        if rate is ABSENT:
+            needs = [q for q in getattr(value, "needs", ()) if q.name != name]
+            rate = Unknown(needs=(*needs,) or (Question("lr", f"the rate of {name}, line {line}"),))
+        return self.add_optimizer(
+            Thing("optimizer", {"defaults": {"lr": rate}}, name, line), [rate]
+        )
+
+    def rates_now(self) -> dict[Thing, list[Any]]:
+        return {
+            optimizer: [group["lr"] for group in optimizer.attributes["param_groups"]]
+            for optimizer in self.optimizers[-20:]
+        }

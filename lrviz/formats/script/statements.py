@@ -1,0 +1,341 @@
+"""Follows statements. Where a test cannot be decided, both sides are followed and then merged."""
+
+import ast
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lrviz.formats.script import naming
+from lrviz.formats.script.arithmetic import apply, negated
+from lrviz.formats.script.expressions import DEAD, MOST_UNROLLED, Expressions, is_key, items_of
+from lrviz.formats.script.loops import repeat
+from lrviz.formats.script.values import (
+    Class,
+    Closure,
+    Loop,
+    Names,
+    Ref,
+    Scheduler,
+    Scope,
+    Sym,
+    Thing,
+    Unknown,
+    depending_on,
+    is_number,
+    is_optimizer,
+)
+
+_MOST_CYCLES = 64  # of a while whose test depends on the step
+_MOST_UNROLLING = 30_000  # expressions in one loop that is written out
+
+
+@dataclass(frozen=True)
+class _Next:
+    """Where a loop's next iteration starts. One that is followed only once has none."""
+
+    node: ast.For | ast.While
+    items: list[Any] | None = None
+    position: int = 0
+    is_once: bool = False
+
+
+_Pending = list[ast.stmt | _Next]
+
+
+def _can_leave(node: ast.AST, kinds: Any = ast.Return | ast.Break | ast.Continue) -> bool:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr):
+        return False
+    inner = ast.Return if isinstance(node, ast.For | ast.While) else kinds
+    return isinstance(node, kinds) or any(_can_leave(n, inner) for n in ast.iter_child_nodes(node))
+
+
+def _ends_with(body: list[ast.stmt], kinds: Any) -> bool:
+    return bool(body) and isinstance(body[-1], kinds)
+
+
+class Statements(Expressions):
+    def run(self, body: Sequence[ast.stmt], scope: Scope, rest: Sequence[Any] = ()) -> Any:
+        """Follows `body` and then `rest`, which is in reverse. Gives what they return."""
+        pending: _Pending = [*rest, *reversed(body)]
+        self.budget.spend(len(pending) // 20)
+        while pending:
+            self.budget.spend()
+            match node := pending.pop():
+                case ast.Return(value=value):
+                    result = self.evaluate(value, scope)
+                    return DEAD if self._stops(pending, node) else result
+                case ast.Break() | ast.Continue():
+                    while pending and not isinstance(pending[-1], _Next):
+                        pending.pop()
+                    if isinstance(node, ast.Break) and self._stops(pending[-1:], node):
+                        return DEAD
+                    del pending[len(pending) - isinstance(node, ast.Break) :]
+                case ast.If():
+                    condition = self.condition(node.test, scope)
+                    if isinstance(condition.test, bool):
+                        pending += reversed(node.body if condition.test else node.orelse)
+                    elif _can_leave(node) or self._raises(node, condition.test):
+                        return self._fork(node, condition, scope, pending)
+                    else:
+                        self._fork(node, condition, scope, [])
+                case _Next(node=ast.While() as loop, is_once=False):
+                    condition, again = self.condition(loop.test, scope), node.position + 1
+                    if condition.test is False:
+                        pending += reversed(loop.orelse)
+                    elif again > (MOST_UNROLLED if condition.test is True else _MOST_CYCLES):
+                        return math.nan  # which is no rate
+                    elif condition.test is True:
+                        pending += [_Next(loop, None, again), *reversed(loop.body)]
+                    else:
+                        ending = ast.If(
+                            loop.test, loop.orelse, [*loop.body, _Next(loop, None, again)]
+                        )  # type: ignore[list-item]
+                        ended = replace(condition, test=negated(condition.test))
+                        return self._fork(ending, ended, scope, pending)
+                case _Next(node=ast.For() as loop, items=list(items), position=position):
+                    if position == len(items):
+                        pending += reversed(loop.orelse)
+                    else:
+                        self.assign(loop.target, items[position], scope)
+                        pending += [_Next(loop, items, position + 1), *reversed(loop.body)]
+                case ast.For() | ast.While():
+                    if start := self._loop(node, scope):
+                        pending.append(start)
+                    elif _can_leave(node, ast.Return):
+                        self.run([], scope, pending)
+                        return Unknown(why=f"the loop on line {node.lineno}", varies=True)
+                case ast.stmt():
+                    pending += reversed(self._simple(node, scope))
+        return None
+
+    def _stops(self, pending: _Pending, node: ast.stmt) -> bool:
+        is_stop = any(isinstance(each, _Next) and each.is_once for each in pending)
+        if is_stop:
+            self.record("stop", None, node.lineno)
+        return is_stop
+
+    def _raises(self, node: ast.If, test: Any) -> bool:
+        sides = (node.body, node.orelse)
+        return isinstance(test, Sym) and any(_ends_with(side, ast.Raise) for side in sides)
+
+    def _fork(self, node: ast.If, condition: Any, scope: Scope, rest: _Pending) -> Any:
+        def side(body: list[ast.stmt]) -> Any:
+            if not _ends_with(body, ast.Raise):
+                return self.run(body, scope, rest)
+            return math.nan if isinstance(condition.test, Sym) and self.frames else DEAD
+
+        leaving = ast.Return | ast.Break | ast.Raise
+        exits = _ends_with(node.body, leaving), _ends_with(node.orelse, leaving)
+        return self.either(condition, lambda: side(node.body), lambda: side(node.orelse), exits)
+
+    def _loop(self, node: ast.For | ast.While, scope: Scope) -> _Next | None:
+        """The start of a loop to write out. A training loop is followed here, once."""
+        items, body = None, node.body
+        if isinstance(node, ast.While):
+            loop = Loop(self.text(node.test))
+            leaving = ast.If(node.test, [], [ast.copy_location(ast.Break(), node)])
+            body, is_short = [leaving, *body], True
+        else:
+            source = self.evaluate(node.iter, scope)
+            items = items_of(source)
+            is_counted = isinstance(source, range) or "range(" in self.text(node.iter)
+            if items is not None and not (is_counted and items):
+                return _Next(node, items)
+            header = f"{self.text(node.target)} in {self.text(node.iter)}"
+            loop = Loop(header, self.size_of(source, node.lineno), not is_counted)
+            is_short = items is not None
+
+        def iteration() -> None:
+            if isinstance(node, ast.For):
+                self.assign(node.target, self.element_of(source, loop.index), scope)
+            self.run(body, scope, [_Next(node, is_once=True)])
+
+        if is_short:
+            first_event, left = len(self.events), self.budget.left
+            with self.within(self.loops, loop):
+                self.memory.trial(iteration)
+            trains = any(e.kind not in ("built", "stop") for e in self.events[first_event:])
+            del self.events[first_event:]
+            if isinstance(node, ast.While):
+                test = self.condition(node.test, scope).test
+                trains |= isinstance(test, Unknown) or isinstance(node.test, ast.Constant)
+                trains |= test is True and not self.frames
+            if not trains and (left - self.budget.left) * len(items or ()) < _MOST_UNROLLING:
+                return _Next(node, items)
+        repeat(self, loop, iteration)
+        return None
+
+    def size_of(self, source: Any, line: int) -> Any:
+        if isinstance(source, range):
+            return max(0, -((source.start - source.stop) // source.step))
+        if isinstance(source, Thing) and source.kind == "enumerate":
+            return self.size_of(source.attributes["source"], line)
+        if isinstance(source, Thing) and source.kind == "range":
+            return source.attributes["count"]
+        if isinstance(source, list | tuple | dict | str):
+            return len(source)
+        if isinstance(source, Thing) and source.kind == "loader":
+            return source.attributes["length"](source.name or "the loader", line)
+        name = getattr(source, "name", "")
+        return self.length_of(name, line) if name else depending_on(source)
+
+    def element_of(self, source: Any, index: Sym) -> Any:
+        if isinstance(source, range):
+            return apply("+", apply("*", index, source.step), source.start)
+        if isinstance(source, Thing) and source.kind == "range":
+            start, stride = source.attributes["start"], source.attributes["step"]
+            return apply("+", apply("*", index, stride), start)
+        if isinstance(source, Thing) and source.kind == "enumerate":
+            number = apply("+", index, source.attributes["start"])
+            return number, self.element_of(source.attributes["source"], index)
+        return Unknown(why="the items of a loop", varies=True)
+
+    def _simple(self, node: ast.stmt, scope: Scope) -> list[ast.stmt]:
+        """Follows a statement that does not branch, or gives those that it holds."""
+        match node:
+            case ast.Expr(value=value):
+                self.evaluate(value, scope)
+            case ast.Assign(targets=targets, value=value):
+                self._assignment(targets, value, scope)
+            case ast.AnnAssign(target=target, value=ast.expr() as value):
+                self._assignment([target], value, scope)
+            case ast.AugAssign(target=target, op=op, value=value):
+                sides = self.evaluate(target, scope), self.evaluate(value, scope)
+                self.assign(target, self.operate(op, *sides), scope)
+            case ast.FunctionDef(name=name):
+                self.bind(name, self.closure(node, scope), scope)
+            case ast.ClassDef(name=name):
+                self.bind(name, naming.own_class(node) or self._class(node, scope), scope)
+            case ast.Import() | ast.ImportFrom():
+                for name, origin in naming.imports(node):
+                    is_known = origin.partition(".")[0] in naming.PACKAGES
+                    self.imported |= set() if is_known else {name}
+                    value = self.named(origin) if is_known else self.unknown(name, node.lineno)
+                    self.bind(name, value, scope)
+            case ast.Global(names=names) | ast.Nonlocal(names=names):
+                scope.shared.update(names)
+            case ast.With(items=items, body=body):
+                for item in items:
+                    value = self.evaluate(item.context_expr, scope)
+                    if item.optional_vars:
+                        self.assign(item.optional_vars, value, scope)
+                return body
+            case ast.Try(body=body, orelse=orelse, finalbody=finalbody):
+                return [*body, *orelse, *finalbody]
+            case ast.Match():
+                return _as_ifs(node)
+        return []
+
+    def named(self, dotted: str) -> Any:
+        package, last = dotted.partition(".")[0], dotted.rpartition(".")[2]
+        is_number_of_library = package in naming.NUMERIC and last in naming.NUMBERS
+        return naming.NUMBERS[last] if is_number_of_library else Ref(dotted)
+
+    def _class(self, node: ast.ClassDef, scope: Scope) -> Class:
+        inner = Scope(self.memory.new(Names()), scope)
+        self.run(node.body, inner)
+        made = Class(node, [self.evaluate(base, scope) for base in node.bases], inner.names)
+        for member in inner.names.values():
+            if isinstance(member, Closure) and member.scope is inner:
+                member.owner, member.scope = made, scope
+        return made
+
+    def _assignment(self, targets: list[ast.expr], node: ast.expr, scope: Scope) -> None:
+        value = self.evaluate(node, scope)
+        for target in targets:
+            if isinstance(target, ast.Name) and isinstance(node, ast.Constant) and not self.loops:
+                value = self.setting(target.id, value)
+            self.assign(target, self._through_wrapper(target, value, node, scope), scope)
+
+    def _through_wrapper(self, target: ast.expr, value: Any, node: ast.expr, scope: Scope) -> Any:
+        """After `optimizer = wrap(optimizer)` it is the same one, as far as its rate goes."""
+        if not (isinstance(value, Unknown) and isinstance(node, ast.Call)):
+            return value
+        if isinstance(target, ast.Tuple):
+            return tuple(
+                self._through_wrapper(each, _part(value), node, scope) for each in target.elts
+            )
+        passed = [self.text(each) for each in (*node.args, *(k.value for k in node.keywords))]
+        held = self.evaluate(target, scope) if self.text(target) in passed else None
+        return held if is_optimizer(held) or isinstance(held, Scheduler) else value
+
+    def bind(self, name: str, value: Any, scope: Scope) -> None:
+        if name in scope.shared:
+            scope = (scope.parent and scope.parent.holder(name)) or self.module
+        self.memory.store(scope.names, name, value)
+
+    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
+        if isinstance(target, ast.Tuple | ast.List):
+            items = items_of(value)
+            if items is None or len(items) != len(target.elts):
+                items = [_part(value)] * len(target.elts)
+            for each, item in zip(target.elts, items, strict=True):
+                self.assign(each, item, scope)
+            return
+        value = self._named_after(target, value)
+        match target:
+            case ast.Name(id=name):
+                self.bind(name, value, scope)
+            case ast.Starred(value=inner):
+                self.assign(inner, value, scope)
+            case ast.Attribute(value=owner, attr=key):
+                self._put(self.evaluate(owner, scope), key, value, target)
+            case ast.Subscript(value=owner, slice=key):
+                self._put(self.evaluate(owner, scope), self.evaluate(key, scope), value, target)
+
+    def _named_after(self, target: ast.expr, value: Any) -> Any:
+        if isinstance(value, Sym) and value.args and not value.name:
+            value.name = getattr(target, "id", None) or getattr(target, "attr", "")
+        elif isinstance(value, Thing) and not value.name:
+            value.name = self.text(target)
+        elif isinstance(value, Unknown) and not value.varies:
+            answer = self.unknown(self.text(target), target.lineno)
+            is_settled = not isinstance(answer, Unknown)
+            return answer if is_settled or value.is_opaque or not value.needs else value
+        return value
+
+    def _put(self, owner: Any, key: Any, value: Any, target: ast.expr) -> None:
+        if key in ("lr", "learning_rate") and is_optimizer(owner):
+            owner, key = owner.attributes["param_groups"][0], "lr"
+        if isinstance(owner, Thing | Class):
+            owner = owner.attributes if isinstance(owner, Thing) else owner.names
+        if isinstance(owner, Unknown) and owner.name and not owner.varies and isinstance(key, str):
+            self.memory.store(self.filled_in, f"{owner.name}.{key}", value)
+        if isinstance(owner, dict) and is_key(key):
+            self.memory.store(owner, key, value)
+        elif isinstance(owner, list) and type(key) is int and -len(owner) <= key < len(owner):
+            if self.memory.is_older_than_trial(owner):
+                self.memory.spoil(owner, Unknown(why=self.text(target)))
+            else:
+                owner[key] = value
+        elif isinstance(owner, list | dict):
+            self.memory.spoil(owner, depending_on(key))
+        for optimizer in self.optimizers[-20:] if key == "lr" else ():
+            if any(owner is group for group in optimizer.attributes["param_groups"]):
+                self.record("set", optimizer, target.lineno, self.rates_now())
+        if key in ("lr", "learning_rate") and "optimizer" in getattr(owner, "name", ""):
+            self.record("set", None, target.lineno, {})
+
+
+def _part(value: Any) -> Unknown:
+    """One of the values that are unpacked from it."""
+    return replace(depending_on(value), is_opaque=not is_number(value))
+
+
+def _as_ifs(node: ast.Match) -> list[ast.stmt]:
+    chain: list[ast.stmt] = []
+    for case in reversed(node.cases):
+        pattern = case.pattern
+        options = pattern.patterns if isinstance(pattern, ast.MatchOr) else [pattern]
+        values = [each.value for each in options if isinstance(each, ast.MatchValue)]
+        test: ast.expr = ast.Constant(...)  # cannot be decided
+        if isinstance(pattern, ast.MatchAs) and not pattern.pattern and not pattern.name:
+            test = ast.Constant(True)
+        elif len(values) == len(options):
+            test = ast.Compare(node.subject, [ast.In()], [ast.List(values, ast.Load())])
+        test = ast.BoolOp(ast.And(), [test, case.guard]) if case.guard else test
+        chain = [
+            ast.fix_missing_locations(ast.copy_location(ast.If(test, case.body, chain), pattern))
+        ]
+    return chain
