@@ -19,6 +19,7 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m tests.benchmarks.tracing
+	$(BIN)/python -m tests.benchmarks.opening
 
 setup: .venv/.tools
 

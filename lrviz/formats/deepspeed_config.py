@@ -8,7 +8,7 @@ from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.backends.deepspeed import planner
 from lrviz.formats.hydra_config import optimizer_settings
-from lrviz.formats.reading import Missing, Question, given, shown, workspace_data
+from lrviz.formats.reading import Missing, Question, given, workspace_data
 from lrviz.formats.section import Section
 from lrviz.formats.torch_optimizer import optimizer_keys
 from lrviz.model.call import Call, Function
@@ -16,7 +16,6 @@ from lrviz.model.catalog import CONSTRUCTORS, TORCH
 from lrviz.model.errors import Inexpressible, InputError, listed
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.quantities import parse_count, parse_number, parse_peak
-from lrviz.model.signatures import signature_of
 from lrviz.model.timeline import Timeline
 
 LABEL, EXTENSION, REACH = "DeepSpeed", "json", planner.REACH
@@ -28,7 +27,6 @@ _TYPES = {
     if name.startswith((TORCH, "deepspeed.")) and each.attribute != "ReduceLROnPlateau"
 }
 _OWN_KEYS = {"zero_optimization", "train_micro_batch_size_per_gpu", "steps_per_print"}
-_OFTEN_LEFT_OUT = ("warmup_max_lr", "warmup_num_steps", "cos_min_ratio", "cycle_first_step_size")
 _OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "lamb": "Lamb"}
 
 
@@ -80,9 +78,10 @@ def scheduler_in(top: Section, automatic: Data) -> Data | None:
     automatic = automatic | {"warmup_min_lr": 0.0}
     wanted = [key for key, value in args.items() if value == "auto"]
     if lacking := [key for key in wanted if key not in automatic]:
+        advice = "Open it together with its Trainer arguments, which fill those in."
         raise Missing(
-            f'It leaves {listed(lacking, "and")} as "auto". Open it together with its Trainer '
-            "arguments, which fill those in.",
+            f'The DeepSpeed config leaves {listed(lacking, "and")} as "auto". '
+            + ("Trainer does not fill that in." if "lr" in automatic else advice),
             *(Question(key, '"auto" in the config') for key in lacking),
         )
     for key in wanted:
@@ -93,10 +92,7 @@ def scheduler_in(top: Section, automatic: Data) -> Data | None:
     report = top.reading.report
     if call.startswith("deepspeed.Warmup") and "warmup_type" not in args:
         report.assumed.append("The warmup is logarithmic, DeepSpeed's default.")
-    signature = signature_of(call)
-    for key, parameter in (signature.parameters if signature else {}).items():
-        if key in _OFTEN_LEFT_OUT and args.get(key) is None and not parameter.is_required:
-            report.assumed.append(f"{key} is {shown(parameter.default)}, the default.")
+    report.assume_defaults(call, args)
     return given(lr=args.pop("lr", None), call=call) | {"args": args}
 
 

@@ -23,8 +23,10 @@ LABEL = "a Hydra or LightningCLI config"
 _CLASS_KEYS = ("_target_", "class_path")
 _NOT_ARGUMENTS = ("optimizer", "verbose", "monitor", "interval", "frequency")
 _TOTALS = ("total_steps", "num_training_steps")
+_EPOCHS = ("epochs", "max_epochs", "num_epochs")
 _INTERVALS = ("interval", "scheduler_interval", "lr_scheduler_interval", "lr_interval")
 _LIGHTNING = re.compile(r"[Ll]ightning|Lit[A-Z]|^pl\.")
+_COUNTS_EPOCHS = re.compile(r"'(?:T_max|total_iters)': '\$\{[\w.]*epochs\}'")
 _LOGGERS = re.compile(r"callback|logger", re.IGNORECASE)
 
 
@@ -56,7 +58,28 @@ def _arguments(node: Section) -> Section:
     return node.section("init_args") if "class_path" in node.data else node
 
 
+def role_of(data: Data) -> str | None:
+    """The key that Hydra would compose a file of a config group under, if it adds to a scheduler."""
+    name = _class_of(data)
+    if name.endswith(".Trainer"):
+        return "trainer"
+    return "optimizer" if "optim" in name and "sched" not in name.lower() else None
+
+
+def _composed(top: Section) -> Section:
+    """With the optimizer's and the trainer's files, if those were opened with it."""
+    data = {"scheduler": top.data} if _constructor(top.data) else dict(top.data)
+    parts = {name: role for name, each in top.reading.companions.items() if (role := role_of(each))}
+    has_scheduler = any(_constructor(node.data) for node, _ in _nodes(top))
+    for name, role in parts.items() if has_scheduler else ():
+        if role not in data:
+            data[role] = top.reading.companions[name]
+            top.reading.taken.add(name)
+    return Section(data, top.reading) if top.reading.taken else top
+
+
 def read(top: Section, text: str) -> Data | None:
+    top = _composed(top)
     nodes = list(_nodes(top))
     classes = [_class_of(node.data) for node, _ in nodes]
     schedulers = [(node, around) for node, around in nodes if _constructor(node.data)]
@@ -118,7 +141,7 @@ def _scheduler_steps(top: Section, own: Data, step_every: str) -> int | None:
 
 def _is_optimizer(node: Section) -> bool:
     name = _class_of(node.data)
-    is_named = name and "optim" in f"{name} {node.path[-1:]}".lower()
+    is_named = (name or "lr" in node.data) and "optim" in f"{name} {node.path[-1:]}".lower()
     return bool(is_named and not _constructor(node.data) and "sched" not in name.lower())
 
 
@@ -142,6 +165,7 @@ def _call(node: Section, total: int | None = None) -> Data:
         for key in keys
     }
     args = given(**{str(key): value for key, value in args.items()})
+    node.reading.report.assume_defaults(call, args)
     return {"call": call, "args": args | _left_to_the_code(call, args, section, total)}
 
 
@@ -194,6 +218,9 @@ def _stepping(node: Section, around: tuple[Section, ...], is_lightning: bool) ->
         if intervals:
             return "update" if holder.choice(intervals[0], ("step", "epoch")) == "step" else "epoch"
     constructor = CONSTRUCTORS[_constructor(node.data) or ""]
+    if _COUNTS_EPOCHS.search(str(node.data)):
+        report.assumed.append("It is stepped once an epoch, as its length is the number of epochs.")
+        return "epoch"
     if is_lightning and constructor.works_from_lr:
         # LightningCLI builds a top-level lr_scheduler itself; any other, the module's code does.
         counts_updates = constructor.backend != "torch" or constructor.attribute == "OneCycleLR"
@@ -246,6 +273,8 @@ def _run(top: Section) -> Data:
     run = given(accumulation=trainer.optional("accumulate_grad_batches", parse_count))
     read = trainer.optional if top.reading.run.length else trainer.get
     steps, epochs = (max(read(key, parse_whole) or 0, 0) for key in ("max_steps", "max_epochs"))
+    if not (steps or epochs or top.reading.run.length):
+        epochs = next(filter(None, (top.optional(key, parse_count) for key in _EPOCHS)), 0)
     epoch = top.reading.run.epoch_steps
     # Lightning stops at whichever comes first.
     if steps and not (epochs and epoch and epochs * epoch < steps):

@@ -17,8 +17,8 @@ from lrviz.model.quantities import parse_count, parse_number, parse_peak, parse_
 
 LABEL = "a serialised Keras schedule"
 
-_CARD_LINE = re.compile(r"^\s*(?:[-*] *)?(?:optimizer: *)?(\{'.*\S)\s*$", re.MULTILINE)
-_TABLE_ROW = re.compile(r"^ *\| *(\w+(?:\.\w+)*) *\| *([^|]*?) *\| *$", re.MULTILINE)
+_CARD_LINE = re.compile(r"^[ \t]*+(?:[-*] *)?(?:optimizer: *)?(\{'.*\S)", re.MULTILINE)
+_TABLE_ROW = re.compile(r"^ *\| *(\w+(?:\.\w+)*) *\|([^|\n]*)\|", re.MULTILINE)
 _NUMPY_SCALAR = re.compile(r"\b(?:np|numpy)\.(?:float|int)\d+\(([^()]*)\)")
 _WRAPPERS = ("inner_optimizer", "optimizer", "optimizer_config", "compile_config", "config")
 
@@ -154,6 +154,7 @@ def _call(node: Section) -> Data:
             "arguments. Open the class's Python source instead."
         )
     args = {key: config.get(key, _plain) for key in config.data if key != "name"}
+    node.reading.report.assume_defaults(f"{KERAS}.{name}", args)
     return {"call": f"{KERAS}.{name}", "args": args}
 
 

@@ -20,9 +20,12 @@ _MARK = "v1"
 
 
 def to_token(workspace: Workspace) -> str:
-    text = json.dumps(workspace.to_data(), separators=(",", ":"), ensure_ascii=False)
-    packed = base64.urlsafe_b64encode(zlib.compress(text.encode(), level=9))
-    return f"{_MARK}.{packed.decode().rstrip('=')}"
+    if (token := fitting_token(workspace)) is None:
+        raise InputError(
+            f"This workspace is too large for a link, whose limit is {MAX_TOKEN_LENGTH:,} "
+            "characters. Share the file instead."
+        )
+    return token
 
 
 def fitting_token(workspace: Workspace) -> str | None:
@@ -31,7 +34,10 @@ def fitting_token(workspace: Workspace) -> str | None:
     # Packed points do not shrink again, and trying would slow every edit.
     if sum(len(log.steps) + len(log.lr) for log in logs) > 20 * MAX_TOKEN_LENGTH:
         return None
-    return token if len(token := to_token(workspace)) <= MAX_TOKEN_LENGTH else None
+    text = json.dumps(workspace.to_data(), separators=(",", ":"), ensure_ascii=False)
+    packed = base64.urlsafe_b64encode(zlib.compress(text.encode(), level=9))
+    token = f"{_MARK}.{packed.decode().rstrip('=')}"
+    return token if len(token) <= MAX_TOKEN_LENGTH else None
 
 
 def is_link(text: str) -> bool:

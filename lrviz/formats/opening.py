@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lrviz.analysis.edits import merged
 from lrviz.formats import logs, workspace_file
+from lrviz.formats.hydra_reading import role_of
 from lrviz.formats.logs.columns import Table
 from lrviz.formats.reading import Missing, Reading, Values, ask_for_epoch, ask_for_steps
 from lrviz.formats.recognising import Document, Found
@@ -89,11 +90,11 @@ def open_together(
 
 
 def _introduce(documents: list[Document]) -> list[Document]:
-    """Hands each document the configs that it names, and returns those."""
+    """Hands each document the configs that it names or may be composed with, and returns those."""
     named = []
     for each, other in permutations(documents, 2):
         name = other.reading.name
-        if name and name in each.text and other.is_config:
+        if name and other.is_config and (name in each.text or role_of(other.data)):
             each.reading.companions[name] = other.data
             named.append(other)
     return named

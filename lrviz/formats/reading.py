@@ -13,11 +13,13 @@ from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.quantities import format_number, parse_amount
 from lrviz.model.run import LENGTH_KEYS, Run
+from lrviz.model.signatures import signature_of
 from lrviz.model.workspace import FORMAT_VERSION
 
 ABSENT: Any = object()
 
 _MOST_REPORTED = 40
+_BESIDE_THE_RATE = re.compile(r"^last_|mom|^eps$|^verbose$")
 _WORDS = {"true": True, "false": False, "null": None, "none": None, "": None}
 
 
@@ -122,6 +124,14 @@ class Report:
     def find(self, name: str, value: object) -> None:
         self.found[name[:80]] = shown(value)
 
+    def assume_defaults(self, call: str, args: Data) -> None:
+        """Names the numbers that a constructor is left to choose."""
+        signature = signature_of(call)
+        for key, parameter in (signature.parameters if signature else {}).items():
+            is_number = type(parameter.default) in (int, float)
+            if is_number and args.get(key) is None and not _BESIDE_THE_RATE.search(key):
+                self.assumed.append(f"{key} is {shown(parameter.default)}, the default.")
+
     def copy(self) -> "Report":
         return Report(dict(self.found), [*self.assumed], [*self.ignored], dict(self.remarks))
 
@@ -151,7 +161,7 @@ class Reading:
     report: Report = field(default_factory=Report)
     deepspeed: Data | None = None  # a config that was opened with it
     took_deepspeed: bool = False
-    companions: dict[str, Data] = field(default_factory=dict)  # configs that it names, by name
+    companions: dict[str, Data] = field(default_factory=dict)  # that it may take in, by name
     taken: set[str] = field(default_factory=set)  # those that it has made part of itself
 
     @property

@@ -139,7 +139,7 @@ class Document:
         yield trainer_reading.LABEL, partial(trainer_finding.read_commands, commands, self.reading)
 
     def _code_readers(self, cells: list[str]) -> Iterator[tuple[str, Callable[[], Data | None]]]:
-        escaped = "\n".join(re.findall(r"(?m)^\s*!((?:.*\\\n)*.*)", "\n".join(cells)))
+        escaped = "\n".join(re.findall(r"(?m)^[ \t]*!((?:.*\\\n)*.*)", "\n".join(cells)))
         yield from self._command_readers(escaped)
         yield "Python", partial(script.read, cells, self.reading)
 

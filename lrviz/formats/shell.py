@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lrviz.formats.placeholders import Unanswered
 from lrviz.formats.reading import Question
@@ -85,23 +85,30 @@ class _Script:
                 self.variables.setdefault(default[1], word)
             case ["echo" | "printf", *_]:
                 return
-        while words:
-            if setting := _SETTING.fullmatch(words[0]):
-                self._assign(*setting.groups(), written=line[-len(words)])
-            elif words[0] not in _BEFORE_A_COMMAND and not (self.depth and words[0][-1:] == ")"):
+        start = 0
+        for word, written in zip(words, line, strict=True):
+            if setting := _SETTING.fullmatch(word):
+                self._assign(setting[1], setting[2], setting[3], written)
+            elif word not in _BEFORE_A_COMMAND and not (self.depth and word.endswith(")")):
                 break
-            del words[0]
-        command = self._command(list(self._expanded(words)))
-        if command.flags and self.commands and words[0].startswith("--"):
+            start += 1
+        command = self._command(list(self._expanded(words[start:])))
+        if command.flags and self.commands and words[start].startswith("--"):
             self.commands[-1].flags.update(command.flags)
             self.commands[-1].cut_off.extend(command.flags if is_cut else ())
         elif command.flags or any(map(_SETTING.fullmatch, command.words)):
-            self.commands += [command] * (len(self.commands) < _MOST_COMMANDS)
+            self._keep(command)
+
+    def _keep(self, command: Command) -> None:
+        if len(self.commands) < _MOST_COMMANDS:
+            self.commands.append(replace(command, variables=dict(self.variables)))
 
     def finish(self) -> list[Command]:
         """A paste may end before the command that its flags were meant for."""
-        unused = (words for name, words in self.bundles.items() if name not in self.handed_on)
-        return self.commands + [self._command(words) for words in unused]
+        for name, words in self.bundles.items():
+            if name not in self.handed_on:
+                self._keep(self._command(words))
+        return self.commands
 
     def _leave_open(self, name: str, about: str, suggestion: str) -> None:
         self.variables[name] = Unanswered((Question(name, about, suggestion),))
@@ -145,4 +152,4 @@ class _Script:
         for name in self.conditional_flags & flags.keys():
             about = "which the script sets only under a condition"
             flags[name] = Unanswered((Question(name, about, str(flags[name]), may_be_empty=True),))
-        return Command(flags, dict(self.variables) if flags or others else {}, others)
+        return Command(flags, self.variables, others)

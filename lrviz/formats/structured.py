@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -24,6 +25,10 @@ _SCALARS = {
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)",
     "merge": r"<<",
 }
+# Strings are matched so that they are kept. The rest is what people add to JSON by hand.
+_BY_HAND = re.compile(
+    r'("(?:[^"\\\n]|\\.)*+"?)|//.*|#.*|/\*(?s:.*?)(?:\*/|\Z)|,(?=(?:\s|//.*+|#.*+)*+[\]}])'
+)
 _FastestSafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -77,6 +82,7 @@ for _kind, _pattern in _SCALARS.items():
     for _side in (_Loader, _Dumper):
         _side.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_pattern})\Z"), None)
 _Loader.add_constructor(f"{_TAG}float", _Loader.construct_float)
+_Loader.add_constructor(f"{_TAG}python/tuple", _Loader.construct_yaml_seq)  # as yaml.dump writes
 _Dumper.add_representer(float, _Dumper.represent_number)
 _Dumper.add_representer(str, _Dumper.represent_text)
 
@@ -100,12 +106,20 @@ def seems_structured(text: str) -> bool:
     return head.lstrip()[:1] in ("{", "[") or 3 * len(keys) > head.strip().count("\n")
 
 
+def plain_json(text: str) -> str:
+    """Without comments and trailing commas, which DeepSpeed accepts. Lines keep their numbers."""
+    return _BY_HAND.sub(lambda part: part[1] or "\n" * part[0].count("\n"), text)
+
+
 def parse(text: str) -> object:
     """The data in JSON or YAML text."""
     try:
         return _parse_json(text)
     except json.JSONDecodeError as error:
         json_problem = f"Line {error.lineno} is not valid JSON: {error.msg} (column {error.colno})."
+    if re.match(r"(?:\s|//.*+|/\*.*+)*+\{", text):
+        with suppress(json.JSONDecodeError):
+            return _parse_json(plain_json(text))
     # Text copied from a web page has no-break spaces where YAML needs plain ones.
     text = re.sub(r"(?:^|(?<=[:,-]))[ \xa0]+", lambda gap: " " * len(gap[0]), text, flags=re.M)
     try:

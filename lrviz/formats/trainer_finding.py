@@ -42,8 +42,19 @@ def read(top: Section) -> Data | None:
     if isinstance(rate := top.data.get("learning_rate"), dict) and "value" in rate:
         values = {key: each.get("value") for key, each in top.data.items() if type(each) is dict}
         top = Section(values, top.reading)
-    parts = [partial(_read_section, top, path) for path in _paths(top.data)]
+    top = Section(_lowercased(top.data), top.reading, root=top.data)
+    paths = list(_paths(top.data))
+    parts = [partial(_read_section, top, path, is_alone=len(paths) == 1) for path in paths]
     return together(parts, top.reading, LABEL)
+
+
+def _lowercased(data: Data) -> Data:
+    """The keys down to Trainer's own. Those inside their values may be a class's, such as T_max."""
+    lower = {str(key).lower(): value for key, value in data.items()}
+    lower |= {key: data[key] for key in lower.keys() & data.keys()}
+    if _is_trainers(lower):
+        return lower
+    return {key: _lowercased(each) if type(each) is dict else each for key, each in lower.items()}
 
 
 def _paths(data: Any, *path: str) -> Iterator[tuple[str, ...]]:
@@ -54,16 +65,16 @@ def _paths(data: Any, *path: str) -> Iterator[tuple[str, ...]]:
             yield from _paths(value, *path, key)
 
 
-def _read_section(top: Section, path: tuple[str, ...], reading: Reading) -> Data:
-    section, outer = Section(top.data, reading), []
+def _read_section(top: Section, path: tuple[str, ...], reading: Reading, is_alone: bool) -> Data:
+    section, outer = Section(top.data, reading, root=top.root), []
     for key in path:
         outer.append(section)
         section = section.section(key)
     for each in outer:
         each.report_unread()
     data = read_arguments(section, beside=[key for each in outer for key in each.data])
-    if len(list(_paths(top.data))) > 1:
-        data["schedules"][0]["name"] = ".".join(map(str, path))
+    if not is_alone:
+        data["schedules"][0]["name"] = ".".join(path)
     return data
 
 
@@ -162,7 +173,7 @@ def _count_of(flags: Section, key: str) -> int | None:
 
 def read_card(text: str, reading: Reading) -> Data | None:
     """The list of hyperparameters in a model card that Trainer wrote."""
-    items = dict(re.findall(r"(?m)^ *[-*] (\w+): *(.*\S)", text))
+    items = dict(re.findall(r"(?m)^ *[-*] (\w+): *+(.*\S)", text))
     if "lr_scheduler_type" not in items:
         return None
     card = Section({_CARD_KEYS.get(key, key): value for key, value in items.items()}, reading)

@@ -31,12 +31,13 @@ AXOLOTL_KEYS = {"base_model", "micro_batch_size", "cosine_min_lr_ratio"}
 _AXOLOTL_SHAPES = ("cosine_min_lr_ratio", "cosine_constant_lr_ratio", "lr_quadratic_warmup")
 _AXOLOTL_RESTARTS = ("relora_steps", "jagged_restart_steps")
 _TRL_KEYS = {"dataset_text_field", "max_prompt_length", "num_generations", "loss_type"}
+_OTHER_RATES = {"lr", "base_lr", "max_lr", "peak_lr", "init_lr"}
 # Also as axolotl, diffusers and transformers' own scripts without a Trainer spell them.
 _SPELLINGS = {
     "lr_scheduler_type": ("lr_scheduler",),
     "num_train_epochs": ("num_epochs", "epochs"),
     "per_device_train_batch_size": ("micro_batch_size",),
-    "max_steps": ("max_train_steps",),
+    "max_steps": ("max_train_steps", "num_train_steps", "total_steps"),
     "warmup_steps": ("num_warmup_steps", "lr_warmup_steps"),
     "optim": ("optimizer",),
 }
@@ -69,11 +70,11 @@ def read_arguments(
         is_diffusers = bool(keys & {"max_train_steps", "lr_warmup_steps"})
         has_its_keys = keys & AXOLOTL_KEYS or {"lr_scheduler", "num_epochs"} <= keys
         is_axolotl = bool(has_its_keys and not keys & OWN_KEYS and not is_diffusers)
-    if is_axolotl or program or keys & _TRL_KEYS:
+    if is_axolotl or program or keys & (_TRL_KEYS | _OTHER_RATES):
         default_rate = None
     foreign = [
         *filter(_CHOOSES_A_SHAPE.match, map(str, [*keys, *beside])),
-        *keys & {"max_train_steps", "lr_warmup_steps"},
+        *sorted(keys & {*_SPELLINGS["max_steps"], "lr_warmup_steps"}),
         *["swift"] * (program == "swift"),
     ]
     default_type = "cosine" if is_axolotl else None if foreign else "linear"
@@ -227,11 +228,22 @@ class _Arguments:
             return self._from_share(length)
         if (ratio := self.section.get("warmup_ratio", _share)) is None:
             if length is None:
+                self._ask_about_another_warmup()
                 self.report.assumed.append("It has no warmup, the default.")
             return 0
         steps: int = math.ceil(self.total * ratio)
         self.report.remarks["warmup-ratio"] = f"warmup_steps: {steps}"
         return steps
+
+    def _ask_about_another_warmup(self) -> None:
+        for key, value in self.section.data.items():
+            if (
+                key not in self.section.seen
+                and re.match("warm_?up", str(key))
+                and parse_value(value)
+            ):
+                question = Question("warmup_steps", "the warmup's length, in updates")
+                raise Missing(f"It has {str(key)[:60]}, which Trainer does not take.", question)
 
     def _axolotl_warmup(self) -> int:
         length = self.section.get("warmup_steps", parse_number)

@@ -73,7 +73,7 @@ def parse_signed(value: object, expected: str = "a number such as 1e-3") -> floa
 
 def parse_whole(value: object) -> int:
     """A count that a framework takes, which may be 0, or -1 as a marker."""
-    if str(value).strip() == "-1":
+    if str(value).strip() in ("-1", "-1.0"):
         return -1
     number, unit = _split(value, "a whole number such as 1000")
     if unit or number != number.to_integral_value() or number > MAX_LENGTH_STEPS:

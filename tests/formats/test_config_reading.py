@@ -59,6 +59,9 @@ SAME_RUN = {
     "--lr_warmup_steps=10 --max_train_steps=200 --output_dir=out",
     "LLaMA-Factory": f"### method\nstage: sft\nfinetuning_type: lora\n{PLAIN}num_train_epochs: 3.0",
     "a ratio": PLAIN.replace("warmup_steps: 10", "warmup_steps: 0\nwarmup_ratio: 0.05"),
+    "letter case": PLAIN.upper(),
+    "JSON by hand": '// run 7\n{"learning_rate": 2e-4, /* was 1e-4 */ "output_dir": "s3://b/#1",\n'
+    '"lr_scheduler_type": "cosine", "warmup_steps": 10, "max_steps": 200.0, # short\n}',
     "an enum": PLAIN.replace("cosine", "SchedulerType.COSINE"),
     "nested twice": "lr: 2e-4\ntrainer:\n args:\n"
     + re.sub("(?m)^(?=.)", "  ", PLAIN.replace("2e-4", "${lr}")),
@@ -105,6 +108,10 @@ def test_the_launcher_gives_the_devices(launch, devices):
         (f"if $BIG; then\n R=1e-4\nelse\n R=1e-3\nfi\nrun --learning_rate $R {REST}", {}, ["R"]),
         (f"case $1 in\n a) R=1e-4;;\n b) R=1e-3;;\nesac\nrun --learning_rate $R {REST}", {}, ["R"]),
         (f'O="{REST}"\nif $FAST; then O+=" --max_steps 5"; fi\nrun $O', {}, ["max_steps"]),
+        (f"run --lr 1e-3 {REST}", {}, ["learning_rate"]),
+        (PLAIN.replace("warmup_steps", "warmup_epochs"), {}, ["warmup_steps"]),
+        (PLAIN.replace("200", "-1.0"), {}, ["dataset_size", "devices", "steps_per_epoch"]),
+        ("run --learning_rate 1 --total_steps 9 --output_dir o", {}, ["lr_scheduler_type"]),
         (f"trl sft {REST}", {}, ["learning_rate"]),
         ("swift sft --learning_rate 1e-4 --max_steps 9", {}, ["lr_scheduler_type"]),
         ("run --learning_rate 1e-4 --max_train_steps 9 --output_dir o", {}, ["lr_scheduler_type"]),
@@ -160,6 +167,7 @@ def test_each_stage_opens_under_its_own_name():
         (f"run {REST} --deepspeed zero3.json", "zero3.json, which was not opened"),
         (f"run {REST}", "learning_rate is 5e-5, the default"),
         (PLAIN.replace("cosine", "constant"), "constant has none"),
+        ("{_target_: torch.optim.lr_scheduler.OneCycleLR, max_lr: 1, total_steps: 9}", "pct_start"),
         (PLAIN + "warmup_ratio: 0.5", "warmup_ratio: 0.5"),
     ],
 )
@@ -279,6 +287,20 @@ CLI = "trainer: {max_epochs: 5, max_steps: -1}\noptimizer: {class_path: SGD, ini
 def test_hydra_and_lightning_step_as_the_config_says(text, first_drop):
     lr = lrviz.trace(opened(text, steps=50, steps_per_epoch=10)).lr
     assert lr[first_drop - 1 : first_drop + 1] == pytest.approx([1, 0.5])
+
+
+def test_the_files_of_hydras_config_groups_are_composed():
+    groups = {"sgd.yaml": SGD, "gpu.yaml": "{_target_: lightning.Trainer, max_epochs: 5}"}
+    lr = lrviz.trace(opened(STEP, groups, steps_per_epoch=10)).lr
+    assert lr.tolist() == [1] * 20 + [0.5] * 20 + [0.25] * 10
+
+
+def test_a_length_that_is_the_number_of_epochs_is_stepped_once_an_epoch():
+    cosine = "{_target_: torch.optim.lr_scheduler.CosineAnnealingLR, T_max: '${epochs}'}"
+    text = (
+        f"epochs: 2\noptimizer: {{lr: 1, betas: !!python/tuple [0.9, 0.99]}}\nscheduler: {cosine}"
+    )
+    assert lrviz.trace(opened(text, steps_per_epoch=2)).lr == pytest.approx([1, 1, 0.5, 0.5])
 
 
 def test_what_a_partial_node_leaves_to_the_code_comes_from_the_run_or_is_asked_for():

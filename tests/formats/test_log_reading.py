@@ -54,6 +54,8 @@ SAME_POINTS = {
     "get_last_lr": table("step,lr", "{},[{}]"),
     "settings beside the rate": table("step,lr,lr_decay,lr_warmup_steps", "{},{},0.5,100"),
     "TensorBoard's CSV": table("Wall time,Step,Value", "1700000000.5,{},{}"),
+    "a column added to that": table("Wall time,Step,Value,Remarks", "1700000000.5,{},{},"),
+    "a trailing comma": lines(*RECORDS).replace("}", ",}"),
     "TensorBoard's JSON": json.dumps([[1700000000.5, *point] for point in POINTS.items()]),
     "Weights & Biases": table(
         '"train/global_step","lr=3,b - _step","lr=3,b - lr","lr=3,b - lr__MIN","lr=3,b - loss"',
@@ -64,6 +66,8 @@ SAME_POINTS = {
     "JSON Lines cut short": lines(*RECORDS) + '{"step": 3000, "l',
     "JSON Lines with a class": lines(*(each | {"class_name": "cat"} for each in RECORDS)),
     "nested records": lines(*({"_step": s, "train": {"lr": [r]}} for s, r in POINTS.items())),
+    "a list for each column": json.dumps({"step": [*POINTS], "lr": [*POINTS.values()]}),
+    "tensors": table("step,lr", '{},"tf.Tensor({}, shape=(), dtype=float32)"'),
     "a list of records": json.dumps(RECORDS, indent=2),
     "printed dicts": "Starting\n" + "\n".join(map(str, RECORDS)),
 }
@@ -85,6 +89,12 @@ def test_ultralytics_opens_each_group_at_its_epochs_first_step(first):
     each = opened(text, steps_per_epoch=10)
     assert list(each.timelines) == ["lr/pg0", "lr/pg1"]
     assert points(each) == {0: 1, 10: 0.5, 20: 0.25}
+
+
+def test_the_history_of_keras_fit_has_an_entry_for_each_epoch():
+    history = {"loss": [3, 2], "learning_rate": [0.1, 0.05]}
+    for text in (json.dumps(history), str(history)):
+        assert points(opened(text, steps_per_epoch=10)) == {0: 0.1, 10: 0.05}
 
 
 def test_steps_that_start_over_run_on_through_the_epochs():
@@ -157,6 +167,7 @@ def test_an_event_file_that_is_still_being_written_opens():
         (CLEAN.replace("0.0005", "fast"), 'Line 3 has "fast" under "lr"'),
         (CLEAN.replace("1000,", ","), 'Line 3 has a rate, but nothing under "step"'),
         ("step;lr\n0.500;1\n1.000;2", "may be a decimal one or may set off thousands"),
+        (CLEAN.replace("1000,", "#DIV/0!,"), 'Line 3 has "#DIV/0!" under "step"'),
         ("step,lr\n0,\n1,nan", "holds no numbers"),
         ('{"log_history": [{"step": 1, "learning_ra', "cut short"),
         (EVENTS[:60] + b"?" + EVENTS[61:], "damaged at byte"),

@@ -44,6 +44,33 @@ def test_version_1_with_native_schedules_opens_whole():
     assert lrviz.trace(opened, group="head").lr[30] == pytest.approx(0.2)
 
 
+def test_version_1_with_logs_opens_whole():
+    path = SAMPLES / "version-1-log.yaml"
+    opened = lrviz.load(path)
+    assert opened.to_data() == yaml.safe_load(path.read_text())
+    for text in (lrviz.export(opened, "yaml"), url(link.to_token(opened))):
+        assert read(text).to_data() == opened.to_data()
+    packed, plain = (lrviz.trace(opened, name) for name in ("packed", "plain"))
+    assert packed.steps.tolist() == list(range(1, 600, 2))
+    assert packed.lr.tolist() == [step / 1024 for step in range(300)]
+    assert (plain.steps.tolist(), plain.lr.tolist()) == ([0, 100, 200], [0.1, 0.05, 0.025])
+
+
+def noisy_log(count):
+    rng = random.Random(count)
+    return read("step,lr\n" + "".join(f"{step},{rng.random()}\n" for step in range(count)))
+
+
+@pytest.mark.parametrize("count", [4000, 300_000])
+def test_a_workspace_too_large_for_a_link_is_refused_by_name_and_fits_a_file(count):
+    each = noisy_log(count)
+    assert link.fitting_token(each) is None
+    with pytest.raises(lrviz.InputError, match="too large for a link, whose limit is 24,000"):
+        link.to_token(each)
+    for target in ("yaml", "json"):  # packed points do not count towards a file's 2 MB
+        assert read(lrviz.export(each, target)).to_data() == each.to_data()
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_files_and_links_read_back_the_same(seed):
     original = lrviz.Workspace.from_data(random_data(seed))

@@ -10,6 +10,7 @@ from typing import Any
 
 from lrviz.formats.logs.columns import Series, Table, Wanted, epoch_column, step_column
 from lrviz.formats.reading import Report
+from lrviz.formats.structured import plain_json
 from lrviz.formats.text import lines_of
 from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data
@@ -17,15 +18,16 @@ from lrviz.model.fields import Data
 _MOST_NAMES = 200
 _RECORD_LINE = re.compile(r"^[ \t]*\{[\"'][^\n]*\},?[ \t]*$", re.MULTILINE)
 # Trainer prints its dicts between the lines of a progress bar, and a launcher may prefix them.
-_PRINTED = re.compile(r"\{'[^\n{}]*'epoch': [^\n{}]*\}")
+_PRINTED = re.compile(r"\{'(?=[^\n{}]*?'epoch': )[^\n{}]*+\}")
 _DOWNLOAD = re.compile(r"\[\s*\[\s*1\d{9}[\d.]*\s*,\s*\d+\s*,[^,\]]+\]")
 _NESTED, _TEXT = {dict, list}, {str}
 _KERAS_CLASS = re.compile(r"""class_name["']: *["'][\w>]+["'], *["']config""")
+_COLUMNS = re.compile(r"""\{\s*["'][^"'\n]+["']\s*:\s*\[""")
 _TOTALS = ("max_steps", "total_steps")
 
 
 def read(text: str, wanted: Wanted, report: Report) -> Table | None:
-    head = text[:200_000].lstrip()
+    head = re.sub(r"\A(?:\s|//.*+)*+", "", text[:200_000])
     if head.startswith("{") and re.search(r'"log_history"\s*:', head):
         return _trainer_state(text, wanted)
     if re.match(r'\[\s*\{\s*"', head) and not re.match(r'\[\s*\{\s*"(_target_|class_path)', head):
@@ -35,6 +37,8 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
         rows = (row for row in _parsed(text) if isinstance(row, list) and len(row) == 3)
         points = ({"step": step, "lr": value} for _, step, value in rows)
         return _collect("TensorBoard's JSON", enumerate(points, 1), wanted)
+    if _COLUMNS.match(head) and (rows_of_columns := _rows_of_columns(text, wanted, report)):
+        return _collect("JSON columns", enumerate(rows_of_columns, 1), wanted)
     if _is_printed(head):
         printed = (_literal(each[0]) for each in _PRINTED.finditer(text))
         table = _collect("Trainer's printed output", enumerate(printed, 1), wanted)
@@ -46,6 +50,28 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
     if sum(line.startswith("{") for line in lines) < 2 and not _is_one_record(head, wanted):
         return None
     return _collect("JSON Lines", _lines(text, report), wanted)
+
+
+def _rows_of_columns(text: str, wanted: Wanted, report: Report) -> Iterator[Data] | None:
+    """A list for each name, as in the History of Keras's `fit`."""
+    try:
+        columns = _literal(text) if "'" in text.lstrip()[:2] else json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(columns, dict) or not all(type(each) is list for each in columns.values()):
+        return None
+    names = [str(name) for name in columns]
+    if not any(map(wanted, names)) or not (step_column(names) or "loss" in names):
+        return None
+    if len(lengths := set(map(len, columns.values()))) > 1:
+        raise InputError(
+            f"Its lists have from {min(lengths):,} to {max(lengths):,} entries, so they do not "
+            "line up as rows. Keep only the steps and the rates."
+        )
+    if not step_column(names):
+        report.assumed.append("Each entry is one epoch, as in the History of Keras's fit.")
+        names, columns = [*names, "epoch"], columns | {"epoch": range(min(lengths))}
+    return (dict(zip(names, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
 def _is_printed(head: str) -> bool:
@@ -67,9 +93,16 @@ def _is_one_record(text: str, wanted: Wanted) -> bool:
     return bool(is_dated) and text.strip().count("\n") < 2 and any(map(wanted, keys))
 
 
-def _parsed(text: str) -> Any:
+def _loaded(text: str) -> Any:
     try:
         return json.loads(text)
+    except json.JSONDecodeError:
+        return json.loads(plain_json(text))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return _loaded(text)
     except json.JSONDecodeError as error:
         is_cut = error.pos >= len(text.rstrip()) or "Unterminated" in error.msg
         cause = "the file is cut short" if is_cut else error.msg
@@ -99,7 +132,7 @@ def _lines(text: str, report: Report) -> Iterator[tuple[int, Any]]:
         if not (line := line.strip().removesuffix(",")):
             continue
         try:
-            record = _literal(line) if line[:2] == "{'" else json.loads(line)
+            record = _literal(line) if line[:2] == "{'" else _loaded(line)
         except (ValueError, RecursionError):
             record = None
         if isinstance(record, dict):

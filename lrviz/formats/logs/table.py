@@ -15,10 +15,11 @@ _HEAD = 200_000  # characters in which to look for the header
 _MOST_TITLE_ROWS = 30
 _EMPTY = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "undefined"}
 _NUMBER = re.compile(r"[-+−]?[.,]?\d(?:[\d.,]|[' \xa0\u202f]\d{3})*+([eE][-+−]?\d+)?")
+_ERROR_CELL = re.compile(r"#[A-Z/0]+[!?]?")  # a spreadsheet's, and no comment
 _RULE = "-:| "  # the line under a Markdown table's header
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 # One cell, as a framework prints a number that it holds: [0.001] or tensor(0.001).
-_WRAPPED = re.compile(r"\[(.*)\]|(?:tensor|np\.float\d+)\(([^,]*).*\)")
+_WRAPPED = re.compile(r"\[(.*)\]|(?:tensor|tf\.Tensor|np\.float\d+)\(([^,]*).*\)")
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,13 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
         return None
     names = header.names
     chosen = [index for index, name in enumerate(names) if wanted(name)]
-    if not chosen and {name.lower() for name in names} - {"wall time", ""} == {"step", "value"}:
-        chosen = [[name.lower() for name in names].index("value")]
+    words = [re.sub(r"[ _]", "", name.lower()) for name in names]
+    is_tensorboards = {"walltime", "step", "value"} <= {*words} or {*words} - {""} == {
+        "step",
+        "value",
+    }
+    if not chosen and is_tensorboards and not {"tag", "key", "metric"} & {*words}:
+        chosen = [words.index("value")]
         report.assumed.append("The column Value is the learning rate: TensorBoard does not say.")
     step_name, epoch_name = step_column(names), epoch_column(names)
     if not chosen:
@@ -103,7 +109,8 @@ def _rows(text: str, header: _Header, report: Report) -> Iterator[tuple[int, lis
             line = header.line + 1 + reader.line_num
             if delimiter == "|" and not "".join(row).strip(_RULE):
                 continue
-            if len(row) == width and row[0] != (first_name or None) and row[0][:1] != "#":
+            is_full = len(row) == width and row[0] != (first_name or None)
+            if is_full and (row[0][:1] != "#" or _ERROR_CELL.fullmatch(row[0])):
                 yield line, row
             elif (
                 not "".join(row).strip()

@@ -1,5 +1,7 @@
 """AWS deep-learning-models: its command-line flags."""
 
+import re
+
 from lrviz.formats.reading import Reading, given, workspace_data
 from lrviz.formats.section import Section
 from lrviz.formats.shell import Command
@@ -33,8 +35,13 @@ def read(top: Section) -> Data | None:
 def read_command(command: Command, reading: Reading) -> Data | None:
     if not command.flags.keys() & _OWN_FLAGS or "lr_scheduler_type" in command.flags:
         return None
+    if not command.flags.keys() & (_OWN_FLAGS - {"total_steps"}):  # many scripts have that one
+        if any(re.search("sched|lr|ratio|output_dir", name) for name in command.flags):
+            return None
+        reading.report.assumed.append(f"The script is that of {LABEL}, going by --total_steps.")
     written = {f"--{name}": value for name, value in command.flags.items()}
     flags = Section(written, reading, root=command.variables)
+    flags.require(*(flag for flag, _, _ in _ARGUMENTS.values()))
     args = {
         name: flags.get(flag, parse, default) for name, (flag, parse, default) in _ARGUMENTS.items()
     }
@@ -47,6 +54,7 @@ def read_command(command: Command, reading: Reading) -> Data | None:
         betas=betas if flags.data.keys() & {"--beta_1", "--beta_2"} else None,
         epsilon=flags.get("--epsilon", parse_number),
     )
+    flags.report_unread()
     schedule = {"call": f"aws.{_CLASS}", "args": args, "optimizer": optimizer}
     return workspace_data({"steps": args["total_steps"]}, name="AWS", **schedule)
 
