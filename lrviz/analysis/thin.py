@@ -24,7 +24,7 @@ def thin(lr: Rates, start: int = 0, stop: int | None = None, buckets: int = 500)
     return start + np.array(sorted(kept), dtype=np.int64)
 
 
-def thin_points(steps: Steps, values: Rates, columns: int = 150, rows: int = 40) -> Steps:
+def thin_points(steps: Steps, values: Rates, columns: int = 125, rows: int = 40) -> Steps:
     """Indices of a log's points: one for each cell of a grid, its ends, and its peaks and dips.
 
     The columns are equal in steps, not in points, so a sparsely logged stretch keeps its few.

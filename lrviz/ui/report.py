@@ -1,5 +1,6 @@
 """Where the selected schedule came from: what was read from its file, or how it was fitted."""
 
+import re
 import zlib
 
 import streamlit as st
@@ -29,7 +30,8 @@ def show_report(session: Session) -> None:
         for kind, items in notes.items():
             st.markdown("\n".join(f"- **{kind.capitalize()}:** {item}" for item in items))
         if found := _items(report.get("found")):
-            with st.expander(f"Values found ({len(found)})", not notes, type="compact"):
+            label = f"Values found ({len(found)})"
+            with st.expander(label, type="compact") if notes else st.container():
                 st.markdown("\n".join(f"- {item}" for item in found))
 
 
@@ -70,5 +72,6 @@ def _items(part: object) -> list[str]:
 
 
 def _text(item: object) -> str:
-    text = str(item)
+    # A word joiner keeps 5e-4 on one line.
+    text = re.sub(r"\de-(?=\d)", "\\g<0>\u2060", str(item))
     return plain(text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]}…")

@@ -20,6 +20,7 @@ _BY_CONTENT, _ADD, _REPLACE = (
     "Add to this workspace",
     "Replace this workspace",
 )
+_MOST_NAMED = 3  # in the message; the inputs below it name them all
 
 
 @dataclass
@@ -41,7 +42,7 @@ def show(session: Session) -> None:
         text = st.text_area(
             "Or paste one",
             key="pasted",
-            height=150,
+            height=130,
             placeholder="scheduler = CosineAnnealingLR(optimizer, T_max=1000)",
             help="A piece of a script, a config, a command, rows of a log, or a share link.",
         )
@@ -65,7 +66,7 @@ def show(session: Session) -> None:
                     _open(session, sources, _answers(asked), way)
             except Missing as missing:
                 asked.questions |= {question.name: question for question in missing.questions}
-                asked.reason = missing.reason
+                asked.reason = _reason_for(missing)
             else:
                 del st.session_state.asked
                 close(session)
@@ -96,9 +97,17 @@ def _choose_way(session: Session) -> str:
     )
 
 
+def _reason_for(missing: Missing) -> str:
+    if (count := len(missing.questions)) <= _MOST_NAMED:
+        return missing.reason
+    return f"The rate depends on {count} values that were not given."
+
+
 def _ask(questions: list[Question]) -> None:
-    for start in range(0, len(questions), 2):
-        for question, column in zip(questions[start : start + 2], st.columns(2), strict=False):
+    across = 2 if len(questions) <= 4 else 3
+    for start in range(0, len(questions), across):
+        row = questions[start : start + across]
+        for question, column in zip(row, st.columns(across), strict=False):
             column.text_input(
                 plain(question.name),
                 question.suggestion,
