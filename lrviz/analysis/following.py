@@ -143,13 +143,15 @@ class _Placing:
     reason: str
 
     def gaps(self, counted: Rates, rates: Rates, plan: Rates) -> Rates:
-        """Of the leading points that the plan has; infinite if they go on past its end."""
+        """Of the leading points that the plan has; infinite if they lie well outside it."""
         steps = _steps_of(counted, self.stride) + self.offset
-        # The first updates may be skipped, but no logger writes far from the run.
-        if steps[0] < -_LONGEST_SHIFT or steps[-1] >= len(plan) + _PAST_THE_END:
+        is_early = steps[0] < -_LONGEST_SHIFT or steps[-3] < 0
+        if is_early or steps[-1] >= len(plan) + _PAST_THE_END:
             return np.full(len(steps), np.inf)
         shared = int(np.searchsorted(steps, len(plan)))
-        return rates[:shared] - plan[np.maximum(steps[:shared], 0)]
+        gaps = rates[:shared] - plan[np.maximum(steps[:shared], 0)]
+        gaps[: np.searchsorted(steps, 0)] = 0  # a log drops the points before the run's start
+        return gaps
 
 
 def _steps_of(counted: Rates, stride: Fraction) -> Steps:

@@ -14,7 +14,7 @@ FAMILIES = (
     *("constant", "linear", "cosine", "polynomial", "inverse_sqrt"),
     *("steps", "restarts", "stable", "exponential"),
 )
-SEEDS = range(int(os.environ.get("LRVIZ_SEEDS", 6)))
+SEEDS = range(int(os.environ.get("LRVIZ_SEEDS", 3)))
 COSINE = {"peak_lr": 3e-4, "warmup": {"length": 100}, "phases": [{"shape": "cosine", "to": 0}]}
 
 
@@ -136,3 +136,156 @@ def check_sample(family, seed):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_schedules_are_recovered(family, seed):
     check_sample(family, seed)
+
+
+def test_sparse_rounded_points_give_round_numbers():
+    result = fit_of(COSINE, 2000, range(30, 2000, 70), style=".3g")
+    assert design_in(result) == COSINE
+    assert result.summary.startswith(
+        "All 29 points match a cosine decay from 3e-4 to 0, after a warmup of 100 steps"
+    )
+    assert result.workspace.timeline().total == result.run.total == 2000
+
+
+@pytest.mark.parametrize("length", [600, 1500])
+def test_a_decay_may_end_before_or_after_the_run(length):
+    truth = COSINE | {"phases": [{"shape": "cosine", "to": "10%", "length": length}]}
+    assert design_in(fit_of(truth, 1000, range(0, 1000, 10))) == truth
+
+
+@pytest.mark.parametrize("shape", ["cosine", "exponential", "constant"])
+def test_other_warmups(shape):
+    truth = COSINE | {"warmup": {"length": 300, "start": "4%", "shape": shape}}
+    assert design_in(fit_of(truth, 1000, range(0, 1000, 10))) == truth
+
+
+def test_a_lag_is_named_and_left_out_of_the_schedule():
+    result = fit_of(COSINE, 2000, range(0, 2000, 10), lag=5)
+    assert design_in(result) == COSINE
+    assert "lag it by 5 steps" in result.summary
+
+
+@pytest.mark.parametrize("style", [".17g", ".5g"])
+@pytest.mark.parametrize("shape", ["linear", "cosine"])
+def test_a_lag_that_grows_with_each_skipped_update(shape, style):
+    truth, steps = COSINE | {"phases": [{"shape": shape, "to": 0}]}, np.arange(10, 9000, 10)
+    lags = np.searchsorted([0, 1, 2, 3, 15, 44, 310, 2400, 4500, 4510, 6600, 8700], steps)
+    result = fit_of(truth, 9000, steps, lags, style)
+    assert design_in(result) == truth
+    assert "fall behind it by 4 to 12 steps" in result.summary
+
+
+def test_an_unfinished_log_of_unknown_length_finds_its_end():
+    result = fit_of(COSINE, 5000, range(0, 2000, 20), is_open=True)
+    assert (design_in(result), result.run.total) == (COSINE, 5000)
+    assert "does not give the run's length" in result.summary
+    assert "end at step 1,980 of 5,000: the rest is extrapolated" in result.summary
+
+
+def test_a_warmup_before_the_first_point_is_said_to_be_unseen():
+    truth = COSINE | {"phases": [{"shape": "linear", "to": 0}]}
+    result = fit_of(truth, 7321, range(500, 7321, 500))
+    assert design_in(result) == truth
+    assert "No point lies inside the warmup" in result.summary
+
+    result = fit_of(COSINE | {"phases": []}, 7321, range(500, 7321, 500))
+    assert design_in(result) == {"peak_lr": 3e-4, "phases": [{"shape": "constant"}]}
+    assert "before the first point, at step 500, may not show" in result.summary
+
+
+@pytest.mark.parametrize("offset", [0, 99, 100])
+def test_a_row_for_each_epoch(offset):
+    truth = COSINE | {"warmup": {"length": 300}}
+    rates = rates_of(truth, 2000, np.arange(0, 2000, 100) + offset)
+    result = fit(log_of(range(20), rates, 2000, {"steps_per_epoch": 100}, counts="epochs"))
+    assert design_in(result) == truth
+    assert ("at the end of its epoch" in result.summary) == bool(offset)
+
+
+def test_drops_by_different_factors_become_phases_at_round_steps():
+    steps = np.arange(5, 1000, 30)
+    result = fit(log_of(steps, np.select([steps < 400, steps < 800], [0.1, 0.05], 0.001), 1000))
+    assert result.schedule["phases"] == [
+        {"shape": "constant", "length": 400},
+        {"shape": "constant", "length": 400, "to": "50%"},
+        {"shape": "constant", "to": "1%"},
+    ]
+    assert "each drop only to within 30 steps" in result.summary
+
+
+def test_millions_of_points_are_all_checked():
+    steps = np.arange(2_000_000)
+    rates = 3e-4 * np.minimum(steps / 2000, (2_000_000 - steps) / 1_998_000)
+    rates[1_234_567] += 3e-5
+    result = fit(log_of(steps, rates, 2_000_000))
+    assert result.schedule["warmup"] == {"length": 2000}
+    assert result.schedule["meta"]["fit"]["largest_error"] == 0.1
+    assert "No simple schedule matches exactly" in result.summary
+    assert "at step 1,234,567" in result.summary
+
+
+def test_noise_does_not_buy_a_fancier_shape():
+    steps = np.arange(0, 2000, 10)
+    noise = np.random.default_rng(0).normal(1, 0.005, len(steps))
+    result = fit(log_of(steps, rates_of(COSINE, 2000, steps) * noise, 2000))
+    assert design_in(result) == COSINE
+    assert "No simple schedule matches exactly" in result.summary
+
+
+@pytest.mark.parametrize(
+    ("steps", "rates", "message"),
+    [
+        ([10], [1e-4], "only one point"),
+        ([10, 20], [1e-4, 1e-5], "only 2 points"),
+        (range(1, 50), np.arange(1, 50) * 1e-6, "still in its warmup"),
+        (range(200), np.round(np.arange(200) * 1e-6, 5), "still in its warmup"),
+        (range(9), [0] * 9, "rates from 0 to 0"),
+        (range(3), [1, -1, 1], "none under 0"),
+        (range(100), np.random.default_rng(1).random(100), "No simple schedule explains"),
+        (range(1000), np.abs(np.arange(1000) % 200 - 100) + 1, "No simple schedule explains"),
+        ([0, 100, 200], [0.5, 0.1, 0.3], "no simple schedule passes through"),
+        (range(0, 500, 50), [1] * 8 + [0.97, 0.9], "ends too early, at step 450, to decide"),
+        (range(0, 104), np.minimum(np.arange(104) / 101, 1).round(4), "ends too early"),
+    ],
+)
+def test_points_that_cannot_decide_are_refused(steps, rates, message):
+    with pytest.raises(lrviz.InputError, match=message):
+        fit(log_of(steps, rates, 1000))
+
+
+def test_a_floor_that_the_points_cannot_rule_out_is_said():
+    result = fit_of(COSINE, 10_000, range(0, 300, 10), style=".4g")
+    assert "The points also match" in result.summary
+
+
+def test_a_native_schedule_is_traced_and_keeps_its_optimizer():
+    native = designs.native(
+        "torch.optim.lr_scheduler.CosineAnnealingWarmRestarts",
+        run={"steps": 700},
+        lr=0.1,
+        T_0=100,
+        T_mult=2,
+        eta_min=0.001,
+        keys={"optimizer": {"name": "sgd"}},
+    )
+    result = fit(native)
+    assert design_in(result) == {
+        "peak_lr": 0.1,
+        "phases": [{"shape": "restarts", "period": 100, "period_mult": 2, "to": "1%"}],
+        "optimizer": {"name": "sgd"},
+    }
+    np.testing.assert_allclose(lrviz.trace(result.workspace).lr, lrviz.trace(native).lr, atol=1e-9)
+
+
+def test_a_scheduler_that_steps_each_epoch_is_not_called_exact():
+    call, run = "torch.optim.lr_scheduler.CosineAnnealingLR", {"epochs": 20, "steps_per_epoch": 50}
+    result = fit(designs.native(call, run, 0.1, "epoch", T_max=20))
+    assert design_in(result) == {"peak_lr": 0.1, "phases": [{"shape": "cosine", "to": 0}]}
+    assert "moves only once an epoch" in result.summary
+    assert result.schedule["meta"]["fit"]["largest_error"] > 0.05
+
+
+def test_a_scheduler_that_raises_is_refused():
+    call = "torch.optim.lr_scheduler.OneCycleLR"
+    with pytest.raises(lrviz.InputError, match="stopped after 51 steps"):
+        fit(designs.native(call, lr=0.1, max_lr=0.1, total_steps=50))

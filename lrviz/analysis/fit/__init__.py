@@ -58,7 +58,7 @@ def fit(workspace: Workspace, name: str | None = None, progress: Progress | None
                 "through them. Fit a log with more points, or check what its steps count."
             )
         best, total = ranked[0], _total_of(ranked[0])
-        if best.trial.rms > _WORST_RMS:
+        if best.trial.rms > _WORST_RMS and not best.trial.is_exact:
             raise InputError(
                 f"No simple schedule explains {subject}. The nearest, "
                 f"{described(best.design, total)}, misses its points by {percent(best.trial.rms)} "

@@ -65,6 +65,8 @@ class Design:
         match self.warmup_shape:
             case "exponential":
                 return self.peak * max(abs(self.start / self.peak), _TINY) ** (1 - progress)
+            case "constant":
+                progress = 0 * progress
             case "cosine":
                 progress = (1 - np.cos(np.pi * progress)) / 2
         return self.start + (self.peak - self.start) * progress

@@ -12,10 +12,11 @@ from lrviz.analysis.fit.points import Points
 from lrviz.analysis.fit.solving import solved
 from lrviz.model.limits import MAX_MILESTONES, MAX_PHASES
 
+LAG_COST = 0.9  # a little under a start or a floor, which can often stand in for it
 _PERIOD_MULTS = (1, 2, 3, 4)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Family:
     base: Design
     cost: float  # in fitted numbers, besides the peak and the options
@@ -39,14 +40,14 @@ class Family:
 
 def families(points: Points) -> Iterator[Family]:
     base = Design("constant", float(points.rates[points.top]), points.setting.total)
-    needs, options = ["peak"], {"lag": 0.9}
+    needs, options = ["peak"], {"lag": LAG_COST}
     if points.rates[0] < 0.9 * base.peak:
         needs.append("warmup")
     elif points.top or points.steps[0]:
         options["warmup"] = 1 if points.top else 0.3
     if points.top:
         base = base.changed(warmup_shape=_warmup_shape(base, points))
-        if base.warmup_shape == "exponential":
+        if base.warmup_shape in ("exponential", "constant"):
             needs.append("start")
         else:
             options["start"] = 1
@@ -99,15 +100,19 @@ def _warmup_shape(base: Design, points: Points) -> str:
     """A line, unless another shape is far nearer to the rising points."""
     if points.top < 4:
         return "linear"
+    if 0 < points.rates[0] == points.rates[points.top - 1] < 0.6 * base.peak:
+        return "constant"
     rising = points.until(points.top + 1)
+    steps, rates = rising.steps[:-1], rising.rates[:-1]  # the top may be past the warmup
+    line = np.polyval(np.polyfit(steps, rates, 1), steps)
+    if (np.abs(line - rates) <= 2 * rising.allowed[:-1] + 1e-3 * base.peak).all():
+        return "linear"
     errors = {}
     for shape in ("linear", "cosine", "exponential"):
         start = max(float(points.rates[0]), 1e-6 * base.peak)
         design = base.changed(warmup_shape=shape, warmup=rising.last, start=start)
         misses = solved(design, ("peak", "warmup", "start"), rising).misses
         errors[shape] = float(np.abs(misses).mean()) if np.isfinite(misses).all() else math.inf
-    if errors["linear"] <= rising.allowed.mean():
-        return "linear"
     return min(errors, key=lambda shape: errors[shape] * (1 if shape == "linear" else 4))
 
 
@@ -119,7 +124,13 @@ def guesses(family: Family, free: tuple[str, ...], points: Points) -> Iterator[D
     warmups = [0.0]
     if "warmup" in free:
         before = steps[top - 1] if top else 0.0
-        warmups = [(before + steps[top]) / 2, steps[top : top + 2].mean()]
+        guess = (before + steps[top]) / 2
+        if before and rates[top - 1] > 0:  # where a line from 0 meets the peak
+            guess = min(before * base.peak / rates[top - 1] + 0.01, steps[top] - 0.01)
+        after = steps[top : top + 2]
+        warmups = [guess, after.mean()]
+        if top < 3:  # the solver would jump over a lone point near the warmup's end
+            warmups.append(after[0] + (after[-1] - after[0]) / 100)
     holds = [0.0]
     if "hold" in free:
         level = top + int(np.flatnonzero(rates[top:] >= base.peak - points.allowed[top])[-1])

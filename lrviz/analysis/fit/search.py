@@ -1,13 +1,13 @@
 """Tries the families, simplest first, and ranks the designs that explain the points."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-
-import numpy as np
+from typing import NamedTuple
 
 from lrviz.analysis.fit.design import Design
-from lrviz.analysis.fit.families import Family, families, guesses
+from lrviz.analysis.fit.families import LAG_COST, Family, families, guesses
 from lrviz.analysis.fit.points import Points
 from lrviz.analysis.fit.skipping import under_growing_lag
 from lrviz.analysis.fit.snapping import digits_in, snapped
@@ -16,11 +16,12 @@ from lrviz.model.curve import Steps
 
 _COST_OF_A_DIGIT = 0.25  # in fitted numbers; chance fits have long numbers, and real ones short
 _COST_OF_SKIPS = 2.0
+_COST_OF_LOOSENESS = 1.0  # of a fit that is inside the tolerance, but further than float32 is
+_PLAIN = 2.6  # up to this cost, designs are tried before a growing lag is
 _RIVALS_WITHIN = 1.3  # of the best cost
 # Where nothing is exact, each further number has to cut the error by this factor...
 _GAIN_PER_NUMBER = 1.7
 _NEGLIGIBLE = 5e-4  # ...and errors under this share of the peak count as the same.
-_SKIPPING_SHAPES = ("constant", "linear", "cosine", "inverse_sqrt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,9 @@ class Candidate:
 
     @property
     def complexity(self) -> float:
-        return self.cost + _COST_OF_A_DIGIT * digits_in(self.design, self.free, self.trial.points)
+        digits = digits_in(self.design, self.free, self.trial.points)
+        looseness = 0 if self.trial.is_tight else _COST_OF_LOOSENESS
+        return self.cost + _COST_OF_A_DIGIT * digits + looseness
 
     @property
     def penalised_error(self) -> float:
@@ -48,31 +51,77 @@ def search(points: Points) -> list[Candidate]:
     screened = [(family, _fullest(family, points)) for family in families(points)]
     least = min(fullest.rms for _, fullest in screened)
     tasks = [
-        (cost, free, family, fullest)
+        _Task(cost, free, family, fullest)
         for family, fullest in screened
         for index, (cost, free) in enumerate(family.variants())
         # With many numbers free the solver can stray, so the plainest forms are always tried.
-        if index < 3 or fullest.rms <= 10 * least + _NEGLIGIBLE or fullest.squares == math.inf
+        if index < 3 or fullest.rms <= 4 * least + _NEGLIGIBLE
         if len(free) < len(points.rates)
     ]
-    exact: list[Candidate] = []
-    near: list[Candidate] = []
-    settled: dict[int, float] = {}  # by family, the cost of its first exact fit
-    for cost, free, family, fullest in sorted(tasks, key=lambda task: task[0]):
-        if exact and cost > exact[0].cost + _RIVALS_WITHIN:
-            break
-        if cost > settled.get(id(family), math.inf) + 0.5:
-            continue
-        starts = [*_pared(fullest, family, free), *guesses(family, free, points)]
-        trial = _best_from(starts, free, points)
-        if trial.is_exact and (whole := snapped(trial, free)).is_exact:
-            exact.append(Candidate(whole, free, cost))
-            settled.setdefault(id(family), cost)
-        elif trial.squares < math.inf:
-            near.append(Candidate(trial, free, cost))
-    near.sort(key=lambda each: each.penalised_error)
-    exact += _with_skips(near, min((each.cost for each in exact), default=math.inf), points)
-    return sorted(exact, key=lambda each: each.complexity) or _nearest(near)
+    tasks.sort(key=lambda task: task.cost)
+    found = _Found(points)
+    found.add(task for task in tasks if task.cost <= _PLAIN)
+    found.add_skips()
+    found.add(task for task in tasks if task.cost > _PLAIN)
+    found.add_skips()
+    return sorted(found.exact, key=lambda each: each.complexity) or _nearest(found.near)
+
+
+class _Task(NamedTuple):
+    cost: float
+    free: tuple[str, ...]
+    family: Family
+    fullest: Trial
+
+
+class _Found:
+    def __init__(self, points: Points) -> None:
+        self.points = points
+        self.exact: list[Candidate] = []
+        self.near: list[Candidate] = []
+        self._settled: dict[Family, float] = {}  # the cost of its first exact fit
+        self._not_whole: Counter[Family] = Counter()  # exact fits that whole lengths spoiled
+        self._tried_with_skips: set[Candidate] = set()
+
+    @property
+    def _least_cost(self) -> float:
+        return min((each.cost for each in self.exact), default=math.inf)
+
+    def add(self, tasks: Iterable[_Task]) -> None:
+        for cost, free, family, fullest in tasks:
+            if cost > self._least_cost + _RIVALS_WITHIN:
+                return
+            if cost > self._settled.get(family, math.inf) + 0.5 or self._not_whole[family] > 3:
+                continue
+            starts = [*_pared(fullest, family, free), *guesses(family, free, self.points)]
+            trial = _best_from(starts, free, self.points)
+            if trial.is_exact and (whole := snapped(trial, free)).is_exact:
+                self.exact.append(Candidate(whole, free, cost))
+                self._settled.setdefault(family, cost)
+            elif trial.squares < math.inf:
+                self.near.append(Candidate(trial, free, cost))
+                self._not_whole[family] += trial.is_exact
+
+    def add_skips(self) -> None:
+        """Looks for a growing lag behind the nearest plain designs."""
+        plain = [
+            each
+            for each in self.near
+            if each.design.shape not in ("steps", "restarts", "exponential")
+            and not {"start", "timescale"} & set(each.free)
+            and ("end" in each.free) <= self.points.setting.is_open_ended
+            and each.trial.rms < 0.03
+        ]
+        for each in sorted(plain, key=lambda each: each.penalised_error)[:5]:
+            free = tuple(name for name in each.free if name != "lag")
+            cost = each.cost - LAG_COST * ("lag" in each.free) + _COST_OF_SKIPS
+            if cost >= self._least_cost or each in self._tried_with_skips:
+                continue
+            self._tried_with_skips.add(each)
+            if found := under_growing_lag(each.design, free, self.points):
+                design, lags = found
+                misses = design.rates(self.points.steps - lags) - self.points.rates
+                self.exact.append(Candidate(Trial(design, self.points, misses), free, cost, lags))
 
 
 def _best_from(starts: Iterable[Design], free: tuple[str, ...], points: Points) -> Trial:
@@ -95,28 +144,10 @@ def _pared(fullest: Trial, family: Family, free: tuple[str, ...]) -> Iterator[De
         yield family.base.changed(**{name: getattr(fullest.design, name) for name in free})
 
 
-def _with_skips(near: list[Candidate], to_beat: float, points: Points) -> Iterator[Candidate]:
-    plain = [
-        each
-        for each in near
-        if each.design.shape in _SKIPPING_SHAPES
-        and not {"start", "hold", "timescale"} & set(each.free)
-        and ("end" in each.free) <= points.setting.is_open_ended
-        and each.trial.rms < 0.03
-    ]
-    for each in plain[:6]:
-        free = tuple(name for name in each.free if name != "lag")
-        cost = each.cost - 0.9 * ("lag" in each.free) + _COST_OF_SKIPS
-        if cost < to_beat and (found := under_growing_lag(each.design, free, points)):
-            design, lags = found
-            misses = design.rates(points.steps - lags.astype(np.float64)) - points.rates
-            to_beat = cost
-            yield Candidate(Trial(design, points, misses), free, cost, lags)
-
-
 def _nearest(near: list[Candidate]) -> list[Candidate]:
     """A fit that is not exact needs points to spare, or any curve would come close."""
     backed = [each for each in near if len(each.trial.misses) >= 2 * len(each.free) + 2]
+    backed.sort(key=lambda each: each.penalised_error)
     whole = [replace(each, trial=snapped(each.trial, each.free)) for each in backed[:2]]
     sensible = [each for each in whole if each.trial.squares < math.inf]
     return sorted(sensible, key=lambda each: each.penalised_error)[:1]

@@ -11,7 +11,13 @@ import numpy as np
 
 from lrviz.analysis.fit.design import Design
 from lrviz.analysis.fit.points import Points
-from lrviz.analysis.fit.snapping import digits_in, likely_ends, round_lengths, rounded
+from lrviz.analysis.fit.snapping import (
+    digits_in,
+    likely_ends,
+    round_lengths,
+    rounded,
+    unseen_warmups,
+)
 from lrviz.model.curve import Steps
 from lrviz.model.quantities import tidy
 
@@ -24,8 +30,7 @@ def under_growing_lag(
     near: Design, free: Sequence[str], points: Points
 ) -> tuple[Design, Steps] | None:
     """The roundest design by `near` that has every point at a lag that never shrinks."""
-    most = min(points.lags[1] + points.last // _STEPS_PER_SKIP, _MOST_SKIPS)
-    lags = np.arange(-1, most + 1)  # −1: the logger's own offset may be out by one
+    lags = np.arange(-1, _most_lag(points) + 1)  # −1: the logger's own offset may be out by one
     spread = np.linspace(points.top, len(points.steps) - 1, _PROBES - 2).astype(np.int64)
     probes = np.union1d(spread, [points.top // 2, max(points.top - 1, 0)])
     found = []
@@ -45,15 +50,28 @@ def _round_designs(near: Design, free: Sequence[str], points: Points) -> Iterato
         middle, reach = round(near.warmup), points.lags[1]
         warmups = set(range(max(1, middle - reach), middle + reach // 2))
     elif "warmup" in free:
-        lengths = np.geomspace(1, points.steps[0] + 1, 60).tolist()
-        warmups = {n for each in lengths for n in round_lengths(each, 1, points.setting)}
+        warmups = set(unseen_warmups(points))
     if "end" in free:
         ends = {*likely_ends(points), *(round(rounded(near.end, n)) for n in (1, 2, 3))}
+    holds = {0}
+    if near.hold:
+        starts, decays = (
+            {each for n in (1, 2, 3) for each in round_lengths(length, n, points.setting)}
+            for length in (near.hold, near.end - near.hold)
+        )
+        holds = starts | {round(near.end) - each for each in decays}
+        holds = {each for each in holds if abs(each - near.hold) <= _most_lag(points)}
+    near = near.changed(power=rounded(near.power, 2))
     for peak in (each for each in peaks if abs(each / near.peak - 1) < 0.05):
         floors = {rounded(near.floor, 1), tidy(rounded(near.floor / peak, 1) * peak)}
-        for warmup, end, floor in product(warmups, ends, floors):
-            if floor >= 0 and end > warmup and abs(end / near.end - 1) < 0.1:
-                yield near.changed(peak=peak, warmup=warmup, end=end, floor=floor)
+        for warmup, end, floor, hold in product(warmups, ends, floors, holds):
+            is_ordered = warmup < (hold or end) and hold < end
+            if floor >= 0 and is_ordered and abs(end / near.end - 1) < 0.1:
+                yield near.changed(peak=peak, warmup=warmup, end=end, floor=floor, hold=hold)
+
+
+def _most_lag(points: Points) -> int:
+    return min(points.lags[1] + points.last // _STEPS_PER_SKIP, _MOST_SKIPS)
 
 
 def _lags_of(design: Design, points: Points, rows: Steps, lags: Steps) -> Steps | None:

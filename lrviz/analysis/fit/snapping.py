@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from lrviz.analysis.fit.design import LENGTHS, Design, digits_of
 from lrviz.analysis.fit.points import Points, Setting
 from lrviz.analysis.fit.solving import Trial, solved
@@ -33,7 +35,9 @@ def snapped(trial: Trial, free: Sequence[str]) -> Trial:
 
 def _rounded_off(trial: Trial, free: Sequence[str]) -> Trial:
     points, left = trial.points, list(free)
-    best = _with_whole_lengths(trial, free)
+    if "warmup" in free and (unseen := _with_a_round_unseen_warmup(trial, free)):
+        trial, left = unseen, [name for name in free if name not in ("warmup", "peak")]
+    best = _with_whole_lengths(trial, left)
     if trial.squares == math.inf:
         return best
     bar = best if best.is_exact or not trial.is_exact else trial
@@ -51,8 +55,31 @@ def _rounded_off(trial: Trial, free: Sequence[str]) -> Trial:
     return Trial.of(design.changed(milestones=_round_milestones(design, points)), points)
 
 
+def _with_a_round_unseen_warmup(trial: Trial, free: Sequence[str]) -> Trial | None:
+    """A warmup before the first point trades off against the peak. Look for both to be round."""
+    design, points = trial.design, trial.points
+    if not trial.is_exact or design.warmup > points.steps[0] or points.rounding.any():
+        return None
+    others = [name for name in free if name != "warmup"]
+    found = []
+    for warmup in unseen_warmups(points):
+        tried = solved(design.changed(warmup=warmup), others, points).design
+        found.append(Trial.of(tried.changed(peak=rounded(tried.peak, 3)), points))
+    tight = (each for each in found if each.is_tight)
+    return min(tight, key=lambda each: digits_of(each.design.peak), default=None)
+
+
+def unseen_warmups(points: Points) -> list[int]:
+    """The round lengths up to the first point."""
+    lengths = np.geomspace(1, points.steps[0] + 1, 60).tolist()
+    return sorted({n for each in lengths for n in round_lengths(each, 1, points.setting)})
+
+
 def _fits_as_well(trial: Trial, bar: Trial) -> bool:
-    if trial.is_within(trial.points.tight):
+    points = trial.points
+    # Many rates with few digits, which a design meets far inside their rounding, are not rounded.
+    is_unrounded = bar.squares < 1e-3 and len(set(points.rates)) > 12
+    if trial.is_within(points.tight - points.rounding * is_unrounded):
         return True
     if not bar.is_exact:
         return trial.squares <= 1.2 * bar.squares

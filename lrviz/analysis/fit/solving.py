@@ -12,8 +12,7 @@ from lrviz.analysis.fit.points import Points
 from lrviz.model.curve import Rates
 from lrviz.model.limits import MAX_STEPS
 
-# Least squares does not minimise the largest miss, so it oversteps the rounding a little.
-SLACK = 1.4
+SLACK = 1.1  # the solver does not quite minimise the largest miss
 _MOST_ITERATIONS = 40
 
 
@@ -37,24 +36,38 @@ class Trial:
     @property
     def rms(self) -> float:
         """As a share of the highest rate."""
-        if self.squares == math.inf:
-            return math.inf
-        return math.sqrt(np.mean(self.misses**2)) / self.points.highest
+        rms = math.sqrt(np.mean(self.misses**2)) / self.points.highest
+        return rms if math.isfinite(rms) else math.inf
 
     @property
     def is_exact(self) -> bool:
-        return self.squares < 0.7 and self.is_within(SLACK * self.points.allowed)
+        return self.is_within(SLACK * self.points.allowed)
+
+    @property
+    def is_tight(self) -> bool:
+        """As near as the very schedule that made the points would be."""
+        return self.is_within(SLACK * self.points.tight)
 
     def is_within(self, bounds: Rates) -> bool:
         return self.squares < math.inf and bool((np.abs(self.misses) <= bounds).all())
 
 
 def solved(design: Design, free: Iterable[str], points: Points) -> Trial:
-    from scipy.optimize import leastsq  # slow to import, and only a fit needs it
-
     names = list(free)
     if not names or len(names) > len(points.rates):
         return Trial.of(design, points)
+    trial = _least_squares(design, names, points, 0)
+    # Least squares pulls a level onto its rounded value, and so other points out of their range.
+    if trial.squares < 1 and points.rounding.any() and not trial.is_within(points.allowed):
+        eased = _least_squares(trial.design, names, points, 0.9)
+        return eased if eased.is_exact else trial
+    return trial
+
+
+def _least_squares(design: Design, names: list[str], points: Points, leeway: float) -> Trial:
+    """A miss of up to `leeway`, in units of what is allowed, hardly counts."""
+    from scipy.optimize import leastsq  # slow to import, and only a fit needs it
+
     first = np.array([getattr(design, name) for name in names], dtype=float)
     scales = np.array([_scale(design, name) for name in names])
 
@@ -64,13 +77,14 @@ def solved(design: Design, free: Iterable[str], points: Points) -> Trial:
         return design.changed(**dict(zip(names, values, strict=True)))
 
     def misses(numbers: Rates) -> Rates:
-        return (at(numbers).rates(points.steps, points.cycles) - points.rates) / points.allowed
+        units = (at(numbers).rates(points.steps, points.cycles) - points.rates) / points.allowed
+        return units - 0.99 * units.clip(-leeway, leeway) if leeway else units
 
     best = leastsq(
         misses,
         np.ones(len(names)),
         full_output=True,  # so that running out of iterations is no warning
-        ftol=1e-6,
+        ftol=1e-4,
         xtol=1e-13,
         maxfev=_MOST_ITERATIONS * (len(names) + 1),
         factor=0.1,

@@ -13,8 +13,8 @@ def described(design: Design, total: int) -> str:
     """Such as "a cosine decay from 3e-4 to 0, after a warmup of 500 steps"."""
     if not design.warmup:
         return _course(design, total)
-    kind = {"linear": "a", "cosine": "a cosine", "exponential": "an exponential"}
-    warmup = f"{kind[design.warmup_shape]} warmup of {plural(round(design.warmup), 'step')}"
+    kind = "a" if design.warmup_shape == "linear" else _with_article(design.warmup_shape)
+    warmup = f"{kind} warmup of {plural(round(design.warmup), 'step')}"
     start = f" from {_rate(design.start)}" if design.start else ""
     return f"{_course(design, total)}, after {warmup}{start}"
 
@@ -32,8 +32,7 @@ def _course(design: Design, total: int) -> str:
         cycle = "a first cycle" if design.period_mult > 1 else "cycles"
         period = plural(round(design.period), "step")
         return f"cosine restarts from {peak} to {floor} with {cycle} of {period}"
-    name = _NAMES.get(design.shape, design.shape)
-    decay = f"{'an' if name[0] in 'ei' else 'a'} {name} decay"
+    decay = f"{_with_article(_NAMES.get(design.shape, design.shape))} decay"
     if design.shape not in DECAYS:
         return f"{decay} from {peak}"
     power = f" of power {_rate(design.power)}" * (design.shape == "polynomial")
@@ -41,6 +40,10 @@ def _course(design: Design, total: int) -> str:
     if design.hold:
         return f"a stable {peak} up to step {round(design.hold):,}, then {decay} to {floor}{end}"
     return f"{decay}{power} from {peak} to {floor}{end}"
+
+
+def _with_article(word: str) -> str:
+    return f"{'an' if word[0] in 'aeiou' else 'a'} {word}"
 
 
 def _rate(number: float) -> str:
