@@ -59,7 +59,7 @@ def _arguments(node: Section) -> Section:
 
 
 def role_of(data: Data) -> str | None:
-    """The key that Hydra would compose a file of a config group under, if it adds to a scheduler."""
+    """The key under which Hydra composes this file with a scheduler's, if it is such a file."""
     name = _class_of(data)
     if name.endswith(".Trainer"):
         return "trainer"
@@ -107,7 +107,8 @@ def read(top: Section, text: str) -> Data | None:
     schedules = []
     for node, around in schedulers:
         stepping = step_every or _stepping(node, around, is_lightning)
-        schedule = _call(node, _scheduler_steps(top, run, stepping)) | {"step_every": stepping}
+        schedule = _call(node, _scheduler_steps(top, run, stepping))
+        schedule["step_every"] = stepping
         if watches_metric(schedule["call"], schedule["args"]):
             top.reading.report.assumed.append("The metric is a loss that levels off.")
         if CONSTRUCTORS[schedule["call"]].works_from_lr:

@@ -20,6 +20,7 @@ LABEL = "a serialised Keras schedule"
 _CARD_LINE = re.compile(r"^[ \t]*+(?:[-*] *)?(?:optimizer: *)?(\{'.*\S)", re.MULTILINE)
 _TABLE_ROW = re.compile(r"^ *\| *(\w+(?:\.\w+)*) *\|([^|\n]*)\|", re.MULTILINE)
 _NUMPY_SCALAR = re.compile(r"\b(?:np|numpy)\.(?:float|int)\d+\(([^()]*)\)")
+_OWN_KEYS = {"beta_1", "nesterov", "rho", "initial_accumulator_value", "clipnorm"}
 _WRAPPERS = ("inner_optimizer", "optimizer", "optimizer_config", "compile_config", "config")
 
 
@@ -65,21 +66,22 @@ def _layers(section: Section, name: str = "") -> Iterator[tuple[str, Section]]:
 def read(top: Section) -> Data | None:
     layers = list(_layers(top))
     for name, section in layers:
-        rate, keys = section.data.get(_rate_key(section)), section.data.keys()
-        # Other configs have a learning_rate beside a beta_1 too, and a scheduler somewhere else.
-        is_keras = name or (
-            {"name", "decay", "weight_decay", "clipnorm"} & keys
-            and {"amsgrad", "nesterov", "rho", "initial_accumulator_value", "use_ema"} & keys
-            and not re.search("sched|warm", str([*top.data, *keys]), re.IGNORECASE)
-            and ("name" in keys or "decay" in keys)
-            and (section is top or "loss" in top.data or "optimizer" not in top.data)
-        )
+        rate = section.data.get(_rate_key(section))
+        is_keras = name or _is_bare_config(section)
         if (isinstance(rate, dict) and "class_name" in rate) or (rate is not None and is_keras):
             return _read_optimizer(name or str(section.data.get("name")), section, layers)
     name = layers[0][0]
     if f"{KERAS}.{name}" in CONSTRUCTORS or re.search("sched|warm|decay", name, re.IGNORECASE):
         return _workspace(_call(top), {}, top.reading.run.accumulation)
     return None
+
+
+def _is_bare_config(section: Section) -> bool:
+    """What `get_config` gives. A project's own config has such keys too, and a scheduler nearby."""
+    keys = section.data.keys()
+    is_placed = not section.path or section.path[-1] == "inner_optimizer"
+    has_scheduler = any(re.search("sched|warm", str(key), re.IGNORECASE) for key in keys)
+    return is_placed and not has_scheduler and bool(keys & {"name", "decay"} and keys & _OWN_KEYS)
 
 
 def _rate_key(config: Section) -> str:

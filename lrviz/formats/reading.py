@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -181,7 +181,9 @@ def workspace_data(run: Data, **schedule: object) -> Data:
     return {"version": FORMAT_VERSION, "run": run, "schedules": [given(**schedule)]}
 
 
-def together(parts: list[Callable[[Reading], Data]], reading: Reading, kind: str) -> Data | None:
+def together(
+    parts: Sequence[Callable[[Reading], Data]], reading: Reading, kind: str
+) -> Data | None:
     """The workspaces that several parts of one file make, as one. Each keeps its own report."""
     whole: Data | None = None
     for part in parts[:MAX_SCHEDULES]:

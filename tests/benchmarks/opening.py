@@ -82,7 +82,7 @@ def measured(write):
                 write(file, itertools.takewhile(lambda _, size=size: file.tell() < size, rows()))
         commands = [[sys.executable, "-m", __spec__.name, f"{folder}/{size}"] for size in SIZES]
         runs = [[json.loads(subprocess.check_output(c)) for c in commands] for _ in range(REPEATS)]
-    return np.median(runs, axis=0)
+    return np.median(runs, axis=0).tolist()
 
 
 def main():

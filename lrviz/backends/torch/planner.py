@@ -10,7 +10,7 @@ from lrviz.model.term import Term
 from lrviz.model.timeline import Timeline
 
 _ALMOST_ZERO = 1e-8
-_NEVER = Term.of(10) ** 12
+_NEVER = Term.of(10) ** 9
 _RATE_NOT_FACTOR = "a rate, not a fraction of the peak"
 
 
