@@ -111,7 +111,7 @@ def _is_sensible(design: Design, points: Points) -> bool:
         and -hair <= design.floor < design.peak
         and least_lag - 0.5 < design.lag < most_lag + 0.5
         and 0 <= design.warmup < last
-        and (not design.hold or design.warmup < design.hold < last)
+        and (not design.hold or (design.hold < last and _points_on_the_hold(design, points) > 1))
         and (design.shape not in DECAYS or design.decay_start < design.end <= MAX_STEPS)
         and (design.shape != "exponential" or design.floor > 1e-12 * design.peak)
         and (design.warmup_shape != "exponential" or not design.warmup or design.start > 0)
@@ -122,3 +122,9 @@ def _is_sensible(design: Design, points: Points) -> bool:
         and design.peak_mult > 0
         and design.period >= 1
     )
+
+
+def _points_on_the_hold(design: Design, points: Points) -> int:
+    """One alone is no sign of a stable phase: any decay can start from it."""
+    first, stop = np.searchsorted(points.steps - design.lag, (design.warmup, design.hold + 0.5))
+    return int(stop - first)
