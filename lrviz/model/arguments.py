@@ -17,7 +17,7 @@ from lrviz.model.errors import (
 )
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.functions import parse_function
-from lrviz.model.limits import MAX_CALL_DEPTH, MAX_CALLS, MAX_MILESTONES
+from lrviz.model.limits import MAX_CALL_DEPTH, MAX_CALLS, MAX_MILESTONES, MAX_STEPS
 from lrviz.model.quantities import parse_signed, parse_whole
 from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
 from lrviz.model.tensor_functions import tensor_source
@@ -115,6 +115,8 @@ class _Checker:
         parse = _PARSERS.get(parameter.kind.removesuffix("s")) or _choice_among(parameter.choices)
 
         def single(item: Any, where: Path) -> Any:
+            if parameter.name == "boundaries" and type(item) is int and -MAX_STEPS <= item < 0:
+                return item  # passed before the first step, as in a phase that starts late
             with blaming(where, item.get("function", item) if isinstance(item, dict) else item):
                 return parse(item)
 

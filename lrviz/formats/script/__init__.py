@@ -124,7 +124,7 @@ def _readable(found: list[Candidate], reading: Reading) -> list[Candidate]:
         )
     if needed and not kept:
         raise needed[0]
-    for candidate, error in failures:
-        reason = error.reason if isinstance(error, Missing) else error
+    for candidate, failure in failures:
+        reason = failure.reason if isinstance(failure, Missing) else failure
         reading.report.ignored.append(f"{quote(candidate.name)}. {reason}")
     return list(kept.values())

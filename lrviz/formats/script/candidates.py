@@ -1,4 +1,4 @@
-"""The schedules in a script that has been followed: its schedulers, trainers, loops and functions."""
+"""The schedules that a script builds: its schedulers, and the arguments of its trainers."""
 
 import ast
 import re
@@ -149,16 +149,15 @@ def _keras_stepping(
 
 
 def _note_interference(context: Context, scheduler: Scheduler, report: Report) -> None:
+    own = [scheduler, *((scheduler.stepped_as and scheduler.args["schedulers"]) or ())]
     for event in context.events_of("set", "step"):
         other = event.subject
         if event.kind == "set" and (event.loops or event.line > scheduler.line):
             if other in (None, scheduler.optimizer) and event.function != "__init__":
                 report.ignored.append(f"Line {event.line} also sets the rate, by hand.")
         elif isinstance(other, Scheduler) and other.optimizer is scheduler.optimizer:
-            if other is not scheduler and other not in scheduler.args.get("schedulers", ()):
-                report.ignored.append(
-                    f"{label_of(other)}, which line {event.line} steps on the same optimizer."
-                )
+            note = f"{label_of(other)}, which line {event.line} steps on the same optimizer."
+            report.ignored += [note] * (other not in own)
 
 
 def _own_total(scheduler: Scheduler) -> Any:

@@ -1,4 +1,4 @@
-"""What is known while a script is followed: where it is, what it has done, and the user's answers."""
+"""What is known while a script is followed: its place, its events, and the user's answers."""
 
 import re
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ _IS_HELD_OUT = re.compile(r"(?i)val|test|dev(?!ice)")
 class Budget:
     """Shared by all readings of one script, so that no script can make them slow."""
 
-    left: int = 1_500_000
+    left: int = 500_000
 
     def spend(self, amount: int = 1) -> None:
         self.left -= amount
@@ -131,14 +131,13 @@ class Context:
         selector.name = name
         return selector
 
-    def note_comparison(self, value: Any, texts: list[Any]) -> None:
+    def note_comparison(self, value: Any, others: list[Any]) -> None:
         is_open = isinstance(value, Unknown) and [q.name for q in value.needs] == [value.name]
-        if isinstance(value, Selector) or (
-            is_open and _SELECTS.match(value.name.rpartition(".")[2])
-        ):
-            if texts := [text for text in texts if isinstance(text, str)]:
-                self.selectors.setdefault(value.name, []).extend(texts)
-                self.open_selectors |= {value.name} if is_open else set()
+        is_open = is_open and bool(_SELECTS.match(value.name.rpartition(".")[2]))
+        texts = [other for other in others if isinstance(other, str)]
+        if texts and (is_open or isinstance(value, Selector)):
+            self.selectors.setdefault(value.name, []).extend(texts)
+            self.open_selectors |= {value.name} if is_open else set()
 
     def setting(self, name: str, value: Any, origin: str = "") -> Any:
         """A value that the script sets, unless the user gives another. `origin` marks a default."""

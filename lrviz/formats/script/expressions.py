@@ -30,7 +30,7 @@ from lrviz.formats.script.values import (
 MOST_UNROLLED = 300
 DEAD: Any = object()  # the outcome of a branch after which nothing goes on
 
-OPERATORS = {
+OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
     **{ast.Pow: "**", ast.BitAnd: "and", ast.BitOr: "or"},
     **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
@@ -214,7 +214,7 @@ class Expressions(Context):
     def condition(self, node: ast.expr, scope: Scope) -> Condition:
         test, period = truth(self.evaluate(node, scope)), None
         if isinstance(test, bool):
-            return Condition(test, "")  # type: ignore[arg-type]
+            return Condition(test, "")
         if "%" in self.text(node):
             rests = (n for n in ast.walk(node) if isinstance(getattr(n, "op", None), ast.Mod))
             period = next((self.evaluate(n.right, scope) for n in rests), None)  # type: ignore[attr-defined]

@@ -173,6 +173,8 @@ def call_unknown(context: Context, callee: Any, call: Invocation) -> Any:
         or ("lr" in call.kwargs and re.search("(?i)optim", call.text))
     ):
         return _optimizer(context, dotted or name, call)
+    # A bare model.train() only switches the mode.
+    is_named_so = re.search("train|fit", name) and (call.values or "." not in call.text)
     takes_part = has_optimizer or re.search(r"[(,=] ?(self\.)?opt\w*[,)]", call.source)
     if (_SCHEDULER.search(name) and (takes_part or name[:1].isupper())) or (
         has_optimizer and is_chosen and callee.needs and not context.loops
@@ -181,11 +183,8 @@ def call_unknown(context: Context, callee: Any, call: Invocation) -> Any:
             if isinstance(member, Scheduler):
                 member.is_member = True
         context.record("foreign", call.text, call.line, callee if is_chosen else None)
-    elif context.loops and not _NOT_TRAINING.search(name):
-        if has_optimizer or (
-            re.search("train|fit", name) and (call.values or "." not in call.text)
-        ):
-            context.record("training", name, call.line, context.rates_now())
+    elif context.loops and (has_optimizer or is_named_so) and not _NOT_TRAINING.search(name):
+        context.record("training", name, call.line, context.rates_now())
     return context.opaque(call)
 
 

@@ -69,7 +69,9 @@ def _python(context: Context, name: str, call: Invocation) -> Any:
         case "bool", [value]:
             return apply("not", apply("not", value)) if isinstance(value, Sym) else truth(value)
         case "sum", [Thing(kind="filtered") as kept, *start]:
-            return total([choose(*row, 0) for row in kept.attributes["rows"]], *start)
+            return total(
+                [choose(test, value, 0) for test, value in kept.attributes["rows"]], *start
+            )
         case "sum", [items, *start]:
             return total(_items(items), *start)
         case "any" | "all", [items]:
@@ -303,9 +305,7 @@ def _parser(context: Context, parser: Thing, call: Invocation) -> Any:
             flag = next((each for each in flags if each.startswith("--")), flags[0])
             name = call.kwargs.get("dest", flag.lstrip("-").replace("-", "_"))
             action = call.kwargs.get("action")
-            switched = {"store_true": False, "store_false": True}.get(
-                action if is_key(action) else ""
-            )
+            switched = {"store_true": False, "store_false": True}.get(str(action))
             default = call.kwargs.get("default", switched)
             if isinstance(default, str) and call.kwargs.get("type") in (Ref("float"), Ref("int")):
                 default = parse_value(default)

@@ -1,4 +1,4 @@
-"""The script's variables, with writes that can be taken back, so that both sides of an if are tried."""
+"""The script's variables. Writes can be taken back, so that both sides of an if can be tried."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

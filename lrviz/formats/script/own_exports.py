@@ -11,12 +11,18 @@ from lrviz.formats.script.calls import Calls
 from lrviz.formats.script.candidates import optimizer_keys
 from lrviz.formats.script.interpreter import Interpreter
 from lrviz.formats.script.rates import require_known
-from lrviz.formats.script.values import Closure, Invocation, Partial, Ref, Scheduler
+from lrviz.formats.script.values import Closure, Invocation, Scheduler
 from lrviz.formats.torch_optimizer import valid_settings
 from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.fields import Data
 
 _BUILDERS = ("build_scheduler", "build_callback", "build_schedule")
+_SPARES_NORMS = re.compile(r"norm_parameters|is_norm|\^gamma\$")
+# What these do for groups and epochs, a workspace says with keys of its own.
+_UNWRAPPING = ast.parse(
+    "per_group = lambda optimizer, values: values\n"
+    "Restepped = restepped = lambda schedule, **counts: schedule"
+).body
 
 
 def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | None:
@@ -28,23 +34,19 @@ def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | Non
         return None
     context.run(tree.body, context.module)
     known = context.module.names
-    # What wraps the schedule for groups and epochs is said again by the workspace's own keys.
-    for wrapper in ("Restepped", "restepped"):
-        known[wrapper] = Partial(Ref("copy.copy"), ())
+    context.run(_UNWRAPPING, context.module)
     groups = known.get("GROUPS")
     groups = groups if isinstance(groups, dict) else {}
 
     def called(name: str, *args: Any, **kwargs: Any) -> Any:
         return context.call(known[name], Invocation(name, list(args), kwargs, 1))
 
-    scale = {"scale": 1.0}
     if isinstance(known.get("build_group_optimizer"), Closure):
-        called("build_group_optimizer", **scale)
+        called("build_group_optimizer", scale=1.0)
     else:
         called("build_optimizer")
     optimizer = next(iter(context.optimizers[-1:]), None)
     rate = optimizer.attributes["defaults"]["lr"] if optimizer else None
-    known["per_group"] = context.evaluate(_SECOND, context.module)
     built = called(builder)
     if not isinstance(built, Scheduler):
         built = frameworks.as_schedule(built, None, 1)
@@ -53,14 +55,12 @@ def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | Non
     if CONSTRUCTORS[schedule["call"]].works_from_lr:
         require_known(rate)
         schedule["lr"] = rate
-    schedule["optimizer"] = _optimizer(schedule.get("optimizer", {}), known, groups)
+    settings = schedule.get("optimizer", {}) | _optimizer(known, groups, ast.unparse(tree))
+    schedule["optimizer"] = given(**settings)
     run, every = note
-    run = given(accumulation=known.get("ACCUMULATION")) | run
+    run |= given(accumulation=known.get("ACCUMULATION"), steps=known.get("TOTAL_STEPS"))
     step_every = None if every == "update" else every
     return workspace_data(run, name=title[1], step_every=step_every, **schedule)
-
-
-_SECOND = ast.parse("lambda optimizer, values: values", mode="eval").body
 
 
 def _per_group(versions: list[Any]) -> Any:
@@ -75,20 +75,13 @@ def _per_group(versions: list[Any]) -> Any:
     return versions
 
 
-def _optimizer(keys: Data, known: Data, groups: Data) -> Data:
+def _optimizer(known: Data, groups: Data, code: str) -> Data:
     rows = [
         {"name": name, "match": row[0], "lr_scale": row[1]}
         for name, row in groups.items()
         if isinstance(row, tuple) and len(row) == 2
     ]
-    settings = given(
-        weight_decay=known.get("WEIGHT_DECAY"),
-        loss_scale=known.get("LOSS_SCALE"),
-        no_decay=known.get("NO_DECAY"),
-    )
-    keys |= valid_settings(settings) | given(groups=rows or None)
-    if keys.get("no_decay") == ["bias", "LayerNorm", "layer_norm"] or known.get(
-        "<default no_decay>"
-    ):
-        del keys["no_decay"]
-    return keys
+    no_decay = known.get("NO_DECAY", ["bias"] * ("exclude_from_weight_decay" in code))
+    keys = given(weight_decay=known.get("WEIGHT_DECAY"), loss_scale=known.get("LOSS_SCALE"))
+    keys["no_decay"] = None if _SPARES_NORMS.search(code) else no_decay
+    return valid_settings(keys | given(groups=rows or None))

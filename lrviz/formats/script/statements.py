@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lrviz.formats.script import naming
-from lrviz.formats.script.arithmetic import apply, negated
+from lrviz.formats.script.arithmetic import apply, negated, substituted
 from lrviz.formats.script.expressions import DEAD, MOST_UNROLLED, Expressions, is_key, items_of
 from lrviz.formats.script.loops import repeat
+from lrviz.formats.script.residual import nodes_in
 from lrviz.formats.script.values import (
     Class,
     Closure,
+    Condition,
     Loop,
     Names,
     Ref,
@@ -25,6 +27,7 @@ from lrviz.formats.script.values import (
     is_number,
     is_optimizer,
 )
+from lrviz.model.limits import MAX_STEPS
 
 _MOST_CYCLES = 64  # of a while whose test depends on the step
 _MOST_UNROLLING = 30_000  # expressions in one loop that is written out
@@ -41,6 +44,7 @@ class _Next:
 
 
 _Pending = list[ast.stmt | _Next]
+_Body = Sequence[ast.stmt | _Next]
 
 
 def _can_leave(node: ast.AST, kinds: Any = ast.Return | ast.Break | ast.Continue) -> bool:
@@ -50,12 +54,23 @@ def _can_leave(node: ast.AST, kinds: Any = ast.Return | ast.Break | ast.Continue
     return isinstance(node, kinds) or any(_can_leave(n, inner) for n in ast.iter_child_nodes(node))
 
 
-def _ends_with(body: list[ast.stmt], kinds: Any) -> bool:
+def _ends_with(body: _Body, kinds: Any) -> bool:
     return bool(body) and isinstance(body[-1], kinds)
 
 
+def _is_in_loop(pending: _Pending) -> bool:
+    """In one that is followed only once."""
+    return any(isinstance(each, _Next) and each.is_once for each in pending)
+
+
+def _has_run_out(test: Any, cycles: int) -> bool:
+    """Cycles that grow pass the longest run after a few."""
+    last_step = {node: MAX_STEPS for node in nodes_in(test) if node.op == "index"}
+    return cycles >= _MOST_CYCLES or (cycles > 8 and substituted(test, last_step) is False)
+
+
 class Statements(Expressions):
-    def run(self, body: Sequence[ast.stmt], scope: Scope, rest: Sequence[Any] = ()) -> Any:
+    def run(self, body: _Body, scope: Scope, rest: _Body = ()) -> Any:
         """Follows `body` and then `rest`, which is in reverse. Gives what they return."""
         pending: _Pending = [*rest, *reversed(body)]
         self.budget.spend(len(pending) // 20)
@@ -76,23 +91,23 @@ class Statements(Expressions):
                     if isinstance(condition.test, bool):
                         pending += reversed(node.body if condition.test else node.orelse)
                     elif _can_leave(node) or self._raises(node, condition.test):
-                        return self._fork(node, condition, scope, pending)
+                        return self._fork(node.body, node.orelse, condition, scope, pending)
                     else:
-                        self._fork(node, condition, scope, [])
-                case _Next(node=ast.While() as loop, is_once=False):
-                    condition, again = self.condition(loop.test, scope), node.position + 1
+                        self._fork(node.body, node.orelse, condition, scope, [])
+                case _Next(node=ast.While() as loop, is_once=False, position=position):
+                    condition = self.condition(loop.test, scope)
+                    again: _Pending = [*loop.body, _Next(loop, None, position + 1)]
                     if condition.test is False:
                         pending += reversed(loop.orelse)
-                    elif again > (MOST_UNROLLED if condition.test is True else _MOST_CYCLES):
-                        return math.nan  # which is no rate
+                    elif condition.test is True and position < MOST_UNROLLED:
+                        pending += reversed(again)
                     elif condition.test is True:
-                        pending += [_Next(loop, None, again), *reversed(loop.body)]
+                        self._loop(loop, scope, may_unroll=False)
+                    elif _has_run_out(condition.test, position):
+                        return math.nan  # which is no rate
                     else:
-                        ending = ast.If(
-                            loop.test, loop.orelse, [*loop.body, _Next(loop, None, again)]
-                        )  # type: ignore[list-item]
                         ended = replace(condition, test=negated(condition.test))
-                        return self._fork(ending, ended, scope, pending)
+                        return self._fork(loop.orelse, again, ended, scope, pending)
                 case _Next(node=ast.For() as loop, items=list(items), position=position):
                     if position == len(items):
                         pending += reversed(loop.orelse)
@@ -110,8 +125,7 @@ class Statements(Expressions):
         return None
 
     def _stops(self, pending: _Pending, node: ast.stmt) -> bool:
-        is_stop = any(isinstance(each, _Next) and each.is_once for each in pending)
-        if is_stop:
+        if is_stop := _is_in_loop(pending):
             self.record("stop", None, node.lineno)
         return is_stop
 
@@ -119,23 +133,29 @@ class Statements(Expressions):
         sides = (node.body, node.orelse)
         return isinstance(test, Sym) and any(_ends_with(side, ast.Raise) for side in sides)
 
-    def _fork(self, node: ast.If, condition: Any, scope: Scope, rest: _Pending) -> Any:
-        def side(body: list[ast.stmt]) -> Any:
+    def _fork(
+        self, then: _Body, otherwise: _Body, condition: Condition, scope: Scope, rest: _Pending
+    ) -> Any:
+        def side(body: _Body) -> Any:
             if not _ends_with(body, ast.Raise):
                 return self.run(body, scope, rest)
-            return math.nan if isinstance(condition.test, Sym) and self.frames else DEAD
+            gives_rate = isinstance(condition.test, Sym) and self.frames and not _is_in_loop(rest)
+            return math.nan if gives_rate else DEAD
 
         leaving = ast.Return | ast.Break | ast.Raise
-        exits = _ends_with(node.body, leaving), _ends_with(node.orelse, leaving)
-        return self.either(condition, lambda: side(node.body), lambda: side(node.orelse), exits)
+        exits = _ends_with(then, leaving), _ends_with(otherwise, leaving)
+        return self.either(condition, lambda: side(then), lambda: side(otherwise), exits)
 
-    def _loop(self, node: ast.For | ast.While, scope: Scope) -> _Next | None:
+    def _loop(
+        self, node: ast.For | ast.While, scope: Scope, may_unroll: bool = True
+    ) -> _Next | None:
         """The start of a loop to write out. A training loop is followed here, once."""
         items, body = None, node.body
         if isinstance(node, ast.While):
             loop = Loop(self.text(node.test))
-            leaving = ast.If(node.test, [], [ast.copy_location(ast.Break(), node)])
-            body, is_short = [leaving, *body], True
+            is_over = ast.copy_location(ast.UnaryOp(ast.Not(), node.test), node)
+            leaving = ast.If(is_over, [ast.copy_location(ast.Break(), node)], [])
+            body, is_short = [leaving, *body], may_unroll
         else:
             source = self.evaluate(node.iter, scope)
             items = items_of(source)

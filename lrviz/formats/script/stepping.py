@@ -151,7 +151,7 @@ def _doubt(
                 require_known(condition.test)
             return f"On line {step.line} the scheduler's step depends on `{condition.text}`"
     if update and step.loops and context.events.index(step) < context.events.index(update):
-        return f"On line {step.line} the scheduler is stepped before the optimizer, and skips its first rate"
+        return f"Line {step.line} steps the scheduler before the optimizer, past its first rate"
     return ""
 
 
@@ -183,7 +183,8 @@ def run_of(context: Context, training: Training, every: str, total: Any, report:
         require_known(accumulation)
     per_update = accumulation if type(accumulation) is int and accumulation > 0 else 1
     batches = told.get("batches") or context.epoch_batches
-    steps, epochs = told.get("steps"), told.get("epochs")
+    steps: Any = told.get("steps")
+    epochs: Any = told.get("epochs")
     if training.is_whole and training.loops:
         stop, inner = _stop(context, training, report), training.loops[-1]
         if training.epochs:

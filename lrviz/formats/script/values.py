@@ -149,7 +149,7 @@ class Loop:
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    test: Sym | Unknown
+    test: bool | Sym | Unknown
     text: str
     period: Any = None  # the k of `step % k`
     is_exit: bool = False  # it only says that the loop has not ended
