@@ -1,5 +1,6 @@
 """The Open or paste dialog. It asks for what the files leave out, and keeps all that was given."""
 
+import re
 from dataclasses import dataclass, field
 
 import streamlit as st
@@ -109,13 +110,19 @@ def _ask(questions: list[Question]) -> None:
         row = questions[start : start + across]
         for question, column in zip(row, st.columns(across), strict=False):
             column.text_input(
-                plain(question.name),
+                _label_of(question),
                 question.suggestion,
                 key=_key_of(question),
                 placeholder="may stay empty" if question.may_be_empty else question.about,
                 help=plain(f"{question.about[:1].upper()}{question.about[1:]}."),
                 autocomplete="off",
             )
+
+
+def _label_of(question: Question) -> str:
+    """A screen reader gets a label with its escapes, so a name that needs none has none."""
+    is_harmless = re.fullmatch(r"(?!.*www\.)[a-z\d]+([._][a-z\d]+)*", question.name, re.IGNORECASE)
+    return question.name if is_harmless else plain(question.name)
 
 
 def _key_of(question: Question) -> str:
