@@ -150,6 +150,6 @@ class Document:
             raise self._miscoded
         if python.seems_python(self.text):
             python.parse([self.text], self.reading.report)
-        if self._syntax_error and structured.seems_structured(self.text):
+        elif self._syntax_error and structured.seems_structured(self.text):
             raise self._syntax_error
         raise InputError(_LOOKED_FOR)

@@ -87,7 +87,7 @@ class Design:
                 left = 1 - np.sqrt(progress)
             case _:
                 left = (1 - progress) ** max(self.power, 0.01)
-        return self.floor + (self.peak - self.floor) * left
+        return np.asarray(self.floor + (self.peak - self.floor) * left)
 
     def _restarts(self, elapsed: Rates, cycles: Steps | None) -> Rates:
         period, growth = max(self.period, 1), float(self.period_mult)

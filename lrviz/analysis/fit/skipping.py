@@ -33,7 +33,7 @@ def under_growing_lag(
     lags = np.arange(-1, _most_lag(points) + 1)  # −1: the logger's own offset may be out by one
     spread = np.linspace(points.top, len(points.steps) - 1, _PROBES - 2).astype(np.int64)
     probes = np.union1d(spread, [points.top // 2, max(points.top - 1, 0)])
-    found = []
+    found: list[tuple[int, int, int, Design, Steps]] = []
     for design in _round_designs(near.changed(lag=0), free, points):
         if _lags_of(design, points, probes, lags) is None:
             continue

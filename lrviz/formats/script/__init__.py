@@ -2,13 +2,14 @@
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from lrviz.formats.reading import Missing, Reading, Report, together, unanswered
 from lrviz.formats.script import by_hand, candidates, entries, own_exports, source, stepping
+from lrviz.formats.script.budget import Budget
 from lrviz.formats.script.candidates import Candidate
-from lrviz.formats.script.context import Budget
 from lrviz.formats.script.interpreter import Interpreter
 from lrviz.formats.script.rates import require_known
 from lrviz.model.arguments import checked_call
@@ -29,7 +30,7 @@ def read(cells: list[str], reading: Reading) -> Data | None:
     context, found = script.followed({})
     parts = _readable([*script.choices(context, found)], reading)
     foreign = context.events_of("foreign")
-    notes = [f"{each.subject} on line {each.line}" for each in foreign]
+    notes = list(dict.fromkeys(f"{each.subject} on line {each.line}" for each in foreign))
     unreached = candidates.not_reached(context, tree) if not context.selectors else []
     if not parts:
         require_known([each.value for each in foreign])
@@ -83,7 +84,10 @@ class _Script:
             for each in self.followed({name: text})[1]:
                 label = text if len(found) < 2 or is_open else f"{text}: {each.name}"
                 yield Candidate(label or each.name, each.read, each.is_spare or not is_open)
-        yield from (replace(each, is_spare=True) for each in fallback)
+        for each in fallback:
+            with suppress(InputError):  # the script may have no branch for any other
+                each.read(replace(self.reading, report=Report()))
+                yield replace(each, is_spare=True)
 
 
 def _reported(report: Report, candidate: Candidate, reading: Reading) -> Data:

@@ -88,6 +88,8 @@ def _symbolic(op: str, args: tuple[Any, ...]) -> Any:
 def _either(op: str, first: Any, second: Any) -> Any:
     if not isinstance(first, Sym | Unknown):
         return second if bool(first) == (op == "and") else first
+    if op == "and" and second is False:
+        return False
     if isinstance(first, Unknown) or isinstance(second, Unknown):
         return depending_on(first, second)
     return first if second is (op == "and") else Sym(op, (first, second))

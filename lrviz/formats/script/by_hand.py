@@ -12,6 +12,7 @@ from lrviz.formats.script.calls import Calls
 from lrviz.formats.script.candidates import Candidate, optimizer_keys
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.residual import nodes_in
+from lrviz.formats.script.run_length import run_of
 from lrviz.formats.script.values import (
     Closure,
     Event,
@@ -30,7 +31,7 @@ _STEP = re.compile(
     r"(?i)((cur(r|rent)?|global|train)_?)?(steps?|it(er(ation)?)?|epoch|update)(_num|_idx)?"
 )
 _RATE = re.compile(
-    r"(?i)(?<![a-z])lrs?(?![a-z])|rate|sched|warm|decay|cos|anneal|noam|wsd|^function$"
+    r"(?i)(?<![a-z])lrs?(?![a-z])|(?<![a-z])rate|sched|warm|decay|cos(?!t)|anneal|noam|wsd|^function$"
 )
 _FACTOR = re.compile(r"(?i)lambda|factor|mult|coef|scale")
 
@@ -39,7 +40,8 @@ def set_in_loops(context: Context) -> Iterator[Candidate]:
     last = {each.subject: each for each in context.events_of("set") if each.loops and each.subject}
     for optimizer, event in last.items():
         for group in range(len(event.value.get(optimizer, ()))):
-            name = f"{event.function or 'set by hand'}{f', group {group}' * bool(group)}"
+            name = context.rate_function or event.function or "the loop's rate"
+            name += f", group {group}" * bool(group)
             yield Candidate(name, partial(_of_loop, context, event, group))
 
 
@@ -59,7 +61,7 @@ def _of_loop(context: Context, event: Event, group: int, reading: Reading) -> Da
             every = "batch"
     report.find(f"the rate, line {event.line}", f"set every {every}")
     schedule = _schedule(context, position, rate, every, 1.0, report) | optimizer_keys(optimizer)
-    return workspace_data(stepping.run_of(context, training, every, None, report), **schedule)
+    return workspace_data(run_of(context, training, every, None, report), **schedule)
 
 
 def _schedule(context: Context, step: Sym, rate: Any, every: str, lr: Any, report: Report) -> Data:
@@ -147,7 +149,7 @@ def _of_function(
         lr = 1.0
         report.assumed.append(f"{name} gives the rate itself, so it is drawn on a base rate of 1.")
     schedule = _schedule(context, step, rate, every, lr, report) | optimizer_keys(optimizer)
-    run = stepping.run_of(context, stepping.any_training(context), every, None, report)
+    run = run_of(context, stepping.any_training(context), every, None, report)
     return workspace_data(run, **schedule)
 
 

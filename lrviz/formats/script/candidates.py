@@ -15,6 +15,7 @@ from lrviz.formats.script.arithmetic import apply
 from lrviz.formats.script.calls import Calls, plain_value
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.rates import label_of, require_known
+from lrviz.formats.script.run_length import run_of
 from lrviz.formats.script.values import SPREAD, Scheduler, Thing, is_number, unknowns_in
 from lrviz.formats.section import Section
 from lrviz.model.arguments import watches_metric
@@ -95,10 +96,13 @@ def scheduled(context: Context, scheduler: Scheduler, group: int, reading: Readi
     if constructor.is_callback:
         optimizer = context.compiled or next(iter(context.optimizers[-1:]), None)
         schedule["lr"] = _callback_rate(context, optimizer, args)
+    elif constructor.works_from_lr and not scheduler.rates:
+        raise InputError(f"{label_of(scheduler)} is never given to an optimizer.")
     elif constructor.works_from_lr and not constructor.sets_own_rate:
         schedule["lr"] = plain_value(calls.lr or scheduler.rates[group])
     if "lr" in schedule:
         report.find("the optimizer's rate", schedule["lr"])
+        report.assumed += filter(None, [optimizer and optimizer.defaults.get("assumed")])
     if takes_metric := watches_metric(schedule["call"], args):
         report.assumed.append("The metric is a loss that levels off. Choose another in the form.")
 
@@ -108,7 +112,7 @@ def scheduled(context: Context, scheduler: Scheduler, group: int, reading: Readi
         _note_interference(context, scheduler, report)
     else:
         every, training = _keras_stepping(context, scheduler, constructor.is_callback)
-    run = stepping.run_of(context, training, every, _own_total(scheduler), report)
+    run = run_of(context, training, every, _own_total(scheduler), report)
     if schedule["call"] == naming.AWS and optimizer is None:
         schedule["optimizer"] = {"name": "lamb"}
     step_every = None if every == "update" else every

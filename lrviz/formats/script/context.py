@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from lrviz.formats.reading import ABSENT, Question, Reading, Report, shown
+from lrviz.formats.script.arithmetic import apply
+from lrviz.formats.script.budget import Budget
 from lrviz.formats.script.memory import Memory
 from lrviz.formats.script.values import (
     Class,
@@ -26,7 +28,7 @@ from lrviz.formats.script.values import (
     named_unknown,
     unknowns_in,
 )
-from lrviz.model.errors import InputError
+from lrviz.model.fields import Data
 
 _SELECTS = re.compile(
     r"(?i)(?!.*(interval|step|warm)).*(sched|policy|(lr|decay)_?(type|mode|style))"
@@ -38,20 +40,6 @@ IS_THE_TOTAL = re.compile(
     r"(?i)(total|max|num)_(train(ing)?_)?(steps|iters|updates)|estimated_stepping_batches"
 )
 _IS_HELD_OUT = re.compile(r"(?i)val|test|dev(?!ice)")
-
-
-@dataclass
-class Budget:
-    """Shared by all readings of one script, so that no script can make them slow."""
-
-    left: int = 500_000
-
-    def spend(self, amount: int = 1) -> None:
-        self.left -= amount
-        if self.left < 0:
-            raise InputError(
-                "The script has too many steps to follow. Paste only the part that sets the rate."
-            )
 
 
 class Context:
@@ -69,11 +57,13 @@ class Context:
         self.called: list[Thing] = []
         self.being_read: list[Thing] = []
         self.instances: dict[Class, Thing] = {}
+        self.parsed: Thing | None = None  # the command line's arguments
+        self.rate_function = ""  # the last that gave a value which depends on the step
         self.compiled: Thing | None = None  # the optimizer of a Keras model
         self.bound: dict[Sym, Any] = {}  # what the variables that loops carry come to
         self.filled_in: dict[str, Any] = {}  # what the script sets on objects that are unknown
         self.optimizers: list[Thing] = []
-        self.imported: set[str] = set()  # names from packages that lrviz does not know
+        self.imported: dict[str, str] = {}  # names from unknown packages, with their origins
         self.reached: set[object] = set()  # the syntax nodes of the calls and functions followed
         self.selectors: dict[str, list[str]] = {}  # each with the texts that it is compared with
         self.open_selectors: set[str] = set()
@@ -154,12 +144,28 @@ class Context:
         if (given := self.given(name)) is not ABSENT:
             return given
         run, last = self.reading.run, re.findall(r"\w+", f"_ {name}")[-1]
+        if name.startswith("self.trainer.") and (told := self._from_lightning(last)):
+            return told
         if IS_THE_TOTAL.fullmatch(last) and run.steps:
             self.report.assumed.append(f"{name} is the run's length, {run.steps:,}.")
             return run.steps
         if last.lower() == "steps_per_epoch" and run.epoch_steps:
             return run.epoch_steps
         return named_unknown(name, line)
+
+    def told(self) -> Data:
+        """What the script gives its trainer for the run: steps, epochs, batches, accumulation."""
+        pairs = (pair for event in self.events_of("run") for pair in event.value.items())
+        return {key: value for key, value in pairs if value is not None and value != -1}
+
+    def _from_lightning(self, name: str) -> Any:
+        steps, epochs = self.told().get("steps"), self.told().get("epochs")
+        total = epochs and apply("*", epochs, self.unknown("steps_per_epoch", 1))
+        if steps:
+            total = apply("min", steps, total) if is_number(total) else steps
+        total = total if is_number(total) or not self.reading.run.steps else None
+        known = {"max_steps": steps, "max_epochs": epochs, "estimated_stepping_batches": total}
+        return known.get(name)
 
     def opaque(self, call: Invocation) -> Any:
         """The result of a call that is not followed."""
@@ -186,7 +192,7 @@ class Context:
         if run.dataset_size and name.endswith("set") and not _IS_HELD_OUT.search(name):
             return run.dataset_size
         about = "the batches in an epoch, which steps_per_epoch also gives; " * is_epoch
-        return Unknown(needs=(Question(question, f"{about}line {line}"),))
+        return Unknown(needs=(Question(question, f"{about}used on line {line}"),))
 
     def add_optimizer(self, optimizer: Thing, rates: list[Any]) -> Thing:
         groups = [self.memory.new({"lr": rate, "initial_lr": rate}) for rate in rates]

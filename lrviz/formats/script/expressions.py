@@ -28,6 +28,7 @@ from lrviz.formats.script.values import (
 )
 
 MOST_UNROLLED = 300
+_LARGEST = 5000
 DEAD: Any = object()  # the outcome of a branch after which nothing goes on
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -57,6 +58,17 @@ def _length(value: Any) -> float:
         return math.inf
 
 
+def _size(container: Any) -> int:
+    """With all that is nested in it, as often as it is there, up to the largest."""
+    pending, size = [container], 0
+    while pending and size < _LARGEST:
+        items = pending.pop()
+        size += len(items) + 1
+        items = items.values() if isinstance(items, dict) else items
+        pending += (item for item in items if isinstance(item, list | tuple | dict))
+    return size
+
+
 def is_key(value: Any) -> bool:
     if isinstance(value, tuple):
         return len(value) < 9 and all(not isinstance(v, tuple) and is_key(v) for v in value)
@@ -75,8 +87,10 @@ class Expressions(Context):
     def evaluate(self, node: ast.expr | None, scope: Scope) -> Any:
         self.budget.spend()
         value = None if node is None else self._value(node, scope)
-        if isinstance(value, list | dict):
+        if isinstance(value, list | tuple | dict):
+            self.budget.spend((size := _size(value)) // 20)
             value = self.memory.spoiled.get(id(self.memory.new(value)), value)
+            value = value if size < _LARGEST else Unknown(why="a list that is too large")
         is_reference = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
         if node and is_reference and isinstance(value, Unknown) and not value.name:
             return replace(value, name=self.text(node))

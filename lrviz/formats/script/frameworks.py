@@ -30,7 +30,7 @@ OWN_TORCH, OWN_KERAS = "a torch subclass", "a Keras subclass"
 _OPTIMIZER = re.compile(
     r"(?i)adam|sgd|lamb(?!da)|lion|rmsprop|ada(grad|delta|factor)|lars|muon|ftrl"
 )
-_SCHEDULER = re.compile(r"(?i:schedul|warm_?up|anneal)|LR$|Decay$")
+_SCHEDULER = re.compile(r"(?i:schedul|warm_?up|anneal)(?!.*(Type|Config)$)|LR$|Decay$")
 _NOT_TRAINING = re.compile(r"(?i)save|load|log|print|zero|clip|scale|get_|state|check|eval|sched")
 _TRAINER_DEFAULTS = {"learning_rate": 5e-5, "gradient_accumulation_steps": 1, "warmup_steps": 0}
 
@@ -164,7 +164,7 @@ def attribute(context: Context, thing: Thing, name: str) -> Any:
 
 def call_unknown(context: Context, callee: Any, call: Invocation) -> Any:
     """A call into code that is not here. Its name and arguments may still tell what it does."""
-    dotted = callee.name if isinstance(callee, Ref) else ""
+    dotted = callee.name if isinstance(callee, Ref) else context.imported.get(call.text, "")
     name = naming.split(dotted)[1] or call.last_name
     has_optimizer = any(map(is_optimizer, call.values))
     is_chosen = isinstance(callee, Unknown) and not any(callee.name == q.name for q in callee.needs)
@@ -203,9 +203,9 @@ def _optimizer(context: Context, dotted: str, call: Invocation) -> Thing:
     if rate is ABSENT:
         known = DEFAULT_RATES if package in ("", "torch") else {}
         usual = (0.01 if name == "SGD" else 1e-3) if family == "keras" else known.get(name)
-        rate = context.setting("lr", usual, f"the default of {name}") or context.unknown(
-            "lr", call.line
-        )
+        rate = context.setting("lr", usual) or context.unknown("lr", call.line)
+        if rate is usual:
+            optimizer.defaults["assumed"] = f"The rate is {usual:g}, the default of {name}."
     optimizer.attributes["defaults"] = settings | {"lr": rate}
     if isinstance(rate, Scheduler):
         rate.optimizer = optimizer

@@ -1,7 +1,9 @@
 """Follows calls and attributes: into the script's own functions and classes, or to a library's."""
 
 import ast
+import re
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from lrviz.formats.reading import ABSENT
@@ -26,11 +28,22 @@ from lrviz.formats.script.values import (
 )
 
 _DEEPEST_CALL = 24
+_RELEVANT_CALL, _OTHER_CALL = 120_000, 4_000  # of the budget
+_RELEVANT = re.compile(r"(?i)sched|optim|lr\b|learning_rate|epoch|steps?\b|iters|train|main")
 _OWNER = "<owner>"  # the variable in which a method keeps its class and its instance
 
 
 def _is_decorated(node: ast.AST, word: str) -> bool:
     return any(word in ast.unparse(each) for each in getattr(node, "decorator_list", ()))
+
+
+@lru_cache(maxsize=512)
+def _survey(node: ast.AST) -> tuple[bool, bool]:
+    """Whether it is a generator, and whether any name in it may bear on the rate."""
+    inner = list(ast.walk(node))
+    names = {getattr(each, "id", None) or getattr(each, "attr", "") for each in inner}
+    yields = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in inner)
+    return yields, any(map(_RELEVANT.search, names))
 
 
 class Interpreter(Statements):
@@ -170,17 +183,23 @@ class Interpreter(Statements):
         self.reached.add(node)
         if len(self.frames) >= _DEEPEST_CALL or self.active.count(function) > 4:
             return Unknown(why=f"calls nested too deep, on line {call.line}")
-        if node.__dict__.setdefault("yields", None) is None:
-            node.yields = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in ast.walk(node))  # type: ignore[union-attr]
-        if node.yields:  # type: ignore[union-attr]
+        yields, is_relevant = _survey(node)
+        if yields:
             return self.opaque(call)
         scope = Scope(self.memory.new(self._parameters(function, call)), function.scope)
         if function.owner and call.args:
             scope.names[_OWNER] = function.owner, call.args[0]
+        is_relevant |= any(isinstance(each, Sym) for each in call.values)
+        allowance = _RELEVANT_CALL if is_relevant else _OTHER_CALL
         with self.within(self.frames, scope), self.within(self.active, function):
             if isinstance(node, ast.Lambda):
                 return self.evaluate(node.body, scope)
-            result = self.run(node.body, scope)
+            result = self.budget.within(allowance, node, lambda: self.run(node.body, scope))
+        if result is ABSENT:
+            note = f"{node.name} on line {node.lineno}, which has too many paths to follow."
+            self.report.ignored += [note] * is_relevant
+            return self.opaque(call)
+        self.rate_function = node.name if isinstance(result, Sym) else self.rate_function
         if node.name == "configure_optimizers":
             training.configured(self, result)
         return None if result is DEAD else result
@@ -209,6 +228,8 @@ class Interpreter(Statements):
             return self.optimizers[-1]
         if name in ("scheduler", "lr_scheduler") and len(built) == 1:
             return built[0]
+        if name == "args" and self.parsed:
+            return self.parsed
         holder = self.module.holder(name)
         return (
             holder.names[name]

@@ -204,6 +204,8 @@ def _standard(context: Context, dotted: str, call: Invocation) -> Any:
             return _position(items, value, name != "bisect_left")
         case "tqdm" | "deepcopy" | "copy" | "function" | "jit", [value, *_]:
             return dict(value) if isinstance(value, dict) else value
+        case "spawn", [function, *_] if isinstance(call.kwargs.get("args"), tuple):
+            return context.call(function, call.with_args(0, *call.kwargs["args"]))
         case "trange", [_, *_]:
             return _range(call.args)
         case "count", _ if dotted.startswith("itertools"):
@@ -318,6 +320,7 @@ def _parser(context: Context, parser: Thing, call: Invocation) -> Any:
             return parser
         case "parse_args" | "parse_known_args" as how:
             parsed = Thing("settings", context.memory.new(dict(defaults)), defaults=dict(defaults))
+            context.parsed = parsed
             if call.values and call.values[0] not in (None, []):
                 context.report.ignored.append(f"The arguments given to {how} on line {call.line}.")
             return parsed if how == "parse_args" else (parsed, [])

@@ -138,4 +138,6 @@ def _degree(node: Any, rate: Sym, known: dict[Sym, int | None]) -> int | None:
 def label_of(thing: Thing) -> str:
     if thing.of_class:
         return thing.of_class.node.name
+    if isinstance(thing, Scheduler) and isinstance(thing.args.get("name"), str):
+        return str(thing.args["name"])  # of transformers' get_scheduler
     return str(thing.defaults.get("class") or thing.kind.rpartition(".")[2])

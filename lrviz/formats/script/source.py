@@ -13,7 +13,8 @@ from lrviz.model.errors import InputError, quote
 from lrviz.model.limits import MAX_CONFIG_BYTES
 
 _SIGNS = re.compile(
-    r"^\s*(?:import \w|from [\w.]+ import |def \w+\(|class \w+[(:]|[\w.]+ = [\w.]+\()", re.MULTILINE
+    r"^[ \t]*(?:import \w|from [\w.]+ import |def \w+\(|class \w+[(:]|[\w.]+ = [\w.]+\()",
+    re.MULTILINE,
 )
 _MAGIC = re.compile(
     r"^([ \t]*)(?:\w+ *= *)?[!%](?:[A-Za-z%./]| (?:pip|python))(?:.*\\\n)*.*", re.MULTILINE
@@ -102,7 +103,7 @@ def _repairs(text: str) -> Iterator[tuple[str, int]]:
     """The text, and what it may have been before it was copied, each with the lines put on top."""
     yield text, 0
     text = text.replace("\xa0", " ")
-    if re.search(r"(?m)^\s*>>> ", text):
+    if re.search(r"(?m)^[ \t]*>>> ", text):
         text = re.sub(r"(?m)^[ \t]*(?:(?:>>>|\.\.\.)(?: |$)(.*)|.*)", r"\1", text)
     text = _MAGIC.sub(lambda line: f"{line[1]}pass" + "\n" * line[0].count("\n"), text)
     text = re.sub(r":[ \t]*\Z", ": pass", textwrap.dedent(text.expandtabs(4)).rstrip())

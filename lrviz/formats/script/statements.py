@@ -230,7 +230,7 @@ class Statements(Expressions):
             case ast.Import() | ast.ImportFrom():
                 for name, origin in naming.imports(node):
                     is_known = origin.partition(".")[0] in naming.PACKAGES
-                    self.imported |= set() if is_known else {name}
+                    self.imported |= {} if is_known else {name: origin}
                     value = self.named(origin) if is_known else self.unknown(name, node.lineno)
                     self.bind(name, value, scope)
             case ast.Global(names=names) | ast.Nonlocal(names=names):

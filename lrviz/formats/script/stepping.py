@@ -1,18 +1,15 @@
-"""How often the script steps a scheduler, and how long its run is."""
+"""How often the script steps a scheduler: with each update, batch or epoch."""
 
-import math
 import re
 from dataclasses import dataclass
 from typing import Any
 
-from lrviz.formats.reading import ABSENT, Missing, Question, Report, given
-from lrviz.formats.script.arithmetic import apply, substituted
-from lrviz.formats.script.context import IS_THE_TOTAL, Context
-from lrviz.formats.script.rates import require_known, settled
+from lrviz.formats.reading import ABSENT, Missing, Question, Report
+from lrviz.formats.script.arithmetic import apply
+from lrviz.formats.script.context import Context
+from lrviz.formats.script.rates import require_known
 from lrviz.formats.script.residual import nodes_in
 from lrviz.formats.script.values import Condition, Event, Loop, Scheduler, Sym, Unknown, is_number
-from lrviz.model.fields import Data
-from lrviz.model.limits import MAX_STEPS
 
 # Tests under which the scheduler still steps with every update that is made.
 _HARMLESS = re.compile(
@@ -78,7 +75,7 @@ def period_of(conditions: tuple[Condition, ...]) -> Any:
 
 def accumulation_in(context: Context) -> Any:
     periods = [period_of(event.conditions) for event in context.events_of("update")]
-    periods += [event.value.get("accumulation") for event in context.events_of("run")]
+    periods.append(context.told().get("accumulation"))
     settings = (each.attributes["defaults"] for each in context.optimizers)
     periods += [each.get("gradient_accumulation_steps") for each in settings]
     return next(filter(None, periods), None)
@@ -171,110 +168,3 @@ def _every(step: Event, training: Training, outer: int) -> str | None:
     if re.search(r"epoch_(end|start)", step.function):
         return "epoch"
     return "update" if re.search(r"training_step|batch_end", step.function) else None
-
-
-def run_of(context: Context, training: Training, every: str, total: Any, report: Report) -> Data:
-    """`total` is the scheduler's own, for a script that does not say how long it trains."""
-    told: Data = {}
-    for event in context.events_of("run"):
-        told |= {k: v for k, v in event.value.items() if v is not None and v != -1}
-    accumulation = accumulation_in(context)
-    if every == "batch" and not context.reading.run.accumulation:
-        require_known(accumulation)
-    per_update = accumulation if type(accumulation) is int and accumulation > 0 else 1
-    batches = told.get("batches") or context.epoch_batches
-    steps: Any = told.get("steps")
-    epochs: Any = told.get("epochs")
-    if training.is_whole and training.loops:
-        stop, inner = _stop(context, training, report), training.loops[-1]
-        if training.epochs:
-            epochs = _least(training.epochs.count, None if training.batches else stop)
-        if training.batches and (training.epochs or inner.is_over_data):
-            batches = inner.count if is_number(inner.count) else batches
-        if training.batches:
-            count = None if training.epochs or inner.is_over_data else inner.count
-            steps = _least(count, stop)
-            steps = steps and apply("//", steps, accumulation or 1)
-    run = given(accumulation=per_update if per_update > 1 else None)
-    if type(batches) is int and batches > 0 and not isinstance(accumulation, Unknown):
-        run["steps_per_epoch"] = math.ceil(batches / per_update)
-    epoch = context.reading.run.epoch_steps or run.get("steps_per_epoch")
-    if is_number(epochs) and epoch and not (is_number(steps) and steps < epochs * epoch):
-        return run | {"epochs": epochs}
-    if is_number(steps):
-        return run | {"steps": steps}
-    if context.reading.run.length:
-        return run
-    if is_number(total) and (every != "epoch" or not is_number(epochs)):
-        report.assumed.append(f"The run is as long as the scheduler's own total, {total:,}.")
-        return run | (
-            {"epochs": total}
-            if every == "epoch"
-            else {"steps": total // (per_update if every == "batch" else 1)}
-        )
-    if is_number(epochs):
-        return run | {"epochs": epochs}
-    if (lacking := steps or epochs) and isinstance(lacking, Unknown) and not lacking.why:
-        require_known(lacking)
-    return run | _named_length(context, every, report)
-
-
-def _least(count: Any, stop: int | None) -> Any:
-    return min(count, stop) if is_number(count) and stop else stop or count
-
-
-def _stop(context: Context, training: Training, report: Report) -> int | None:
-    """The iterations of the innermost loop that have trained when a `break` ends the run."""
-    counts, position = [], Sym("position")
-    for event in context.events_of("stop"):
-        if not event.loops or event.loops[-1] not in training.loops or not event.conditions:
-            continue
-        tests = [
-            each
-            for each in event.conditions[:-1]
-            if isinstance(each.test, Sym) and not each.is_exit
-        ]
-        test = substituted(
-            settled(context, event.conditions[-1].test), training.in_terms_of(position)
-        )
-        first = (
-            _first_true(test, position)
-            if event.loops[-1] is training.loops[-1] and not tests
-            else None
-        )
-        if first is not None:
-            update = training.update
-            counts.append(
-                first + bool(update and context.events.index(update) < context.events.index(event))
-            )
-        else:
-            report.assumed.append(f"The loop does not end early on line {event.line}.")
-    return min(counts, default=None)
-
-
-def _first_true(test: Any, position: Sym) -> int | None:
-    """For a test that holds from some position on."""
-
-    def holds(step: int) -> Any:
-        return substituted(test, {position: step})
-
-    if not isinstance(test, Sym) or holds(0) is not False or holds(MAX_STEPS) is not True:
-        return None
-    low, high = 0, MAX_STEPS
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if holds(middle) is True else (middle, high)
-    return high if all(node.op not in ("%", "==") for node in nodes_in(test)) else None
-
-
-def _named_length(context: Context, every: str, report: Report) -> Data:
-    for name, value in context.module.names.items():
-        is_epochs = re.fullmatch(r"(?i)((total|max|num|n)_)?epochs", name)
-        if (
-            type(value) is int
-            and value > 0
-            and (is_epochs if every == "epoch" else IS_THE_TOTAL.fullmatch(name))
-        ):
-            report.assumed.append(f"The run is as long as {name}, {value:,}.")
-            return {"epochs" if every == "epoch" else "steps": value}
-    return {}

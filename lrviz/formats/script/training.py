@@ -23,6 +23,7 @@ from lrviz.formats.script.values import (
 from lrviz.model.fields import Data
 
 _UPDATES = ("apply_gradients", "optimizer_step")
+_ALSO_STEP = re.compile(r"(?i)prof|bar|ema|timer|writer|logger|env")
 _KERAS_OPTIMIZERS = {"sgd": "SGD", "adamw": "AdamW", "adam": "Adam"}
 
 
@@ -82,7 +83,8 @@ def call_method(context: Context, owner: Any, call: Invocation) -> Any:
             "step", owner if isinstance(owner, Scheduler) else None, call.line, call.values
         )
         return None
-    is_step = name == "step" and (is_optimizer(owner) or re.search("(?i)opt|scaler", receiver))
+    is_bare = not call.values and not _ALSO_STEP.search(receiver)
+    is_step = name == "step" and (is_optimizer(owner) or is_bare or "scaler" in receiver)
     if is_step or name in _UPDATES:
         optimizer = next(filter(is_optimizer, [owner, *call.args]), None)
         context.record("update", optimizer, call.line, context.rates_now())

@@ -184,7 +184,9 @@ def unknowns_in(value: Any, depth: int = 6) -> list[Unknown]:
 def depending_on(*values: Any) -> Unknown:
     """The result of working with these, of which some are unknown."""
     unknowns = [each for value in values for each in unknowns_in(value, 2)]
-    needs = {question.name: question for each in unknowns for question in each.needs}
+    needs: dict[str, Question] = {}
+    for question in (question for each in unknowns for question in each.needs):
+        needs.setdefault(question.name, question)
     return Unknown(
         needs=tuple(needs.values())[:12],
         why=next((each.why for each in unknowns if each.why), ""),
@@ -197,7 +199,7 @@ def is_optimizer(value: Any) -> bool:
 
 
 def named_unknown(name: str, line: int) -> Unknown:
-    return Unknown(name, (Question(name, f"line {line}"),))
+    return Unknown(name, (Question(name, f"used on line {line}"),))
 
 
 def is_number(value: Any) -> bool:
