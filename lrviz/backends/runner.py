@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from lrviz.model.call import Loop
 from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.curve import Rates
 from lrviz.model.functions import bounded_function
+from lrviz.model.metric import metric_values
 from lrviz.model.tensor_functions import tensor_function
 
 Constructors = Mapping[str, Callable[..., Any]]
+Trace = Callable[[dict[str, Any], int], Iterator[Rates]]
 
 
 def constructors_for(backend: str, package: ModuleType, *ours: ModuleType) -> Constructors:
@@ -65,12 +68,46 @@ def step_count(plan: dict[str, Any], updates: int) -> int:
     return int(-(-updates * plan["steps_per_update"] // plan["updates_per_step"]))
 
 
-def per_update(chunks: Iterator[Rates], plan: dict[str, Any], updates: int) -> Iterator[Rates]:
+def steps_before(plan: dict[str, Any], update: int) -> int:
+    """How often the training loop has stepped the scheduler before that update's first batch."""
+    return int(update * plan["steps_per_update"] // plan["updates_per_step"])
+
+
+def metrics_of(plan: dict[str, Any], updates: int) -> Rates:
+    """One for each of the scheduler's steps. Past the end of a saved run, the last one holds."""
+    planned = step_count(plan, plan["resume"]["total"] if plan.get("resume") else updates)
+    metrics = metric_values(plan["metric"] or "flat", planned)
+    return np.pad(metrics, (0, max(0, step_count(plan, updates) - planned)), mode="edge")
+
+
+def script_of(plan: dict[str, Any]) -> dict[str, Any]:
+    """The plan that a resumed run rebuilds its objects from."""
+    return plan["resume"]["script"] or plan
+
+
+def per_update(
+    chunks: Iterator[Rates], plan: dict[str, Any], stop: int, start: int = 0
+) -> Iterator[Rates]:
     """From the rates before each of a scheduler's steps to the rates that the updates use."""
-    batches, epoch, seen, given = plan["steps_per_update"], plan["updates_per_step"], 0, 0
+    batches, epoch, seen = plan["steps_per_update"], plan["updates_per_step"], 0
+    reached = start - start % epoch
     for chunk in chunks:
         # An update comes with the last of its batches.
         rates = chunk[(batches - 1 - seen) % batches :: batches]
-        counts = np.clip(updates - given - epoch * np.arange(len(rates)), 0, epoch)
-        seen, given = seen + len(chunk), given + int(counts.sum())
-        yield rates if epoch == 1 else np.repeat(rates, counts)
+        if epoch > 1:
+            edges = np.clip(reached + epoch * np.arange(len(rates) + 1), start, stop)
+            reached, rates = reached + epoch * len(rates), np.repeat(rates, np.diff(edges))
+        seen += len(chunk)
+        yield rates
+
+
+def through_loop(trace: Trace, plan: dict[str, Any], updates: int) -> Iterator[Rates]:
+    """Steps the scheduler as often as the plan's loop would, and gives what each update gets."""
+    if not plan.get("loop"):
+        yield from trace(plan, updates)
+        return
+    positions, seen = Loop(**plan["loop"]).positions(np.arange(updates)), 0
+    for chunk in trace(plan, int(positions[-1]) + 1):
+        first, stop = np.searchsorted(positions, [seen, seen + len(chunk)])
+        yield chunk[positions[first:stop] - seen]
+        seen += len(chunk)

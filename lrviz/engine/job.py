@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrviz.backends import Backend
+from lrviz.model.call import Plan
 from lrviz.model.curve import Curve, Rates
 from lrviz.model.timeline import Timeline
 
@@ -29,8 +30,11 @@ class Request:
         cls, timeline: Timeline, backend: Backend, group: str | None = None, read: str = "lr"
     ) -> "Request":
         """`read` is the optimizer's setting to trace: some torch schedulers move momentum."""
-        plan = backend.plan(timeline, group).to_data() | {"read": read}
-        return cls(backend.name, json.dumps(plan), timeline.total)
+        return cls.of_plan(backend.plan(timeline, group), backend, timeline.total, read)
+
+    @classmethod
+    def of_plan(cls, plan: Plan, backend: Backend, steps: int, read: str = "lr") -> "Request":
+        return cls(backend.name, json.dumps(plan.to_data() | {"read": read}), steps)
 
 
 class Job:

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
+from lrviz.backends.runner import through_loop
 from lrviz.model.curve import Rates
 
 Order = tuple[int, dict[str, Any] | None, int]
@@ -44,7 +45,7 @@ def main(backend: str) -> None:
             if plan is None:
                 jobs.pop(job_id, None)
             else:
-                jobs[job_id] = _Tracing(runner.trace(plan, steps), steps)
+                jobs[job_id] = _Tracing(through_loop(runner.trace, plan, steps), steps)
         # The shortest goes first, so that an edit is served in the middle of a long trace.
         job_id = min(jobs, key=lambda each: jobs[each].steps_left)
         try:

@@ -1,9 +1,12 @@
 """The Call tree: a real constructor and its arguments. Workers build it and exports print it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
+from lrviz.model.curve import Steps
 from lrviz.model.metric import Metric
 from lrviz.model.term import Constants, Term
 
@@ -53,6 +56,40 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Loop:
+    """A training loop that steps the scheduler otherwise than once after each update."""
+
+    every: int = 1  # updates from one round of steps to the next
+    times: int = 1  # steps in a round
+    lead: int = 0  # steps before the first update
+    skipped: tuple[int, ...] = ()  # the updates that no step follows, in order
+
+    def positions(self, updates: Steps) -> Steps:
+        """How often the scheduler has been stepped when each of these updates is made."""
+        made = updates - np.searchsorted(self.skipped, updates)
+        return made // self.every * self.times + self.lead
+
+
+Way: TypeAlias = Literal[
+    "right", "wrong-order", "no-optimizer", "no-scheduler", "last-epoch", "no-initial-epoch"
+]
+
+
+@dataclass(frozen=True)
+class Resume:
+    """The run is saved before update `step`, and goes on with rebuilt objects."""
+
+    step: int
+    way: Way
+    total: int  # of the run that was saved
+    script: "Plan | None" = None  # what is rebuilt, if the script has changed since
+
+    def to_data(self) -> dict[str, Any]:
+        script = self.script and self.script.to_data()
+        return {"step": self.step, "way": self.way, "total": self.total, "script": script}
+
+
+@dataclass(frozen=True)
 class Plan:
     """How one backend builds and steps one curve."""
 
@@ -65,6 +102,9 @@ class Plan:
     updates_per_step: int = 1
     steps_per_update: int = 1
     metric: Metric | None = None
+    # What befalls the run: one of these at most.
+    loop: Loop | None = None
+    resume: Resume | None = None
 
     def to_data(self) -> dict[str, Any]:
         """Plain data for a worker, in the workspace file's notation for calls."""
@@ -74,6 +114,8 @@ class Plan:
             "updates_per_step": self.updates_per_step,
             "steps_per_update": self.steps_per_update,
             "metric": self.metric,
+            "loop": self.loop and asdict(self.loop),
+            "resume": self.resume and self.resume.to_data(),
         }
 
     def plain(self, node: Argument) -> Any:

@@ -15,4 +15,8 @@ prepare = torch_runner.prepare
 
 
 def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
-    return torch_runner.trace(plan, steps, _CONSTRUCTORS)
+    return torch_runner.trace(plan, steps, _CONSTRUCTORS, _with_last_batch_iteration)
+
+
+def _with_last_batch_iteration(call: dict[str, Any], taken: int) -> dict[str, Any]:
+    return call | {"args": call["args"] | {"last_batch_iteration": taken - 1}}

@@ -7,9 +7,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from lrviz.backends.runner import build, constructors_for, per_update, step_count
+from lrviz.backends.runner import (
+    build,
+    constructors_for,
+    metrics_of,
+    per_update,
+    script_of,
+    step_count,
+    steps_before,
+)
 from lrviz.model.curve import Rates
-from lrviz.model.metric import direction_of, metric_values
+from lrviz.model.metric import direction_of
 from lrviz.schedulers import keras_schedules, keras_trainers
 
 _CHUNK = 250_000
@@ -20,32 +28,38 @@ def prepare() -> None:
     tf.config.set_visible_devices([], "GPU")
     keras.config.set_floatx("float32")  # whatever this user's keras.json says
     args = {"initial_learning_rate": 1.0, "decay_steps": 1}
-    list(_called({"call": "keras.optimizers.schedules.CosineDecay", "args": args}, 1))
+    list(trace({"call": "keras.optimizers.schedules.CosineDecay", "args": args, "lr": None}, 1))
 
 
 def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
-    if plan["lr"] is None:
-        return _called(plan, steps)
-    return per_update(_through_callback(plan, step_count(plan, steps)), plan, steps)
+    return _of_schedule(plan, steps) if plan["lr"] is None else _of_callback(plan, steps)
 
 
-def _through_callback(plan: dict[str, Any], epochs: int) -> Iterator[Rates]:
-    model = keras.Sequential()
-    model.compile(keras.optimizers.SGD(plan["lr"] * plan["scale"]))
-    callback = build(plan, _CONSTRUCTORS)
-    if plan["metric"] is not None:
-        callback.mode = direction_of(callback.monitor, callback.mode)
-    callback.set_model(model)
-    callback.on_train_begin()
-    metrics = metric_values(plan["metric"] or "flat", epochs)
-    for epoch in range(epochs):
-        callback.on_epoch_begin(epoch)
-        yield np.array([float(model.optimizer.learning_rate.numpy())])
-        callback.on_epoch_end(epoch, {getattr(callback, "monitor", "loss"): float(metrics[epoch])})
+def _restore(saved: Any, rebuilt: Any) -> None:
+    """Moves an optimizer's variables as `save_weights` and `load_weights` do."""
+    store: dict[str, Any] = {}
+    for optimizer in (saved, rebuilt):
+        optimizer.build([keras.Variable(0.0)])
+    saved.save_own_variables(store)
+    rebuilt.load_own_variables(store)
 
 
-def _called(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+def _of_schedule(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
     schedule = build(plan, _CONSTRUCTORS)
+    if not (resume := plan.get("resume")):
+        yield from _called(schedule, 0, steps)
+        return
+    yield from _called(schedule, 0, resume["step"])
+    saved = keras.optimizers.SGD(schedule)
+    saved.iterations.assign(resume["step"])
+    schedule = build(script_of(plan), _CONSTRUCTORS)
+    rebuilt = keras.optimizers.SGD(schedule)
+    if resume["way"] != "no-optimizer":
+        _restore(saved, rebuilt)
+    yield from _called(schedule, int(rebuilt.iterations.numpy()), steps - resume["step"])
+
+
+def _called(schedule: Any, first: int, count: int) -> Iterator[Rates]:
     # This gives what the compiled call in `model.fit` gives. An eager call can differ at a
     # jump, and some schedules refuse a vector of steps.
     rates_at = tf.function(
@@ -53,6 +67,44 @@ def _called(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
         input_signature=[tf.TensorSpec([None], tf.int64)],
         autograph=False,
     )
-    for start in range(0, steps, _CHUNK):
-        chunk = np.arange(start, min(start + _CHUNK, steps), dtype=np.int64)
+    for start in range(first, first + count, _CHUNK):
+        chunk = np.arange(start, min(start + _CHUNK, first + count), dtype=np.int64)
         yield rates_at(chunk).numpy().astype(np.float64)
+
+
+def _of_callback(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+    model, metrics = _compiled(plan), metrics_of(plan, steps)
+    script, start, initial_epoch = plan, 0, 0
+    if resume := plan.get("resume"):
+        start, saved, script = resume["step"], model, script_of(plan)
+        done = steps_before(plan, start)
+        begun = step_count(plan, start)
+        yield from per_update(_fitted(saved, plan, range(begun), metrics[:done]), plan, start)
+        model, metrics = _compiled(script), metrics[done:]
+        if resume["way"] != "no-optimizer":
+            _restore(saved.optimizer, model.optimizer)
+        initial_epoch = 0 if resume["way"] == "no-initial-epoch" else done
+    count = step_count(plan, steps) - steps_before(plan, start)
+    epochs = range(initial_epoch, initial_epoch + count)
+    yield from per_update(_fitted(model, script, epochs, metrics), plan, steps, start)
+
+
+def _compiled(plan: dict[str, Any]) -> Any:
+    model = keras.Sequential()
+    model.compile(keras.optimizers.SGD(plan["lr"] * plan["scale"]))
+    return model
+
+
+def _fitted(model: Any, plan: dict[str, Any], epochs: range, metrics: Rates) -> Iterator[Rates]:
+    """Each epoch's rate under a new callback. An epoch without a metric is cut off midway."""
+    callback = build(plan, _CONSTRUCTORS)
+    if plan["metric"] is not None:
+        callback.mode = direction_of(callback.monitor, callback.mode)
+    callback.set_model(model)
+    callback.on_train_begin()
+    monitor = getattr(callback, "monitor", "loss")
+    for index, epoch in enumerate(epochs):
+        callback.on_epoch_begin(epoch)
+        yield np.array([float(model.optimizer.learning_rate.numpy())])
+        if index < len(metrics):
+            callback.on_epoch_end(epoch, {monitor: float(metrics[index])})

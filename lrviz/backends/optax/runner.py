@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import optax
 
-from lrviz.backends.runner import build, constructors_for
+from lrviz.backends.runner import build, constructors_for, script_of
 from lrviz.model.curve import Rates
 from lrviz.schedulers import optax_schedules
 
@@ -21,8 +21,24 @@ def prepare() -> None:
 
 
 def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+    schedule = build(plan, _CONSTRUCTORS)
+    if not (resume := plan.get("resume")):
+        yield from _called(schedule, 0, steps)
+        return
+    yield from _called(schedule, 0, resume["step"])
+    parameters = np.zeros(1, np.float32)
+    saved = optax.tree_utils.tree_set(optax.sgd(schedule).init(parameters), count=resume["step"])
+    schedule = build(script_of(plan), _CONSTRUCTORS)
+    state = optax.sgd(schedule).init(parameters)
+    if resume["way"] != "no-optimizer":
+        state = jax.tree.unflatten(jax.tree.structure(state), jax.tree.leaves(saved))
+    count = int(optax.tree_utils.tree_get(state, "count"))
+    yield from _called(schedule, count, steps - resume["step"])
+
+
+def _called(schedule: Any, first: int, count: int) -> Iterator[Rates]:
     # Compiled, as in a training step. Every chunk has one size, so it is compiled once.
-    rates_at, size = jax.jit(jax.vmap(build(plan, _CONSTRUCTORS))), min(_CHUNK, steps)
-    for start in range(0, steps, size):
-        chunk = np.arange(start, start + size, dtype=np.int32)
-        yield np.asarray(rates_at(chunk), dtype=np.float64)[: steps - start]
+    rates_at, size = jax.jit(jax.vmap(schedule)), min(_CHUNK, count)
+    for start in range(0, count, size):
+        chunk = np.arange(first + start, first + start + size, dtype=np.int32)
+        yield np.asarray(rates_at(chunk), dtype=np.float64)[: count - start]

@@ -1,18 +1,30 @@
 """Steps a real torch scheduler. Only a worker process imports this module."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 
-from lrviz.backends.runner import Constructors, build, constructors_for, per_update, step_count
+from lrviz.backends.runner import (
+    Constructors,
+    build,
+    constructors_for,
+    metrics_of,
+    per_update,
+    script_of,
+    step_count,
+    steps_before,
+)
 from lrviz.model.curve import Rates
-from lrviz.model.metric import metric_values
 from lrviz.schedulers import torch_schedulers, torch_trainers
 
 _CHUNK = 5_000  # short enough that a newer job hardly waits
 _CONSTRUCTORS = constructors_for("torch", torch, torch_schedulers, torch_trainers)
+
+# Rewrites a call so that its scheduler starts after the given number of steps.
+StartingAfter = Callable[[dict[str, Any], int], dict[str, Any]]
 
 
 def _optimizer(lr: float, scale: float) -> torch.optim.Optimizer:
@@ -26,21 +38,64 @@ def prepare() -> None:
     _optimizer(1.0, 1.0).step()
 
 
+def with_last_epoch(call: dict[str, Any], taken: int) -> dict[str, Any]:
+    args = call["args"]
+    if call["call"].endswith(".ChainedScheduler"):  # it has no count of its own
+        members = [with_last_epoch(member, taken) for member in args["schedulers"]]
+        return call | {"args": args | {"schedulers": members}}
+    return call | {"args": args | {"last_epoch": taken - 1}}
+
+
 def trace(
-    plan: dict[str, Any], steps: int, constructors: Constructors = _CONSTRUCTORS
+    plan: dict[str, Any],
+    steps: int,
+    constructors: Constructors = _CONSTRUCTORS,
+    starting_after: StartingAfter = with_last_epoch,
 ) -> Iterator[Rates]:
-    return per_update(_stepped(plan, step_count(plan, steps), constructors), plan, steps)
-
-
-def _stepped(plan: dict[str, Any], count: int, constructors: Constructors) -> Iterator[Rates]:
     optimizer = _optimizer(plan["lr"], plan["scale"])
     scheduler = build(plan, constructors, optimizer=optimizer)
+    metrics = None if plan["metric"] is None else iter(metrics_of(plan, steps))
+    key, start = plan.get("read", "lr"), 0
+    if resume := plan.get("resume"):
+        start = resume["step"]
+        taken = steps_before(plan, start)
+        yield from per_update(_stepped(optimizer, scheduler, taken, metrics, key), plan, start)
+        # The updates of an epoch that the checkpoint cuts in two.
+        yield np.full(start % plan["updates_per_step"], optimizer.param_groups[0][key])
+        saved = {"optimizer": optimizer.state_dict(), "scheduler": scheduler.state_dict()}
+        script = script_of(plan)
+        if resume["way"] == "last-epoch":
+            script = starting_after(script, taken)
+        optimizer, scheduler = _rebuilt(script, constructors, copy.deepcopy(saved), resume["way"])
+    count = step_count(plan, steps) - steps_before(plan, start)
+    yield from per_update(_stepped(optimizer, scheduler, count, metrics, key), plan, steps, start)
+
+
+def _rebuilt(
+    script: dict[str, Any], constructors: Constructors, saved: dict[str, Any], way: str
+) -> tuple[torch.optim.Optimizer, Any]:
+    optimizer = _optimizer(script["lr"], script["scale"])
+    if way in ("wrong-order", "last-epoch"):
+        optimizer.load_state_dict(saved["optimizer"])
+    scheduler = build(script, constructors, optimizer=optimizer)
+    if way in ("right", "no-scheduler"):
+        optimizer.load_state_dict(saved["optimizer"])
+    if way in ("right", "wrong-order", "no-optimizer"):
+        scheduler.load_state_dict(saved["scheduler"])
+    return optimizer, scheduler
+
+
+def _stepped(
+    optimizer: torch.optim.Optimizer,
+    scheduler: Any,
+    count: int,
+    metrics: Iterator[float] | None,
+    key: str,
+) -> Iterator[Rates]:
     # Schedulers only check that the optimizer has stepped; more steps would change no rate.
     optimizer.step()
-    group, key, step = optimizer.param_groups[0], plan.get("read", "lr"), scheduler.step
-    if plan["metric"] is not None:
-        metrics = iter(metric_values(plan["metric"], count))
-        step = lambda: scheduler.step(next(metrics))  # noqa: E731
+    group = optimizer.param_groups[0]
+    step = scheduler.step if metrics is None else lambda: scheduler.step(next(metrics))
     for start in range(0, count, _CHUNK):
         rates: list[float] = []
         try:

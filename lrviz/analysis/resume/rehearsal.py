@@ -1,0 +1,109 @@
+"""The ways to resume a run, and what each does to its curve."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lrviz.analysis.compare import compare
+from lrviz.analysis.porting import ported
+from lrviz.backends import Backend
+from lrviz.engine.job import Request
+from lrviz.model.call import Plan, Resume, Way
+from lrviz.model.catalog import OURS
+from lrviz.model.curve import Curve
+from lrviz.model.errors import InputError
+from lrviz.model.quantities import format_number
+from lrviz.model.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    key: Way
+    label: str
+    request: Request  # unbroken up to the checkpoint, then what follows the resume
+
+    @property
+    def is_right(self) -> bool:
+        return self.key == "right"
+
+
+def ways_of(plan: Plan, backend: Backend) -> dict[Way, str]:
+    """Each way's label, the right way first."""
+    if plan.lr is None:
+        count = "iteration count" if backend.name == "keras" else "count"
+        return {
+            "right": f"With the optimizer's {count}",
+            "no-optimizer": f"Without the optimizer's {count}",
+        }
+    if backend.name == "keras":
+        return {
+            "right": "With the optimizer's state and initial_epoch",
+            "no-initial-epoch": "Without initial_epoch",
+            "no-optimizer": "Without the optimizer's state",
+        }
+    ways: dict[Way, str] = {
+        "right": "Both states, right order",
+        "wrong-order": "Both states, wrong order",
+        "no-optimizer": "Without the optimizer's state",
+        "no-scheduler": "Without the scheduler's state",
+    }
+    # Neither the schedulers that watch a metric nor our own classes take such an argument.
+    if plan.metric is None and not plan.call.name.startswith(OURS):
+        argument = "last_batch_iteration" if backend.name == "deepspeed" else "last_epoch"
+        ways["last-epoch"] = f"Through {argument}"
+    return ways
+
+
+def require_checkpoint(step: int, last: int) -> None:
+    if not 1 <= step <= last:
+        accepted = f"Give a step from 1 to {last:,}." if last else "It has only one step."
+        raise InputError(f"This run cannot be resumed at step {step:,}. {accepted}")
+
+
+def rehearsals(timeline: Timeline, backend: Backend, step: int) -> list[Rehearsal]:
+    """For a checkpoint that is saved after `step` updates."""
+    plan, total = backend.plan(ported(timeline, backend)), timeline.total
+    require_checkpoint(step, total - 1)
+
+    def request(way: Way) -> Request:
+        return Request.of_plan(replace(plan, resume=Resume(step, way, total)), backend, total)
+
+    return [Rehearsal(way, label, request(way)) for way, label in ways_of(plan, backend).items()]
+
+
+def outcome(unbroken: Curve, resumed: Curve, step: int) -> str:
+    """One short line on what follows the resume."""
+    if len(unbroken.lr) < step:
+        return f"The run stops before this checkpoint, at step {len(unbroken.lr):,}"
+    result, raises = compare(unbroken, resumed), ""
+    if resumed.error and (resumed.error, len(resumed.lr)) != (unbroken.error, len(unbroken.lr)):
+        raises = f"at step {len(resumed.lr):,}: {one_line(resumed.error)}"
+    if (first := result.first_step_apart) is None:
+        if raises:
+            return f"Raises {raises}"
+        # A step gained or lost on a long run hides under the tolerance.
+        is_same = result.largest < 1e-9
+        return "Same curve" if is_same else f"Nearly the same curve ({result.margin})"
+    planned, got = (rate_text(curve.lr[first]) for curve in (unbroken, resumed))
+    if planned == got:
+        planned, got = (format_number(float(curve.lr[first]), 7) for curve in (unbroken, resumed))
+    lead = "Goes on" if first == step else f"From step {first:,} goes on"
+    line = f"{lead} at {got} instead of {planned}"
+    rest = compare(Curve(unbroken.lr[first + 1 :]), Curve(resumed.lr[first + 1 :]), result.peak)
+    if rest.first_step_apart is None and all(rest.lengths):
+        line += " for one update, then is back on the curve"
+    elif np.isfinite(result.largest):
+        line += f", and strays by up to {percent(result.largest)} of the peak"
+    return f"{line}; raises {raises}" if raises else line
+
+
+def rate_text(rate: float) -> str:
+    return format_number(float(rate), 3)
+
+
+def percent(share: float) -> str:
+    return "0.01%" if share < 1e-4 else f"{format_number(100 * share, 3 if share >= 1 else 2)}%"
+
+
+def one_line(error: str) -> str:
+    return error.strip().partition("\n")[0].rstrip(".")

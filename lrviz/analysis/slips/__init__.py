@@ -1,0 +1,61 @@
+"""Explains a log that parts from its plan: replays the usual slips, and names one that fits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lrviz.analysis.following import follow
+from lrviz.analysis.porting import ported
+from lrviz.analysis.slips.evidence import Evidence, Slip
+from lrviz.analysis.slips.miscounting import miscounting_slips
+from lrviz.analysis.slips.resuming import resuming_slips
+from lrviz.analysis.slips.skipping import skipping_slips
+from lrviz.analysis.slips.stepping import stepping_slips
+from lrviz.backends import Backend, home_of
+from lrviz.engine.job import Request
+from lrviz.engine.tracing import Progress, trace_all
+from lrviz.model.curve import Curve
+from lrviz.model.errors import listed, quote
+from lrviz.model.timeline import Timeline
+
+__all__ = ["Slip", "candidates", "explain", "explained"]
+
+_SIMPLEST_FIRST = (stepping_slips, miscounting_slips, skipping_slips, resuming_slips)
+
+
+def candidates(log: Timeline, plan: Timeline, backend: Backend, plan_curve: Curve) -> list[Slip]:
+    """The slips that are worth tracing, simplest first. None if the log is on its plan."""
+    following = follow(log, plan_curve)
+    if following.first_step_apart is None or log.log is None:
+        return []
+    evidence = Evidence(following, log.log.curve.lr, ported(plan, backend), backend, plan_curve.lr)
+    return [slip for slips in _SIMPLEST_FIRST for slip in slips(evidence)]
+
+
+def explain(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> tuple[Slip, Curve] | None:
+    """The first slip that reproduces the log. Its explanation names any other that does too."""
+    fitting = [(slip, curve) for slip, curve in traced if _reproduces(log, curve)]
+    if not fitting:
+        return None
+    slip, curve = fitting[0]
+    if others := dict.fromkeys(each.label for each, _ in fitting if each.label != slip.label):
+        rivals = f"The log cannot tell this from {listed(map(quote, others))}."
+        slip = replace(slip, explanation=f"{slip.explanation} {rivals}")
+    return slip, curve
+
+
+def explained(
+    log: Timeline, plan: Timeline, progress: Progress | None = None
+) -> tuple[Slip, Curve] | None:
+    """Traces the plan and the candidates on the plan's own backend, and waits for them."""
+    backend = home_of(plan)
+    [plan_curve] = trace_all([Request.of(plan, backend)], progress)
+    slips = candidates(log, plan, backend, plan_curve)
+    curves = trace_all([slip.request for slip in slips], progress)
+    return explain(log, list(zip(slips, curves, strict=True)))
+
+
+def _reproduces(log: Timeline, curve: Curve) -> bool:
+    result = follow(log, curve)
+    # A scheduler that raises would have ended the real run there too.
+    ends_too_soon = result.logged[1] > len(curve.lr) if curve.error else result.outlasts_the_plan
+    return len(result.steps) > 0 and result.first_step_apart is None and not ends_too_soon
