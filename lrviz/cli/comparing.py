@@ -9,6 +9,7 @@ from lrviz.analysis.compare import compare as compare_curves
 from lrviz.analysis.compare import differing_settings
 from lrviz.analysis.following import Following, follow
 from lrviz.analysis.porting import built, ports_of
+from lrviz.analysis.slips import explained
 from lrviz.backends import home_of
 from lrviz.cli.options import load, parser_for, values_in
 from lrviz.cli.telling import progress_bar, tell_what_was_read
@@ -108,6 +109,13 @@ def _compare_logs(workspace: Workspace, name: str | None) -> _Verdicts:
         group, result = min(results, key=lambda pair: _distance(pair[1]))
         label = quote(plan.name) + (f" (group {quote(group)})" if group else "")
         yield result.agree, result.verdict(quote(log.name), label)
+        if result.first_step_apart is not None:
+            with progress_bar() as progress:
+                found = explained(log, plan, progress, group)
+            if found:
+                yield False, f"A slip reproduces the log. {found[0].explanation}"
+            elif not result.suggestion:
+                yield False, "None of the usual slips in stepping or resuming reproduces the log."
 
 
 def _distance(result: Following) -> tuple[bool, bool, float]:

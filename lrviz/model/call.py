@@ -66,7 +66,7 @@ class Loop:
 
     def positions(self, updates: Steps) -> Steps:
         """How often the scheduler has been stepped when each of these updates is made."""
-        made = updates - np.searchsorted(self.skipped, updates)
+        made: Steps = updates - np.searchsorted(self.skipped, updates)
         return made // self.every * self.times + self.lead
 
 

@@ -36,9 +36,8 @@ def with_branch(workspace: Workspace, name: str, step: int, total: int) -> Works
 def _designed(workspace: Workspace, native: Timeline) -> Data:
     assert native.native
     if native.native.step_every != "update":
-        raise Inexpressible(
-            f"A branch moves on every update, and this scheduler on every {native.native.step_every}."
-        )
+        unit = native.native.step_every
+        raise Inexpressible(f"A branch moves on every update, and this scheduler on every {unit}.")
     try:
         design = design_of(native)[0]
     except Inexpressible as reason:
@@ -46,7 +45,7 @@ def _designed(workspace: Workspace, native: Timeline) -> Data:
             f"A branch needs a designed trunk, and this has none. {reason}"
         ) from None
     own = schedule_data(workspace, native.name)
-    kept = {key: own[key] for key in ("run", "optimizer") if key in own}
+    kept: Data = {key: own[key] for key in ("run", "optimizer") if key in own}
     return {"name": f"{native.name}, designed", **design, **kept}
 
 

@@ -12,7 +12,7 @@ from lrviz.analysis.resume.lengths import with_total
 from lrviz.analysis.resume.rehearsal import one_line, percent, rate_text, require_checkpoint
 from lrviz.backends import Backend
 from lrviz.engine.job import Request
-from lrviz.model.call import Resume
+from lrviz.model.call import Plan, Resume
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError
 from lrviz.model.limits import MAX_STEPS
@@ -31,7 +31,7 @@ class Extension:
     reason: str  # why there is no branch
     step: int
     first_stepped: int  # the first update after the rebuilt scheduler has stepped
-    lengths_changed: bool  # whether the new total changes the scheduler's arguments
+    why_unchanged: str  # the cause, should the old curve go on
 
     def summary(self, unbroken: Curve, curve: Curve) -> str:
         """What the longer total does, in a sentence or two."""
@@ -71,19 +71,15 @@ class Extension:
         last = f"{rate_text(new[-1])} at step {len(new) - 1:,}"
         if (apart := compare(unbroken, curve).first_step_apart) is not None:
             return f"No jump: the rate leaves the old curve at step {apart:,}, and comes to {last}."
-        # Nothing tells the two scripts apart up to the old end, so the cause is only known here.
-        cause = "the old curve goes on"
-        if self.lengths_changed and self.first_stepped > self.step and self.step < end - 1:
-            cause = "the loaded state keeps the old schedule"
         if len(new) < end + 2:
-            return f"No jump: {cause}."
+            return f"No jump: {self.why_unchanged}."
         after = f"comes to {last}"
         if (highest := new[end:].max()) > new[end - 1] + _LEAST_JUMP * unbroken.lr.max():
             after = f"climbs again, to {rate_text(highest)}"
         elif np.ptp(new[end:]) <= TOLERANCE * unbroken.lr.max():
             after = f"stays at {rate_text(new[-1])}"
         return (
-            f"No jump: {cause}. The rate is {rate_text(new[end - 1])} at the old end, "
+            f"No jump: {self.why_unchanged}. The rate is {rate_text(new[end - 1])} at the old end, "
             f"step {end - 1:,}, and then {after}."
         )
 
@@ -112,8 +108,16 @@ def extended(workspace: Workspace, name: str, backend: Backend, step: int, total
         reason=reason,
         step=step,
         first_stepped=step if plan.lr is None else (step // epoch + 1) * epoch,
-        lengths_changed=script.to_data() != plan.to_data(),
+        why_unchanged=_why_unchanged(plan, script, backend),
     )
+
+
+def _why_unchanged(plan: Plan, script: Plan, backend: Backend) -> str:
+    if script.to_data() == plan.to_data():
+        return "none of the scheduler's arguments follows the total, so the old curve goes on"
+    if backend.name == "torch" and plan.call.short_name not in ("LambdaLR", "BranchLR"):
+        return "the loaded state keeps the old schedule, whatever the new total"
+    return "the old curve goes on"
 
 
 def _longer(workspace: Workspace, timeline: Timeline, total: int) -> Timeline:

@@ -1,11 +1,14 @@
 """Explains a log that parts from its plan: replays the usual slips, and names one that fits."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lrviz.analysis.following import follow
+import numpy as np
+
+from lrviz.analysis.following import Following, follow
 from lrviz.analysis.porting import ported
-from lrviz.analysis.slips.evidence import Evidence, Slip
+from lrviz.analysis.slips.evidence import FLOAT32, Evidence, Slip
 from lrviz.analysis.slips.miscounting import miscounting_slips
 from lrviz.analysis.slips.resuming import resuming_slips
 from lrviz.analysis.slips.skipping import skipping_slips
@@ -22,18 +25,22 @@ __all__ = ["Slip", "candidates", "explain", "explained"]
 _SIMPLEST_FIRST = (stepping_slips, miscounting_slips, skipping_slips, resuming_slips)
 
 
-def candidates(log: Timeline, plan: Timeline, backend: Backend, plan_curve: Curve) -> list[Slip]:
+def candidates(
+    log: Timeline, plan: Timeline, backend: Backend, plan_curve: Curve, group: str | None = None
+) -> list[Slip]:
     """The slips that are worth tracing, simplest first. None if the log is on its plan."""
     following = follow(log, plan_curve)
     if following.first_step_apart is None or log.log is None:
         return []
-    evidence = Evidence(following, log.log.curve.lr, ported(plan, backend), backend, plan_curve.lr)
+    evidence = Evidence(
+        following, log.log.curve.lr, ported(plan, backend), backend, plan_curve.lr, group
+    )
     return [slip for slips in _SIMPLEST_FIRST for slip in slips(evidence)]
 
 
 def explain(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> tuple[Slip, Curve] | None:
     """The first slip that reproduces the log. Its explanation names any other that does too."""
-    fitting = [(slip, curve) for slip, curve in traced if _reproduces(log, curve)]
+    fitting = _closest(log, traced)
     if not fitting:
         return None
     slip, curve = fitting[0]
@@ -44,18 +51,29 @@ def explain(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> tuple[Slip, 
 
 
 def explained(
-    log: Timeline, plan: Timeline, progress: Progress | None = None
+    log: Timeline, plan: Timeline, progress: Progress | None = None, group: str | None = None
 ) -> tuple[Slip, Curve] | None:
     """Traces the plan and the candidates on the plan's own backend, and waits for them."""
     backend = home_of(plan)
-    [plan_curve] = trace_all([Request.of(plan, backend)], progress)
-    slips = candidates(log, plan, backend, plan_curve)
+    [plan_curve] = trace_all([Request.of(plan, backend, group)], progress)
+    slips = candidates(log, plan, backend, plan_curve, group)
     curves = trace_all([slip.request for slip in slips], progress)
     return explain(log, list(zip(slips, curves, strict=True)))
 
 
-def _reproduces(log: Timeline, curve: Curve) -> bool:
-    result = follow(log, curve)
+def _closest(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> list[tuple[Slip, Curve]]:
+    """On a long run, a slip that is a few steps off stays within the tolerance too."""
+    errors = [_error(follow(log, curve)) for _, curve in traced]
+    limit = 2 * min(errors, default=0.0) + FLOAT32
+    return [each for each, error in zip(traced, errors, strict=True) if error <= limit < math.inf]
+
+
+def _error(result: Following) -> float:
+    """As a share of the peak; infinite unless the curve reproduces the log."""
     # A scheduler that raises would have ended the real run there too.
-    ends_too_soon = result.logged[1] > len(curve.lr) if curve.error else result.outlasts_the_plan
-    return len(result.steps) > 0 and result.first_step_apart is None and not ends_too_soon
+    is_short = (
+        result.logged[1] > result.plan_total if result.plan_error else result.outlasts_the_plan
+    )
+    if is_short or not len(result.steps) or result.first_step_apart is not None:
+        return math.inf
+    return float(np.abs(result.gaps).max()) / result.peak

@@ -18,7 +18,7 @@ from lrviz.model.timeline import Timeline
 # A number that is inferred from fewer points than this would fit by chance.
 FEWEST_POINTS = 3
 _PROBES = 12
-_FLOAT32 = 2e-7  # of the peak
+FLOAT32 = 2e-7  # of the peak
 
 # From some values of an unknown number and a logged step to the rates there. NaN is "unknown".
 Forecast = Callable[[Steps, int], Rates]
@@ -34,13 +34,20 @@ class Slip:
 
 class Evidence:
     def __init__(
-        self, following: Following, logged: Rates, plan: Timeline, backend: Backend, planned: Rates
+        self,
+        following: Following,
+        logged: Rates,
+        plan: Timeline,
+        backend: Backend,
+        planned: Rates,
+        group: str | None,
     ) -> None:
+        self.group = group
         self.following, self.plan, self.backend, self.planned = following, plan, backend, planned
         self.steps, self.rates = following.steps, logged[: len(following.steps)]
         rounding = rounding_of(logged)[: len(self.steps)]
         self.allowed = TOLERANCE * following.peak + rounding
-        self.noise = _FLOAT32 * following.peak + rounding
+        self.noise = FLOAT32 * following.peak + rounding
         self.apart = np.flatnonzero(~(np.abs(following.gaps) <= self.allowed))
         self.step_every = plan.native.step_every if plan.native else "update"
         self.probes = self._probes()
@@ -54,6 +61,9 @@ class Evidence:
         rows = (self.apart[:4], self.apart[spread], leaps, leaps + 1, early, before)
         return list(map(int, np.unique(np.concatenate(rows))))
 
+    def plan_of(self, timeline: Timeline) -> Plan:
+        return self.backend.plan(timeline, self.group)
+
     def request(self, plan: Plan, steps_per_update: int = 1) -> Request:
         """For the whole run, or only as far as the log where that would be too many steps."""
         logged = self.following.logged[1] + 1
@@ -63,7 +73,7 @@ class Evidence:
         return Request.of_plan(plan, self.backend, steps)
 
     def misses(self, values: Steps, forecast: Forecast, row: int) -> Rates:
-        return np.abs(forecast(values, int(self.steps[row])) - self.rates[row])
+        return np.abs(forecast(values, int(self.steps[row])) - float(self.rates[row]))
 
     def likeliest(self, values: Steps, forecast: Forecast, rows: list[int]) -> int:
         """The roundest of the values that come nearest to the log."""

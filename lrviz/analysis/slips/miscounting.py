@@ -15,7 +15,7 @@ def miscounting_slips(evidence: Evidence) -> Iterator[Slip]:
     plan, given = evidence.plan, evidence.plan.run.batches_per_step
     if evidence.step_every != "update" or (given == 1 and len(evidence.apart) < FEWEST_POINTS):
         return
-    seen = {evidence.request(evidence.backend.plan(plan))}
+    seen = {evidence.request(evidence.plan_of(plan))}
     factors = (given,) if given > 1 else _USUAL_ACCUMULATIONS
     for factor, scales_warmup in product(factors, (False, True)):
         for total in dict.fromkeys(
@@ -26,7 +26,7 @@ def miscounting_slips(evidence: Evidence) -> Iterator[Slip]:
                 # Only a factor that the run gives is worth a trace on suspicion.
                 if not _may_fit(evidence, miscounted, if_unknown=given > 1):
                     continue
-                request = evidence.request(evidence.backend.plan(miscounted))
+                request = evidence.request(evidence.plan_of(miscounted))
             except ValueError:
                 continue  # no script could have built it
             if request not in seen:
@@ -48,7 +48,8 @@ def _may_fit(evidence: Evidence, miscounted: Timeline, if_unknown: bool) -> bool
         return if_unknown
     # What happens past the scheduler's end is up to the framework.
     rows = [row for row in evidence.probes if evidence.steps[row] < miscounted.total]
-    gaps = evidence.rates[rows] - [design.rate(int(step)) for step in evidence.steps[rows]]
+    scale = miscounted.scale_of(evidence.group)
+    gaps = evidence.rates[rows] - [scale * design.rate(int(step)) for step in evidence.steps[rows]]
     if (abs(gaps) > 2 * evidence.allowed[rows]).any():
         return False
     return if_unknown or bool(evidence.steps[evidence.apart[0]] < miscounted.total)

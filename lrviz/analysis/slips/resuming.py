@@ -35,7 +35,7 @@ _LOST_COUNT = ("without the optimizer's count", "so the schedule started again f
 
 
 def resuming_slips(evidence: Evidence) -> Iterator[Slip]:
-    plan = evidence.backend.plan(evidence.plan)
+    plan = evidence.plan_of(evidence.plan)
     checkpoints, ways = _Checkpoints(evidence, plan), ways_of(plan, evidence.backend)
     if not checkpoints.is_dense and len(evidence.apart) < FEWEST_POINTS:
         return

@@ -25,7 +25,7 @@ def skipping_slips(evidence: Evidence) -> Iterator[Slip]:
         f"The scheduler missed {plural(len(skipped), 'step')} and fell that far behind, as when "
         "fp16 skips the updates whose gradients overflow."
     )
-    plan = replace(evidence.backend.plan(evidence.plan), loop=Loop(skipped=tuple(skipped)))
+    plan = replace(evidence.plan_of(evidence.plan), loop=Loop(skipped=tuple(skipped)))
     yield Slip("skipped-updates", "Skipped updates", text, evidence.request(plan))
 
 

@@ -21,12 +21,15 @@ def stepping_slips(evidence: Evidence) -> Iterator[Slip]:
     loops, run, total = _Loops(evidence), plan.run, plan.total
     if evidence.step_every != "update" and loops.fits(Loop()):
         meant = "an epoch" if evidence.step_every == "epoch" else "a batch"
-        text = f"The scheduler was stepped on each of the {total:,} updates, but counts one step {meant}."
+        text = f"The scheduler was stepped on all {total:,} updates, instead of once {meant}."
         key = "per-batch" if evidence.step_every == "epoch" else "accumulation"
         yield loops.slip(key, "Stepped on every update", text, Loop())
     if evidence.step_every != "epoch":
         epoch = loops.factor(run.epoch_steps, total, lambda n, step: step // n)
-        if epoch:
+        # Where it equals the accumulation, that is the likelier cause: see below.
+        if epoch and (
+            epoch == run.epoch_steps or epoch != run.accumulation or evidence.step_every == "batch"
+        ):
             text = (
                 f"The scheduler was stepped once an epoch, every {epoch:,} updates, so it takes "
                 f"only {plural(total // epoch, 'step')} in a run of {total:,}."
@@ -38,8 +41,8 @@ def stepping_slips(evidence: Evidence) -> Iterator[Slip]:
         )
         if batches:
             text = (
-                f"The scheduler was stepped on each of an update's {batches:,} accumulated batches, "
-                f"so its {len(loops.own):,} steps are used up by update {len(loops.own) // batches:,}."
+                f"The scheduler was stepped on all {batches:,} accumulated batches of an update, "
+                f"so it is used up by update {len(loops.own) // batches:,} of {total:,}."
             )
             loop = Loop(times=batches, lead=batches - 1)
             yield loops.slip("per-batch", "Stepped on every batch", text, loop)
@@ -48,7 +51,7 @@ def stepping_slips(evidence: Evidence) -> Iterator[Slip]:
         if devices:
             text = (
                 f"The scheduler was stepped {devices:,} times at once, as Accelerate does on "
-                f"{devices:,} devices, so it is used up by update {total // devices:,} of {total:,}."
+                f"{devices:,} devices, so it is used up by update {total // devices:,}."
             )
             yield loops.slip("per-device", "Stepped once per device", text, Loop(every, devices))
     accumulation = run.batches_per_step
@@ -108,5 +111,5 @@ class _Loops:
         timeline = self.evidence.plan
         if timeline.native:
             timeline = replace(timeline, native=replace(timeline.native, step_every="update"))
-        plan = replace(self.evidence.backend.plan(timeline), loop=loop)
+        plan = replace(self.evidence.plan_of(timeline), loop=loop)
         return Slip(key, label, explanation, self.evidence.request(plan, loop.times))
