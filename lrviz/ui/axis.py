@@ -17,7 +17,8 @@ COLOURS = (
     *("#7b6fd0", "#44aa99", "#cc6677", "#999933", "#aa4499", "#6699cc", "#b3824f", "#5aae61"),
 )
 MISTAKE = "#e5484d"
-_NEUTRAL = "#8a8f98"
+WARNING = "#b85c00"
+NEUTRAL = "#8a8f98"
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def difference_layout(session: Session, allowed: float) -> Json:
     layout = layout_of(session, unit_across(session), "Difference")
     for limit in (-allowed, allowed):
         rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": limit, "y1": limit}
-        layout["shapes"].append(rule | {"line": {"color": _NEUTRAL, "width": 1, "dash": "dot"}})
+        layout["shapes"].append(rule | {"line": {"color": NEUTRAL, "width": 1, "dash": "dot"}})
     layout["yaxis"]["autorangeoptions"] = {"include": [-1.2 * allowed, 1.2 * allowed]}
     layout["margin"]["t"] = 8
     return layout

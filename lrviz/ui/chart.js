@@ -37,7 +37,8 @@ function themed(layout, element) {
 // A picture has no buttons to explain its colours, so it names every line below the plot.
 function withFullLegend({ data, layout }) {
   return structuredClone({
-    data: data.filter((line) => line.hoverinfo !== "skip"),
+    data: data.filter((line) => line.hoverinfo !== "skip")
+      .map((line) => ({ ...line, showlegend: true })),
     layout: {
       ...layout,
       font: { ...layout.font, family: "sans-serif" }, // the page's own font is not embedded
@@ -121,6 +122,9 @@ async function draw(plot, data) {
     modeBarButtons: [["zoom2d", "pan2d", "autoScale2d"], downloads],
     showTips: false,
   });
+  // The button that asked for a curve may be far down the page.
+  if (data.reveals && data.reveals !== plot.revealed) plot.scrollIntoView({ block: "nearest", behavior: "smooth" });
+  plot.revealed = data.reveals;
   if (isNew) {
     plot.resizer = new ResizeObserver(() => plot.offsetParent && Plotly.Plots.resize(plot));
     plot.resizer.observe(plot);

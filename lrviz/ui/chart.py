@@ -28,7 +28,10 @@ def show_chart(
     description: str,
     on_zoom: Callable[[tuple[float, float] | None], object] | None = None,
     on_click: Callable[[float], object] | None = None,
+    reveals: str | None = None,
 ) -> None:
+    """Whenever `reveals` takes a new value, the chart is scrolled into view."""
+
     def zoomed() -> None:
         match st.session_state[key].get("zoom"):
             case [int() | float() as left, int() | float() as right] if on_zoom and left < right:
@@ -40,5 +43,6 @@ def show_chart(
         if on_click and isinstance(position := st.session_state[key].get("click"), int | float):
             on_click(position)
 
-    options = {"plotlyUrl": PLOTLY_URL, "description": description, "reports": bool(on_zoom)}
+    options: Json = {"plotlyUrl": PLOTLY_URL, "description": description, "reports": bool(on_zoom)}
+    options["reveals"] = reveals
     _component()(key=key, data=figure | options, on_zoom_change=zoomed, on_click_change=clicked)

@@ -2,6 +2,8 @@
 
 import html
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,19 +12,20 @@ from lrviz.analysis.compare import TOLERANCE, difference
 from lrviz.analysis.thin import thin
 from lrviz.backends import BACKENDS
 from lrviz.model.curve import Curve, Rates, Steps
+from lrviz.model.quantities import format_number
 from lrviz.ui.axis import (
     COLOURS,
-    MISTAKE,
     Axis,
     Json,
     difference_layout,
     layout_of,
-    right_end,
     rule_at,
     unit_across,
 )
-from lrviz.ui.log_figure import log_traces, mark_parting
+from lrviz.ui.log_figure import log_traces, parting_marks
+from lrviz.ui.marks import WIDTH_OF_A_LETTER, Mark, add_marks
 from lrviz.ui.matching import Match
+from lrviz.ui.overlays import Overlay, right_end_with
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, Pair, derived
 from lrviz.ui.wording import SHAPES
@@ -37,11 +40,16 @@ _STYLES: tuple[Json, ...] = (
 )
 _BAND_OPACITY = 0.4
 _MOST_MARKERS = 60
-_WIDTH_OF_A_LETTER = 0.0062  # as a share of the chart, to tell whether a label fits
+_HEADROOM = 3  # times the schedules' peak; a higher overlay would flatten them
+_LEGEND = {"orientation": "h", "x": 0, "y": -0.16, "yanchor": "top", "font": {"size": 12}}
 
 
 def rate_figure(
-    session: Session, lines: list[Line], copies: list[Line], match: Match | None
+    session: Session,
+    lines: list[Line],
+    overlays: list[Overlay],
+    match: Match | None,
+    marks: Sequence[Mark] = (),
 ) -> Json:
     unit, is_log = unit_across(session), session.view.scale == "log"
     visible = {line.timeline.name for line in lines}
@@ -62,29 +70,58 @@ def rate_figure(
         if line.group is not None and line.index == session.selected:
             labels[line.group] = _group_label(line.group, traces[-1], is_log)
 
-    for line in copies:
-        if line.curve is not None and len(line.curve.lr):
-            axis = Axis(line.timeline, unit)
-            steps = _steps_to_draw([line.curve], axis, session.zoom, 0)
-            trace = _trace(line, axis, steps, line.curve.lr[steps], session.zoom)
-            trace["line"] |= {"color": MISTAKE, "width": 2}
-            name = f"{trace['name']}, copied unchanged"
-            traces.append(trace | {"uid": f"copy{trace['uid']}", "name": name, "opacity": 1})
-
-    traces += log_traces(session, match)
+    traces = [each | {"showlegend": False} for each in traces + log_traces(session, match)]
+    ceiling = None if is_log else _HEADROOM * _highest(traces)
+    extras, escapes = _overlay_traces(session, overlays, ceiling)
+    kept = traces + [each for each in extras if each["uid"] not in escapes]
+    traces += extras
     layout = layout_of(session, unit, "Learning rate")
+    if extras:  # unlike the schedules, they have no buttons to name them
+        layout |= {"showlegend": True, "legend": _LEGEND}
     layout["yaxis"]["type"] = session.view.scale
     layout["yaxis"]["uirevision"] = f"{session.view.scale} {session.zoom_revision}"
-    if not is_log and max((y or 0 for trace in traces for y in trace["y"]), default=0) >= 0.01:
+    if escapes:
+        layout["yaxis"]["autorangeoptions"] = {"clipmax": 1.3 * _highest(kept)}
+    if not is_log and _highest(kept) >= 0.01:
         layout["yaxis"]["tickformat"] = ".6~g"
     if is_log and (lowest := _lowest_worth_showing(traces)):
         layout["yaxis"]["autorangeoptions"] = {"clipmin": lowest / 2}
+    end = right_end_with(session, overlays)
     if session.selected in session.shown:
-        layout |= _marks(session, Axis(session.timeline, unit))
-    if match:
-        mark_parting(layout, session, match)
+        layout |= _marks(session, Axis(session.timeline, unit), end)
+    add_marks(layout, session, [*parting_marks(match), *marks, *escapes.values()], end)
     layout["annotations"] += filter(None, labels.values())
     return {"data": traces, "layout": layout, "pending": [_uid(x) for x in lines if x.is_pending]}
+
+
+def _highest(traces: list[Json]) -> float:
+    return max((y or 0.0 for trace in traces for y in trace["y"]), default=0.0)
+
+
+def _overlay_traces(
+    session: Session, overlays: list[Overlay], ceiling: float | None
+) -> tuple[list[Json], dict[str, Mark]]:
+    """Also, by uid, a mark at the top of each one that is left to run off the chart."""
+    traces, escapes = [], {}
+    for number, overlay in enumerate(overlays):
+        line, curve, uid = overlay.line, overlay.line.curve, f"overlay{number}"
+        if not curve or len(curve.lr) <= overlay.first_step:
+            continue
+        # On its own length, which may be longer than its schedule's.
+        axis = Axis(replace(line.timeline, total=len(curve.lr)), unit_across(session))
+        steps = _steps_to_draw([curve], axis, session.zoom, overlay.first_step)
+        rates, name = curve.lr[steps], html.escape(overlay.label, quote=False)
+        look = {"line": overlay.style.line, "marker": {"size": 6}, "opacity": 1}
+        trace = _trace(line, axis, steps, rates, session.zoom)
+        traces.append(trace | look | {"uid": uid, "name": name})
+        if overlay.may_leave_chart and ceiling and (top := _highest([trace])) > ceiling:
+            step, label = int(steps[trace["y"].index(top)]), f"↑ up to {format_number(top, 3)}"
+            escapes[uid] = Mark(line.timeline, step, label, overlay.style.colour)
+    return traces, escapes
+
+
+def dash_of(backend: str) -> str:
+    return str(_style_of(backend)["line"]["dash"])
 
 
 def _style_of(backend: str) -> Json:
@@ -186,13 +223,13 @@ def _trace(
     }
 
 
-def _marks(session: Session, axis: Axis) -> Json:
+def _marks(session: Session, axis: Axis, end: float) -> Json:
     """The selected schedule's phases, and the clicked step."""
     timeline, colour = session.timeline, COLOURS[session.selected]
     warmup_end = timeline.warmup.stop if timeline.warmup else 0
     spans = [("Warmup", 0, warmup_end)]
     spans += [(SHAPES[p.shape], max(p.start, warmup_end), p.stop) for p in timeline.phases]
-    left, right = session.zoom or (0, right_end(session))
+    left, right = session.zoom or (0, end)
     shapes: list[Json] = []
     annotations: list[Json] = []
     for label, start, stop in spans:
@@ -203,7 +240,7 @@ def _marks(session: Session, axis: Axis) -> Json:
         box = {"type": "rect", "x0": x0, "x1": x1, "y0": 0, "y1": 1, "yref": "paper"}
         shapes.append(box | shading | {"layer": "below", "line": {"width": 0}})
         x0, x1 = max(x0, left), min(x1, right)
-        if (x1 - x0) / (right - left) >= _WIDTH_OF_A_LETTER * len(label):
+        if (x1 - x0) / (right - left) >= WIDTH_OF_A_LETTER * len(label):
             place = {"x": (x0 + x1) / 2, "y": 1, "yref": "paper", "yanchor": "bottom"}
             annotations.append(place | {"text": label, "showarrow": False, "opacity": 0.7})
     if session.marked_step is not None:

@@ -7,8 +7,9 @@ from typing import Any
 
 import streamlit as st
 
-from lrviz.model.errors import FieldError, InputError, Path
-from lrviz.model.quantities import format_amount, format_number
+from lrviz.model.errors import FieldError, InputError, Path, quote
+from lrviz.model.quantities import Length, format_amount, format_number
+from lrviz.model.run import Run
 from lrviz.ui.session import Session
 from lrviz.ui.wording import Field, describe, field_at, plain
 
@@ -54,6 +55,14 @@ def split_list(text: str) -> list[str] | None:
     has_spacing = re.search(r",\s|;", text)
     separator = r";|,(?!\d{3}\b)" if is_one_number or has_spacing else ","
     return [item.strip() for item in re.split(separator, text) if item.strip()] or None
+
+
+def steps_in(label: str, text: str, run: Run) -> int:
+    """A typed length in steps. A refusal names the input by its label."""
+    try:
+        return run.to_steps(Length.parse(text))
+    except ValueError as reason:
+        raise InputError(f"{label} is {quote(text)}, but {reason}") from None
 
 
 def _field(path: Path, given: Field | None) -> Field:

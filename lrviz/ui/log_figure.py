@@ -15,10 +15,10 @@ from lrviz.ui.axis import (
     Axis,
     Json,
     difference_layout,
-    right_end,
     rule_at,
     unit_across,
 )
+from lrviz.ui.marks import Mark
 from lrviz.ui.matching import Match
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import derived
@@ -67,20 +67,10 @@ def _points(
     }
 
 
-def mark_parting(layout: Json, session: Session, match: Match) -> None:
-    if (step := match.following.first_step_apart) is None:
-        return
-    x = float(Axis(match.log, unit_across(session)).position(step))
-    left, right = session.zoom or (0, right_end(session))
-    side = "left" if x - left < 0.8 * (right - left) else "right"
-    place = {"x": x, "y": 1, "yref": "paper", "xanchor": side, "yanchor": "top", "borderpad": 0}
-    label = {
-        "text": f" They part at step {step:,} ",
-        "font": {"color": MISTAKE},
-        "showarrow": False,
-    }
-    layout["shapes"].append(rule_at(x, MISTAKE))
-    layout["annotations"].append(place | label)
+def parting_marks(match: Match | None) -> list[Mark]:
+    if match is None or (step := match.following.first_step_apart) is None:
+        return []
+    return [Mark(match.log, step, f"They part at step {step:,}", MISTAKE)]
 
 
 def gap_figure(session: Session, match: Match) -> Json:

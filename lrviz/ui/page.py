@@ -9,11 +9,13 @@ from streamlit.delta_generator import DeltaGenerator
 from lrviz.model.workspace import Workspace
 from lrviz.ui import toolbar
 from lrviz.ui.address import restore_session, update_address
-from lrviz.ui.axis import Axis, right_end, unit_across
+from lrviz.ui.axis import Axis, unit_across
 from lrviz.ui.chart import show_chart
 from lrviz.ui.dialogs import show_dialog
+from lrviz.ui.extras import Extras, extras_for
 from lrviz.ui.figure import rate_figure
 from lrviz.ui.matching import Match, match_in
+from lrviz.ui.overlays import right_end_with
 from lrviz.ui.session import Session, example
 from lrviz.ui.sidebar import show_sidebar
 from lrviz.ui.tabs import show_tabs
@@ -45,16 +47,17 @@ def show_page(opening: Workspace | None = None) -> None:
     with st.sidebar:
         refusal = show_sidebar(session)
 
-    lines, copies = trace_lines(session)
+    lines = trace_lines(session)
     _show_refusal(session, lines, refusal)
     match = match_in(session, lines)
-    _show_rates(session, lines, copies, match)
+    extras = extras_for(session, lines, match)
+    _show_rates(session, lines, extras, match)
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(key="verdict", gap="xsmall"):
-            show_verdict(session, lines, copies, match)
+            show_verdict(session, lines, extras.lines, match)
         _show_marked_step(session)
-    show_tabs(session, lines, copies, match)
-    show_dialog(session, lines)
+    show_tabs(session, lines, extras, match)
+    show_dialog(session, lines, extras.checks)
 
 
 @cache
@@ -70,20 +73,23 @@ def _show_refusal(session: Session, lines: list[Line], place: DeltaGenerator) ->
         place.error(plain(own.curve.error))
 
 
-def _show_rates(
-    session: Session, lines: list[Line], copies: list[Line], match: Match | None
-) -> None:
+def _show_rates(session: Session, lines: list[Line], extras: Extras, match: Match | None) -> None:
     def mark(position: float) -> None:
         session.marked_step = Axis(session.timeline, unit_across(session)).step_at(position)
 
-    if session.zoom and session.shown and session.zoom[0] > right_end(session):
+    if (
+        session.zoom
+        and session.shown
+        and session.zoom[0] > right_end_with(session, extras.overlays)
+    ):
         session.reset_zoom()  # the run no longer reaches it
     show_chart(
-        rate_figure(session, lines, copies, match),
+        rate_figure(session, lines, extras.overlays, match, extras.marks),
         "rates",
         "The learning rate of every step. The Values tab has the numbers.",
         on_zoom=partial(setattr, session, "zoom"),
         on_click=mark,
+        reveals=str(session.previewed) if extras.preview else None,
     )
 
 

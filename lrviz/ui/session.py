@@ -1,8 +1,8 @@
 """One visitor's state: what they typed, the last valid workspace, and what they can undo."""
 
 import copy
-from collections import deque
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -27,6 +27,20 @@ class _State:
     view: View | None = None  # to bring back with it, if another workspace's replaced it
 
 
+class _Asker:
+    """Stands in the pool for one purpose that a visitor has curves traced for."""
+
+
+@dataclass
+class ResumeChoices:
+    """What the Resume tab holds, as typed."""
+
+    at: str = ""
+    is_longer: bool = False
+    total: str = ""
+    backend: str = ""
+
+
 class Session:
     def __init__(self, workspace: Workspace) -> None:
         self._history: deque[_State] = deque(maxlen=_UNDO_DEPTH)
@@ -41,6 +55,11 @@ class Session:
         self.fit_refusal: str | None = None  # until the next change or selection
         self.reports_seen: set[str] = set()
         self.traced_peaks: dict[str, float] = {}  # of the native schedules, by name
+        self.askers: defaultdict[str, object] = defaultdict(_Asker)  # by purpose
+        self.tab = "Compare"
+        self.previewed: Hashable = None  # the finding whose fix is drawn, until the next change
+        self.fixed: str | None = None  # the fix that the last change applied
+        self.resume = ResumeChoices()
         self.zoom: tuple[float, float] | None = None  # in the units of the chart's axis
         self.zoom_revision = 0  # a change resets the chart's zoom
 
@@ -155,7 +174,7 @@ class Session:
 
     def select(self, index: int) -> None:
         self._state = replace(self._state, selected=min(index, len(self.workspace.schedules) - 1))
-        self.marked_step = self.fit_refusal = None
+        self.marked_step = self.fit_refusal = self.previewed = None
 
     def compare_with(self, name: str, other: str | None) -> None:
         self.compared[name] = other or ""
@@ -172,7 +191,7 @@ class Session:
         if self._history:
             state = self._history.pop()
             self._state, self.view = replace(state, view=None), state.view or self.view
-            self.fit_refusal = None
+            self.fit_refusal = self.previewed = self.fixed = None
 
     def show_dialog(self, name: str | None) -> None:
         self.dialog = name
@@ -180,6 +199,7 @@ class Session:
     def _advance(self, state: _State) -> None:
         self._history.append(self._state)
         self._state, self.notice, self.fit_refusal = state, None, None
+        self.previewed = self.fixed = None
 
 
 @cache

@@ -2,11 +2,11 @@
 
 import time
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import streamlit as st
 
@@ -39,6 +39,15 @@ def derived(curve: Curve, key: Hashable, compute: Callable[[], _T]) -> _T:
     for oldest in list(results)[:-_MOST_DERIVED]:
         results.pop(oldest, None)
     return cast(_T, result)
+
+
+class Wanted(NamedTuple):
+    """A curve to trace, and the schedule that it belongs to."""
+
+    place: int  # the schedule's, in the workspace
+    timeline: Timeline
+    group: str | None
+    request: Request
 
 
 @dataclass(frozen=True)
@@ -90,43 +99,56 @@ def versions_of(timeline: Timeline, session: Session) -> dict[Backend, Timeline 
     return dict(ports_of(timeline, names))
 
 
-def trace_lines(session: Session) -> tuple[list[Line], list[Line]]:
-    """The chart's lines, and those that show the selected schedule copied without translating."""
-    wanted: list[tuple[int, Timeline, str | None, Backend, Request]] = []
-    copied: list[tuple[int, Timeline, str | None, Backend, Request]] = []
+def trace_lines(session: Session) -> list[Line]:
+    """Every shown schedule and group, on each chosen backend that can plan it."""
+    wanted = []
     for index, timeline in session.shown.items():
         versions = {
             b: v for b, v in versions_of(timeline, session).items() if isinstance(v, Timeline)
         }
         for group in timeline.group_names:
             wanted += [
-                (index, timeline, group, b, Request.of(v, b, group)) for b, v in versions.items()
+                Wanted(index, timeline, group, Request.of(v, b, group)) for b, v in versions.items()
             ]
-        if session.shows_copies and index == session.selected:
-            copies = {b: copied_unchanged(timeline, v) for b, v in versions.items()}
-            copied += [(index, timeline, None, b, Request.of(c, b)) for b, c in copies.items() if c]
-    pool = shared_pool()
-    jobs = pool.want(session, [request for *_, request in (*wanted, *copied)])
-    for request, job in jobs.items():
-        if not pool.is_loading(request.backend):
-            job.finished.wait(max(0.0, job.asked_at + _PATIENCE_SECONDS - time.monotonic()))
-
-    def line(
-        index: int, timeline: Timeline, group: str | None, backend: Backend, request: Request
-    ) -> Line:
-        job = jobs[request]
-        is_pending = not job.finished.is_set()
-        return Line(
-            index, timeline, group, backend, job, None if is_pending else job.curve, is_pending
-        )
-
-    lines = [line(*each) for each in wanted]
+    lines = trace_for(session, "chart", wanted)
     session.traced_peaks = {
         each.timeline.name: derived(each.curve, "peak", partial(each.curve.lr.max, initial=0.0))
         for each in reversed(lines)
         if each.timeline.native and each.group is None and each.curve
     }
-    return lines, [line(*each) for each in copied]
+    return lines
+
+
+def trace_copies(session: Session) -> list[Line]:
+    """The selected schedule copied to the other backends without translating, if asked for."""
+    wanted, timeline = [], session.timeline
+    if session.shows_copies and session.selected in session.shown:
+        for backend, version in versions_of(timeline, session).items():
+            if isinstance(version, Timeline) and (copy := copied_unchanged(timeline, version)):
+                wanted.append(Wanted(session.selected, timeline, None, Request.of(copy, backend)))
+    return trace_for(session, "copies", wanted)
+
+
+def trace_for(session: Session, purpose: str, wanted: Sequence[Wanted]) -> list[Line]:
+    """Replaces what was wanted for `purpose`. Call it on every run: wanting nothing cancels."""
+    pool = shared_pool()
+    jobs = pool.want(session.askers[purpose], [each.request for each in wanted])
+    for request, job in jobs.items():
+        if not pool.is_loading(request.backend):
+            job.finished.wait(max(0.0, job.asked_at + _PATIENCE_SECONDS - time.monotonic()))
+    lines = []
+    for index, timeline, group, request in wanted:
+        job, backend = jobs[request], BACKENDS[request.backend]
+        is_pending = not job.finished.is_set()
+        curve = None if is_pending else job.curve
+        lines.append(Line(index, timeline, group, backend, job, curve, is_pending))
+    return lines
+
+
+def try_again(session: Session) -> None:
+    """Lets go of the failed jobs, so that the next run asks for them anew."""
+    for asker in session.askers.values():
+        shared_pool().release(asker)
 
 
 def pairs_in(lines: list[Line]) -> list[Pair]:

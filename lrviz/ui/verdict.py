@@ -2,12 +2,11 @@
 
 import streamlit as st
 
-from lrviz.engine.pool import shared_pool
 from lrviz.model.errors import InputError, listed
 from lrviz.model.quantities import plural
 from lrviz.ui.matching import Match, logs_in, take_suggestion
 from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, pairs_in, progress_of, versions_of
+from lrviz.ui.tracing import Line, pairs_in, progress_of, try_again, versions_of
 from lrviz.ui.wording import describe, plain
 
 _POLL_SECONDS = 0.3
@@ -15,15 +14,16 @@ _NO_PLAN = "No plan is drawn to hold the log against. Open its script or config,
 
 
 def show_verdict(
-    session: Session, lines: list[Line], copies: list[Line], match: Match | None
+    session: Session, lines: list[Line], extras: list[Line], match: Match | None
 ) -> None:
+    """`extras` are traced for the tabs. They count towards the progress, not the agreement."""
     if session.problems:
         problem = describe(session.problems[0], session.workspace)
         _say("red", "error", f"The chart shows the last valid settings. {problem}")
     elif match:
         _show_following(session, match)
-    if any(line.is_pending for line in lines + copies):
-        st.fragment(_show_progress, run_every=_POLL_SECONDS)(lines + copies)
+    if any(line.is_pending for line in lines + extras):
+        st.fragment(_show_progress, run_every=_POLL_SECONDS)(lines + extras)
     elif not (session.problems or lines) and logs_in(session):
         _say("gray", "info", _NO_PLAN)
     elif not session.problems:
@@ -34,9 +34,9 @@ def show_verdict(
     for version in versions_of(session.timeline, session).values():
         if isinstance(version, InputError):
             _say("gray", "block", str(version))
-    if failures := {line.job.failure: None for line in lines if line.job.failure}:
+    if failures := {line.job.failure: None for line in lines + extras if line.job.failure}:
         _say("red", "error", " ".join(map(str, failures)))
-        st.button("Try again", on_click=shared_pool().release, args=(session,))
+        st.button("Try again", on_click=try_again, args=(session,))
 
 
 def _show_following(session: Session, match: Match) -> None:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import streamlit as st
 
+from lrviz.ui.checking import Checks
 from lrviz.ui.dialogs import branch, export, manage, native, opening, recipes, rescale, share
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line
@@ -16,9 +17,9 @@ _NEED_A_VALID_DRAFT = ("recipes", "rename", "remove", "rescale", "branch", "pick
 _NEED_A_SCHEDULER = ("rescale", "branch", "port")
 
 
-def show_dialog(session: Session, lines: list[Line]) -> None:
+def show_dialog(session: Session, lines: list[Line], checks: Checks) -> None:
     dialogs: dict[str, tuple[str, _Width, Callable[[Session], None]]] = {
-        "export": ("Export", "medium", lambda session: export.show(session, lines)),
+        "export": ("Export", "medium", lambda session: export.show(session, lines, checks)),
         "share": ("Share", "small", share.show),
         "open": ("Open or paste", "medium", opening.show),
         "recipes": ("Recipes", "small", recipes.show),

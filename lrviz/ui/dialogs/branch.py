@@ -4,10 +4,8 @@ import streamlit as st
 
 from lrviz.analysis import edits
 from lrviz.model.errors import InputError, quote
-from lrviz.model.quantities import Length
-from lrviz.model.run import Run
 from lrviz.ui.dialogs.common import finish
-from lrviz.ui.inputs import showing_refusal
+from lrviz.ui.inputs import showing_refusal, steps_in
 from lrviz.ui.session import Session
 from lrviz.ui.wording import plain
 
@@ -42,7 +40,10 @@ def show(session: Session) -> None:
     if not st.button("Add branch", type="primary"):
         return
     with showing_refusal():
-        step, steps = _steps("Branch at", at, trunk.run), _steps("Extra steps", extra, trunk.run)
+        step, steps = (
+            steps_in("Branch at", at, trunk.run),
+            steps_in("Extra steps", extra, trunk.run),
+        )
         if steps < 1:
             raise InputError(f"Extra steps is {quote(extra)}, but it must be one step or more.")
         phases: list[dict[str, object]] = [{"shape": "one_minus_sqrt"}]
@@ -55,10 +56,3 @@ def show(session: Session) -> None:
             "phases": phases,
         }
         finish(session, edits.added(session.workspace, branch), selected=-1)
-
-
-def _steps(label: str, text: str, run: Run) -> int:
-    try:
-        return run.to_steps(Length.parse(text))
-    except ValueError as reason:
-        raise InputError(f"{label} is {quote(text)}, but {reason}") from None

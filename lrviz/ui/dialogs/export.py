@@ -8,6 +8,9 @@ from lrviz.backends import home_of
 from lrviz.formats import csv_file
 from lrviz.formats.targets import TARGETS, Export
 from lrviz.model.curve import Curve
+from lrviz.model.errors import listed
+from lrviz.model.quantities import plural
+from lrviz.ui.checking import Checks
 from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, while_waiting
@@ -21,7 +24,7 @@ _WORKSPACE_TARGETS = ("yaml", "json")
 _LOG_TARGETS = ("csv", *_WORKSPACE_TARGETS)
 
 
-def show(session: Session, lines: list[Line]) -> None:
+def show(session: Session, lines: list[Line], checks: Checks) -> None:
     workspace, timeline = session.saved(), session.timeline
     own_lines = [line for line in lines if line.index == session.selected]
     home = home_of(timeline).name
@@ -46,6 +49,7 @@ def show(session: Session, lines: list[Line]) -> None:
     )
     if colour == "red":
         st.error(plain(verdict))
+    _repeat_warnings(checks, name)
 
     with showing_refusal():
         caption = f"The schedule {plain(name)}." if name else "The whole workspace."
@@ -78,6 +82,17 @@ def show(session: Session, lines: list[Line]) -> None:
             st.caption(f"At {len(export.text) / 1e6:.1f} MB, it is too long to show here.")
         else:
             st.code(export.text, language=_LANGUAGES.get(target.extension), height=400)
+
+
+def _repeat_warnings(checks: Checks, name: str | None) -> None:
+    """Those of the named schedule, or of the whole workspace."""
+    findings = [each.finding for each in checks.warnings if name in (None, each.finding.name)]
+    if findings:
+        heading = f"**{plural(len(findings), 'open warning')}.** See the Checks tab."
+        messages = [plain(f"{each.name}: " * (name is None) + each.message) for each in findings]
+        st.warning("  \n".join([heading, *messages]), icon=":material/warning:")
+    if unchecked := [each for each in checks.unchecked if name in (None, each)]:
+        st.caption(plain(f"Not checked yet: {listed(unchecked, 'and')}."))
 
 
 def _points_preview(name: str, curve: Curve) -> tuple[str, str]:

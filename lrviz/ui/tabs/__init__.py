@@ -1,25 +1,37 @@
 """The tabs under the chart. Only the open one is worked out."""
 
+from collections.abc import Callable
+
 import streamlit as st
 
+from lrviz.ui.extras import Extras
 from lrviz.ui.matching import Match
 from lrviz.ui.session import Session
+from lrviz.ui.tabs.checks import show_checks
 from lrviz.ui.tabs.compare import show_comparison
 from lrviz.ui.tabs.optimizer import show_optimizer_effects
+from lrviz.ui.tabs.resume import show_resume
 from lrviz.ui.tabs.values import show_values
 from lrviz.ui.tracing import Line
 
 
-def show_tabs(session: Session, lines: list[Line], copies: list[Line], match: Match | None) -> None:
-    compare, values, optimizer = st.tabs(
-        ["Compare", "Values", "Optimizer"], key="tab", on_change="rerun"
-    )
-    if values.open:
-        with values:
-            show_values(session, lines)
-    elif optimizer.open:
-        with optimizer:
-            show_optimizer_effects(session, lines)
-    else:
-        with compare:
-            show_comparison(session, lines, copies, match)
+def show_tabs(session: Session, lines: list[Line], extras: Extras, match: Match | None) -> None:
+    contents: dict[str, Callable[[], None]] = {
+        "Compare": lambda: show_comparison(session, lines, extras, match),
+        "Checks": lambda: show_checks(session, extras.checks, extras.preview),
+        "Resume": lambda: show_resume(session, extras.resuming),
+        "Values": lambda: show_values(session, lines),
+        "Optimizer": lambda: show_optimizer_effects(session, lines),
+    }
+    labels = {name: name for name in contents}
+    if count := len(extras.checks.warnings):
+        labels["Checks"] = f"Checks :orange[**({count})**]"
+
+    def switch() -> None:
+        session.tab = st.session_state.tab.split()[0]
+
+    # Streamlit knows a tab by its label, and would go back to the first when a count changes.
+    st.session_state.tab = labels[session.tab]
+    tabs = st.tabs(list(labels.values()), key="tab", on_change=switch)
+    with tabs[list(contents).index(session.tab)]:
+        contents[session.tab]()

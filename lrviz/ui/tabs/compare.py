@@ -10,19 +10,21 @@ from lrviz.backends import Backend
 from lrviz.formats.python_code import with_values
 from lrviz.model.timeline import Timeline
 from lrviz.ui.chart import show_chart
+from lrviz.ui.extras import Extras
 from lrviz.ui.figure import difference_figure
 from lrviz.ui.inputs import bind
 from lrviz.ui.matching import Match, logs_in, plans_in
 from lrviz.ui.session import Session
-from lrviz.ui.tabs.following import show_gaps, show_log_comparison
+from lrviz.ui.tabs.following import show_gaps, show_log_comparison, show_replay
 from lrviz.ui.tracing import Line, Pair, pairs_in, versions_of
 from lrviz.ui.wording import plain
 
 
 def show_comparison(
-    session: Session, lines: list[Line], copies: list[Line], match: Match | None
+    session: Session, lines: list[Line], extras: Extras, match: Match | None
 ) -> None:
     timeline, plans = session.timeline, plans_in(lines)
+    show_replay(extras.replay)
     if timeline.log:
         show_log_comparison(session, list(plans), match)
         return
@@ -50,7 +52,7 @@ def show_comparison(
     if match and (other is None or other in logs):
         show_gaps(session, match)
     if other is None:
-        _show_copies(session, own, copies)
+        _show_copies(session, own, extras.copies)
         _show_backends(session, lines)
     elif own and other not in logs:
         _show_two_schedules(session, own, plans[other])

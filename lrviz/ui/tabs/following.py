@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
-from lrviz.model.quantities import format_number
+from lrviz.model.quantities import format_number, plural
 from lrviz.ui.chart import show_chart
 from lrviz.ui.inputs import bind
 from lrviz.ui.log_figure import gap_figure
 from lrviz.ui.matching import Match
+from lrviz.ui.replaying import Replay
 from lrviz.ui.session import Session
 from lrviz.ui.wording import plain
 
@@ -33,6 +34,30 @@ def show_log_comparison(session: Session, plans: list[str], match: Match | None)
         )
     if match:
         show_gaps(session, match)
+
+
+def show_replay(replay: Replay | None) -> None:
+    """Which slip reproduces a log that parts from its plan."""
+    if replay is None:
+        return
+    slips = plural(len(replay.lines), "slip")
+    with st.container(key="slip"):
+        if replay.slip:
+            label, explanation = plain(replay.slip.label), plain(replay.slip.explanation)
+            st.markdown(
+                f":orange[:material/troubleshoot:] **This slip reproduces the log: {label}.**  \n"
+                f"{explanation}"
+            )
+        elif any(line.is_pending for line in replay.lines):
+            st.caption(f"Replaying {slips} on the plan…")
+        elif any(line.curve is None for line in replay.lines):
+            st.caption("The slips could not all be replayed, since a worker failed.")
+        else:
+            tried = "; ".join(dict.fromkeys(each.label for each in replay.tried))
+            st.markdown(
+                ":gray[:material/troubleshoot:] None of the usual slips reproduces this log.",
+                help=plain(f"Replayed on the plan: {tried}.") if tried else None,
+            )
 
 
 def show_gaps(session: Session, match: Match) -> None:

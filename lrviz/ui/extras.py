@@ -1,0 +1,52 @@
+"""What the tabs need traced beyond the schedules, and what they add to the main chart."""
+
+from dataclasses import dataclass
+
+from lrviz.ui.axis import MISTAKE
+from lrviz.ui.checking import Checks, marks_of, preview_of, run_checks
+from lrviz.ui.figure import dash_of
+from lrviz.ui.marks import Mark
+from lrviz.ui.matching import Match
+from lrviz.ui.overlays import Overlay, Style
+from lrviz.ui.rehearsing import Resuming, rehearse
+from lrviz.ui.replaying import Replay, replay_slips
+from lrviz.ui.session import Session
+from lrviz.ui.tracing import Line, trace_copies
+
+
+@dataclass(frozen=True)
+class Extras:
+    copies: list[Line]
+    checks: Checks
+    preview: list[Overlay]
+    resuming: Resuming
+    replay: Replay | None
+    marks: list[Mark]
+
+    @property
+    def overlays(self) -> list[Overlay]:
+        explained = self.replay.overlays if self.replay else ()
+        return [*map(_as_overlay, self.copies), *self.preview, *self.resuming.overlays, *explained]
+
+    @property
+    def lines(self) -> list[Line]:
+        """All that the page waits for, drawn or not."""
+        replayed = self.replay.lines if self.replay else []
+        return [*self.checks.lines, *replayed, *(each.line for each in self.overlays)]
+
+
+def extras_for(session: Session, lines: list[Line], match: Match | None) -> Extras:
+    checks, resuming = run_checks(session, lines), rehearse(session, lines)
+    return Extras(
+        copies=trace_copies(session),
+        checks=checks,
+        preview=preview_of(session, checks),
+        resuming=resuming,
+        replay=replay_slips(session, match),
+        marks=[*marks_of(session, checks), *resuming.marks],
+    )
+
+
+def _as_overlay(copy: Line) -> Overlay:
+    label = f"{copy.subject} · {copy.backend.label}, copied unchanged"
+    return Overlay(label, copy, Style(MISTAKE, dash_of(copy.backend.name)))

@@ -1,0 +1,83 @@
+"""The Checks tab: each finding's message, and its fix."""
+
+import streamlit as st
+
+from lrviz.model.errors import listed
+from lrviz.ui.checking import Checks, Found, apply_fix
+from lrviz.ui.overlays import Overlay
+from lrviz.ui.session import Session
+from lrviz.ui.wording import FIX_FIRST, plain
+
+
+def show_checks(session: Session, checks: Checks, preview: list[Overlay]) -> None:
+    with st.container(gap="xsmall", key="findings"):
+        if session.fixed:
+            _show_applied(session, session.fixed)
+        if checks.unchecked:
+            st.caption(plain(f"Not checked yet: {listed(checks.unchecked, 'and')}."))
+        elif not checks.lines:
+            st.caption("Checks read a schedule's traced curve. A log has none: open its plan too.")
+        elif not checks.warnings:
+            names = list(dict.fromkeys(line.timeline.name for line in checks.lines))
+            where = plain(listed(names, "or"))
+            st.markdown(f":green[:material/check_circle:] No warnings in {where}.")
+        for each in checks.found:
+            _show_finding(session, each, checks.has_several)
+            for curve in (x.line.curve for x in preview if each.key == session.previewed):
+                if curve and curve.error:
+                    st.error(plain(f"With the fix, the scheduler raises: {curve.error}"))
+
+
+def _show_applied(session: Session, label: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        st.markdown(f":green[:material/build:] Applied: {plain(label)}", width="content")
+        st.button(
+            "Undo the fix",
+            icon=":material/undo:",
+            type="tertiary",
+            size="small",
+            help="Takes the schedule back to how it was.",
+            on_click=lambda: session.undo() if session.fixed else None,  # once, on a double click
+        )
+
+
+def _show_finding(session: Session, found: Found, is_named: bool) -> None:
+    finding, key = found.finding, f"{found.index}-{found.number}"
+    where = [finding.name] * is_named + [finding.group] * (finding.group is not None)
+    where += [] if finding.step is None else [f"step {finding.step:,}"]
+    heading = plain(" · ".join(map(str, ["", *where])))
+    with st.container(
+        horizontal=True, vertical_alignment="center", gap="xsmall", key=f"{finding.level}-{key}"
+    ):
+        text = f"**{plain(finding.code)}** {heading}  \n{plain(finding.message)}"
+        text += f"  \n**Fix:** {plain(finding.fix_label)}" if finding.fix else ""
+        if found.is_warning:
+            st.markdown(f":orange[:material/warning:] {text}", width="stretch")
+        else:
+            st.caption(f":material/info: {text}", width="stretch")
+        if finding.fix:
+            _offer_fix(session, found, key)
+
+
+def _offer_fix(session: Session, found: Found, key: str) -> None:
+    is_previewed = session.previewed == found.key
+    st.button(
+        "Hide preview" if is_previewed else "Preview",
+        key=f"preview-{key}",
+        icon=":material/visibility_off:" if is_previewed else ":material/visibility:",
+        size="small",
+        help="Draws the fixed schedule beside this one, and changes nothing.",
+        on_click=setattr,
+        args=(session, "previewed", None if is_previewed else found.key),
+    )
+    st.button(
+        "Apply fix",
+        # With the code, so that a double click cannot apply the fix that moves up into its place.
+        key=f"apply-{key}-{found.finding.code}",
+        type="primary" if found.is_warning else "secondary",
+        size="small",
+        disabled=bool(session.problems),
+        help=FIX_FIRST if session.problems else "Changes the schedule. Undo takes it back.",
+        on_click=apply_fix,
+        args=(session, found),
+    )
