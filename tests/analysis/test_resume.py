@@ -237,7 +237,7 @@ def test_the_loaded_state_brings_back_the_old_t_max():
     assert curve.lr.tolist() == real_resume(builder(SEQUENTIAL), None, None, total=200)
     summary = extension.summary(unbroken, curve)
     assert "keeps the old schedule" in summary
-    assert "climbs again, to 0.1" in summary
+    assert "climbs to 0.1" in summary
 
 
 def test_one_cycle_raises_at_its_old_end():

@@ -9,6 +9,7 @@ from lrviz.backends import BACKENDS
 from lrviz.cli import main
 from lrviz.engine.job import Request
 from lrviz.engine.tracing import trace_all
+from lrviz.model.curve import Curve
 from lrviz.model.log import column_of
 from lrviz.model.workspace import Workspace
 from tests.support import real
@@ -153,6 +154,15 @@ def test_slips_that_give_the_same_curve_are_both_named():
     slip = named(DESIGN, trained(resume="no-optimizer"))
     assert slip.label == "Resumed in the wrong order"
     assert "without the optimizer's state" in slip.explanation
+
+
+def test_a_slightly_longer_decay_of_a_long_run_is_not_taken_for_skipped_updates():
+    total = 2_000_000
+    plan = {"peak_lr": 0.1, "phases": [{"shape": "linear"}]}
+    planned, logged = (0.1 * (1 - np.arange(total) / end) for end in (total, total + 1000))
+    log, plan = map(opened(plan, logged, 100, {"steps": total}).timeline, ("log", "plan"))
+    candidates = slips.candidates(log, plan, BACKENDS["torch"], Curve(planned))
+    assert "skipped-updates" not in [slip.key for slip in candidates]
 
 
 def test_a_log_with_rounded_rates_is_explained():

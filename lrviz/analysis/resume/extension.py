@@ -75,7 +75,7 @@ class Extension:
             return f"No jump: {self.why_unchanged}."
         after = f"comes to {last}"
         if (highest := new[end:].max()) > new[end - 1] + _LEAST_JUMP * unbroken.lr.max():
-            after = f"climbs again, to {rate_text(highest)}"
+            after = f"climbs to {rate_text(highest)}"
         elif np.ptp(new[end:]) <= TOLERANCE * unbroken.lr.max():
             after = f"stays at {rate_text(new[-1])}"
         return (

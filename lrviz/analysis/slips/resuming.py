@@ -44,7 +44,7 @@ def resuming_slips(evidence: Evidence) -> Iterator[Slip]:
         if evidence.backend.name == "deepspeed":
             how = how.replace("last_epoch", "last_batch_iteration")
         for step in checkpoints.likely(way):
-            where = f"{'at' if checkpoints.is_dense else 'near'} step {step:,}"
+            where = f"{'at' if checkpoints.is_pinned else 'near'} step {step:,}"
             resumed = replace(plan, resume=Resume(step, way, evidence.plan.total))
             text = f"The run was resumed {where} {how}, {effect}."
             yield Slip(f"resume-{way}", f"Resumed {how}", text, evidence.request(resumed))
@@ -57,10 +57,14 @@ class _Checkpoints:
         self.evidence, self.plan = evidence, plan
         self.epoch = (evidence.plan.run.epoch_steps or 1) if evidence.step_every == "epoch" else 1
         self.own = evidence.planned[:: self.epoch]
-        first = int(evidence.apart[0])
+        self.top, first = int(np.argmax(self.own)), int(evidence.apart[0])
         self.parted = int(evidence.steps[first]) // self.epoch
         self.last_on = int(evidence.steps[first - 1]) // self.epoch if first else 0
         self.is_dense = first > 0 and self.parted - self.last_on <= 1
+        # A checkpoint inside an epoch shows only where the log has points on both sides of it.
+        is_inside = first > 0 and self.parted == self.last_on
+        self.inside_an_epoch = int(evidence.steps[first]) if is_inside else None
+        self.is_pinned = first > 0 and evidence.steps[first] - evidence.steps[first - 1] == 1
         self.earliest = 2 if first else _LONGEST_OFFSET + 1
         # A scheduler that works from the previous rate scales only what lies above its floor.
         floors = (plan.plain(call.args.get("eta_min")) for call in plan.call.calls())
@@ -68,13 +72,15 @@ class _Checkpoints:
         self._found: dict[Forecast, tuple[int, int]] = {}
 
     def likely(self, way: Way) -> list[int]:
+        if self.inside_an_epoch:
+            return [self.inside_an_epoch]
         if self.parted < self.earliest:
             return []
         forecasts: list[Forecast] = {
             "wrong-order": [self._rate_reset],
             "no-optimizer": [self._rate_reset],
             "last-epoch": [self._decay_from_the_first_rate, self._started_again],
-        }.get(way, [self._started_again, self._count_reset])
+        }.get(way, [self._started_again, self._count_reset, self._warmed_up_again])
         if self.plan.lr is None:
             forecasts = [self._started_again]
         hits, best = max((self._search(forecast) for forecast in forecasts), key=lambda x: x[0])
@@ -133,10 +139,20 @@ class _Checkpoints:
     def _count_reset(self, checkpoints: Steps, position: int) -> Rates:
         return self._scaled(self.own[checkpoints], 0, position - checkpoints)
 
+    def _warmed_up_again(self, checkpoints: Steps, position: int) -> Rates:
+        """SequentialLR warms up from the loaded rate, then starts its decay at the peak."""
+        is_warming = position - checkpoints < self.top
+        return np.where(
+            is_warming,
+            self._count_reset(checkpoints, position),
+            self._started_again(checkpoints, position),
+        )
+
     def _rate_reset(self, checkpoints: Steps, position: int) -> Rates:
         return self._scaled(self.own[0], checkpoints, position)
 
     def _decay_from_the_first_rate(self, checkpoints: Steps, position: int) -> Rates:
         """SequentialLR takes up its decay from the beginning, but at the warmup's first rate."""
-        top = int(np.argmax(self.own))
-        return self._scaled(self.own[0], top, top + np.maximum(0, position - checkpoints - 1))
+        return self._scaled(
+            self.own[0], self.top, self.top + np.maximum(0, position - checkpoints - 1)
+        )

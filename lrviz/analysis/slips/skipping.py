@@ -33,7 +33,8 @@ def _skipped_updates(evidence: Evidence) -> list[int]:
     """The fewest that put every point on the plan, each as late as it can be; or none."""
     steps, rates, noise, planned = evidence.steps, evidence.rates, evidence.noise, evidence.planned
     skipped: list[int] = []
-    row = guesses = 0
+    slopes: list[float] = []  # the plan's, in units of the noise, wherever the delay grew
+    row = 0
     while row < len(steps):
         rows = slice(row, row + _ROWS_AT_ONCE)
         is_on = np.abs(rates_at(planned, steps[rows] - len(skipped)) - rates[rows]) <= noise[rows]
@@ -48,7 +49,9 @@ def _skipped_updates(evidence: Evidence) -> list[int]:
         if not len(fitting := np.flatnonzero(np.abs(earlier - rates[row]) <= noise[row])):
             return []
         skipped += range(step - int(fitting[0]) - 1, step)
-        # Where the plan moves this slowly, some delay fits any rate.
-        guesses += np.ptp(planned[max(0, step - len(skipped) - 1) :][:3]) < 40 * noise[row]
+        slopes.append(np.ptp(planned[max(0, step - len(skipped) - 1) :][:3]) / 2 / noise[row])
         row += 1
-    return skipped if 2 * guesses < len(evidence.apart) > 1 else []
+    # Where the plan moves this slowly, some delay fits any rate; a little faster, it may by chance.
+    unresolved, doubtful = (sum(slope < limit for slope in slopes) for limit in (4, 20))
+    is_shown = 2 * unresolved <= len(slopes) and len(evidence.apart) > max(1, 2 * doubtful)
+    return skipped if is_shown else []
