@@ -89,6 +89,9 @@ def test_the_wrong_order_goes_on_at_the_first_rate_of_the_warmup():
     assert resume.outcome(unbroken, curves["wrong-order"], 50) == (
         "Goes on at 1e-3 instead of 0.0587, and strays by up to 58% of the peak"
     )
+    assert resume.outcome(unbroken, curves["no-scheduler"], 50).endswith(
+        "and reaches 5.29 where the peak is 0.1"
+    )
 
 
 METRICS = [3.0, 2.0] + [1.0] * 98

@@ -92,6 +92,8 @@ def outcome(unbroken: Curve, resumed: Curve, step: int) -> str:
     rest = compare(Curve(unbroken.lr[first + 1 :]), Curve(resumed.lr[first + 1 :]), result.peak)
     if rest.first_step_apart is None and all(rest.lengths):
         line += " for one update, then is back on the curve"
+    elif result.peak > 1.001 * (peak := float(unbroken.lr.max())):
+        line += f", and reaches {rate_text(result.peak)} where the peak is {rate_text(peak)}"
     elif np.isfinite(result.largest):
         line += f", and strays by up to {percent(result.largest)} of the peak"
     return f"{line}; raises {raises}" if raises else line
