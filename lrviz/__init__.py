@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterable, Mapping
 
 from lrviz import formats as _formats
+from lrviz.analysis.checks import Finding
+from lrviz.analysis.checks import check as _check
 from lrviz.analysis.fit import fit as _fit
 from lrviz.analysis.porting import trace_on as _trace_on
 from lrviz.formats.targets import target_named as _target_named
@@ -15,7 +17,7 @@ from lrviz.model.errors import InputError
 from lrviz.model.run import Run as _Run
 from lrviz.model.workspace import Workspace
 
-__all__ = ["Curve", "InputError", "Workspace", "export", "fit", "load", "trace"]
+__all__ = ["Curve", "Finding", "InputError", "Workspace", "check", "export", "fit", "load", "trace"]
 
 _Path = str | os.PathLike[str]
 
@@ -61,6 +63,14 @@ def trace(
 def export(workspace: Workspace, to: str, name: str | None = None) -> str:
     """A schedule as code or a config, or the workspace as "yaml" or "json". Never approximate."""
     return _target_named(to).write(_checked(workspace), name, None).exact_text()
+
+
+def check(workspace: Workspace, name: str | None = None) -> list[Finding]:
+    """The likely mistakes in a schedule, by default the first, and then the notes on it.
+
+    A warning's `fix` is the whole workspace with that schedule corrected. A log has no findings.
+    """
+    return _check(_checked(workspace), name)
 
 
 def fit(workspace: Workspace, name: str | None = None) -> Workspace:

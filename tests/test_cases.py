@@ -49,6 +49,22 @@ def test_refusals(path, case):
     assert [word for word in case["refused"] if word not in message] == []
 
 
+def warnings_of(workspace):
+    return {found.code: found for found in lrviz.check(workspace) if found.level == "warning"}
+
+
+@cases_with("finds")
+def test_mistakes(path, case):
+    found = warnings_of(load(path, case))
+    for code in case["finds"]:
+        assert warnings_of(found[code].fix) == {}
+
+
+@cases_with("silent")
+def test_sound_schedules(path, case):
+    assert warnings_of(load(path, case)) == {}
+
+
 @cases_with("points")
 def test_logs(path, case):
     lr = lrviz.trace(load(path, case)).lr

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
-from lrviz.cli import commands, comparing
+from lrviz.cli import checking, commands, comparing
 from lrviz.engine.job import WorkerError
 from lrviz.model.errors import InputError, did_you_mean, quote
 
@@ -16,6 +16,7 @@ _COMMANDS: dict[str, Callable[[list[str]], bool]] = {
     "trace": commands.trace,
     "compare": comparing.compare,
     "export": commands.export,
+    "check": checking.check,
     "fit": commands.fit,
 }
 

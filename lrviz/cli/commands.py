@@ -1,13 +1,12 @@
 """The commands that open their files as one workspace: trace, export, fit and the page."""
 
-import argparse
 import sys
 from importlib import metadata
 
 from lrviz.analysis import fit as fitting
 from lrviz.analysis.porting import trace_on
 from lrviz.backends import BACKENDS
-from lrviz.cli.options import load, parser_for
+from lrviz.cli.options import load, parser_for, parser_with_files
 from lrviz.cli.telling import progress_bar, tell, tell_what_was_read
 from lrviz.formats import csv_file, workspace_file
 from lrviz.formats.targets import TARGETS, target_named
@@ -19,18 +18,13 @@ other commands, each with its own --help:
   lrviz trace FILE...               print the rate of every step as CSV
   lrviz compare FILE [OTHER]        compare the backends, two files, or a log with its plan
   lrviz export FILE... --to TARGET  print code or a config
+  lrviz check FILE... [--json]      look for mistakes; exit 1 on a warning
   lrviz fit FILE...                 print the designed schedule that explains a log
 """
 
 
-def _with_files(command: str, description: str, name_help: str) -> argparse.ArgumentParser:
-    parser = parser_for(command, description, name_help)
-    parser.add_argument("files", metavar="FILE", nargs="+", help="several are opened together")
-    return parser
-
-
 def trace(words: list[str]) -> bool:
-    parser = _with_files(
+    parser = parser_with_files(
         "trace",
         "Print step,lr for every update, or for a log's points.",
         "the schedule (default: the first)",
@@ -51,7 +45,7 @@ def trace(words: list[str]) -> bool:
 
 
 def export(words: list[str]) -> bool:
-    parser = _with_files(
+    parser = parser_with_files(
         "export",
         "Print a schedule as code, or the workspace as a file.",
         "the schedule (default: the first; for yaml and json, all)",
@@ -70,7 +64,7 @@ def export(words: list[str]) -> bool:
 
 
 def fit(words: list[str]) -> bool:
-    parser = _with_files(
+    parser = parser_with_files(
         "fit",
         "Print the simplest designed schedule that explains a log or a native one, as YAML.",
         "the schedule (default: the first log, or else the first native schedule)",

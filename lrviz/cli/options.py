@@ -38,6 +38,12 @@ def parser_for(
     return parser
 
 
+def parser_with_files(command: str, description: str, name_help: str) -> argparse.ArgumentParser:
+    parser = parser_for(command, description, name_help)
+    parser.add_argument("files", metavar="FILE", nargs="+", help="several are opened together")
+    return parser
+
+
 def values_in(options: argparse.Namespace) -> dict[str, str]:
     values = {}
     for setting in options.set:

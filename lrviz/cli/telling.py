@@ -14,9 +14,13 @@ from lrviz.model.timeline import Timeline
 _MOST_VALUES_SHOWN = 12
 
 
+def printable(line: str) -> str:
+    """Files are quoted in our lines, and must not send a terminal its control codes."""
+    return "".join(char if char.isprintable() else " " for char in line)
+
+
 def tell(line: str) -> None:
-    """Files are quoted here, and must not send a terminal its control codes."""
-    print("".join(char if char.isprintable() else " " for char in line), file=sys.stderr)
+    print(printable(line), file=sys.stderr)
 
 
 def tell_what_was_read(timelines: Iterable[Timeline]) -> None:

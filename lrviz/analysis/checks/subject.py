@@ -1,0 +1,124 @@
+"""What every check is given: one schedule's layout and traced curve, for one parameter group."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lrviz.analysis.checks.finding import Finding
+from lrviz.analysis.checks.layout import Edits, Layout, Member
+from lrviz.analysis.edits import schedule_data
+from lrviz.model.curve import Curve, Rates
+from lrviz.model.errors import InputError
+from lrviz.model.quantities import format_number, plural
+from lrviz.model.timeline import Timeline
+from lrviz.model.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Fix:
+    layout: Layout
+    label: str
+    cause: str = ""  # a sentence, where the numbers show one
+
+
+def rate(value: float) -> str:
+    return format_number(float(value), 3)
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(shown, value))}]"
+    return format_number(value, 6) if isinstance(value, float) else str(value)
+
+
+def fix_by(layout: Layout, edits: Edits, label: str = "", cause: str = "") -> Fix:
+    """By default it is named after its first edit."""
+    path, value = next(iter(edits.items()))
+    key = next(part for part in reversed(path) if isinstance(part, str))
+    named = f"Remove {key}" if value is None else f"Set {key} to {shown(value)}"
+    return Fix(layout.edited(edits), label or named, cause)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    workspace: Workspace
+    timeline: Timeline
+    curves: Mapping[str | None, Curve]
+    group: str | None
+
+    @cached_property
+    def layout(self) -> Layout:
+        timeline = self.timeline
+        data = schedule_data(self.workspace, timeline.name)
+        index = timeline.group_names.index(self.group)
+        return Layout(data, timeline.run, index, timeline.scale_of(self.group))
+
+    @property
+    def curve(self) -> Curve:
+        return self.curves[self.group]
+
+    @cached_property
+    def peak(self) -> float:
+        return float(np.fmax.reduce(self.curve.lr, initial=0.0))
+
+    def in_each_group(self) -> list["Subject"]:
+        groups = [each for each in self.timeline.group_names if each in self.curves]
+        return [Subject(self.workspace, self.timeline, self.curves, each) for each in groups]
+
+    @property
+    def _epoch(self) -> int:
+        return (self.timeline.run.epoch_steps or 1) if self.layout.step_every == "epoch" else 1
+
+    @property
+    def _batches(self) -> int:
+        return self.timeline.run.batches_per_step if self.layout.step_every == "batch" else 1
+
+    def update_at(self, scheduler_step: float) -> int:
+        """The first update that has reached this step of the scheduler."""
+        return max(0, int(scheduler_step) * self._epoch // self._batches)
+
+    def scheduler_step_at(self, update: int) -> int:
+        return update * self._batches // self._epoch
+
+    def rates(self, start: int, stop: int) -> Rates:
+        """Those traced between two steps of the scheduler, without an epoch's repeats."""
+        return self.curve.lr[self.update_at(start) : self.update_at(stop) : self._epoch]
+
+    def rates_of(self, member: Member) -> Rates:
+        return self.rates(member.start, member.stop)
+
+    @property
+    def run_steps(self) -> str:
+        """The run's length as the scheduler sees it, to follow "the run has"."""
+        every = self.layout.step_every
+        steps = plural(self.layout.count, "step")
+        return steps if every == "update" else f"{steps}, one per {every}"
+
+    def warning(self, code: str, message: str, step: int | None, fix: Fix | None) -> Finding:
+        """`step` is an update. The fix's cause becomes the second sentence."""
+        fixed = self._with(fix.layout) if fix else None
+        where = f' In the group "{self.group}": ' if self.group else ""
+        return Finding(
+            code=code,
+            level="warning",
+            message=f"{where}{message} {fix.cause if fix else ''}".strip(),
+            name=self.timeline.name,
+            step=None if step is None else min(step, self.timeline.total - 1),
+            group=self.group,
+            fix=fixed,
+            fix_label=fix.label if fix and fixed else "",
+        )
+
+    def _with(self, layout: Layout) -> Workspace | None:
+        data = self.workspace.to_data()
+        schedules = [
+            layout.data if each["name"] == self.timeline.name else each
+            for each in data["schedules"]
+        ]
+        try:
+            return Workspace.from_data(data | {"schedules": schedules})
+        except InputError:
+            return None  # such as when a branch no longer fits its trunk
