@@ -10,7 +10,7 @@ import numpy as np
 
 from lrviz.model.call import Loop
 from lrviz.model.catalog import CONSTRUCTORS
-from lrviz.model.curve import Rates
+from lrviz.model.curve import Rates, Steps
 from lrviz.model.functions import bounded_function
 from lrviz.model.metric import metric_values
 from lrviz.model.tensor_functions import tensor_function
@@ -71,6 +71,15 @@ def step_count(plan: dict[str, Any], updates: int) -> int:
 def steps_before(plan: dict[str, Any], update: int) -> int:
     """How often the training loop has stepped the scheduler before that update's first batch."""
     return int(update * plan["steps_per_update"] // plan["updates_per_step"])
+
+
+def positions_of(plan: dict[str, Any], updates: Steps) -> Steps:
+    """How often the scheduler has been stepped when each of these updates is made."""
+    if plan.get("loop"):
+        updates = Loop(**plan["loop"]).positions(updates)
+    # An update comes with the last of its batches.
+    positions: Steps = ((updates + 1) * plan["steps_per_update"] - 1) // plan["updates_per_step"]
+    return positions
 
 
 def metrics_of(plan: dict[str, Any], updates: int) -> Rates:

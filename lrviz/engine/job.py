@@ -3,13 +3,14 @@
 import json
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lrviz.backends import Backend
 from lrviz.model.call import Plan
-from lrviz.model.curve import Curve, Rates
+from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.timeline import Timeline
 
 
@@ -23,7 +24,8 @@ class Request:
 
     backend: str
     plan: str  # JSON
-    steps: int
+    steps: int  # of the whole run
+    _chosen: bytes | None = field(default=None, repr=False)  # as bytes, which can be hashed
 
     @classmethod
     def of(
@@ -36,6 +38,33 @@ class Request:
     def of_plan(cls, plan: Plan, backend: Backend, steps: int, read: str = "lr") -> "Request":
         return cls(backend.name, json.dumps(plan.to_data() | {"read": read}), steps)
 
+    def at(self, steps: ArrayLike) -> "Request":
+        """A preview: just these sorted steps of the run. Ask `can_preview` first."""
+        chosen = np.asarray(steps, dtype=np.int64)
+        if np.any(np.diff(chosen, prepend=0, append=self.steps - 1) < 0):
+            raise ValueError(f"A preview's steps must be sorted, from 0 to {self.steps - 1:,}.")
+        return replace(self, _chosen=chosen.tobytes())
+
+    @property
+    def chosen_steps(self) -> Steps | None:
+        return None if self._chosen is None else np.frombuffer(self._chosen, dtype=np.int64)
+
+    @property
+    def is_preview(self) -> bool:
+        return self._chosen is not None
+
+    @property
+    def rate_count(self) -> int:
+        return self.steps if self.chosen_steps is None else len(self.chosen_steps)
+
+
+class Preview(Curve):
+    """Some steps of a planned curve: `lr[i]` is the rate of update `steps[i]`."""
+
+    @property
+    def is_logged(self) -> bool:
+        return False
+
 
 class Job:
     def __init__(self, request: Request) -> None:
@@ -45,16 +74,26 @@ class Job:
         self.curve: Curve | None = None
         self.failure: str | None = None
         self.finished = threading.Event()
-        self._rates: Rates = np.empty(request.steps)
+        self._rates: Rates = np.empty(request.rate_count)
 
     def extend(self, rates: Rates) -> None:
         self._rates[self.steps_done : self.steps_done + len(rates)] = rates
         self.steps_done += len(rates)
 
-    def finish(self, error: str | None) -> None:
+    def so_far(self) -> Curve:
+        """The steps that have come in, without copying them."""
+        return self.curve or self._as_curve(None)
+
+    def _as_curve(self, error: str | None) -> Curve:
         rates = self._rates[: self.steps_done]
         rates.flags.writeable = False  # shared by everyone who asks for this curve
-        self.curve = Curve(rates, error)
+        chosen = self.request.chosen_steps
+        return (
+            Curve(rates, error) if chosen is None else Preview(rates, error, chosen[: len(rates)])
+        )
+
+    def finish(self, error: str | None) -> None:
+        self.curve = self._as_curve(error)
         self.finished.set()
 
     def fail(self, failure: str) -> None:

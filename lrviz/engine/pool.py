@@ -76,7 +76,9 @@ class Pool:
 
 
 def _size_of(request: Request) -> int:
-    return 8 * request.steps + len(request.plan) + _BYTES_PER_JOB
+    return (
+        (16 if request.is_preview else 8) * request.rate_count + len(request.plan) + _BYTES_PER_JOB
+    )
 
 
 # By process id: a forked child cannot use its parent's pipes and threads.

@@ -53,7 +53,9 @@ class WorkerProcess:
                 job.fail(self.failure)
                 return
             self._jobs[job_id := next(self._ids)] = job
-            self._orders.put((job_id, json.loads(job.request.plan), job.request.steps))
+            request = job.request
+            steps = request.steps if request.chosen_steps is None else request.chosen_steps
+            self._orders.put((job_id, json.loads(request.plan), steps))
 
     def cancel(self, job: Job) -> None:
         with self._lock:

@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from lrviz.backends.runner import through_loop
-from lrviz.model.curve import Rates
+from lrviz.backends.runner import positions_of, through_loop
+from lrviz.model.curve import Rates, Steps
 
-Order = tuple[int, dict[str, Any] | None, int]
+Order = tuple[int, dict[str, Any] | None, int | Steps]
 
 
 @dataclass
@@ -44,6 +44,8 @@ def main(backend: str) -> None:
             job_id, plan, steps = orders.get()
             if plan is None:
                 jobs.pop(job_id, None)
+            elif not isinstance(steps, int):
+                jobs[job_id] = _Tracing(runner.preview(plan, positions_of(plan, steps)), 0)
             else:
                 jobs[job_id] = _Tracing(through_loop(runner.trace, plan, steps), steps)
         # The shortest goes first, so that an edit is served in the middle of a long trace.

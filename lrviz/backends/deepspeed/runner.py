@@ -7,7 +7,7 @@ from deepspeed.runtime import lr_schedules
 
 from lrviz.backends.runner import constructors_for
 from lrviz.backends.torch import runner as torch_runner
-from lrviz.model.curve import Rates
+from lrviz.model.curve import Rates, Steps
 
 _CONSTRUCTORS = constructors_for("deepspeed", lr_schedules)
 
@@ -16,6 +16,13 @@ prepare = torch_runner.prepare
 
 def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
     return torch_runner.trace(plan, steps, _CONSTRUCTORS, _with_last_batch_iteration)
+
+
+def preview(plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
+    begun = plan["args"].get("last_batch_iteration", -1)
+    return torch_runner.preview(
+        plan, positions, _CONSTRUCTORS, lambda scheduler, position: scheduler.step(begun + position)
+    )
 
 
 def _with_last_batch_iteration(call: dict[str, Any], taken: int) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from lrviz.backends.runner import (
     step_count,
     steps_before,
 )
-from lrviz.model.curve import Rates
+from lrviz.model.curve import Rates, Steps
 from lrviz.model.metric import direction_of
 from lrviz.schedulers import keras_schedules, keras_trainers
 
@@ -33,6 +33,10 @@ def prepare() -> None:
 
 def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
     return _of_schedule(plan, steps) if plan["lr"] is None else _of_callback(plan, steps)
+
+
+def preview(plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
+    yield _compiled_call(build(plan, _CONSTRUCTORS))(positions).numpy().astype(np.float64)
 
 
 def _restore(saved: Any, rebuilt: Any) -> None:
@@ -59,14 +63,18 @@ def _of_schedule(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
     yield from _called(schedule, int(rebuilt.iterations.numpy()), steps - resume["step"])
 
 
-def _called(schedule: Any, first: int, count: int) -> Iterator[Rates]:
+def _compiled_call(schedule: Any) -> Any:
     # This gives what the compiled call in `model.fit` gives. An eager call can differ at a
     # jump, and some schedules refuse a vector of steps.
-    rates_at = tf.function(
+    return tf.function(
         lambda chunk: tf.vectorized_map(schedule, chunk),
         input_signature=[tf.TensorSpec([None], tf.int64)],
         autograph=False,
     )
+
+
+def _called(schedule: Any, first: int, count: int) -> Iterator[Rates]:
+    rates_at = _compiled_call(schedule)
     for start in range(first, first + count, _CHUNK):
         chunk = np.arange(start, min(start + _CHUNK, first + count), dtype=np.int64)
         yield rates_at(chunk).numpy().astype(np.float64)

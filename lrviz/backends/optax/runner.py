@@ -8,7 +8,7 @@ import numpy as np
 import optax
 
 from lrviz.backends.runner import build, constructors_for, script_of
-from lrviz.model.curve import Rates
+from lrviz.model.curve import Rates, Steps
 from lrviz.schedulers import optax_schedules
 
 _CHUNK = 250_000
@@ -34,6 +34,11 @@ def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
         state = jax.tree.unflatten(jax.tree.structure(state), jax.tree.leaves(saved))
     count = int(optax.tree_utils.tree_get(state, "count"))
     yield from _called(schedule, count, steps - resume["step"])
+
+
+def preview(plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
+    rates_at = jax.jit(jax.vmap(build(plan, _CONSTRUCTORS)))
+    yield np.asarray(rates_at(positions.astype(np.int32)), dtype=np.float64)
 
 
 def _called(schedule: Any, first: int, count: int) -> Iterator[Rates]:

@@ -17,7 +17,8 @@ from lrviz.backends.runner import (
     step_count,
     steps_before,
 )
-from lrviz.model.curve import Rates
+from lrviz.backends.torch.seeking import seek
+from lrviz.model.curve import Rates, Steps
 from lrviz.schedulers import torch_schedulers, torch_trainers
 
 _CHUNK = 5_000  # short enough that a newer job hardly waits
@@ -69,6 +70,27 @@ def trace(
         optimizer, scheduler = _rebuilt(script, constructors, copy.deepcopy(saved), resume["way"])
     count = step_count(plan, steps) - steps_before(plan, start)
     yield from per_update(_stepped(optimizer, scheduler, count, metrics, key), plan, steps, start)
+
+
+def preview(
+    plan: dict[str, Any],
+    positions: Steps,
+    constructors: Constructors = _CONSTRUCTORS,
+    move: Callable[[Any, int], None] = seek,
+) -> Iterator[Rates]:
+    optimizer = _optimizer(plan["lr"], plan["scale"])
+    scheduler = build(plan, constructors, optimizer=optimizer)
+    group, key = optimizer.param_groups[0], plan.get("read", "lr")
+    rates: list[float] = []
+    try:
+        for position in positions.tolist():
+            if position:  # the first rate is what the constructor left
+                move(scheduler, position)
+            rates.append(group[key])
+    except Exception:
+        yield np.array(rates, dtype=np.float64)
+        raise
+    yield np.array(rates, dtype=np.float64)
 
 
 def _rebuilt(

@@ -9,7 +9,7 @@ from transformers import optimization
 from lrviz.backends.runner import constructors_for
 from lrviz.backends.torch import runner as torch_runner
 from lrviz.model.catalog import GET_SCHEDULER, TRANSFORMERS_TYPES
-from lrviz.model.curve import Rates
+from lrviz.model.curve import Rates, Steps
 
 _CONSTRUCTORS = constructors_for("transformers", optimization)
 
@@ -18,6 +18,10 @@ prepare = torch_runner.prepare
 
 def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
     return torch_runner.trace(plan, steps, _CONSTRUCTORS, _with_last_epoch)
+
+
+def preview(plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
+    return torch_runner.preview(plan, positions, _CONSTRUCTORS)
 
 
 def _with_last_epoch(call: dict[str, Any], taken: int) -> dict[str, Any]:
