@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import socket
@@ -44,6 +45,27 @@ def test_trace(run):
     header, *rows = out.splitlines()
     assert (code, err, header, len(rows)) == (0, "", "step,lr", 100)
     assert [float(cell) for cell in rows[50].split(",")] == pytest.approx([50, 1e-5])
+
+
+def test_check_covers_every_schedule_and_fails_on_a_warning(run, saved):
+    late = "  - {name: late, peak_lr: 1e-3, phases: [{shape: cosine, length: 2000}]}\n"
+    path = saved("plans.yaml", PLAN + late)
+    code, out, _ = run("check", path)
+    note, warning, fix, summary = out.splitlines()
+    assert (code, summary) == (1, "1 warning in 2 schedules.")
+    assert note.startswith('"plan": note first-step-zero: ')
+    assert warning.startswith('"late": warning unfinished: ')
+    assert fix == "  fix: Fit the phases to the run"
+    code, out, _ = run("check", path, "--name=plan")
+    assert (code, out.splitlines()[-1]) == (0, "No warnings in 1 schedule.")
+
+
+def test_check_as_json(run):
+    code, out, _ = run("check", str(CASES / "mistakes/cosine-climbs-back.yaml"), "--json")
+    [found] = json.loads(out)
+    assert (code, found["code"], found["step"]) == (1, "rises-after-end", 600)
+    assert found["fix"]["schedule"]["args"] == {"T_max": 1000}
+    assert run("check", LOG, "--json")[:2] == (0, "[]\n")
 
 
 def test_compare_backends(run):

@@ -95,6 +95,9 @@ class Entry:
             schedule["step_every"] = "epoch"
         sizes = Sizes(scheduler_steps(run, "epoch" if per_epoch else "update"), peak)
         schedule |= {"call": self.call, "args": self.opening(sizes)}
+        if self.family == "pyannote" and (run.epoch_steps or 0) >= run.total:
+            # Its first cycle is an epoch, which would leave no room for a restart.
+            schedule["args"]["num_batches_per_epoch"] = sizes.first_cycle
         if self.family in ("AWS", "Graphcore"):
             schedule["optimizer"] = {"name": "lamb"}
         return schedule
@@ -273,7 +276,7 @@ _DEEPSPEED: dict[str, Callable[[Sizes], Data]] = {
         "cycle_min_lr": s.rate(0.1),
         "cycle_max_lr": s.peak,
         "cycle_first_step_size": s.share(0.3),
-        "cycle_second_step_size": s.share(0.7),
+        "cycle_second_step_size": max(1, s.total - s.share(0.3)),
     },
     "LRRangeTest": lambda s: {
         "lr_range_test_min_lr": s.rate(0.1),

@@ -2,7 +2,16 @@
 
 from collections.abc import Callable, Mapping
 
-from lrviz.analysis.checks import combining, designed, dying, lengths, plateau, rates, warmups
+from lrviz.analysis.checks import (
+    combining,
+    designed,
+    dying,
+    jumps,
+    lengths,
+    plateau,
+    rates,
+    warmups,
+)
 from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.notes import notes_on
 from lrviz.analysis.checks.subject import Subject
@@ -29,7 +38,7 @@ CHECKS: dict[str, tuple[_Check, _Check | None]] = {
     "chain-conflict": (combining.chain_conflict, None),
     "floor-is-a-fraction": (rates.floor_is_a_fraction, None),
     "floor-above-peak": (rates.floor_above_peak, designed.floor_above_peak),
-    "jump": (warmups.jump, designed.jump),
+    "jump": (jumps.jump, designed.jump),
     "decay-forgotten": (combining.decay_forgotten, None),
     "plateau-direction": (plateau.plateau_direction, None),
     "plateau-floor": (plateau.plateau_floor, None),

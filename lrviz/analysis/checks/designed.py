@@ -4,11 +4,12 @@ import math
 
 from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.fitting import scaled_steps
+from lrviz.analysis.checks.jumps import jump_warning, leap_at
 from lrviz.analysis.checks.layout import Edits
 from lrviz.analysis.checks.lengths import LAST_MILESTONE, LEAST_LEFT
 from lrviz.analysis.checks.miscounts import behind_end, behind_milestone
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
-from lrviz.analysis.checks.warmups import jump_warning, leap_at, usual_warmup
+from lrviz.analysis.checks.warmups import usual_warmup
 from lrviz.model.quantities import Length
 from lrviz.model.timeline import Timeline
 
@@ -62,7 +63,7 @@ def unfinished(subject: Subject) -> Finding | None:
         slip, edits = behind_end(layout, end), Edits()
         cause = slip.cause if slip else ""
         if first and end - first == total:
-            cause = f"The phases start after the {first:,} steps of the warmup or trunk."
+            cause = f"The phases start after the {first:,} steps that come before them."
         if timeline.warmup and first >= total:
             first = max(1, first * total // end)
             edits[("warmup", "length")] = first = min(first, usual_warmup(total))
@@ -107,7 +108,8 @@ def warmup_never_ends(subject: Subject) -> Finding | None:
         f"The warmup takes {warmup.length:,} steps, but the run has {total:,}: it ends inside "
         f"the warmup, and only gets to {rate(subject.peak)}."
     )
-    shorter = usual_warmup(total)
+    # Phases that overlap a long warmup would have decayed too far by its end.
+    shorter = usual_warmup(total // 4 if subject.timeline.warmup_mode == "overlap" else total)
     first = shorter if subject.timeline.warmup_mode == "before" else 0
     edits: Edits = {("warmup", "length"): shorter}
     fix = fix_by(

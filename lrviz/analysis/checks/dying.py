@@ -10,6 +10,7 @@ from lrviz.analysis.checks.lengths import slowed
 from lrviz.analysis.checks.miscounts import behind_milestone, in_other_units
 from lrviz.analysis.checks.rewriting import reads_previous_rate, rewritten, with_result
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
+from lrviz.analysis.checks.warmups import USUAL_PEAK
 from lrviz.model.quantities import format_number
 
 _DEAD = 1e-4 * (1 - 1e-4)  # of the peak; four drops to a tenth are not under it, even in float32
@@ -22,13 +23,14 @@ def ends_early(subject: Subject) -> Finding | None:
     if len(lr) < total or (lr[-1] >= least > 0) or _has_an_invented_metric(subject):
         return None
     if not subject.peak:
-        if total < 3 or subject.group:  # a frozen group is deliberate
-            return None
-        return subject.warning("ends-early", "The rate is 0 for the whole run.", 0, None)
+        # A frozen group is deliberate.
+        return None if total < 3 or subject.group else _never_started(subject)
     dead = total - int(np.argmax(lr[::-1] >= least))
     is_no_rate = not lr[-1] >= -least
     # One step at 0 is how a decay ends, even where that is a tenth of a very short run.
-    is_one_step = len(subject.rates(subject.scheduler_step_at(dead), subject.layout.count)) < 2
+    closing, count = subject.layout.closing, subject.layout.count
+    is_on_time = closing and closing.end == count == subject.scheduler_step_at(dead) + 1
+    is_one_step = total - dead == 1 or is_on_time
     if not is_no_rate and (10 * (total - dead) < total or is_one_step):
         return None
     message = (
@@ -42,13 +44,27 @@ def ends_early(subject: Subject) -> Finding | None:
     return subject.warning("ends-early", message, dead, _kept_alive(subject, dead))
 
 
+def _never_started(subject: Subject) -> Finding | None:
+    layout, fix = subject.layout, None
+    for member in layout.members:
+        if member.name == "CosineDecay" and member.args.warmup_steps and not member.shape.warmup:
+            return None  # that is an ignored warmup, and reported as one
+        if member.shape.peak_key and not member.shape.peak:
+            fix = fix_by(layout, {member.at(member.shape.peak_key): USUAL_PEAK})
+        elif member.name == "warmup_constant_schedule" and not member.shape.warmup:
+            cause = "With no warmup steps, warmup_constant_schedule stays at init_value."
+            fix = fix_by(layout, member.setting(init_value=member.shape.peak), cause=cause)
+    return subject.warning("ends-early", "The rate is 0 for the whole run.", 0, fix)
+
+
 def _has_an_invented_metric(subject: Subject) -> bool:
     """Whether the cuts of a plateau scheduler say nothing of the real run, or stop at a floor."""
     layout = subject.layout
     if not layout.members or layout.members[0].shape.kind != "plateau":
         return False
     is_real = isinstance(subject.timeline.native and subject.timeline.native.metric, tuple)
-    is_hurried = in_other_units(layout, "epoch") is not None
+    is_stepping_known = "step_every" in layout.data or "read" not in subject.timeline.meta
+    is_hurried = is_stepping_known and in_other_units(layout, "epoch") is not None
     return bool(layout.members[0].shape.floor) or not (is_real or is_hurried)
 
 

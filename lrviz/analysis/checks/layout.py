@@ -140,6 +140,9 @@ class Layout:
         name = call.rpartition(".")[2]
         reader = SHAPES.get(call) or SHAPES.get(name)
         shape = reader(args, self.base_rate) if reader else Shape("flat", self.base_rate)
+        if call.startswith("transformers.get_") and shape.floor_key in ("min_lr", "lr_end"):
+            # It becomes a share of the optimizer's default rate, so each group scales it.
+            shape = replace(shape, floor=shape.floor * (self.scale if shape.end else 1))
         if is_last and _is_meant_to_fall(name, shape, node["args"], stop - start):
             shape = as_decay(shape)
         start -= getattr(args, "last_batch_iteration", -1) + 1

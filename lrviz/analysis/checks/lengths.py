@@ -10,12 +10,16 @@ from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.fitting import refitted, scaling, settled, stretched, undone
 from lrviz.analysis.checks.layout import SEQUENCES, Layout, Member
 from lrviz.analysis.checks.miscounts import behind_end, behind_milestone, in_other_units
-from lrviz.analysis.checks.rewriting import rewritten, source_of, with_step
+from lrviz.analysis.checks.rewriting import reads_previous_rate, rewritten, source_of, with_step
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
+from lrviz.analysis.checks.warmups import shortened
 
 LEAST_LEFT = 0.05
 LAST_MILESTONE = 0.9  # of the run: where a fix puts one when no slip shows
 _LEAST_CLIMB = 1e-3  # of the peak
+_PLAIN_DECAY = re.compile(
+    r"(?:(?<![\w.])1(?:\.0)? - |cos\(math\.pi \* )[a-z_]+ / (\d+)(?:\.0)?(?=[),]|$)"
+)
 _REPEATS = re.compile(r"%|//|floor|fmod|int\(.*/|abs\(|sin\(")
 
 
@@ -31,6 +35,7 @@ def raises(subject: Subject) -> Finding | None:
 
 def _without_the_error(subject: Subject) -> Fix | None:
     layout, step = subject.layout, subject.scheduler_step_at(len(subject.curve.lr))
+    is_arithmetic = re.search("ZeroDivision|domain|positive input", subject.curve.error or "")
     for member in layout.members:
         shape, args = member.shape, member.args
         if member.name == "OneCycleLR" and step and (member.end or 0) < member.stop:
@@ -43,8 +48,10 @@ def _without_the_error(subject: Subject) -> Fix | None:
         if member.name == "get_polynomial_decay_schedule_with_warmup" and args.lr_end >= shape.peak:
             return fix_by(layout, member.setting(lr_end=float(rate(shape.peak / 10))))
         if not step and shape.end is not None and shape.end <= shape.warmup and shape.end_key:
-            return refitted(layout, member) if shape.end and shape.warmup < layout.count else None
-        if shape.kind == "function" and step <= member.start:
+            if shape.warmup >= layout.count:
+                return shortened(layout, member)
+            return refitted(layout, member) if shape.end else None
+        if shape.kind == "function" and is_arithmetic and step in (0, member.start):
             edits = rewritten(member, layout.group_index, with_step("max({step}, 1)"))
             return fix_by(layout, edits, "Start the function at 1", "Its first step is 0.")
         if shape.kind == "function" and member.start + 1 < step <= member.stop:
@@ -118,6 +125,14 @@ def unfinished(subject: Subject) -> Finding | None:
             )
             step = subject.timeline.total
             return subject.warning("unfinished", message, step, refitted(layout, closing))
+    for member in layout.members:
+        if (end := _end_in_source(subject, member)) and (end - count) / end >= LEAST_LEFT:
+            message = (
+                f"The function's decay ends at its step {end:,}, but the run has "
+                f"{subject.run_steps}, and stops with {(end - count) / end:.0%} of it left."
+            )
+            fix = slowed(layout, member, end)
+            return subject.warning("unfinished", message, subject.timeline.total, fix)
     milestone, member = max(
         ((_last_milestone(layout, each), each) for each in layout.members), key=lambda each: each[0]
     )
@@ -129,6 +144,17 @@ def unfinished(subject: Subject) -> Finding | None:
     )
     fix = _reaching(layout, member, milestone)
     return subject.warning("unfinished", message, subject.timeline.total, fix)
+
+
+def _end_in_source(subject: Subject, member: Member) -> int | None:
+    """The length that a function's plain line or cosine names, if it is falling at the end."""
+    if member.shape.kind != "function" or not member.is_last or reads_previous_rate(member):
+        return None
+    source, rates = source_of(member), subject.rates_of(member)
+    lengths = _PLAIN_DECAY.findall(source)
+    if len(lengths) != 1 or _REPEATS.search(source) or len(rates) < 2 or rates[-1] >= rates[-2]:
+        return None
+    return member.start + int(lengths[0]) if int(lengths[0]) else None
 
 
 def _last_milestone(layout: Layout, member: Member) -> int:

@@ -51,7 +51,7 @@ def miscounts(layout: Layout) -> Iterator[Miscount]:
     if every == "epoch":
         return
     if accumulation > 1:
-        cause = f"Its length counts batches, but with accumulation {accumulation} make one update."
+        cause = f"Its length counts batches, and ignores the accumulation of {accumulation}."
         yield Miscount(count * accumulation, cause)
         cause = f"Its length was divided by the accumulation of {accumulation} once too often."
         yield Miscount(count / accumulation, cause)

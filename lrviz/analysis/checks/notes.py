@@ -12,7 +12,9 @@ _REMARKS = {
 
 def notes_on(subject: Subject) -> list[Finding]:
     name, notes = subject.timeline.name, []
-    if len(subject.curve.lr) and subject.curve.lr[0] == 0 < subject.peak:
+    # torch's LinearLR refuses 0, so a design that starts there is traced from just above it.
+    first = [subject.timeline.rate(0)] if subject.timeline.is_designed else subject.curve.lr[:1]
+    if subject.peak and len(first) and first[0] == 0:
         message = "The first update has a rate of 0, so it changes no weight. That is harmless."
         notes.append(Finding("first-step-zero", "note", message, name, step=0))
     # In a workspace file, `meta` may hold anything.
