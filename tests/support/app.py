@@ -18,8 +18,13 @@ from lrviz.formats import link
 ROOT = Path(__file__).parents[2]
 LOADING_MS = 120_000
 
-# Keeps Chromium from calling home.
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# They keep Chromium from calling home, and from emulating a GPU.
+_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-gpu",
+]
 
 expect.set_options(timeout=20_000)
 
@@ -72,21 +77,28 @@ def chromium_on_path():
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium_on_path(), args=_QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium_on_path(), args=_FLAGS)
         yield browser
         browser.close()
+
+
+def new_tab(browser, **options):
+    return browser.new_context(viewport={"width": 1366, "height": 768}, **options).new_page()
 
 
 class App:
     """One visitor's page."""
 
-    def __init__(self, browser, url, **options):
-        self.context = browser.new_context(viewport={"width": 1366, "height": 768}, **options)
-        self.page, self.url = self.context.new_page(), url
+    def __init__(self, browser, url, tab=None):
+        self.page, self.url = tab or new_tab(browser), url
         self.page.set_default_timeout(20_000)
         self.requests, self.errors = [], []
-        self.page.on("request", lambda request: self.requests.append(request.url))
-        self.page.on("pageerror", lambda error: self.errors.append(error))
+        self._listeners = {
+            "request": lambda request: self.requests.append(request.url),
+            "pageerror": lambda error: self.errors.append(error),
+        }
+        for event, listener in self._listeners.items():
+            self.page.on(event, listener)
         self.sidebar = self.page.get_by_test_id("stSidebar")
         self.dialog = self.page.get_by_role("dialog")
         self.verdict = self.page.locator(".st-key-verdict")
@@ -96,6 +108,15 @@ class App:
         query = f"?w={link.to_token(workspace)}" if workspace else ""
         self.page.goto(self.url + query)
         return self.agreed()
+
+    def leave(self):
+        """Ends the visit and forgets it, so that another visitor can have the tab."""
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
+        # On the same site, or Chromium would drop the process that holds the compiled scripts.
+        self.page.goto(f"{self.url}_stcore/health")
+        self.page.evaluate("localStorage.clear(); sessionStorage.clear()")
+        self.page.context.clear_cookies()
 
     def agreed(self):
         expect(self.verdict).to_contain_text("agree", timeout=LOADING_MS)
@@ -169,6 +190,15 @@ class App:
                 .map(line => [line.name, line.customdata, line.y])"""
         )
         return {name: dict(zip(steps, rates, strict=True)) for name, steps, rates in lines}
+
+    def marks(self):
+        """The steps of the chart's labels, by their text."""
+        return {text.strip(): x for text, x in self.layout("annotations.map(a => [a.text, a.x])")}
+
+    def tab(self, name):
+        """Opens a tab, whose label may also hold a count."""
+        self.page.get_by_role("tab", name=name).click()
+        return self.settled()
 
     def layout(self, expression):
         return self.chart.evaluate(f"plot => plot._fullLayout.{expression}")
