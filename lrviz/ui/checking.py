@@ -88,14 +88,17 @@ def _found_in(workspace: Workspace, lines: list[Line]) -> list[Found]:
 
 def marks_of(session: Session, checks: Checks) -> list[Mark]:
     """Warnings are always on the chart, and notes while the Checks tab is open."""
-    marks, shown = [], session.shown
+    marks, shown = {}, session.shown
     for each in checks.found:
         finding, timeline = each.finding, shown.get(each.index)
         if timeline and finding.step is not None and (each.is_warning or session.tab == "Checks"):
-            label = f"{finding.name}: " * checks.has_several + finding.code
+            # Schedules often share a note, and one mark does for them all.
+            label = f"{finding.name}: " * (checks.has_several and each.is_warning) + finding.code
             colour = WARNING if each.is_warning else NEUTRAL
-            marks.append(Mark(timeline, finding.step, label, colour, each.is_warning))
-    return marks
+            marks[label, finding.step] = Mark(
+                timeline, finding.step, label, colour, each.is_warning
+            )
+    return list(marks.values())
 
 
 def preview_of(session: Session, checks: Checks) -> list[Overlay]:

@@ -116,7 +116,7 @@ def _overlay_traces(
         traces.append(trace | look | {"uid": uid, "name": name})
         if overlay.may_leave_chart and ceiling and (top := _highest([trace])) > ceiling:
             step, label = int(steps[trace["y"].index(top)]), f"↑ up to {format_number(top, 3)}"
-            escapes[uid] = Mark(line.timeline, step, label, overlay.style.colour)
+            escapes[uid] = Mark(line.timeline, step, label, overlay.style.colour, has_rule=False)
     return traces, escapes
 
 

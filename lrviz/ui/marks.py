@@ -19,6 +19,8 @@ class Mark:
     label: str
     colour: str
     is_loud: bool = False
+    has_rule: bool = True
+    is_before: bool = False  # the label goes left of its step, where there is room
 
 
 def add_marks(layout: Json, session: Session, marks: list[Mark], end: float) -> None:
@@ -27,9 +29,11 @@ def add_marks(layout: Json, session: Session, marks: list[Mark], end: float) -> 
     taken: list[tuple[int, float, float]] = []
     for mark in marks:
         x = float(Axis(mark.timeline, unit_across(session)).position(mark.step))
-        layout["shapes"].append(rule_at(x, mark.colour))
+        if mark.has_rule:
+            layout["shapes"].append(rule_at(x, mark.colour))
         share, width = (x - left) / (right - left or 1), WIDTH_OF_A_LETTER * (len(mark.label) + 4)
-        side, start = ("left", share) if share + width < 0.95 else ("right", share - width)
+        is_before = share > width if mark.is_before else share + width > 0.95
+        side, start = ("right", share - width) if is_before else ("left", share)
         used = {row for row, a, b in taken if a < start + width and start < b}
         if (row := min({*range(_MOST_ROWS)} - used, default=None)) is None:
             continue

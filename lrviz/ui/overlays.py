@@ -7,7 +7,7 @@ from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line
 
 _GREEN = COLOURS[2]
-_DASHES = ("dash", "dot", "dashdot", "12px,3px", "2px,9px")
+_STROKES = (("dash", 2.5), ("3px,4px", 5.0), ("dashdot", 2.0), ("12px,3px", 2.0), ("2px,5px", 3.0))
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ def right_end_with(session: Session, overlays: list[Overlay]) -> float:
 def spare_style(taken: int, number: int) -> Style:
     """The style of an overlay, in none of the first `taken` colours, which schedules have.
 
-    Overlays often coincide, so the dashes differ too.
+    Overlays often coincide, so the dashes and widths differ too.
     """
     # Green goes to the first, which is the fix or the right way.
     spare = sorted(COLOURS[taken:] or COLOURS, key=lambda colour: colour != _GREEN)
-    return Style(spare[number % len(spare)], _DASHES[number % len(_DASHES)], 2.5)
+    return Style(spare[number % len(spare)], *_STROKES[number % len(_STROKES)])

@@ -43,7 +43,8 @@ class Resuming:
     def marks(self) -> list[Mark]:
         if not (self.unbroken and self.overlays):
             return []
-        return [Mark(self.unbroken.timeline, self.step, f"Resumed at step {self.step:,}", NEUTRAL)]
+        label = f"Resumed at step {self.step:,}"
+        return [Mark(self.unbroken.timeline, self.step, label, NEUTRAL, is_before=True)]
 
 
 def usual_step(session: Session) -> int:

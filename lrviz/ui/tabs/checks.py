@@ -46,8 +46,9 @@ def _show_finding(session: Session, found: Found, is_named: bool) -> None:
     where = [finding.name] * is_named + [finding.group] * (finding.group is not None)
     where += [] if finding.step is None else [f"step {finding.step:,}"]
     heading = plain(" · ".join(map(str, ["", *where])))
+    card = f"{finding.level}-{key}"  # style.css knows the level by it
     with st.container(
-        horizontal=True, vertical_alignment="center", gap="xsmall", key=f"{finding.level}-{key}"
+        horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key=card
     ):
         text = f"**{plain(finding.code)}** {heading}  \n{plain(finding.message)}"
         text += f"  \n**Fix:** {plain(finding.fix_label)}" if finding.fix else ""
