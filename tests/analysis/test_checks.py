@@ -166,6 +166,7 @@ CASES = {
         Case(function("math.sqrt(1 - step / 150)")),
         Case(in_turn(ramp(start_factor=0), cosine(180))),
         Case(trainer("polynomial", lr_end=0.1)),
+        Case(trainer("polynomial", 200)),
     ], [Case(one_cycle(total_steps=200)), Case(one_cycle(epochs=10, steps_per_epoch=20), EPOCHS)]),
     "rises-after-end": ([
         Case(cosine(120), says="step 120", fix="Set T_max to 200"),
@@ -255,6 +256,8 @@ CASES = {
         Case(piecewise([100], [1e-3, 0])),
         Case(optax_cosine(total=180), says="do not subtract"),
         Case(call("optax.sgdr_schedule", cosine_kwargs=[CYCLE | {"decay_steps": 50}] * 2)),
+        Case(joined(line(0, 1e-3, 20), first=0)),
+        Case(chain(ramp(10), torch("ExponentialLR", gamma=0.3)), EPOCHS, fix="Set gamma"),
         Case(deepspeed("Decay", total=100)),
         Case(aws(total=190), says="past 0"),
         Case(design(phase("cosine", 100), length=20), fix="last to the end"),

@@ -71,6 +71,8 @@ def _has_an_invented_metric(subject: Subject) -> bool:
 def _kept_alive(subject: Subject, update: int) -> Fix | None:
     layout, dead = subject.layout, subject.scheduler_step_at(update)
     closing = layout.closing
+    if closing and closing.shape.peak_key and not closing.shape.peak:
+        return fix_by(layout, {closing.at(closing.shape.peak_key): float(rate(subject.peak))})
     if closing and closing.end and dead > 0.5 * closing.end and closing.end < layout.count:
         fix = refitted(layout, closing)
         gentler = _gentler(closing, layout) if closing.shape.end_key else {}
@@ -104,7 +106,7 @@ def _counting_epochs(layout: Layout, dead: int) -> Fix | None:
     if is_plateau and slip.step_every and not isinstance(layout.data.get("metric"), list | tuple):
         return undone(layout, slip)
     reach = max(
-        m.start + max(m.shape.milestone, m.shape.warmup, m.shape.period) for m in layout.members
+        m.start + max(m.shape.milestone, 2 * m.shape.warmup, m.shape.period) for m in layout.members
     )
     drops = [each.shape.milestone for each in layout.members if each.shape.kind == "drops"]
     is_sound = reach <= slip.length and 0.9 * slip.length < dead < layout.count / 2

@@ -47,7 +47,8 @@ def _without_the_error(subject: Subject) -> Fix | None:
             return fix_by(layout, member.setting(last_epoch=None), cause=cause)
         if member.name == "get_polynomial_decay_schedule_with_warmup" and args.lr_end >= shape.peak:
             return fix_by(layout, member.setting(lr_end=float(rate(shape.peak / 10))))
-        if not step and shape.end is not None and shape.end <= shape.warmup and shape.end_key:
+        has_no_decay = shape.end is not None and shape.end <= shape.warmup
+        if has_no_decay and shape.end_key and (is_arithmetic or not step):
             if shape.warmup >= layout.count:
                 return shortened(layout, member)
             return refitted(layout, member) if shape.end else None
