@@ -58,15 +58,20 @@ def is_warmup_then_cosine(pieces: list[Piece]) -> bool:
     )
 
 
+def is_steep(power: float, length: float) -> bool:
+    if power <= 0:
+        return True
+    return bool(power * max(1, max(1, length) ** (1 - power)) > _STEEPEST_POLYNOMIAL)
+
+
 def helper_for(ramp: Ramp, helper: Helper) -> Call | None:
     """Ours, where the framework has no class for a ramp or would leave the tolerance."""
     segment, start = ramp.segment, {"start": ramp.first}
     span = start | {"end": ramp.target, "steps": ramp.length}
-    steepness = segment.power * max(1, segment.length ** (1 - segment.power))
     match ramp.shape:
         case "cosine" if ramp.target.value > ramp.first.value or not ramp.first.value:
             return Call(helper("cosine_ramp"), span)
-        case "polynomial" if steepness > _STEEPEST_POLYNOMIAL:
+        case "polynomial" if is_steep(segment.power, segment.length):
             return Call(helper("power_decay"), span | {"power": segment.power})
         case "one_minus_sqrt":
             return Call(helper("one_minus_sqrt_decay"), span)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from lrviz.backends.functional import is_steep
 from lrviz.backends.runner import positions_of
-from lrviz.model.catalog import METRIC_TYPES, TRANSFORMERS_TYPES
+from lrviz.model.catalog import KERAS, METRIC_TYPES, OURS, TRANSFORMERS_TYPES
 
 Arguments = dict[str, Any]
 
@@ -17,9 +18,18 @@ _LONGEST_EXACT_REBOUND = 5_000
 _LARGEST_EXPONENT = 700  # a power raises where repeated products become infinite
 _FOLLOW_A_METRIC = {f"transformers.{TRANSFORMERS_TYPES[name]}" for name in METRIC_TYPES}
 _FUNCTIONS_OF_THE_STEP = ("OneCycleLR", "CyclicLR", "BranchLR", "DoublingRestarts")
+_PLAIN_FAMILIES = (KERAS, "optax", f"{OURS}.keras_schedules", f"{OURS}.optax_schedules")
+_MAY_ROUND_TO_A_JUMP = ("CosineDecayRestarts", "CustomSchedule", "custom_schedule")
 
 
 def answers_out_of_order(backend: str, plan: dict[str, Any], updates: int) -> bool:
+    try:
+        return _answers(backend, plan, updates)
+    except (TypeError, KeyError):  # arguments that the scheduler itself will refuse
+        return False
+
+
+def _answers(backend: str, plan: dict[str, Any], updates: int) -> bool:
     if plan.get("resume") or plan.get("metric") is not None:
         return False
     if backend in ("keras", "optax"):
@@ -33,6 +43,29 @@ def answers_out_of_order(backend: str, plan: dict[str, Any], updates: int) -> bo
         return True
     last = int(positions_of(plan, np.array([updates - 1]))[0])
     return _sequence_can(args, last) if _name(plan) == "SequentialLR" else _member_can(plan, last)
+
+
+def needs_compiling(node: Any) -> bool:
+    """Whether an eager call of a Keras or optax schedule may be visibly off the compiled one.
+
+    A compiler turns a division into a product, which changes the last bit. That shows only where
+    the quotient is then rounded to a whole number, or goes into a steep power.
+    """
+    if isinstance(node, list):
+        return any(map(needs_compiling, node))
+    if not isinstance(node, dict) or "call" not in node:
+        return False
+    family, _, name = node["call"].rpartition(".")
+    args = node["args"]
+    length = args.get("decay_steps") or args.get("transition_steps")
+    return (
+        family not in _PLAIN_FAMILIES
+        or name in _MAY_ROUND_TO_A_JUMP
+        or bool(args.get("staircase") or args.get("cycle"))
+        or args.get("exponent", 1) != 1
+        or bool(length and length > 0 and is_steep(args.get("power", 1), length))
+        or needs_compiling(list(args.values()))
+    )
 
 
 def _name(call: dict[str, Any]) -> str:

@@ -115,8 +115,14 @@ def through_loop(trace: Trace, plan: dict[str, Any], updates: int) -> Iterator[R
     if not plan.get("loop"):
         yield from trace(plan, updates)
         return
-    positions, seen = Loop(**plan["loop"]).positions(np.arange(updates)), 0
-    for chunk in trace(plan, int(positions[-1]) + 1):
+    positions = Loop(**plan["loop"]).positions(np.arange(updates))
+    yield from picked(trace(plan, int(positions[-1]) + 1), positions)
+
+
+def picked(chunks: Iterator[Rates], positions: Steps) -> Iterator[Rates]:
+    """The rates at some sorted positions of a trace."""
+    seen = 0
+    for chunk in chunks:
         first, stop = np.searchsorted(positions, [seen, seen + len(chunk)])
         yield chunk[positions[first:stop] - seen]
         seen += len(chunk)

@@ -46,6 +46,11 @@ class Request:
         return replace(self, _chosen=chosen.tobytes())
 
     @property
+    def whole(self) -> "Request":
+        """The full trace that a preview is part of."""
+        return replace(self, _chosen=None)
+
+    @property
     def chosen_steps(self) -> Steps | None:
         return None if self._chosen is None else np.frombuffer(self._chosen, dtype=np.int64)
 
@@ -71,6 +76,7 @@ class Job:
         self.request = request
         self.asked_at = time.monotonic()
         self.steps_done = 0
+        self.restarts = 0
         self.curve: Curve | None = None
         self.failure: str | None = None
         self.finished = threading.Event()
@@ -79,6 +85,10 @@ class Job:
     def extend(self, rates: Rates) -> None:
         self._rates[self.steps_done : self.steps_done + len(rates)] = rates
         self.steps_done += len(rates)
+
+    def restart(self) -> None:
+        """For another worker, which begins at the first step."""
+        self.steps_done, self.restarts = 0, self.restarts + 1
 
     def so_far(self) -> Curve:
         """The steps that have come in, without copying them."""
@@ -93,7 +103,10 @@ class Job:
         )
 
     def finish(self, error: str | None) -> None:
-        self.curve = self._as_curve(error)
+        self.finish_with(self._as_curve(error))
+
+    def finish_with(self, curve: Curve) -> None:
+        self.curve, self._rates, self.steps_done = curve, curve.lr, len(curve.lr)
         self.finished.set()
 
     def fail(self, failure: str) -> None:

@@ -1,4 +1,4 @@
-"""Starts one worker process and talks to it."""
+"""Starts one worker process, talks to it, and settles its jobs when it ends."""
 
 import contextlib
 import itertools
@@ -6,15 +6,20 @@ import json
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from lrviz.backends import Backend
+from lrviz.engine.disk import DiskCache
 from lrviz.engine.job import Job
-from lrviz.engine.worker import Order
+from lrviz.engine.watch import CHECK_SECONDS, Limits, Watch
+from lrviz.engine.worker import Message
 
 # A fresh interpreter, unlike multiprocessing, needs no __main__ guard in the caller's script.
 # It finds this very lrviz, and -P keeps a torch.py in the working folder from being imported.
@@ -23,17 +28,31 @@ _BOOTSTRAP = (
     "from lrviz.engine.worker import main; main(sys.argv[2])"
 )
 _CPU_ONLY = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "OMP_NUM_THREADS": "1"}
+_MOST_RESTARTS = 2
 
 
 class WorkerProcess:
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+    def __init__(
+        self,
+        backend: Backend,
+        limits: Limits,
+        disk: DiskCache | None,
+        resubmit: Callable[[Job], None],
+    ) -> None:
+        """`resubmit` gets the jobs that this worker's end cut off through no fault of theirs."""
+        self.backend, self.limits = backend, limits
         self.is_ready = False
         self.failure: str | None = None
+        self._disk, self._resubmit = disk, resubmit
+        self._fingerprint = ""
+        self._fault: str | None = None
+        self._is_stopped = False
         self._jobs: dict[int, Job] = {}
+        self._current = 0  # the id of the job that it last turned to
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
-        self._orders: queue.SimpleQueue[Order | None] = queue.SimpleQueue()
+        self._ended = threading.Event()
+        self._orders: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._chatter = tempfile.TemporaryFile()  # noqa: SIM115 (closed when the worker ends)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _BOOTSTRAP, str(Path(__file__).parents[2]), backend.name],
@@ -43,30 +62,46 @@ class WorkerProcess:
             env={**os.environ, **_CPU_ONLY, **backend.environment},
             start_new_session=True,  # interrupting a notebook cell must not end the worker
         )
+        self.pid = self._process.pid
+        self._watch = Watch(self.pid)
         # Writing has its own thread: a full pipe must not hold up a page.
-        for loop in (self._read, self._write):
+        for loop in (self._read, self._write, self._keep_watch):
             threading.Thread(target=loop, name=f"lrviz-{backend.name}", daemon=True).start()
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job) -> bool:
+        """False if the worker has ended."""
+        request = job.request
+        order = (json.loads(request.plan), request.steps, request.chosen_steps)
         with self._lock:
             if self.failure:
-                job.fail(self.failure)
-                return
+                return False
             self._jobs[job_id := next(self._ids)] = job
-            request = job.request
-            steps = request.steps if request.chosen_steps is None else request.chosen_steps
-            self._orders.put((job_id, json.loads(request.plan), steps))
+            self._orders.put(("trace", job_id, order))
+            return True
 
     def cancel(self, job: Job) -> None:
         with self._lock:
             for job_id in [job_id for job_id, each in self._jobs.items() if each is job]:
                 del self._jobs[job_id]
-                self._orders.put((job_id, None, 0))
-                job.fail("The trace was cancelled.")
+                self._orders.put(("drop", job_id, None))
+
+    def rest(self) -> None:
+        """Has long traces leave the processor to the page for a moment."""
+        if not self.failure:
+            self._orders.put(("rest", 0, None))
 
     def stop(self) -> None:
+        with self._lock:  # a curve that has just finished is on its way to the disk after this
+            self._is_stopped = True
         self._process.kill()
         self._process.wait()
+
+    def _keep_watch(self) -> None:
+        while not self._ended.wait(CHECK_SECONDS):
+            if fault := self._watch.fault(self.limits, self.is_ready, bool(self._jobs)):
+                self._fault = fault
+                self._process.kill()
+                return
 
     def _write(self) -> None:
         assert self._process.stdin
@@ -77,31 +112,63 @@ class WorkerProcess:
 
     def _read(self) -> None:
         assert self._process.stdout
-        with contextlib.suppress(EOFError, pickle.UnpicklingError), self._process.stdout as stream:
-            while True:
-                kind, job_id, payload = pickle.load(stream)
-                with self._lock:
-                    if kind == "ready":
-                        self.is_ready = True
-                    elif job_id in self._jobs and kind == "rates":
-                        self._jobs[job_id].extend(payload)
-                    elif job_id in self._jobs:
-                        self._jobs.pop(job_id).finish(payload)
+        try:
+            with (
+                contextlib.suppress(EOFError, pickle.UnpicklingError),
+                self._process.stdout as stream,
+            ):
+                while True:
+                    self._take(*pickle.load(stream))
+        finally:
+            self._settle_jobs()
+
+    def _take(self, kind: str, job_id: int, payload: Any) -> None:
+        self._watch.note_progress()
+        with self._lock:
+            if kind == "ready":
+                self.is_ready, self._fingerprint = True, payload
+            elif kind == "working":
+                self._current = job_id
+            elif job_id in self._jobs and kind == "rates":
+                self._jobs[job_id].extend(payload)
+            elif job := self._jobs.pop(job_id, None):
+                job.finish(payload)
+                if self._disk:
+                    # The worker's own fingerprint: it may have loaded newer code than we did.
+                    self._disk.save(job.request, self._fingerprint, job.result())
+
+    def _settle_jobs(self) -> None:
+        self._ended.set()
         failure = self._cause_of_death()
         self._orders.put(None)
         with self._lock:
             self.failure = failure
-            while self._jobs:
-                self._jobs.popitem()[1].fail(failure)
+            jobs, self._jobs = self._jobs, {}
+        for job_id, job in jobs.items():
+            is_bystander = self.is_ready and job_id != self._current
+            if is_bystander and not self._is_stopped and job.restarts < _MOST_RESTARTS:
+                job.restart()
+                self._resubmit(job)
+            else:
+                job.fail(failure)
 
     def _cause_of_death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=10)
-        self.stop()
+        self._process.kill()
+        code, label = self._process.wait(), self.backend.label
         with self._chatter as chatter:
             chatter.seek(0)
             last_words = chatter.read().decode(errors="replace").strip().splitlines()[-1:]
-        label, code = self.backend.label, self._process.returncode
+        if self._fault:
+            return f"The {label} worker {self._fault}, so it was stopped."
         if not self.is_ready and code == 1:
             return f"{label} could not be loaded: {''.join(last_words)}"
-        return f"The {label} worker ended unexpectedly (exit code {code})."
+        return f"The {label} worker ended unexpectedly ({_meaning_of(code)})."
+
+
+def _meaning_of(exit_code: int) -> str:
+    names = {-each.value: each.name for each in signal.Signals}
+    if names.get(exit_code) == "SIGKILL":
+        return "it was killed, as happens when the machine runs out of memory"
+    return f"it got {names[exit_code]}" if exit_code in names else f"exit code {exit_code}"

@@ -1,12 +1,14 @@
 """Calls a real Keras schedule. Only a worker process imports this module."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from lrviz.backends.previewable import needs_compiling
 from lrviz.backends.runner import (
     build,
     constructors_for,
@@ -20,7 +22,7 @@ from lrviz.model.curve import Rates, Steps
 from lrviz.model.metric import direction_of
 from lrviz.schedulers import keras_schedules, keras_trainers
 
-_CHUNK = 250_000
+_CHUNK = 65_536  # a few milliseconds, which is how long a preview may have to wait
 _CONSTRUCTORS = constructors_for("keras", keras, keras_schedules, keras_trainers)
 
 
@@ -28,7 +30,9 @@ def prepare() -> None:
     tf.config.set_visible_devices([], "GPU")
     keras.config.set_floatx("float32")  # whatever this user's keras.json says
     args = {"initial_learning_rate": 1.0, "decay_steps": 1}
-    list(trace({"call": "keras.optimizers.schedules.CosineDecay", "args": args, "lr": None}, 1))
+    plan = {"call": "keras.optimizers.schedules.CosineDecay", "args": args, "lr": None}
+    list(trace(plan, 1))
+    list(preview(plan, np.arange(2)))
 
 
 def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
@@ -36,7 +40,26 @@ def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
 
 
 def preview(plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
-    yield _compiled_call(build(plan, _CONSTRUCTORS))(positions).numpy().astype(np.float64)
+    schedule, rates = build(plan, _CONSTRUCTORS), None
+    if not needs_compiling(plan):
+        # Compiling takes some 25 times as long. If this fails, the compiled call has the last word.
+        with suppress(Exception), _branching_by_element():
+            rates = np.broadcast_to(schedule(tf.constant(positions)), positions.shape)
+    if rates is None:
+        rates = _compiled_call(schedule)(positions).numpy()
+    yield rates.astype(np.float64)
+
+
+@contextmanager
+def _branching_by_element() -> Iterator[None]:
+    """Lets `cond` take a vector, as `tf.vectorized_map` does. CosineDecay's warmup uses it."""
+    ops = keras.src.backend.ops
+    original = ops.cond
+    ops.cond = lambda condition, if_true, if_false: tf.where(condition, if_true(), if_false())
+    try:
+        yield
+    finally:
+        ops.cond = original
 
 
 def _restore(saved: Any, rebuilt: Any) -> None:

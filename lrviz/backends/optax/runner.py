@@ -7,11 +7,13 @@ import jax
 import numpy as np
 import optax
 
+from lrviz.backends.previewable import needs_compiling
 from lrviz.backends.runner import build, constructors_for, script_of
 from lrviz.model.curve import Rates, Steps
 from lrviz.schedulers import optax_schedules
 
 _CHUNK = 250_000
+_PREVIEW_SIZE = 2048
 _CONSTRUCTORS = constructors_for("optax", optax, optax_schedules)
 
 
@@ -37,8 +39,14 @@ def trace(plan: dict[str, Any], steps: int) -> Iterator[Rates]:
 
 
 def preview(plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
-    rates_at = jax.jit(jax.vmap(build(plan, _CONSTRUCTORS)))
-    yield np.asarray(rates_at(positions.astype(np.int32)), dtype=np.float64)
+    rates_at = jax.vmap(build(plan, _CONSTRUCTORS))
+    if needs_compiling(plan):
+        rates_at = jax.jit(rates_at)
+    # Uncompiled, JAX still compiles each operation, but only once for arrays of one size.
+    for start in range(0, len(positions), _PREVIEW_SIZE):
+        chunk = positions[start : start + _PREVIEW_SIZE].astype(np.int32)
+        rates = rates_at(jax.numpy.asarray(np.resize(chunk, _PREVIEW_SIZE)))
+        yield np.asarray(rates, dtype=np.float64)[: len(chunk)]
 
 
 def _called(schedule: Any, first: int, count: int) -> Iterator[Rates]:
