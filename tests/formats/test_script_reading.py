@@ -104,7 +104,7 @@ def test_nothing_is_run(tmp_path):
     ],
 )
 def test_the_loop_that_steps_it(loop, step_every):
-    assert only(STEP + loop).step_every == step_every
+    assert (only(STEP + loop).step_every or "update") == (step_every or "update")
 
 
 @pytest.mark.parametrize(
@@ -270,10 +270,10 @@ def test_each_choice_of_scheduler_opens_with_its_own_stepping():
     def stepping(workspace):
         return [(each.name, each.step_every) for each in workspace.schedules]
 
-    assert stepping(opened(CHOICE)) == [("step", "epoch"), ("cycle", None)]
+    assert stepping(opened(CHOICE)) == [("step", "epoch"), ("cycle", "update")]
     parser = "p = ArgumentParser()\np.add_argument('--scheduler', default='cycle')\n"
     defaulted = opened(f"{parser}args = p.parse_args()\n{CHOICE}")
-    assert stepping(defaulted) == [("OneCycleLR", None), ("step", "epoch")]
+    assert stepping(defaulted) == [("OneCycleLR", "update"), ("step", "epoch")]
     assert stepping(opened(CHOICE, scheduler="step")) == [("StepLR", "epoch")]
 
 

@@ -115,7 +115,8 @@ def scheduled(context: Context, scheduler: Scheduler, group: int, reading: Readi
     run = run_of(context, training, every, _own_total(scheduler), report)
     if schedule["call"] == naming.AWS and optimizer is None:
         schedule["optimizer"] = {"name": "lamb"}
-    step_every = None if every == "update" else every
+    is_seen = training.update is not None and bool(stepping.steps_of(context, scheduler))
+    step_every = every if every != "update" or is_seen else None
     return workspace_data(
         run, name="", step_every=step_every, **schedule | optimizer_keys(optimizer)
     )
