@@ -1,6 +1,6 @@
 """The page, from top to bottom."""
 
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import streamlit as st
@@ -9,13 +9,10 @@ from streamlit.delta_generator import DeltaGenerator
 from lrviz.model.workspace import Workspace
 from lrviz.ui import toolbar
 from lrviz.ui.address import restore_session, update_address
-from lrviz.ui.axis import Axis, unit_across
-from lrviz.ui.chart import show_chart
 from lrviz.ui.dialogs import show_dialog
-from lrviz.ui.extras import Extras, extras_for
-from lrviz.ui.figure import rate_figure
-from lrviz.ui.matching import Match, match_in
-from lrviz.ui.overlays import right_end_with
+from lrviz.ui.extras import extras_for
+from lrviz.ui.matching import match_in
+from lrviz.ui.rate_chart import show_rates
 from lrviz.ui.session import Session, example
 from lrviz.ui.sidebar import show_sidebar
 from lrviz.ui.tabs import show_tabs
@@ -51,7 +48,7 @@ def show_page(opening: Workspace | None = None) -> None:
     _show_refusal(session, lines, refusal)
     match = match_in(session, lines)
     extras = extras_for(session, lines, match)
-    _show_rates(session, lines, extras, match)
+    show_rates(session, lines, extras, match)
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(key="verdict", gap="xsmall"):
             show_verdict(session, lines, extras.lines, match)
@@ -71,26 +68,6 @@ def _show_refusal(session: Session, lines: list[Line], place: DeltaGenerator) ->
     own = next((line for line in lines if line.index == session.selected), None)
     if own and own.curve and own.curve.error and not session.problems:
         place.error(plain(own.curve.error))
-
-
-def _show_rates(session: Session, lines: list[Line], extras: Extras, match: Match | None) -> None:
-    def mark(position: float) -> None:
-        session.marked_step = Axis(session.timeline, unit_across(session)).step_at(position)
-
-    if (
-        session.zoom
-        and session.shown
-        and session.zoom[0] > right_end_with(session, extras.overlays)
-    ):
-        session.reset_zoom()  # the run no longer reaches it
-    show_chart(
-        rate_figure(session, lines, extras.overlays, match, extras.marks),
-        "rates",
-        "The learning rate of every step. The Values tab has the numbers.",
-        on_zoom=partial(setattr, session, "zoom"),
-        on_click=mark,
-        reveals=str(session.previewed) if extras.preview else None,
-    )
 
 
 def _show_marked_step(session: Session) -> None:
