@@ -1,13 +1,17 @@
 """A real torch worker: sharing, cancelling, and what happens when things go wrong."""
 
 import json
+import os
+import signal
 
 import psutil
 import pytest
 
 from lrviz.backends import BACKENDS
+from lrviz.engine.disk import DiskCache
 from lrviz.engine.job import Request, WorkerError
 from lrviz.engine.pool import Pool
+from lrviz.engine.watch import Limits
 from tests.support.designs import workspace
 
 
@@ -23,9 +27,20 @@ def job(pool, owner, wanted):
     return pool.want(owner, [wanted])[wanted]
 
 
+def begun(job):
+    while not job.steps_done:
+        assert not job.finished.wait(0.01), job.failure
+    return job
+
+
 @pytest.fixture(scope="module")
-def pool():
-    pool = Pool(cache_bytes=100_000)
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("curves")
+
+
+@pytest.fixture(scope="module")
+def pool(folder):
+    pool = Pool(cache_bytes=100_000, disk=DiskCache(folder))
     yield pool
     pool.stop()
 
@@ -65,13 +80,60 @@ def test_a_worker_builds_only_listed_constructors(pool):
     assert curve.error == "KeyError: 'os.getcwd'"
 
 
-def test_a_killed_worker_is_reported_and_replaced(pool):
-    owner = Owner()
-    long = job(pool, owner, request(20_000_000))
-    psutil.Process(pool.start("torch")._process.pid).kill()
-    with pytest.raises(WorkerError, match="The torch worker ended unexpectedly"):
-        long.result()
-    assert len(job(pool, owner, request(12)).result().lr) == 12
+def test_a_long_trace_streams_in(pool):
+    long = begun(job(pool, _owner := Owner(), request(20_000_000, 0.5)))
+    so_far = long.so_far()
+    assert 0 < len(so_far.lr) < 20_000_000
+    assert set(so_far.lr) == {0.5}
+
+
+def kill(worker):
+    os.kill(worker.pid, signal.SIGKILL)
+
+
+def hang(worker):
+    os.kill(worker.pid, signal.SIGSTOP)
+    worker.limits = Limits(silent_seconds=0.5)
+
+
+def outgrow(worker):
+    worker.limits = Limits(resident_bytes=50_000_000)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (kill, r"ended unexpectedly \(it was killed"),
+        (hang, "made no progress for 0.5 s"),
+        (outgrow, r"ran out of memory \(its limit is 50 MB"),
+    ],
+)
+def test_a_fault_fails_the_job_in_hand_and_others_go_on_with_a_new_worker(pool, fault, cause):
+    first, second = Owner(), Owner()
+    in_hand = begun(job(pool, first, request(19_000_000)))
+    waiting = job(pool, second, request(20_000_000, 0.25))
+    fault(worker := pool.start("torch"))
+    with pytest.raises(WorkerError, match=f"The torch worker {cause}"):
+        in_hand.result()
+    assert set(begun(waiting).so_far().lr) == {0.25}
+    assert pool.start("torch") is not worker
+    assert not psutil.pid_exists(worker.pid)
+    assert job(pool, first, in_hand.request) is in_hand  # it is not tried over and over
+    pool.release(second)
+
+
+def test_a_second_start_needs_no_worker(pool, folder):
+    traced = job(pool, _owner := Owner(), request(77)).result()
+    pool.stop()
+    second = Pool(disk=DiskCache(folder))
+    jobs = second.want(_other := Owner(), [request(77).at([5]), request(77)])
+    assert [each.curve.lr.tolist() for each in jobs.values()] == [[1.0], traced.lr.tolist()]
+    assert not second.is_loading("torch")
+
+
+def test_a_worker_that_never_loads_is_given_up():
+    with pytest.raises(WorkerError, match="The torch worker did not load within 0 s"):
+        job(Pool(limits=Limits(loading_seconds=0)), _owner := Owner(), request(1)).result()
 
 
 def test_a_framework_that_cannot_load_says_why(tmp_path, monkeypatch):
