@@ -1,7 +1,9 @@
 """Whether two curves agree, and if not, where and by how much they differ."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ TOLERANCE = 1e-5  # of the peak
 
 # A shift is named when it removes this share of the squared difference. Rounding never does.
 _SHIFT_EXPLAINS = 0.9
+_BLOCK = 16_384  # steps: what is worked out from so few stays in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -80,40 +83,72 @@ def difference(first: Curve, second: Curve) -> Rates:
 def compare(first: Curve, second: Curve, peak: float = 0.0) -> Comparison:
     """`peak` is the design's, for a run that ends before its curve gets there."""
     lengths, errors = (len(first.lr), len(second.lr)), (first.error, second.error)
-    gaps = np.abs(difference(first, second))
-    if not len(gaps):
+    if not (shared := min(lengths)):
         return Comparison(lengths, errors, peak, 0.0, 0, (0.0, 0.0), None, 0)
-    a, b = first.lr[: len(gaps)], second.lr[: len(gaps)]
-    peak = max(peak, *(float(np.max(lr, where=np.isfinite(lr), initial=0)) for lr in (a, b))) or 1.0
-    is_apart = ~(gaps <= TOLERANCE * peak)  # written so that NaN counts as apart
-    step = int(np.argmax(gaps))
+    a, b = first.lr[:shared], second.lr[:shared]
+    peak = max(peak, _highest(a), _highest(b)) or 1.0
+    blocks = list(_blocks(shared))
+    block_gaps = np.array([np.abs(b[block] - a[block]).max() for block in blocks])
+
+    def first_step(chosen: Callable[[Rates], Any]) -> int:
+        """Where `chosen` of the gaps is first at its greatest. Only one block is read again."""
+        block = blocks[int(np.argmax(chosen(block_gaps)))]
+        return int(block.start + np.argmax(chosen(np.abs(b[block] - a[block]))))
+
+    def is_apart(gaps: Rates) -> Any:
+        return ~(gaps <= TOLERANCE * peak)  # written so that NaN counts as apart
+
+    step, largest = first_step(lambda gaps: gaps), float(block_gaps.max())
     return Comparison(
         lengths=lengths,
         errors=errors,
         peak=peak,
-        largest=float(gaps[step]) / peak,
+        largest=largest / peak,
         largest_step=step,
         rates_there=(float(a[step]), float(b[step])),
-        first_step_apart=int(np.argmax(is_apart)) if is_apart.any() else None,
-        shift=_shift(a, b, peak) if np.isfinite(gaps[step]) else 0,
+        first_step_apart=first_step(is_apart) if is_apart(block_gaps).any() else None,
+        shift=_shift(a, b, peak) if 0 < largest < math.inf else 0,
     )
 
 
+def _blocks(count: int) -> Iterator[slice]:
+    return (slice(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
+
+
+def _highest(lr: Rates) -> float:
+    highest = float(lr.max(initial=0))
+    return highest if math.isfinite(highest) else float(lr.max(where=np.isfinite(lr), initial=0))
+
+
+def _dot(a: Rates, b: Rates) -> float:
+    return float(np.einsum("i,i", a, b))  # `@` starts threads, which crawl beside busy workers
+
+
 def _shift(a: Rates, b: Rates, peak: float) -> int:
-    slope, gap = np.diff(a), (b - a)[1:]
-    steepness = float(slope @ slope)
+    steepness = along = apart = 0.0
+    for block in _blocks(len(a) - 1):
+        slope, gap = a[1:][block] - a[block], b[1:][block] - a[1:][block]
+        steepness += _dot(slope, slope)
+        along += _dot(gap, slope)
+        apart += _dot(gap, gap)
     # Whole steps of a flatter curve than this are lost in float32 rounding.
-    if steepness <= len(slope) * (1e-8 * peak) ** 2:
+    if steepness <= (len(a) - 1) * (1e-8 * peak) ** 2:
         return 0
-    # b(t) = a(t − s) is about a(t) − s × slope. Jumps spoil that estimate, so try ±1 as well.
-    estimate = round(-float(gap @ slope) / steepness)
-    shifts = [s for s in dict.fromkeys((estimate, 1, -1)) if 0 < abs(s) <= len(a) // 8]
+    # b(t) = a(t − s) is about a(t) − s × slope. Jumps spoil that estimate, so try ±1 as well,
+    # unless one step's slope is far more than all there is to explain.
+    nearest = (1, -1) if steepness <= 4 * (apart + float(b[0] - a[0]) ** 2) else ()
+    estimate = round(-along / steepness)
+    shifts = [s for s in dict.fromkeys((estimate, *nearest)) if 0 < abs(s) <= len(a) // 8]
     unexplained = {s: _unexplained(a, b, s) if s > 0 else _unexplained(b, a, -s) for s in shifts}
     best = min(shifts, key=unexplained.__getitem__, default=0)
     return best if best and unexplained[best] < 1 - _SHIFT_EXPLAINS else 0
 
 
 def _unexplained(early: Rates, late: Rates, shift: int) -> float:
-    before, after = late[shift:] - early[shift:], late[shift:] - early[:-shift]
-    total = float(before @ before)
-    return float(after @ after) / total if total else 1.0
+    total = _squared_distance(late[shift:], early[shift:])
+    return _squared_distance(late[shift:], early[:-shift]) / total if total else 1.0
+
+
+def _squared_distance(a: Rates, b: Rates) -> float:
+    gaps = (a[block] - b[block] for block in _blocks(len(a)))
+    return sum(_dot(gap, gap) for gap in gaps)

@@ -3,8 +3,11 @@
 from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from lrviz.model.curve import Rates, Steps
+
+_BLOCK = 65_536  # steps: what is worked out from so few stays in the processor's cache
 
 
 def thin(lr: Rates, start: int = 0, stop: int | None = None, buckets: int = 500) -> Steps:
@@ -13,15 +16,26 @@ def thin(lr: Rates, start: int = 0, stop: int | None = None, buckets: int = 500)
     if len(window) <= 4 * buckets:
         return np.arange(start, start + len(window), dtype=np.int64)
     size = -(-len(window) // buckets)
-    kept = {0, len(window) - 1}
-    for first in range(0, len(window) - 1, size):
-        bucket = window[first : first + size + 1]  # one more, for a jump between two buckets
-        moves = np.abs(np.diff(bucket))
-        jump = int(np.argmax(moves))
-        kept.update((first + int(np.argmin(bucket)), first + int(np.argmax(bucket))))
-        if moves[jump] > 2 * moves.mean():
-            kept.update((first + jump, first + jump + 1))
-    return start + np.array(sorted(kept), dtype=np.int64)
+    whole = (len(window) - 1) // size * size
+    # Each bucket has one step more, for a jump between two buckets.
+    rows = sliding_window_view(window, size + 1)[::size]
+    together = max(1, _BLOCK // size)
+    kept = [np.array([0, len(window) - 1])]
+    for row in range(0, len(rows), together):
+        kept.append(row * size + _notable(rows[row : row + together]))
+    if whole < len(window) - 1:
+        kept.append(whole + _notable(window[None, whole:]))
+    return start + np.unique(np.concatenate(kept)).astype(np.int64)
+
+
+def _notable(buckets: Rates) -> Steps:
+    """The peaks, dips and jumps of buckets that follow one another, a row each."""
+    count, size = len(buckets), buckets.shape[1] - 1
+    firsts, moves = size * np.arange(count), buckets[:, 1:] - buckets[:, :-1]
+    jumps = np.abs(moves, out=moves).argmax(axis=1)
+    leaps = (firsts + jumps)[moves[np.arange(count), jumps] > 2 * moves.sum(axis=1) / size]
+    extremes = (firsts + buckets.argmin(axis=1), firsts + buckets.argmax(axis=1))
+    return np.concatenate([*extremes, leaps, leaps + 1])
 
 
 def thin_points(steps: Steps, values: Rates, columns: int = 125, rows: int = 40) -> Steps:
