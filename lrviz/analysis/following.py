@@ -99,11 +99,12 @@ class Following:
             yield f"its run was set to {self.log_total:,} steps, and the plan has {total}"
 
 
-def follow(log: Timeline, plan: Curve) -> Following:
+def follow(log: Timeline, plan: Curve, most_peak: float = math.inf) -> Following:
+    """The tolerance is a share of the plan's peak, or of `most_peak` if that is lower."""
     if log.log is None:
         raise InputError(f"{quote(log.name)} is not a log.")
     steps, rates, total = log.log.curve.steps, log.log.curve.lr, len(plan.lr)
-    peak = float(np.max(plan.lr, where=np.isfinite(plan.lr), initial=0)) or 1.0
+    peak = min(float(np.max(plan.lr, where=np.isfinite(plan.lr), initial=0)), most_peak) or 1.0
     allowed = TOLERANCE * peak + rounding_of(rates)
     shared = int(np.searchsorted(steps, total))
     gaps = rates[:shared] - plan.lr[steps[:shared]]

@@ -385,7 +385,10 @@ def test_a_function_or_class_on_its_own(code, rate):
             "too deep",
         ),
         (SGD + "s = StepLR(optimizer, 3\n", "Line 2"),
-        (SGD + "a = [1]\n" + "a = [a] * 250\n" * 5 + "s = MultiStepLR(optimizer, a)", "too large"),
+        (
+            SGD + "a = [1]\n" + "a = [a] * 250\n" + "s = MultiStepLR(optimizer, [a] * 250)",
+            "too large",
+        ),
         (SGD + "a = [1]\na.append(a)\ns = MultiStepLR(optimizer, a)", "too large"),
         ("class S(StepLR):\n    def __init__(self):\n        pass\nS()", "never given to an"),
         (SGD, "No schedule was found"),

@@ -125,7 +125,7 @@ def test_a_bad_step_or_total_is_refused_by_its_label(at, total, message):
 def test_a_log_that_no_slip_reproduces_gets_no_curve():
     columns = {"steps": np.arange(0, 100, 10), "lr": np.abs(np.sin(np.arange(10)))}
     log = {"name": "run", "log": {key: column_of(each) for key, each in columns.items()}}
-    session = session_of(COSINE | {"warmup": None}, log)
+    session = session_of(COSINE, log)
     extras, _ = run_page(session)
     assert (extras.replay.slip, extras.overlays) == (None, [])
     session.tab = "Values"

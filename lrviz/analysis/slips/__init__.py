@@ -63,7 +63,9 @@ def explained(
 
 def _closest(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> list[tuple[Slip, Curve]]:
     """On a long run, a slip that is a few steps off stays within the tolerance too."""
-    errors = [_error(follow(log, curve)) for _, curve in traced]
+    # A faulty loop can run away, and any log lies within a small share of such a peak.
+    highest = float(log.log.curve.lr.max()) if log.log else 0.0
+    errors = [_error(follow(log, curve, highest or math.inf)) for _, curve in traced]
     limit = 2 * min(errors, default=0.0) + FLOAT32
     return [each for each, error in zip(traced, errors, strict=True) if error <= limit < math.inf]
 
