@@ -7,17 +7,37 @@ import os
 from collections.abc import Iterable, Mapping
 
 from lrviz import formats as _formats
+from lrviz.analysis import forecast as _forecast
 from lrviz.analysis.checks import Finding
 from lrviz.analysis.checks import check as _check
 from lrviz.analysis.fit import fit as _fit
+from lrviz.analysis.forecast import Forecast
+from lrviz.analysis.forecast.calibrating import calibrate as _calibrate
 from lrviz.analysis.porting import trace_on as _trace_on
+from lrviz.formats import losses as _losses
+from lrviz.formats.opening import Source as _Source
 from lrviz.formats.targets import target_named as _target_named
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError
+from lrviz.model.law import Law
 from lrviz.model.run import Run as _Run
 from lrviz.model.workspace import Workspace
 
-__all__ = ["Curve", "Finding", "InputError", "Workspace", "check", "export", "fit", "load", "trace"]
+__all__ = [
+    "Curve",
+    "Finding",
+    "Forecast",
+    "InputError",
+    "Law",
+    "Workspace",
+    "calibrate",
+    "check",
+    "export",
+    "fit",
+    "forecast",
+    "load",
+    "trace",
+]
 
 _Path = str | os.PathLike[str]
 
@@ -80,6 +100,37 @@ def fit(workspace: Workspace, name: str | None = None) -> Workspace:
     are under `fit` in the schedule's `meta`. Where the points cannot decide, it raises InputError.
     """
     return _fit(_checked(workspace), name).workspace
+
+
+def forecast(workspace: Workspace, name: str | None = None, law: str | Law = "100M") -> Forecast:
+    """The loss that a schedule is predicted to lead to, in pretraining a language model.
+
+    `law` is "25M", "100M" or "400M", "own" for the one saved in the workspace, or what
+    `calibrate` returns.
+    """
+    chosen = _forecast.law_named(law, _checked(workspace))
+    return _forecast.forecast_of(_forecast.traced_rates(workspace.timeline(name)), chosen)
+
+
+def calibrate(runs: Iterable[tuple[Workspace | None, _Path]]) -> Law:
+    """A loss law fitted to your own runs, which differ only in their schedules.
+
+    Each is a workspace, whose first schedule it was trained on, and the path of a log with its
+    loss. With None for the workspace, the log's own rates are used.
+    """
+    pairs = list(runs) if isinstance(runs, Iterable) else []
+    if not pairs or not all(
+        isinstance(each, tuple | list) and len(each) == 2 and isinstance(each[1], str | os.PathLike)
+        for each in pairs
+    ):
+        raise InputError("runs must be a list of pairs: [(workspace, log_path), ...].")
+    pairings = [
+        _losses.Pairing.of(
+            _Source.of_file(path), None if workspace is None else _checked(workspace).timeline()
+        )
+        for workspace, path in pairs
+    ]
+    return _calibrate(_losses.read_runs(pairings)[0]).law
 
 
 def _checked(workspace: object) -> Workspace:

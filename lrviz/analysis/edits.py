@@ -72,6 +72,8 @@ def merged(workspaces: Sequence[Workspace]) -> Workspace:
             names[name] = unique_name(name, taken)
         _rename(schedules, names)
         data["schedules"] += schedules
+        if other.law and not data.get("law"):
+            data["law"] = other.law.to_data()
     return Workspace.from_data(data)
 
 

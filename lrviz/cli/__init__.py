@@ -18,6 +18,7 @@ _COMMANDS: dict[str, Callable[[list[str]], bool]] = {
     "export": commands.export,
     "check": checking.check,
     "fit": commands.fit,
+    "forecast": commands.forecast,
 }
 
 

@@ -1,9 +1,10 @@
-"""The commands that open their files as one workspace: trace, export, fit and the page."""
+"""The commands that open their files as one workspace: trace, export, fit, forecast, the page."""
 
 import sys
 from importlib import metadata
 
 from lrviz.analysis import fit as fitting
+from lrviz.analysis import forecast as forecasting
 from lrviz.analysis.porting import trace_on
 from lrviz.backends import BACKENDS
 from lrviz.cli.options import load, parser_for, parser_with_files
@@ -11,6 +12,7 @@ from lrviz.cli.telling import progress_bar, tell, tell_what_was_read
 from lrviz.formats import csv_file, workspace_file
 from lrviz.formats.targets import TARGETS, target_named
 from lrviz.model.errors import listed
+from lrviz.model.law import AUTHORS, OWN, PUBLISHED
 from lrviz.model.workspace import Workspace
 
 _COMMANDS_HELP = """\
@@ -20,6 +22,7 @@ other commands, each with its own --help:
   lrviz export FILE... --to TARGET  print code or a config
   lrviz check FILE... [--json]      look for mistakes; exit 1 on a warning
   lrviz fit FILE...                 print the designed schedule that explains a log
+  lrviz forecast FILE... [--law L]  print the loss that a schedule is predicted to lead to
 """
 
 
@@ -77,6 +80,29 @@ def fit(words: list[str]) -> bool:
         fitted = fitting.fit(workspace, timeline.name, progress)
     sys.stdout.write(workspace_file.to_yaml(fitted.workspace))
     tell(fitted.summary)
+    return True
+
+
+def forecast(words: list[str]) -> bool:
+    parser = parser_with_files(
+        "forecast",
+        "Print step,loss: an estimate from a law of language-model pretraining.",
+        "the schedule (default: the first)",
+    )
+    laws = listed([*PUBLISHED, OWN])
+    parser.add_argument("--law", metavar="L", help=f"{laws} (default: the file's choice, or 100M)")
+    options = parser.parse_intermixed_args(words)
+    workspace = load(options.files, options)
+    timeline = workspace.timeline(options.name)
+    law = forecasting.law_named(options.law or workspace.view.law, workspace)
+    tell_what_was_read([timeline])
+    with progress_bar() as progress:
+        result = forecasting.forecast_of(forecasting.traced_rates(timeline, progress), law)
+    rows = zip(result.steps.tolist(), result.loss.tolist(), strict=True)
+    sys.stdout.writelines(["step,loss\n", *(f"{step},{loss:.6f}\n" for step, loss in rows)])
+    tell(f"An estimate by the law of {AUTHORS}, good to about {law.error:.2g} where it was tested.")
+    for each in result.extrapolations:
+        tell(f"Extrapolated from step {each.step:,}: {each.reason}.")
     return True
 
 

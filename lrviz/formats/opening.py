@@ -31,12 +31,12 @@ class Source:
 
     @classmethod
     def of_file(cls, path: str | os.PathLike[str]) -> "Source":
-        with _naming(os.fspath(path)):
+        with naming(os.fspath(path)):
             return cls(os.fspath(path), read_limited(path))
 
 
 @contextmanager
-def _naming(name: str) -> Iterator[None]:
+def naming(name: str) -> Iterator[None]:
     """Puts the file's name in front of any message."""
     try:
         yield
@@ -56,7 +56,7 @@ def open_together(
     """`beside` is the run of the workspace that they are added to, for a log that has no other."""
     documents = []
     for source in sources:
-        with _naming(source.name):
+        with naming(source.name):
             documents.append(Document(source.content, Reading(Path(source.name).name, values)))
     configs = [each for each in documents if len(documents) > 1 and each.is_deepspeed]
     for each in documents if len(configs) == 1 else ():
@@ -73,7 +73,7 @@ def open_together(
             continue
         if any(documents[index].reading.name in each.reading.taken for each in documents):
             continue
-        with _naming(sources[index].name):
+        with naming(sources[index].name):
             found = documents[index].read()
             if isinstance(found, Table):
                 tables[index] = found
@@ -81,8 +81,8 @@ def open_together(
                 opened[index] = _completed(found, documents[index].reading)
     run = opened[min(opened)].run if opened else beside
     for index, table in tables.items():
-        with _naming(sources[index].name):
-            opened[index] = _logs(table, documents[index].reading, run)
+        with naming(sources[index].name):
+            opened[index] = logs_in(table, documents[index].reading, run)
     for name in values.unused:
         if not any(each.mentions(re.findall(r"\w+", f"_ {name}")[-1]) for each in documents):
             raise InputError(f"{quote(name)} is given a value, but nothing that was opened has it.")
@@ -144,7 +144,7 @@ def _in_its_own_words(problem: Problem, data: Data) -> Problem:
     return problem
 
 
-def _logs(table: Table, reading: Reading, plans: Run | None) -> Workspace:
+def logs_in(table: Table, reading: Reading, plans: Run | None) -> Workspace:
     run = reading.run.over(Run.from_data({"steps": table.total}).over(plans or Run()))
     schedules = logs.schedules_in(table, reading, run)
     for schedule in schedules if not (table.total or reading.run.length) else ():

@@ -18,7 +18,7 @@ from lrviz.formats import (
     workspace_file,
 )
 from lrviz.formats.logs import events, records, table
-from lrviz.formats.logs.columns import Table, is_rate
+from lrviz.formats.logs.columns import Table, Wanted, is_rate
 from lrviz.formats.reading import Reading
 from lrviz.formats.script import source as python
 from lrviz.formats.section import Section
@@ -80,6 +80,13 @@ class Document:
     @property
     def is_deepspeed(self) -> bool:
         return self._is_small and deepspeed_config.is_config(self.data)
+
+    def table(self, wanted: Wanted) -> Table | None:
+        """The wanted columns, if it is a log."""
+        report = self.reading.report
+        if self.events:
+            return events.read(self.events, wanted, report)
+        return records.read(self.text, wanted, report) or table.read(self.text, wanted, report)
 
     def read(self) -> Found | Table:
         report = self.reading.report

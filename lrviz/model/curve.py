@@ -27,6 +27,10 @@ class Curve:
             return self._logged_steps
         return np.arange(len(self.lr), dtype=np.int64)
 
+    @property
+    def is_logged(self) -> bool:
+        return self._logged_steps is not None
+
     def copy(self) -> "Curve":
         steps = self._logged_steps
         return Curve(self.lr.copy(), self.error, None if steps is None else steps.copy())

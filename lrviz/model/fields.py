@@ -64,9 +64,11 @@ def _problems(error: ValidationError) -> Iterator[Problem]:
 
 
 def one_of(noun: str, choices: tuple[str, ...]) -> BeforeValidator:
+    spellings = {choice.lower(): choice for choice in choices}
+
     def parse(value: object) -> str:
-        word = value.strip().lower() if isinstance(value, str) else value
-        if not isinstance(word, str) or word not in choices:
+        word = spellings.get(value.strip().lower()) if isinstance(value, str) else None
+        if word is None:
             raise ValueError(f"there is no such {noun}. {suggest(value, choices)}")
         return word
 

@@ -7,6 +7,7 @@ from pydantic import model_validator
 
 from lrviz.model.errors import FieldError, InputError, Problem, quote, refuse, suggest
 from lrviz.model.fields import Meta, Model, Name, list_of, one_of
+from lrviz.model.law import OWN, PUBLISHED, Law
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.resolve import resolve
 from lrviz.model.run import Run
@@ -26,6 +27,7 @@ class View(Model):
     backends: Annotated[tuple[_Backend, ...], list_of("backends", 8)] = ("torch", "keras")
     scale: Annotated[str, one_of("scale", SCALES)] = "linear"
     axis: Annotated[str, one_of("axis", AXES)] = "steps"
+    law: Annotated[str, one_of("law", (*PUBLISHED, OWN))] = "100M"
 
 
 class Workspace(Model):
@@ -34,6 +36,7 @@ class Workspace(Model):
     version: int
     run: Run
     schedules: Annotated[tuple[Schedule, ...], list_of("schedules", MAX_SCHEDULES)]
+    law: Law | None = None
     view: View = View()
     meta: Meta | None = None
 

@@ -16,6 +16,7 @@ _STEP_NAMES = {
 }
 _COUNTS = {name: counts for counts, names in _STEP_NAMES.items() for name in names.split()}
 _RATE = re.compile(r"(?<![a-z])(lrs?|learn(ing)?[ _.-]?rates?)(?![a-z])")
+_LOSS = re.compile(r"(?<![a-z])(loss|nll|cross.?entropy)(?![a-z])")
 _NOT_A_RATE = re.compile(
     r"__m(in|ax)$|momentum|weight.?decay|beta|psnr|ssim"
     r"|_(type|name|scale|ratio|steps?|epochs?|iters|decay|gamma|factor|mult|patience)$"
@@ -45,6 +46,12 @@ class Table:
     # Whether a row's epoch is the share of the run that is done, not the number of one under way.
     counts_finished_epochs: bool = False
     has_keras_schedule: bool | None = None  # if the log holds the model's optimizer
+    # By column: how many values were NaN or infinite, and how many others came before the first.
+    non_finite: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    def note_non_finite(self, name: str, earlier: Series | None) -> None:
+        count, first = self.non_finite.get(name, (0, len(earlier.values) if earlier else 0))
+        self.non_finite[name] = count + 1, first
 
 
 def _metric(name: str) -> str:
@@ -55,6 +62,15 @@ def _metric(name: str) -> str:
 def is_rate(name: str) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", _metric(name)).lower()
     return bool(_RATE.search(words)) and not _NOT_A_RATE.search(words)
+
+
+def is_loss(name: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", _metric(name)).lower()
+    return bool(_LOSS.search(words)) and not re.search(r"__m(in|ax)$|scale|weight|coef", words)
+
+
+def is_non_finite(value: object) -> bool:
+    return re.fullmatch(r"(?i)[-+]?(nan|inf(inity)?)", str(value).strip(" \"'")) is not None
 
 
 def _bare(name: str) -> str:

@@ -64,7 +64,7 @@ def read(content: bytes, wanted: Wanted, report: Report) -> Table:
 
     series: dict[str, Series] = {}
     tags: dict[str, None] = {}
-    has_keras_schedule = None
+    table = Table("TensorBoard events", [], [])
 
     @lru_cache(maxsize=4096)
     def is_wanted(tag: str) -> bool:
@@ -86,7 +86,9 @@ def read(content: bytes, wanted: Wanted, report: Report) -> Table:
                     series[tag] = Series(tag, "epoch" if tag.startswith("epoch_") else "step")
                 series[tag].steps.append(event.step)
                 series[tag].values.append(number)
+            elif is_wanted(tag):
+                table.note_non_finite(tag, series.get(tag))
             elif tag == "keras" and (rate := _KERAS_RATE.search(record)):  # the model, as JSON
-                has_keras_schedule = bool(rate[1])
-    found = list(series.values())
-    return Table("TensorBoard events", found, list(tags), has_keras_schedule=has_keras_schedule)
+                table.has_keras_schedule = bool(rate[1])
+    table.series, table.names = list(series.values()), list(tags)
+    return table

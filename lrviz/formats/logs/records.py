@@ -8,7 +8,14 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from lrviz.formats.logs.columns import Series, Table, Wanted, epoch_column, step_column
+from lrviz.formats.logs.columns import (
+    Series,
+    Table,
+    Wanted,
+    epoch_column,
+    is_non_finite,
+    step_column,
+)
 from lrviz.formats.reading import Report
 from lrviz.formats.structured import plain_json
 from lrviz.formats.text import lines_of
@@ -82,7 +89,7 @@ def _is_printed(head: str) -> bool:
 
 def _literal(text: str) -> Any:
     try:
-        return ast.literal_eval(re.sub(r"(?<=: )-?(?:nan|inf)\b", "None", text))
+        return ast.literal_eval(re.sub(r"(?<=: )-?(?:nan|inf)\b", "'nan'", text))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
 
@@ -181,6 +188,8 @@ def _collect(kind: str, records: Iterable[tuple[int, Any]], wanted: Wanted) -> T
         columns, step_name, epoch_name = layout(tuple(cells))
         for name in columns:
             if (value := _number(cells[name])) is None:
+                if is_non_finite(cells[name]):
+                    table.note_non_finite(name, series.get((name, step_name)))
                 continue
             if (name, step_name) not in series:
                 if len(series) > _MOST_NAMES:

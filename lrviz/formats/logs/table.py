@@ -6,7 +6,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lrviz.formats.logs.columns import Series, Table, Wanted, counts_of, epoch_column, step_column
+from lrviz.formats.logs.columns import (
+    Series,
+    Table,
+    Wanted,
+    counts_of,
+    epoch_column,
+    is_non_finite,
+    step_column,
+)
 from lrviz.formats.reading import Report
 from lrviz.formats.text import lines_of
 from lrviz.model.errors import InputError, quote
@@ -80,19 +88,21 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
     if not chosen:
         return Table("a table", [], names) if len(names) > 1 else None
     series = {index: Series(names[index], step_name or "") for index in chosen}
-    steps = _Steps(step_name or "")
+    table, steps = Table("a table", list(series.values()), names), _Steps(step_name or "")
     step_index = names.index(step_name) if step_name else None
     epoch_index = names.index(epoch_name) if epoch_name and epoch_name != step_name else None
     for count, (line, row) in enumerate(_rows(text, header, report)):
         for index, column in series.items():
             if not (cell := row[index]) or (value := _number(cell, line, column.name)) is None:
+                if cell and is_non_finite(cell):
+                    table.note_non_finite(column.name, column)
                 continue
             column.steps.append(count if step_index is None else steps.read(row[step_index], line))
             column.values.append(value)
             if epoch_index is not None and (epoch := row[epoch_index].strip()).isdecimal():
                 column.epochs.append(float(epoch[:20]))
     steps.require_unambiguous()
-    return Table("a table", list(series.values()), names)
+    return table
 
 
 def _rows(text: str, header: _Header, report: Report) -> Iterator[tuple[int, list[str]]]:

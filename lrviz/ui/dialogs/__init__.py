@@ -6,14 +6,33 @@ from typing import Literal
 import streamlit as st
 
 from lrviz.ui.checking import Checks
-from lrviz.ui.dialogs import branch, export, manage, native, opening, recipes, rescale, share
+from lrviz.ui.dialogs import (
+    branch,
+    calibrate,
+    export,
+    manage,
+    native,
+    opening,
+    recipes,
+    rescale,
+    share,
+)
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line
 
 _Width = Literal["small", "medium", "large"]
 
 # Those that change the list of schedules would throw an invalid draft away, so they wait.
-_NEED_A_VALID_DRAFT = ("recipes", "rename", "remove", "rescale", "branch", "pick", "port")
+_NEED_A_VALID_DRAFT = (
+    "recipes",
+    "rename",
+    "remove",
+    "rescale",
+    "branch",
+    "pick",
+    "port",
+    "calibrate",
+)
 _NEED_A_SCHEDULER = ("rescale", "branch", "port")
 
 
@@ -29,6 +48,7 @@ def show_dialog(session: Session, lines: list[Line], checks: Checks) -> None:
         "remove": ("Remove a trunk", "small", manage.show_remove),
         "rescale": ("Rescale batch", "medium", rescale.show),
         "branch": ("Branch here", "small", branch.show),
+        "calibrate": ("Calibrate on your own runs", "medium", calibrate.show),
     }
     if session.problems and session.dialog in _NEED_A_VALID_DRAFT:
         session.show_dialog(None)

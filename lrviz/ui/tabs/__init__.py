@@ -9,6 +9,7 @@ from lrviz.ui.matching import Match
 from lrviz.ui.session import Session
 from lrviz.ui.tabs.checks import show_checks
 from lrviz.ui.tabs.compare import show_comparison
+from lrviz.ui.tabs.forecast import show_forecast
 from lrviz.ui.tabs.optimizer import show_optimizer_effects
 from lrviz.ui.tabs.resume import show_resume
 from lrviz.ui.tabs.values import show_values
@@ -19,6 +20,7 @@ def show_tabs(session: Session, lines: list[Line], extras: Extras, match: Match 
     contents: dict[str, Callable[[], None]] = {
         "Compare": lambda: show_comparison(session, lines, extras, match),
         "Checks": lambda: show_checks(session, extras.checks, extras.preview),
+        "Forecast": lambda: show_forecast(session, lines),
         "Resume": lambda: show_resume(session, extras.resuming),
         "Values": lambda: show_values(session, lines),
         "Optimizer": lambda: show_optimizer_effects(session, lines),

@@ -1,0 +1,131 @@
+"""The loss that a schedule leads to, by the multi-power law."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrviz.analysis.forecast.terms import shares_of_change, terms_of
+from lrviz.analysis.porting import trace_on
+from lrviz.engine.tracing import Progress
+from lrviz.model.curve import Curve, Rates, Steps
+from lrviz.model.errors import InputError, listed, quote
+from lrviz.model.law import OWN, PUBLISHED, Law, Seen
+from lrviz.model.quantities import format_number
+from lrviz.model.timeline import Timeline
+from lrviz.model.workspace import Workspace
+
+_SUDDEN = 0.01  # of the peak, in one step
+_MOST_SUDDEN = 40
+_AFTER_SUDDEN = np.unique(np.geomspace(1, 4000, 26).astype(np.int64)) - 1
+_MARGIN = 0.02  # within which a run is still like those that the law has seen
+
+
+@dataclass(frozen=True)
+class Extrapolation:
+    step: int  # from here on
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """`loss[i]` is the loss after update `steps[i]`. Between them it can be interpolated."""
+
+    steps: Steps
+    loss: Rates
+    first_seen: int  # the index of the first point that is as late as the law's earliest
+    extrapolations: tuple[Extrapolation, ...]
+
+
+def law_named(law: object, workspace: Workspace) -> Law:
+    if isinstance(law, Law):
+        return law
+    if law == OWN and workspace.law is None:
+        raise InputError("This workspace has no law of its own. Calibrate one first.")
+    if law == OWN and workspace.law:
+        return workspace.law
+    if not isinstance(law, str) or law.upper() not in PUBLISHED:
+        names = listed(map(quote, [*PUBLISHED, OWN]))
+        raise InputError(f"law is {quote(law)}, but it must be {names}, or what calibrate returns.")
+    return PUBLISHED[law.upper()]
+
+
+def rates_of(curve: Curve, name: str) -> Rates:
+    """For every step. A log's are joined by lines, from a rate of 0 at the run's start."""
+    if curve.error:
+        raise InputError(f"{quote(name)} stops after {len(curve.lr):,} steps: {curve.error}")
+    lr = curve.lr
+    if curve.is_logged:
+        steps = curve.steps
+        if steps[0] > 0:
+            steps, lr = np.append(0, steps), np.append(0.0, lr)
+        lr = np.interp(np.arange(steps[-1] + 1), steps, lr)
+    if not (lr.min() >= -1e-6 * lr.max() and 0 < lr.max() < np.inf):
+        raise InputError(f"The rates of {quote(name)} are all 0, negative or not finite.")
+    return np.maximum(lr, 0.0) if lr.min() < 0 else lr
+
+
+def traced_rates(timeline: Timeline, progress: Progress | None = None) -> Rates:
+    return rates_of(trace_on(timeline, None, None, progress), timeline.name)
+
+
+def forecast_of(lr: Rates, law: Law) -> Forecast:
+    steps = _steps_for(lr)
+    terms = terms_of(lr, steps, law.beta * law.gamma)
+    with np.errstate(over="ignore"):
+        loss = terms.loss(law)
+    if not np.isfinite(loss).all():
+        raise InputError("The law's constants give no finite loss for these rates.")
+    first_seen = int(np.searchsorted(terms.area, law.seen.first_area * (1 - _MARGIN)))
+    beyond = tuple(_extrapolations(lr, law.seen, first_seen == len(steps)))
+    return Forecast(steps, loss, first_seen, beyond)
+
+
+def sudden_steps(lr: Rates) -> Steps:
+    """The first step after each of the largest jumps."""
+    jumps = np.abs(np.diff(lr))
+    found = np.flatnonzero(jumps > _SUDDEN * lr.max())
+    return np.sort(found[np.argsort(-jumps[found], kind="stable")[:_MOST_SUDDEN]]) + 1
+
+
+def _steps_for(lr: Rates) -> Steps:
+    first, last, sudden = int(np.argmax(lr > 0)), len(lr) - 1, sudden_steps(lr)
+    steps = np.concatenate(
+        [
+            np.linspace(first, last, 200),
+            first - 1 + np.geomspace(1, last - first + 1, 200),
+            shares_of_change(lr, 120),
+            sudden - 1,
+            (sudden[:, None] + _AFTER_SUDDEN).ravel(),
+        ]
+    )
+    return np.unique(np.clip(np.round(steps), first, last).astype(np.int64))
+
+
+def end_of_warmup(lr: Rates) -> int:
+    return int(np.argmax(lr >= lr.max() * (1 - 1e-6)))
+
+
+def _extrapolations(lr: Rates, seen: Seen, is_short: bool) -> list[Extrapolation]:
+    found, peak, top = [], float(lr.max()), end_of_warmup(lr)
+    if not seen.lowest_peak * (1 - _MARGIN) <= peak <= seen.highest_peak * (1 + _MARGIN):
+        peaks = dict.fromkeys(format_number(p, 3) for p in (seen.lowest_peak, seen.highest_peak))
+        found.append(Extrapolation(0, f"another peak than {' to '.join(peaks)}"))
+    if is_short:
+        found.append(Extrapolation(0, "it ends before the earliest loss that was measured"))
+    is_low = lr[top:] < seen.lowest_rate * (1 - _MARGIN)
+    if is_low.any():
+        reason = f"rates under {format_number(seen.lowest_rate, 3)}"
+        found.append(Extrapolation(top + int(np.argmax(is_low)), reason))
+    if len(lr) > seen.steps * (1 + _MARGIN):
+        found.append(Extrapolation(seen.steps, f"more than {seen.steps:,} steps"))
+    return sorted(found, key=lambda each: each.step)
+
+
+def ranks(losses: list[float], error: float) -> list[int]:
+    """From 1. Those within the law's error of the best of their group share its rank."""
+    result, leader, rank = [0] * len(losses), -np.inf, 0
+    for place, index in enumerate(np.argsort(losses, kind="stable"), 1):
+        if losses[index] - leader >= error:
+            leader, rank = losses[index], place
+        result[index] = rank
+    return result

@@ -1,0 +1,183 @@
+"""Fits the law to measured runs, and says how far the result can be trusted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrviz.analysis.forecast import end_of_warmup
+from lrviz.analysis.forecast.measured import Measured
+from lrviz.analysis.forecast.terms import LEAST_RATE, Terms, terms_of
+from lrviz.model.curve import Rates
+from lrviz.model.errors import InputError
+from lrviz.model.law import PUBLISHED, Law
+
+# The search is over logarithms of L0, A, alpha, B, C, beta and gamma, with A, B and C made free
+# of the size of the rates and of the loss. A few runs pin the last three down poorly, so all are
+# drawn towards plain values, by a prior that is weak where the data speaks: a drop that is worth
+# a few percent of the loss and takes effect over ten steps, and exponents of a half.
+_PRIOR = np.log([0.8, 0.2, 0.5, 0.04, 0.1, 0.5, 0.5])
+_PRIOR_WIDTH = np.array([3.0, 3.0, 1.0, 1.5, 0.6, 0.3, 0.3])
+_LOWEST = np.log([1e-4, 1e-5, 0.02, 1e-6, 1e-5, 0.05, 0.05])
+_HIGHEST = np.log([2, 1e2, 2.5, 1e1, 1e2, 2.5, 0.95])
+_POWER = 0.3  # beta × gamma, near enough for averaging the rates within one term
+_MISFIT = 6e-4  # of the loss: what the law leaves unexplained, even without noise
+_INDEPENDENT = 10  # the points that a run's misfit is worth, since neighbours share it
+_WORST_FIT = 0.03  # of the loss
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRun:
+    run: Measured
+    fitted: Rates
+    error: float
+    left_out_error: float | None  # of a law that was fitted on the other runs
+
+
+@dataclass(frozen=True)
+class Calibration:
+    law: Law
+    runs: list[FittedRun]
+    doubts: list[str]
+
+
+class _Problem:
+    def __init__(self, runs: Sequence[Measured]) -> None:
+        self.runs = runs
+        self.terms = [terms_of(run.lr, run.steps, _POWER) for run in runs]
+        self.peak = max(float(run.lr.max()) for run in runs)
+        self.area = float(np.exp(np.mean([np.log(each.area).mean() for each in self.terms])))
+        self.level = float(np.mean([run.loss.mean() for run in runs]))
+        self.logs = [np.log(np.maximum(each.rate, LEAST_RATE) / self.peak) for each in self.terms]
+
+    def predicted(self, point: Rates, index: int) -> tuple[Rates, Rates]:
+        """One run's loss, and its slope along each coordinate."""
+        floor, height, alpha, gain, speed, beta, gamma = np.exp(point)
+        terms: Terms = self.terms[index]
+        log_area = np.log(terms.area / self.area)
+        power = height * np.exp(-alpha * log_area)
+        progress = speed * np.exp(-gamma * self.logs[index]) * terms.since / self.peak
+        log_base = np.log1p(progress)
+        left = np.exp(-beta * log_base)
+        steepness = beta * left * progress / (1 + progress)
+        shares = 1 - left, steepness, beta * left * log_base, -gamma * steepness * self.logs[index]
+        gains = [-gain / self.peak * terms.total(each) for each in shares]
+        slopes = np.array([np.full_like(power, floor), power, -alpha * log_area * power, *gains])
+        return self.level * (floor + power + gains[0]), self.level * slopes.T
+
+    def solved(self, chosen: Sequence[int], start: Rates) -> Rates:
+        from scipy.optimize import least_squares  # slow to import
+
+        last: dict[bytes, tuple[Rates, Rates]] = {}
+
+        def both(point: Rates) -> tuple[Rates, Rates]:
+            if (key := point.tobytes()) not in last:
+                parts = [self._residuals(point, index) for index in chosen]
+                parts.append(((point - _PRIOR) / _PRIOR_WIDTH, np.diag(1 / _PRIOR_WIDTH)))
+                last.clear()
+                last[key] = np.concatenate([p[0] for p in parts]), np.vstack([p[1] for p in parts])
+            return last[key]
+
+        def residuals(point: Rates) -> Rates:
+            return both(point)[0]
+
+        def slopes(point: Rates) -> Rates:
+            return both(point)[1]
+
+        result = least_squares(
+            residuals, start, slopes, (_LOWEST, _HIGHEST), ftol=1e-6, max_nfev=100
+        )
+        return np.asarray(result.x)
+
+    def _residuals(self, point: Rates, index: int) -> tuple[Rates, Rates]:
+        """Squared, they give a Huber loss, so that a stretch which the law misses counts less."""
+        run, (loss, slopes) = self.runs[index], self.predicted(point, index)
+        scale = np.hypot(_MISFIT * self.level, run.noise)
+        shared = _MISFIT * self.level * np.sqrt(max(len(loss) / _INDEPENDENT, 1))
+        weight, gap = scale / np.hypot(shared, run.noise), (loss - run.loss) / scale
+        root = np.sqrt(1 + gap**2)
+        softening = np.sqrt(2 / (1 + root))
+        return weight * gap * softening, slopes * (weight / (scale * root * softening))[:, None]
+
+    def error(self, point: Rates, index: int) -> float:
+        return float(np.abs(self.predicted(point, index)[0] - self.runs[index].loss).mean())
+
+    def constants(self, point: Rates) -> dict[str, float]:
+        floor, height, alpha, gain, speed, beta, gamma = map(float, np.exp(point))
+        return {
+            "L0": self.level * floor,
+            "A": self.level * height * self.area**alpha,
+            "alpha": alpha,
+            "B": self.level * gain / self.peak,
+            "C": speed * self.peak ** (gamma - 1),
+            "beta": beta,
+            "gamma": gamma,
+        }
+
+
+def calibrate(
+    runs: Sequence[Measured], progress: Callable[[float], object] = lambda share: None
+) -> Calibration:
+    problem, everyone = _Problem(runs), range(len(runs))
+    point = problem.solved(everyone, _PRIOR)
+    errors = [problem.error(point, index) for index in everyone]
+    worst = int(np.argmax(errors))
+    if not errors[worst] < _WORST_FIT * problem.level + 2 * runs[worst].noise.mean():
+        raise InputError(
+            f"The law does not fit: it misses the loss of {runs[worst].name} by "
+            f"{errors[worst]:.3g} on average. The runs must differ only in their schedules."
+        )
+    left_out: list[float | None] = [None] * len(runs)
+    for index in everyone if len(runs) > 2 else ():
+        progress((index + 1) / (len(runs) + 1))
+        others = problem.solved([each for each in everyone if each != index], point)
+        left_out[index] = problem.error(others, index)
+
+    known = [each for each in left_out if each is not None]
+    # The error on runs that it was fitted to flatters a law.
+    error = float(np.mean(known)) if known else max(*errors, PUBLISHED["400M"].error)
+    doubts = _doubts(runs)
+    rows = [
+        {"name": run.name, "error": round(own, 5), "left_out_error": other and round(other, 5)}
+        for run, own, other in zip(runs, errors, left_out, strict=True)
+    ]
+    data = {
+        "error": round(error, 5),
+        "seen": _seen(problem),
+        "meta": {"runs": rows, "doubts": doubts},
+    }
+    fitted = [
+        FittedRun(run, problem.predicted(point, n)[0], errors[n], left_out[n])
+        for n, run in enumerate(runs)
+    ]
+    return Calibration(Law.from_data(problem.constants(point) | data), fitted, doubts)
+
+
+def _seen(problem: _Problem) -> dict[str, float]:
+    rates = [run.lr for run in problem.runs]
+    seen = {
+        "lowest_peak": min(lr.max() for lr in rates),
+        "highest_peak": problem.peak,
+        "lowest_rate": min(lr[end_of_warmup(lr) :].min() for lr in rates),
+        "first_area": min(each.area[0] for each in problem.terms),
+    }
+    return {key: float(f"{value:.4g}") for key, value in seen.items()} | {
+        "steps": max(map(len, rates))
+    }
+
+
+def _doubts(runs: Sequence[Measured]) -> list[str]:
+    doubts = []
+    if len(runs) < 3:
+        doubts.append(
+            "With fewer than three runs none can be left out, so the error on a new schedule is "
+            "unknown, and probably larger than the fit's."
+        )
+    if not any(run.has_decay for run in runs):
+        doubts.append(
+            "No run decays, so the fit cannot know what a decay gains. A forecast of any decay "
+            "is a guess until you add such a run."
+        )
+    elif len(runs) == 1:
+        doubts.append("One run hardly tells the gain from its decay from that of training longer.")
+    return doubts

@@ -1,0 +1,63 @@
+"""The Calibrate dialog. The workspace's law changes only once a fit has succeeded."""
+
+import streamlit as st
+
+from lrviz.analysis.forecast.calibrating import calibrate
+from lrviz.formats.losses import Pairing, read_runs
+from lrviz.formats.opening import Source
+from lrviz.formats.reading import Missing
+from lrviz.model.errors import InputError
+from lrviz.model.law import OWN
+from lrviz.model.workspace import Workspace
+from lrviz.ui.dialogs.common import finish
+from lrviz.ui.inputs import showing_refusal
+from lrviz.ui.session import Session
+from lrviz.ui.tracing import while_waiting
+from lrviz.ui.wording import plain
+
+
+def show(session: Session) -> None:
+    st.caption(
+        "Use runs of one model, data and batch size that differ in their schedules. "
+        "Three or more, with a decay among them, also tell how good the fit is."
+    )
+    files = st.file_uploader(
+        "Logs with a loss", accept_multiple_files=True, help="Any kind of log that lrviz opens."
+    )
+    names = ["", *session.workspace.timelines]
+    chosen = [
+        st.selectbox(
+            f"Rates of {plain(file.name)}",
+            names,
+            format_func=lambda name: name or "Those in the log",
+            key=f"rates-{file.file_id}",
+            help="The schedule that this run was trained on, or the rates that it logged.",
+        )
+        for file in files
+    ]
+    if st.button("Calibrate", type="primary", disabled=not files):
+        sources = [Source(file.name, file.getvalue()) for file in files]
+        with showing_refusal(in_form_words=False):
+            _calibrate(session, list(zip(sources, chosen, strict=True)))
+
+
+def _calibrate(session: Session, logs: list[tuple[Source, str]]) -> None:
+    workspace = session.workspace
+    with while_waiting() as progress:
+        pairings = [
+            Pairing.of(log, workspace.timeline(name), progress)
+            if name
+            else Pairing(log, None, workspace.run)
+            for log, name in logs
+        ]
+    bar = st.progress(0.0, "Reading the logs…")
+    try:
+        runs, notes = read_runs(pairings)
+        result = calibrate(runs, lambda share: bar.progress(share, "Fitting without each run…"))
+    except Missing as missing:
+        raise InputError(f"{missing.reason} Give it in the sidebar, under the run.") from None
+    finally:
+        bar.empty()
+    st.session_state.calibration = result, notes
+    session.change_view(law=OWN)
+    finish(session, Workspace.from_data(workspace.to_data() | {"law": result.law.to_data()}))

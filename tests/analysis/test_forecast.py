@@ -1,0 +1,234 @@
+"""The loss law: its sum, its calibration, its suggestions, and what it refuses."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import lrviz
+from lrviz.analysis.forecast import forecast_of, ranks
+from lrviz.analysis.forecast.suggesting import suggest
+from lrviz.cli import main
+from lrviz.formats import read
+from lrviz.model.law import PUBLISHED
+from tests.support.designs import native, workspace
+
+CURVES = Path(__file__).parents[3] / "shared/public/loss-curves"
+FITTED_ON = ("cosine_24000", "constant_24000", "wsdcon_9")
+LAW = PUBLISHED["100M"]
+HOLD, DROP = {"shape": "constant"}, {"shape": "constant", "length": "40%", "to": "30%"}
+COSINE, COOLDOWN = (
+    {"shape": "cosine", "to": "10%"},
+    {"shape": "linear", "length": "20%", "to": "10%"},
+)
+
+
+def design(*phases, steps=6000, peak=3e-4, warmup=600):
+    return workspace(run={"steps": steps}, peak_lr=peak, warmup={"length": warmup}, phases=phases)
+
+
+def plain_loss(lr, steps, law=LAW):
+    """The law as the paper writes it, a term for every step."""
+    before, drops = np.append(0, np.cumsum(lr)), -np.diff(lr, prepend=0)
+    speeds, losses = law.C * np.maximum(lr, 1e-30) ** -law.gamma, []
+    for stop in np.asarray(steps) + 1:
+        shares = 1 - (1 + speeds[:stop] * (before[stop] - before[:stop])) ** -law.beta
+        losses.append(law.L0 + law.A * before[stop] ** -law.alpha - law.B * drops[:stop] @ shares)
+    return np.array(losses)
+
+
+STEP = np.arange(70_000)
+RATES = {
+    "linear to 0": 3e-4 * np.minimum(STEP / 500, (69_999 - STEP) / 69_499),
+    "restarts": 3e-4 * (1 + np.cos(np.pi * (STEP % 300) / 300)) / 2,
+    "triangles": 3e-4 * np.abs(STEP % 2000 - 1000) / 1000,
+    "stretches at 0": np.where(STEP // 9000 % 2, 3e-4, 0.0),
+    "drops without a warmup": 3e-3 * 0.1 ** (STEP // 32_768),
+    "one step": np.array([1e-3]),
+}
+
+
+@pytest.mark.parametrize("lr", RATES.values(), ids=RATES)
+def test_the_fast_sum_matches_the_plain_one(lr):
+    result = forecast_of(lr, LAW)
+    assert np.isfinite(result.loss).all()
+    assert result.steps[-1] == len(lr) - 1
+    some = slice(None, None, -9)
+    np.testing.assert_allclose(result.loss[some], plain_loss(lr, result.steps[some]), atol=1e-3)
+
+
+def test_it_can_be_interpolated_across_a_sudden_drop():
+    plan = design(HOLD, DROP)
+    result, steps = lrviz.forecast(plan), np.arange(3550, 4000, 3)
+    exact = plain_loss(lrviz.trace(plan).lr, steps)
+    assert np.ptp(exact) > 0.05
+    np.testing.assert_allclose(np.interp(steps, result.steps, result.loss), exact, atol=1e-3)
+
+
+def test_leaving_out_the_warmup_gains_next_to_nothing():
+    with_it, without = (lrviz.forecast(design(HOLD, warmup=n)).loss[-1] for n in (10, 0))
+    assert without == pytest.approx(with_it, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("plan", "expected"),
+    [
+        (design(COSINE), []),
+        (design(COSINE, peak=1e-3), [(0, "another peak than 3e-4")]),
+        (design({"shape": "linear"}), [(5471, "rates under 3e-5")]),
+        (design(COSINE, steps=80_000), [(72_000, "more than 72,000 steps")]),
+    ],
+)
+def test_extrapolation_is_marked_from_where_it_begins(plan, expected):
+    assert [(each.step, each.reason) for each in lrviz.forecast(plan).extrapolations] == expected
+
+
+def test_differences_within_the_error_are_ties():
+    assert ranks([3.02, 3.0, 3.003, 3.006], 0.0044) == [4, 1, 1, 3]
+
+
+def write_log(path, plan, law=LAW, noise=0.0, change=lambda loss: loss, every=1):
+    lr, rng = lrviz.trace(plan).lr, np.random.default_rng(len(path.name))
+    result, steps = forecast_of(lr, law), np.arange(1, len(lr), every)
+    loss = np.interp(steps, result.steps, result.loss) + noise * rng.standard_normal(len(steps))
+    rows = zip(steps.tolist(), lr[steps].tolist(), change(loss).tolist(), strict=True)
+    if path.suffix == ".csv":
+        path.write_text("step,lr,train/loss\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+    else:
+        path.write_text(
+            "".join(json.dumps({"step": a, "lr": b, "loss": c}) + "\n" for a, b, c in rows)
+        )
+    return path
+
+
+@pytest.mark.parametrize(("peak", "uses_own_rates"), [(3e-4, False), (2e-3, True)])
+def test_a_known_law_is_recovered_from_noisy_training_loss(tmp_path, peak, uses_own_rates):
+    constants = {"L0": 1.9, "A": 0.9, "alpha": 0.35, "B": 0.1 / peak, "C": 1.2, "gamma": 0.6}
+    truth = LAW.model_copy(update=constants)
+    plans = [design(*phases, peak=peak) for phases in ([HOLD], [COSINE], [HOLD, DROP])]
+    logs = [
+        write_log(tmp_path / n, p, truth, 0.03)
+        for n, p in zip(["a.csv", "bb.jsonl", "c.jsonl"], plans, strict=True)
+    ]
+    law = lrviz.calibrate(zip([None] * 3 if uses_own_rates else plans, logs, strict=True))
+    unseen = design(HOLD, COOLDOWN, steps=9000, peak=peak)
+    expected, found = (lrviz.forecast(unseen, law=each) for each in (truth, law))
+    assert np.abs(found.loss - expected.loss)[found.steps > 600].max() < 0.01
+    assert all(0 < run["left_out_error"] < 0.02 for run in law.meta["runs"])
+    assert law.meta["doubts"] == []
+
+    saved = read(lrviz.export(unseen.model_copy(update={"law": law}), "yaml"))
+    assert lrviz.forecast(saved, law="own").loss.tolist() == found.loss.tolist()
+
+
+def test_one_run_without_a_decay_says_what_it_cannot_know(tmp_path):
+    law = lrviz.calibrate([(design(HOLD), write_log(tmp_path / "a.csv", design(HOLD)))])
+    assert [each[:18] for each in law.meta["doubts"]] == [
+        "With fewer than th",
+        "No run decays, so ",
+    ]
+
+
+def spoiled(start, value):
+    return lambda loss: np.where(np.arange(len(loss)) >= start, value, loss)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"change": spoiled(4000, np.nan)}, "NaN or infinite after step 4,000"),
+        ({"change": spoiled(0, np.nan)}, "NaN or infinite throughout"),
+        ({"change": spoiled(5000, 9.0)}, "diverges"),
+        ({"change": spoiled(0, 3.0)}, "does not fall"),
+        ({"change": lambda loss: loss - 5}, "loss above 0"),
+        ({"every": 1000}, "too few points"),
+    ],
+)
+def test_a_bad_log_is_refused_with_its_cause(tmp_path, suffix, options, words):
+    log = write_log(tmp_path / f"run{suffix}", design(COSINE), **options)
+    with pytest.raises(lrviz.InputError, match=words):
+        lrviz.calibrate([(design(COSINE), log)])
+
+
+def test_other_bad_input(tmp_path):
+    plan, log = design(COSINE), write_log(tmp_path / "run.csv", design(COSINE))
+    (rates := tmp_path / "rates.csv").write_text("step,lr\n1,0.1\n2,0.2\n")
+    (losses := tmp_path / "losses.csv").write_text("step,loss\n1,3\n2,2\n")
+    other = write_log(tmp_path / "other.csv", plan, change=lambda loss: 2 * loss)
+    cycle = native("torch.optim.lr_scheduler.OneCycleLR", max_lr=0.1, total_steps=50)
+    for attempt, words in [
+        (lambda: lrviz.calibrate([(plan, rates)]), "It has no loss"),
+        (lambda: lrviz.calibrate([(None, losses)]), "Pair it with a schedule"),
+        (lambda: lrviz.calibrate([(design(COSINE, steps=3000), log)]), "rates end at step 2,999"),
+        (lambda: lrviz.calibrate([(plan, log), (plan, other)]), "does not fit"),
+        (lambda: lrviz.calibrate([]), "pairs"),
+        (lambda: lrviz.calibrate([log]), "pairs"),
+        (lambda: lrviz.forecast(plan, law="7B"), '"25M", "100M", "400M"'),
+        (lambda: lrviz.forecast(plan, law="own"), "no law of its own"),
+        (lambda: lrviz.forecast(cycle), "stops after 51 steps"),
+    ]:
+        with pytest.raises(lrviz.InputError, match=words):
+            attempt()
+
+
+@pytest.mark.parametrize("stays_in_range", [True, False])
+def test_a_suggestion_keeps_peak_and_warmup_and_gains_what_it_says(stays_in_range):
+    plan = design(COSINE)
+    found = suggest(plan, "a", lrviz.trace(plan).lr, LAW, stays_in_range)
+    better = workspace(found.schedule, run={"steps": 6000})
+    lr, result = lrviz.trace(better).lr, lrviz.forecast(better)
+    np.testing.assert_allclose(lr[:601], lrviz.trace(plan).lr[:601], atol=1e-10)
+    assert lr.max() == pytest.approx(3e-4)
+    assert (result.extrapolations == ()) == stays_in_range
+    assert found.gain == pytest.approx(lrviz.forecast(plan).loss[-1] - result.loss[-1], abs=2e-4)
+    assert result.loss[-1] <= lrviz.forecast(design(HOLD, COOLDOWN)).loss[-1]
+
+
+def test_a_peak_under_the_laws_range_gets_no_suggestion():
+    plan = design(COSINE, peak=2e-5)
+    with pytest.raises(lrviz.InputError, match="no rate under 3e-5"):
+        suggest(plan, "a", lrviz.trace(plan).lr, LAW)
+
+
+def held_out_error(size, law):
+    errors = []
+    for path in (CURVES / size).glob("*.csv"):
+        if path.stem not in FITTED_ON:
+            steps, _, loss = np.loadtxt(path, delimiter=",", skiprows=1).T
+            result = lrviz.forecast(lrviz.load(CURVES / f"schedules/{path.stem}.yaml"), law=law)
+            errors.append(np.abs(np.interp(steps, result.steps, result.loss) - loss).mean())
+    assert len(errors) == 6
+    return np.mean(errors)
+
+
+@pytest.mark.skipif(not CURVES.is_dir(), reason="the authors' curves are not part of the project")
+@pytest.mark.parametrize("size", ["25M", "100M"])
+def test_the_authors_held_out_curves(size):
+    theirs = PUBLISHED[size].error
+    assert held_out_error(size, size) == pytest.approx(theirs, abs=3e-4)
+    runs = [
+        (lrviz.load(CURVES / f"schedules/{n}.yaml"), CURVES / size / f"{n}.csv") for n in FITTED_ON
+    ]
+    assert held_out_error(size, lrviz.calibrate(runs)) <= 1.15 * theirs
+
+
+def test_the_command_prints_what_the_function_gives(tmp_path, capsys):
+    plan = design({"shape": "linear"})
+    (path := tmp_path / "plan.yaml").write_text(lrviz.export(plan, "yaml"))
+    assert main(["forecast", str(path), "--law", "25M"]) == 0
+    printed, result = capsys.readouterr(), lrviz.forecast(plan, law="25M")
+    steps, loss = np.loadtxt(printed.out.splitlines(), delimiter=",", skiprows=1).T
+    assert steps.tolist() == result.steps.tolist()
+    np.testing.assert_allclose(loss, result.loss, atol=1e-6)
+    assert "Extrapolated from step 5,471: rates under 3e-5." in printed.err
+
+
+def test_version_1_with_a_law_opens_whole():
+    path = Path(__file__).parents[1] / "formats/samples/version-1-law.yaml"
+    opened = lrviz.load(path)
+    assert opened.to_data() == yaml.safe_load(path.read_text())
+    expected = plain_loss(lrviz.trace(opened).lr, [1999], opened.law)
+    assert lrviz.forecast(opened, law="own").loss[-1:] == pytest.approx(expected, abs=1e-3)

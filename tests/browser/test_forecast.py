@@ -1,0 +1,60 @@
+"""The Forecast tab in Chromium: two schedules, a suggestion and its export, and a calibration."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from lrviz.formats import read
+from tests.support.designs import workspace
+
+SHARED = {"peak_lr": 3e-4, "warmup": {"length": 2000}}
+COSINE = {"name": "cosine", "phases": [{"shape": "cosine", "to": "10%"}]}
+COOLDOWN = {"shape": "linear", "length": "20%", "to": "10%"}
+WSD = {"name": "warmup-stable-decay", "phases": [{"shape": "constant"}, COOLDOWN]}
+
+
+def ranking(app):
+    rows = app.page.locator(".st-key-ranking tbody tr").all_inner_texts()
+    return [re.match(r"(.*)\t● (.*)\t([\d.]+)", row.replace("\u2060", "")).groups() for row in rows]
+
+
+def test_two_schedules_are_ranked_a_third_is_suggested_and_a_law_is_calibrated(visit, tmp_path):
+    app = visit().open(workspace(COSINE | SHARED, WSD | SHARED, run={"steps": 24_000}))
+    before = ranking(app.tab("Forecast"))
+    assert [row[:2] for row in before] == [("1", "warmup-stable-decay"), ("2", "cosine")]
+    expect(app.page.get_by_role("link", name="Luo et al.")).to_be_visible()
+
+    app.click("Suggest a decay").agreed()
+    expect(app.page.get_by_text("By this law")).to_contain_text("below cosine")
+    after = ranking(app)
+    assert after[0][1] == "suggested"
+    assert float(after[0][2]) < float(before[0][2])
+    exported = read(app.export("torch")[1])
+    assert (list(exported.timelines), exported.timeline().total) == (["suggested"], 24_000)
+
+    app.type("Peak learning rate", "1e-3")
+    expect(app.page.locator(".st-key-ranking")).to_contain_text("another peak than 3e-4")
+    drawn = app.page.locator(".st-key-forecast .js-plotly-plot").evaluate("plot => plot.data")
+    assert [x["line"]["dash"] for x in drawn if x["name"].startswith("suggested")] == ["dot"]
+
+    cosine = next(each for each in drawn if each["name"] == "cosine")
+    law = calibrate(app, tmp_path / "run.csv", cosine["x"], np.array(cosine["y"]) + 1)
+    expect(app.page.get_by_text("With fewer than three runs")).to_be_visible()
+    expect(app.page.locator(".st-key-fit .js-plotly-plot")).to_be_visible()
+    [final] = [float(row[2]) for row in ranking(app) if row[1] == "cosine"]
+    assert final == pytest.approx(float(before[1][2]) + 1, abs=0.01)
+
+    assert calibrate(app, tmp_path / "bad.csv", cosine["x"][:3], cosine["y"][:3]) == law
+    expect(app.dialog).to_contain_text("too few points")
+
+
+def calibrate(app, path, steps, loss):
+    """On the schedule called cosine. Gives the law that the link then holds."""
+    path.write_text(
+        "step,loss\n" + "".join(f"{s:.0f},{x}\n" for s, x in zip(steps, loss, strict=True))
+    )
+    app.click("Calibrate…").dialog.locator("input[type=file]").set_input_files(path)
+    app.settled().choose("Rates of", "cosine").click("Calibrate", app.dialog)
+    return read(app.page.url).law
