@@ -406,3 +406,19 @@ def test_what_else_moves_the_rate_is_reported():
         "    optimizer.step()\n    scheduler.step()"
     )
     assert "Line 5 also sets the rate" in report(only(code), "ignored")
+
+
+@pytest.mark.parametrize(
+    ("mode", "watched", "metric", "codes"),
+    [
+        ("max", "val_loss", "plateau", ["plateau-direction"]),
+        ("min", "stats['acc']", "accuracy", ["plateau-direction"]),
+        ("max", "score", "accuracy", []),
+        ("min", "-accuracy", "plateau", []),
+    ],
+)
+def test_the_watched_metric_is_known_by_its_name(mode, watched, metric, codes):
+    loop = f"for epoch in range(10):\n    train()\n    s.step({watched})"
+    workspace = opened(f"{SGD}s = ReduceLROnPlateau(optimizer, {mode!r}, patience=2)\n{loop}")
+    assert workspace.schedules[0].metric == metric
+    assert [finding.code for finding in lrviz.check(workspace)] == codes

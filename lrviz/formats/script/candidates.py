@@ -22,6 +22,7 @@ from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, TORCH
 from lrviz.model.errors import InputError
 from lrviz.model.fields import Data
+from lrviz.model.metric import PRESETS, direction_of
 
 _TOTALS = ("total_steps", "num_training_steps", "total_num_steps", "total")
 
@@ -104,7 +105,9 @@ def scheduled(context: Context, scheduler: Scheduler, group: int, reading: Readi
         report.find("the optimizer's rate", schedule["lr"])
         report.assumed += filter(None, [optimizer and optimizer.defaults.get("assumed")])
     if takes_metric := watches_metric(schedule["call"], args):
-        report.assumed.append("The metric is a loss that levels off. Choose another in the form.")
+        schedule["metric"] = _metric(context, scheduler, args)
+        preset = PRESETS[schedule["metric"]].lower()
+        report.assumed.append(f"The metric is {preset}. Choose another in the form.")
 
     if constructor.works_from_lr and not constructor.is_callback:
         stepped = scheduler.stepped_as or scheduler
@@ -133,6 +136,16 @@ def _all_arguments(scheduler: Scheduler, depth: int = 0) -> list[Any]:
 def _needed_rate(scheduler: Scheduler, group: int) -> Any:
     is_own = scheduler.kind in CONSTRUCTORS and CONSTRUCTORS[scheduler.kind].sets_own_rate
     return scheduler.rates[group] if scheduler.rates and not is_own else None
+
+
+def _metric(context: Context, scheduler: Scheduler, args: Data) -> str:
+    """The preset that is like what the script watches: by its name, or else by the mode."""
+    names = [args.get("monitor"), scheduler.defaults.get("monitor")]
+    names += [event.value for event in stepping.steps_of(context, scheduler)]
+    plain = (name for name in names if isinstance(name, str) and "-" not in name)  # as in -loss
+    directions = (direction_of(name, "auto") for name in plain)
+    direction = next((each for each in directions if each != "auto"), args.get("mode"))
+    return "accuracy" if direction == "max" else "plateau"
 
 
 def _callback_rate(context: Context, optimizer: Thing | None, args: Data) -> Any:

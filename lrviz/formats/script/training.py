@@ -79,9 +79,8 @@ def _transformers_trainer(call: Invocation) -> Thing:
 def call_method(context: Context, owner: Any, call: Invocation) -> Any:
     name, receiver = call.last_name, call.text.rpartition(".")[0]
     if name == "step" and (isinstance(owner, Scheduler) or re.search("(?i)sch(ed|$)", receiver)):
-        context.record(
-            "step", owner if isinstance(owner, Scheduler) else None, call.line, call.values
-        )
+        argument = call.source.removeprefix(call.text) if call.values else ""
+        context.record("step", owner if isinstance(owner, Scheduler) else None, call.line, argument)
         return None
     is_bare = not call.values and not _ALSO_STEP.search(receiver)
     is_step = name == "step" and (is_optimizer(owner) or is_bare or "scaler" in receiver)
@@ -154,10 +153,13 @@ def configured(context: Context, result: Any, depth: int = 0) -> None:
     elif isinstance(result, dict) and isinstance(result.get("scheduler"), Scheduler):
         scheduler = result["scheduler"]
         scheduler.interval = result.get("interval")
+        scheduler.defaults["monitor"] = result.get("monitor")
         if result.get("frequency", 1) != 1:
             scheduler.doubt = "Lightning is told to step it with a frequency"
         configured(context, scheduler)
     elif isinstance(result, dict | list | tuple) and depth < 3:
+        if isinstance(result, dict) and isinstance(result.get("lr_scheduler"), Scheduler):
+            result["lr_scheduler"].defaults["monitor"] = result.get("monitor")
         for each in list(result.values() if isinstance(result, dict) else result)[:20]:
             configured(context, each, depth + 1)
     elif isinstance(result, Unknown) and not depth:
