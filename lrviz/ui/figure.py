@@ -11,7 +11,7 @@ import numpy as np
 from lrviz.analysis.compare import TOLERANCE, difference
 from lrviz.analysis.thin import thin
 from lrviz.backends import BACKENDS
-from lrviz.model.curve import Curve, Rates, Steps
+from lrviz.model.curve import Rates, Steps
 from lrviz.model.quantities import format_number
 from lrviz.ui.axis import (
     COLOURS,
@@ -26,6 +26,7 @@ from lrviz.ui.log_figure import log_traces, parting_marks
 from lrviz.ui.marks import WIDTH_OF_A_LETTER, Mark, add_marks
 from lrviz.ui.matching import Match
 from lrviz.ui.overlays import Overlay, right_end_with
+from lrviz.ui.points import compact, points_of
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, Pair, derived
 from lrviz.ui.wording import SHAPES
@@ -42,6 +43,10 @@ _BAND_OPACITY = 0.4
 _MOST_MARKERS = 60
 _HEADROOM = 3  # times the schedules' peak; a higher overlay would flatten them
 _LEGEND = {"orientation": "h", "x": 0, "y": -0.16, "yanchor": "top", "font": {"size": 12}}
+_PREVIEW_LABEL = {
+    **{"x": 1, "xref": "paper", "xanchor": "right", "y": 1, "yref": "paper", "yanchor": "top"},
+    **{"text": "Preview", "showarrow": False, "opacity": 0.7},
+}
 
 
 def rate_figure(
@@ -55,14 +60,15 @@ def rate_figure(
     visible = {line.timeline.name for line in lines}
     traces, labels = [], {}
     for line in lines:
-        if line.curve is None or not len(line.curve.lr):
+        if not ((curve := line.curve or line.sketch) and len(curve.lr)):
             continue
         axis, trunk = Axis(line.timeline, unit), line.timeline.trunk
         first = line.timeline.branch_step if trunk and trunk.name in visible else 0
-        twins = [t.curve for t in lines if t.subject_key == line.subject_key and t.curve]
-        steps = _steps_to_draw(twins, axis, session.zoom, first)
-        steps = steps[steps < len(line.curve.lr)]
-        traces.append(_trace(line, axis, steps, line.curve.lr[steps], session.zoom))
+        twins = [
+            c for t in lines if t.subject_key == line.subject_key and (c := t.curve or t.sketch)
+        ]
+        steps, rates = points_of(curve, twins, axis, session.zoom, first)
+        traces.append(_trace(line, axis, steps, rates, session.zoom))
         if len(twins) == 1 and traces[-1]["opacity"] < 1:
             # With nothing on top of it, a band would look like a stale curve.
             traces[-1]["opacity"] = 1
@@ -91,7 +97,14 @@ def rate_figure(
         layout |= _marks(session, Axis(session.timeline, unit), end)
     add_marks(layout, session, [*parting_marks(match), *marks, *escapes.values()], end)
     layout["annotations"] += filter(None, labels.values())
-    return {"data": traces, "layout": layout, "pending": [_uid(x) for x in lines if x.is_pending]}
+    if any(line.is_previewed for line in lines):
+        layout["annotations"].append(_PREVIEW_LABEL)
+    if streamed := [line for line in lines if line.sketch and not line.is_previewed]:
+        # The axis does not grow with the curve.
+        ends = [float(Axis(x.timeline, unit).position(x.timeline.total - 1)) for x in streamed]
+        layout["xaxis"]["autorangeoptions"] = {"include": ends}
+    pending = [_uid(line) for line in lines if line.is_pending and not line.sketch]
+    return {"data": traces, "layout": layout, "pending": pending}
 
 
 def _highest(traces: list[Json]) -> float:
@@ -109,8 +122,8 @@ def _overlay_traces(
             continue
         # On its own length, which may be longer than its schedule's.
         axis = Axis(replace(line.timeline, total=len(curve.lr)), unit_across(session))
-        steps = _steps_to_draw([curve], axis, session.zoom, overlay.first_step)
-        rates, name = curve.lr[steps], html.escape(overlay.label, quote=False)
+        steps, rates = points_of(curve, [curve], axis, session.zoom, overlay.first_step)
+        name = html.escape(overlay.label, quote=False)
         look = {"line": overlay.style.line, "marker": {"size": 6}, "opacity": 1}
         trace = _trace(line, axis, steps, rates, session.zoom)
         traces.append(trace | look | {"uid": uid, "name": name})
@@ -146,15 +159,16 @@ def _lowest_worth_showing(traces: list[Json]) -> float | None:
     return min(rates + firsts, default=None)
 
 
-def difference_figure(session: Session, pairs: list[Pair]) -> Json:
+def difference_figure(session: Session, pairs: list[Pair], pending: Sequence[Line] = ()) -> Json:
     unit, traces = unit_across(session), []
     for pair in pairs:
         key = ("difference", pair.reference.job.request)
         steps, gaps = derived(pair.curves[1], key, partial(_thinned_difference, pair))
         trace = _trace(pair.other, Axis(pair.other.timeline, unit), steps, gaps, None)
         traces.append(trace | _thin_line(trace, pair.other))
-    layout = difference_layout(session, TOLERANCE * pairs[0].comparison.peak)
-    return {"data": traces, "layout": layout, "pending": []}
+    peak = pairs[0].comparison.peak if pairs else session.usual_peak
+    layout = difference_layout(session, TOLERANCE * peak)
+    return {"data": traces, "layout": layout, "pending": [_uid(line) for line in pending]}
 
 
 def setting_figure(session: Session, title: str, series: list[tuple[Line, Rates]]) -> Json:
@@ -184,17 +198,6 @@ def _thinned_difference(pair: Pair) -> tuple[Steps, Rates]:
     return steps, gaps[steps]
 
 
-def _steps_to_draw(
-    curves: list[Curve], axis: Axis, zoom: tuple[float, float] | None, first: int
-) -> Steps:
-    """The same steps for every backend, so that hovering compares like with like."""
-    parts = [derived(c, ("thin", first), partial(thin, c.lr, first)) for c in curves]
-    if zoom:
-        start, stop = max(first, axis.step_at(zoom[0]) - 1), axis.step_at(zoom[1]) + 2
-        parts += [thin(curve.lr, start, stop) for curve in curves]
-    return np.unique(np.concatenate(parts))
-
-
 def _uid(line: Line) -> str:
     return f"s{line.index}g{line.timeline.group_names.index(line.group)}{line.backend.name}"
 
@@ -214,8 +217,8 @@ def _trace(
         "mode": "lines+markers" if in_view <= _MOST_MARKERS else "lines",
         # Plotly reads names as HTML.
         "name": html.escape(f"{line.subject} · {line.backend.label}", quote=False),
-        "x": x.tolist(),
-        "y": [value if math.isfinite(value) else None for value in values.tolist()],
+        "x": steps.tolist() if np.array_equal(x, steps) else x.tolist(),
+        "y": compact(values),
         "customdata": steps.tolist(),
         "hovertemplate": "%{y:.6~e} at step %{customdata:,}",
         "marker": {"size": style["line"]["width"] + 4},

@@ -12,6 +12,7 @@ from lrviz.ui.address import restore_session, update_address
 from lrviz.ui.dialogs import show_dialog
 from lrviz.ui.extras import extras_for
 from lrviz.ui.matching import match_in
+from lrviz.ui.progress import has_news, wait_for_short_traces
 from lrviz.ui.rate_chart import show_rates
 from lrviz.ui.session import Session, example
 from lrviz.ui.sidebar import show_sidebar
@@ -29,11 +30,39 @@ _ICON = (
 
 def show_page(opening: Workspace | None = None) -> None:
     st.set_page_config("lrviz", _ICON, layout="wide", initial_sidebar_state=330)
-    st.html(_styles())
     session = restore_session(opening or example())
+    lines = trace_lines(session)
 
+    # The chart is sent first. What lies above it keeps its place, and is filled in afterwards.
+    st.html(_styles())
+    heading = st.container()
+    match = match_in(session, lines)
+    extras = extras_for(session, lines, match)
+    show_rates(session, lines, extras, match)
+    charted = lines + extras.lines
+    wait_for_short_traces(charted)
+
+    with heading:
+        _show_heading(session)
+    with st.sidebar:
+        refusal = show_sidebar(session)
+    if is_chart_behind := has_news(charted):
+        lines = [line.now() for line in lines]
+        match = match_in(session, lines)
+        extras = extras_for(session, lines, match)
+    _show_refusal(session, lines, refusal)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container(key="verdict", gap="xsmall"):
+            show_verdict(session, lines, extras.lines, match)
+        _show_marked_step(session)
+    show_tabs(session, lines, extras, match)
+    show_dialog(session, lines, extras.checks)
+    if is_chart_behind:
+        st.rerun()  # only now: an input that a run leaves out loses its value
+
+
+def _show_heading(session: Session) -> None:
     toolbar.show_actions(session)
-    # Always one container, so that the chart keeps its place, and with it its zoom.
     with st.container(gap="xsmall"):
         toolbar.show_schedules(session)
         update_address(session)
@@ -41,20 +70,6 @@ def show_page(opening: Workspace | None = None) -> None:
             st.error(plain(session.notice))
     with st.container(horizontal=True, gap="xsmall", key="view"):
         toolbar.show_view(session)
-    with st.sidebar:
-        refusal = show_sidebar(session)
-
-    lines = trace_lines(session)
-    _show_refusal(session, lines, refusal)
-    match = match_in(session, lines)
-    extras = extras_for(session, lines, match)
-    show_rates(session, lines, extras, match)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        with st.container(key="verdict", gap="xsmall"):
-            show_verdict(session, lines, extras.lines, match)
-        _show_marked_step(session)
-    show_tabs(session, lines, extras, match)
-    show_dialog(session, lines, extras.checks)
 
 
 @cache

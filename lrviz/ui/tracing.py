@@ -1,10 +1,9 @@
 """The curves that the page wants, and how far the workers have got with them."""
 
-import time
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -14,16 +13,15 @@ from lrviz.analysis.compare import Comparison, compare
 from lrviz.analysis.porting import ports_of
 from lrviz.analysis.porting.copying import copied_unchanged
 from lrviz.backends import BACKENDS, Backend
-from lrviz.engine.job import Job, Request, WorkerError
+from lrviz.engine.job import Job, Preview, Request, WorkerError
 from lrviz.engine.pool import shared_pool
 from lrviz.engine.tracing import Progress
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, listed
 from lrviz.model.timeline import Timeline
+from lrviz.ui.previewing import preview_request, sketch_of, wait_for_first_curves
 from lrviz.ui.session import Session
 
-# Waiting this long for a short trace spares the page a redraw.
-_PATIENCE_SECONDS = 0.7
 # A log outlives many versions of its plan, and its gaps from each are as large as it is.
 _MOST_DERIVED = 12
 
@@ -59,8 +57,20 @@ class Line:
     group: str | None
     backend: Backend
     job: Job
-    curve: Curve | None  # as it stood when this run of the page began to draw
+    curve: Curve | None  # the full trace, if it was finished when this line was taken
     is_pending: bool
+    is_drawn: bool = False  # even before it is finished
+    preview: Job | None = None
+    sketch: Curve | None = None  # drawn while it is pending, and never judged
+
+    def now(self) -> "Line":
+        if self.job.finished.is_set():
+            return replace(self, curve=self.job.curve, is_pending=False, sketch=None)
+        return replace(self, sketch=sketch_of(self.job, self.preview) if self.is_drawn else None)
+
+    @property
+    def is_previewed(self) -> bool:
+        return isinstance(self.sketch, Preview)
 
     @property
     def subject_key(self) -> tuple[int, str | None]:
@@ -110,7 +120,7 @@ def trace_lines(session: Session) -> list[Line]:
             wanted += [
                 Wanted(index, timeline, group, Request.of(v, b, group)) for b, v in versions.items()
             ]
-    lines = trace_for(session, "chart", wanted)
+    lines = _trace_with_previews(session, wanted)
     session.traced_peaks = {
         each.timeline.name: derived(each.curve, "peak", partial(each.curve.lr.max, initial=0.0))
         for each in reversed(lines)
@@ -131,18 +141,26 @@ def trace_copies(session: Session) -> list[Line]:
 
 def trace_for(session: Session, purpose: str, wanted: Sequence[Wanted]) -> list[Line]:
     """Replaces what was wanted for `purpose`. Call it on every run: wanting nothing cancels."""
-    pool = shared_pool()
-    jobs = pool.want(session.askers[purpose], [each.request for each in wanted])
-    for request, job in jobs.items():
-        if not pool.is_loading(request.backend):
-            job.finished.wait(max(0.0, job.asked_at + _PATIENCE_SECONDS - time.monotonic()))
+    jobs = shared_pool().want(session.askers[purpose], [each.request for each in wanted])
+    return [_pending_line(each, jobs[each.request]).now() for each in wanted]
+
+
+def _trace_with_previews(session: Session, wanted: Sequence[Wanted]) -> list[Line]:
+    previews = {x.request: preview_request(session, x.timeline, x.request) for x in wanted}
+    # In one go and the previews first, or a worker would set out on a full trace before them.
+    requests = [*filter(None, previews.values()), *previews]
+    jobs = shared_pool().want(session.askers["chart"], requests)
+    wait_for_first_curves(jobs[preview or whole] for whole, preview in previews.items())
     lines = []
-    for index, timeline, group, request in wanted:
-        job, backend = jobs[request], BACKENDS[request.backend]
-        is_pending = not job.finished.is_set()
-        curve = None if is_pending else job.curve
-        lines.append(Line(index, timeline, group, backend, job, curve, is_pending))
+    for each in wanted:
+        line, preview = _pending_line(each, jobs[each.request]), previews[each.request]
+        lines.append(replace(line, is_drawn=True, preview=preview and jobs[preview]).now())
     return lines
+
+
+def _pending_line(wanted: Wanted, job: Job) -> Line:
+    backend = BACKENDS[wanted.request.backend]
+    return Line(wanted.place, wanted.timeline, wanted.group, backend, job, None, is_pending=True)
 
 
 def try_again(session: Session) -> None:
@@ -159,19 +177,6 @@ def pairs_in(lines: list[Line]) -> list[Pair]:
         if reference is not line and reference.curve and line.curve and len(reference.curve.lr):
             pairs.append(Pair(reference, line, (reference.curve, line.curve)))
     return pairs
-
-
-def progress_of(lines: list[Line]) -> str:
-    """Which frameworks are still loading, and how far the others have traced."""
-    pool, loading, tracing = shared_pool(), [], []
-    for backend in dict.fromkeys(line.backend.name for line in lines if line.is_pending):
-        jobs = {line.job for line in lines if line.backend.name == backend}
-        share = sum(job.steps_done for job in jobs) / sum(job.request.steps for job in jobs)
-        if pool.is_loading(backend):
-            loading.append(BACKENDS[backend].label)
-        else:
-            tracing.append(f"{BACKENDS[backend].label} has traced {int(100 * share)}%")
-    return "; ".join([f"Loading {listed(loading, 'and')}", *tracing] if loading else tracing) + "…"
 
 
 @contextmanager

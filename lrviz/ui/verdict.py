@@ -5,11 +5,11 @@ import streamlit as st
 from lrviz.model.errors import InputError, listed
 from lrviz.model.quantities import plural
 from lrviz.ui.matching import Match, logs_in, take_suggestion
+from lrviz.ui.progress import show_progress
 from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, pairs_in, progress_of, try_again, versions_of
+from lrviz.ui.tracing import Line, pairs_in, try_again, versions_of
 from lrviz.ui.wording import describe, plain
 
-_POLL_SECONDS = 0.3
 _NO_PLAN = "No plan is drawn to hold the log against. Open its script or config, or fit one."
 
 
@@ -23,10 +23,10 @@ def show_verdict(
     elif match:
         _show_following(session, match)
     if any(line.is_pending for line in lines + extras):
-        st.fragment(_show_progress, run_every=_POLL_SECONDS)(lines + extras)
+        show_progress(session, lines + extras)
     elif not (session.problems or lines) and logs_in(session):
         _say("gray", "info", _NO_PLAN)
-    elif not session.problems:
+    elif not (session.problems or any(line.job.failure for line in lines)):
         colour, icon, text = verdict_on(lines)
         # Beside a log, that there are no backends to compare is not worth a line.
         if colour != "gray" or not match:
@@ -52,12 +52,6 @@ def _show_following(session: Session, match: Match) -> None:
                 on_click=take_suggestion,
                 args=(session, match),
             )
-
-
-def _show_progress(lines: list[Line]) -> None:
-    if any(line.is_pending and line.job.finished.is_set() for line in lines):
-        st.rerun()
-    _say("gray", "hourglass_top", progress_of(lines))
 
 
 def _say(colour: str, icon: str, text: str) -> None:

@@ -44,9 +44,12 @@ def show(session: Session, lines: list[Line], checks: Checks) -> None:
         st.warning(LAST_VALID)
     if timeline.log:
         st.info("A log has points but no scheduler. For code or a config, fit a schedule to it.")
-    colour, _, verdict = verdict_on(
-        [line for line in own_lines if line.backend.name in (key, home)]
-    )
+    judged = [line for line in own_lines if line.backend.name in (key, home)]
+    if name and any(line.is_pending for line in judged):
+        # Until then, nobody knows whether the scheduler raises late in the run.
+        st.info("The export waits for the full trace.", icon=":material/hourglass_top:")
+        return
+    colour, _, verdict = verdict_on(judged)
     if colour == "red":
         st.error(plain(verdict))
     _repeat_warnings(checks, name)

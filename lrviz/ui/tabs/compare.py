@@ -79,7 +79,11 @@ def _show_backends(session: Session, lines: list[Line]) -> None:
     if len(calls) > 1:
         for note in timeline.optimizer.differences:
             st.info(f"Equal rates train differently here. {plain(note)}")
-    _show_difference(session, [p for p in pairs_in(lines) if p.other.index == session.selected])
+    own = [line for line in lines if line.index == session.selected]
+    if len(calls) > 1 and any(line.is_pending for line in own):
+        _hold_difference(session, own)
+    else:
+        _show_difference(session, pairs_in(own))
 
 
 def _show_copies(session: Session, own: Line | None, copies: list[Line]) -> None:
@@ -110,6 +114,13 @@ def _show_two_schedules(session: Session, first: Line, second: Line) -> None:
         st.table(rows, border="horizontal", hide_index=True, alt="The settings that differ")
     else:
         st.caption("Their optimizer settings are the same.")
+
+
+def _hold_difference(session: Session, lines: list[Line]) -> None:
+    """Keeps the chart's place, so that the page does not jump when the traces finish."""
+    with st.container(gap="xxsmall"):
+        st.caption("The difference waits for the full traces.")
+        show_chart(difference_figure(session, [], lines), "difference", "The curves' difference")
 
 
 def _show_difference(session: Session, pairs: list[Pair]) -> None:
