@@ -3,8 +3,9 @@
 const DOUBLE_CLICK_MS = 350;
 const STALE_OPACITY = 0.15;
 
+const base = location.origin + location.pathname.replace(/\/?$/, "/");
+
 function loadPlotly(url) {
-  const base = location.pathname.replace(/\/?$/, "/");
   window.lrvizPlotly ??= new Promise((resolve, reject) => {
     const script = Object.assign(document.createElement("script"), { src: base + url });
     script.onload = () => resolve(window.Plotly);
@@ -106,11 +107,20 @@ function keepZoom(layout, shown) {
   }
 }
 
+// From a file that the browser keeps, since this script is sent again with every figure.
+async function addEditor(plot, url) {
+  const { Editor, styled } = await import(base + url);
+  await styled;
+  plot.editor = new Editor(plot, base);
+}
+
 async function draw(plot, data) {
-  const Plotly = await loadPlotly(data.plotlyUrl);
+  const editing = data.selection && !plot.editor && addEditor(plot, data.editorUrl).catch(console.warn);
+  const [Plotly] = await Promise.all([loadPlotly(data.plotlyUrl), editing]);
   const isNew = !plot.layout;
   const sameAxis = plot.layout?.xaxis.uirevision === data.layout.xaxis.uirevision;
-  const traces = [...(sameAxis ? staleTraces(plot, data.pending) : []), ...data.data];
+  const ghost = plot.editor?.ghost.follow(data.selection, data.data) ?? [];
+  const traces = [...ghost, ...(sameAxis ? staleTraces(plot, data.pending) : []), ...data.data];
   const layout = themed(data.layout, plot);
   keepZoom(layout, plot.layout);
   layout.xaxis.visible = layout.yaxis.visible = traces.length > 0;
@@ -130,6 +140,7 @@ async function draw(plot, data) {
     plot.resizer.observe(plot);
     if (data.reports) listen(plot);
   }
+  plot.editor?.show(data.selection);
 }
 
 export default function ({ parentElement, data, setTriggerValue }) {

@@ -1,5 +1,6 @@
 """Mounts a Plotly figure. Unlike st.plotly_chart, it reports zooms and offers PNG and SVG."""
 
+import zlib
 from collections.abc import Callable
 from functools import cache
 from importlib import metadata, util
@@ -15,6 +16,10 @@ _PLOTLY = util.find_spec("plotly")
 PLOTLY_FILE = Path(str(_PLOTLY and _PLOTLY.origin)).parent / "package_data" / "plotly.min.js"
 PLOTLY_URL = f"lrviz/plotly-{metadata.version('plotly')}.min.js"
 
+STATIC_FILES = {file.name: file for file in sorted(Path(__file__).with_name("static").iterdir())}
+# Named by their content, so that a browser can keep them for good.
+STATIC_URL = f"lrviz/static-{zlib.crc32(b''.join(map(Path.read_bytes, STATIC_FILES.values()))):x}"
+
 
 @cache
 def _component() -> Callable[..., Any]:
@@ -29,8 +34,13 @@ def show_chart(
     on_zoom: Callable[[tuple[float, float] | None], object] | None = None,
     on_click: Callable[[float], object] | None = None,
     reveals: str | None = None,
+    selection: Json | None = None,
+    on_move: Callable[[object], object] | None = None,
 ) -> None:
-    """Whenever `reveals` takes a new value, the chart is scrolled into view."""
+    """Whenever `reveals` takes a new value, the chart is scrolled into view.
+
+    With a `selection`, it has handles and a ghost.
+    """
 
     def zoomed() -> None:
         match st.session_state[key].get("zoom"):
@@ -43,6 +53,18 @@ def show_chart(
         if on_click and isinstance(position := st.session_state[key].get("click"), int | float):
             on_click(position)
 
+    def moved() -> None:
+        if on_move:
+            on_move(st.session_state[key].get("move"))
+
     options: Json = {"plotlyUrl": PLOTLY_URL, "description": description, "reports": bool(on_zoom)}
     options["reveals"] = reveals
-    _component()(key=key, data=figure | options, on_zoom_change=zoomed, on_click_change=clicked)
+    if selection:
+        options |= {"selection": selection, "editorUrl": f"{STATIC_URL}/editing.js"}
+    _component()(
+        key=key,
+        data=figure | options,
+        on_zoom_change=zoomed,
+        on_click_change=clicked,
+        on_move_change=moved,
+    )

@@ -4,6 +4,7 @@ from functools import partial
 
 from lrviz.ui.axis import Axis, unit_across
 from lrviz.ui.chart import show_chart
+from lrviz.ui.dragging import selection_of, take_move
 from lrviz.ui.extras import Extras
 from lrviz.ui.figure import rate_figure
 from lrviz.ui.matching import Match
@@ -29,4 +30,6 @@ def show_rates(session: Session, lines: list[Line], extras: Extras, match: Match
         on_zoom=partial(setattr, session, "zoom"),
         on_click=mark,
         reveals=str(session.previewed) if extras.preview else None,
+        selection=selection_of(session, lines),
+        on_move=partial(take_move, session),
     )

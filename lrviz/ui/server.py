@@ -1,4 +1,4 @@
-"""The web server around the page: its settings, its one route, and the workers' lifetime."""
+"""The web server around the page: its settings, its routes, and the workers' lifetime."""
 
 import socket
 import sys
@@ -13,25 +13,31 @@ from typing import Any
 
 import streamlit as st
 from starlette.requests import Request
-from starlette.responses import FileResponse
+from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from lrviz.engine.pool import shared_pool
 from lrviz.model.errors import InputError, quote
 from lrviz.model.workspace import View, Workspace
-from lrviz.ui.chart import PLOTLY_FILE, PLOTLY_URL
+from lrviz.ui.chart import PLOTLY_FILE, PLOTLY_URL, STATIC_FILES, STATIC_URL
 from lrviz.ui.page import show_page
+from lrviz.ui.preview_route import PREVIEW_URL, answer_move
 
 _DEFAULT_PORTS = range(8501, 8601)
 
 
-def _plotly(_: Request) -> FileResponse:
+def _file(path: Path, _: Request) -> Response:
     headers = {"Cache-Control": "public, max-age=31536000, immutable"}  # the URL has its version
-    return FileResponse(PLOTLY_FILE, media_type="text/javascript", headers=headers)
+    kind = "text/css" if path.suffix == ".css" else "text/javascript"
+    return FileResponse(path, media_type=kind, headers=headers)
 
 
-# Under any prefix, so that it also works below server.baseUrlPath.
-ROUTES = [Route(f"/{{prefix:path}}{PLOTLY_URL}", _plotly)]
+_FILES = {PLOTLY_URL: PLOTLY_FILE} | {f"{STATIC_URL}/{n}": f for n, f in STATIC_FILES.items()}
+# Under any prefix, so that they also work below server.baseUrlPath.
+ROUTES = [
+    Route(f"/{{prefix:path}}{PREVIEW_URL}", answer_move, methods=["POST"]),
+    *(Route(f"/{{prefix:path}}{url}", partial(_file, path)) for url, path in _FILES.items()),
+]
 
 
 @asynccontextmanager

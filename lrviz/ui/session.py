@@ -2,7 +2,8 @@
 
 import copy
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -25,6 +26,7 @@ class _State:
     selected: int
     problems: tuple[Problem, ...] = ()
     view: View | None = None  # to bring back with it, if another workspace's replaced it
+    gesture: str | None = None  # the drag that made it
 
 
 class _Asker:
@@ -62,6 +64,7 @@ class Session:
         self.resume = ResumeChoices()
         self.zoom: tuple[float, float] | None = None  # in the units of the chart's axis
         self.zoom_revision = 0  # a change resets the chart's zoom
+        self.answered_move: str | None = None  # tells the chart that its last move has arrived
 
     @property
     def workspace(self) -> Workspace:
@@ -104,6 +107,10 @@ class Session:
         return 0.0 if timeline.native.lr == 1 else timeline.native.lr or 0.0
 
     @property
+    def gesture(self) -> str | None:
+        return self._state.gesture
+
+    @property
     def can_undo(self) -> bool:
         return bool(self._history)
 
@@ -131,10 +138,20 @@ class Session:
         try:
             self._advance(_State(draft, Workspace.from_data(draft), self.selected))
         except FieldError as error:
-            self._advance(replace(self._state, draft=draft, problems=error.problems))
+            self._advance(_State(draft, self.workspace, self.selected, error.problems))
 
     def set(self, path: Path, value: object) -> None:
         self.edit(lambda draft: put(draft, path, value))
+
+    @contextmanager
+    def revising(self, gesture: str) -> Iterator[None]:
+        """An edit made in here takes the place of the same gesture's last one."""
+        if self.gesture == gesture:
+            self.undo()
+        before = self._state
+        yield
+        if self._state is not before:
+            self._state = replace(self._state, gesture=gesture)
 
     def append(self, path: Path, make: Callable[[list[Data]], Data]) -> None:
         """Adds to a list. `make` sees it as it is now: an edit can arrive with the click."""

@@ -1,0 +1,147 @@
+"""The numbers of a designed schedule that can be moved on its curve. Each handle sets just one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from lrviz.analysis.snapping import kept_within, notch_near, stepped
+from lrviz.model.errors import Path
+from lrviz.model.limits import MAX_RATE, MIN_RATE
+from lrviz.model.quantities import Length, Rate
+from lrviz.model.schedule import SHAPE_KEYS, Schedule
+from lrviz.model.timeline import Segment, Timeline
+
+
+@dataclass(frozen=True)
+class Aim:
+    """Where a handle is taken: to a step or a rate, or some notches on from where it is."""
+
+    grain: float  # the smallest difference that can be aimed at, in steps or as a rate
+    at: float | None = None
+    notches: int = 0
+
+
+@dataclass(frozen=True)
+class Handle:
+    name: str
+    label: str
+    path: Path  # of its number, within the schedule
+    written: Length | Rate
+    step: int
+    least: float  # in steps, or as a rate
+    most: float
+    rate: float | None = None  # None if it moves along the run
+    origin: int = 0  # the step that its length counts from
+    direction: int = 1  # -1 if the length counts back from there
+
+
+def handles_of(schedule: Schedule, timeline: Timeline) -> list[Handle]:
+    if not timeline.is_designed:
+        return []
+    handles = [] if timeline.trunk else list(_peak_and_warmup(schedule, timeline))
+    for segment in timeline.phases:
+        handles += _milestones(schedule, timeline, segment)
+        handles += _boundary(schedule, timeline, segment)
+        handles += _target(schedule, timeline, segment)
+    return handles
+
+
+def value_for(handle: Handle, timeline: Timeline, aim: Aim) -> Length | Rate:
+    """A round number in the unit that the handle's number is written in."""
+    written = handle.written
+    if isinstance(written, Length):
+        scale = float(timeline.run.per_step(written.unit) or 1)
+        notch = notch_near(max(aim.grain, 1) * scale)
+    else:
+        scale = 100 / timeline.peak if written.is_percent else 1
+        notch = notch_near(aim.grain * scale)
+    if aim.at is not None:
+        amount = handle.direction * (aim.at - handle.origin) * scale
+    elif aim.notches:
+        amount = stepped(written.amount, notch, handle.direction * aim.notches)
+    else:
+        return written
+    kept = kept_within(amount, notch, handle.least * scale, handle.most * scale)
+    if kept is None or (aim.at is None and _goes_back(handle, kept, aim.notches)):
+        return written
+    is_whole = isinstance(written, Length) and kept.is_integer()
+    return replace(written, amount=int(kept) if is_whole else kept)  # type: ignore[arg-type]
+
+
+def _goes_back(handle: Handle, amount: float, notches: int) -> bool:
+    """At the end of its range, the last round number may lie behind a handle."""
+    return (amount - handle.written.amount) * handle.direction * notches < 0
+
+
+def _open_phase(timeline: Timeline) -> Segment | None:
+    return next((each for each in timeline.phases if each.takes_the_rest), None)
+
+
+def _room(timeline: Timeline, step: int) -> int:
+    """How much a length that ends at `step` can grow. The open phase gives way, down to a step."""
+    rest = _open_phase(timeline)
+    return rest.length - 1 if rest else timeline.total - step
+
+
+def _peak_and_warmup(schedule: Schedule, timeline: Timeline) -> Iterator[Handle]:
+    end, peak = timeline.warmup.stop if timeline.warmup else 0, timeline.peak
+    step = min(end, timeline.total)
+    yield Handle("peak", "Peak", ("peak_lr",), Rate(peak), step, MIN_RATE, MAX_RATE, peak)
+    written = schedule.warmup.length if schedule.warmup else Length(0, "%")
+    most = end + _room(timeline, end) if timeline.warmup_mode == "before" else timeline.total
+    yield Handle("warmup", "Warmup", ("warmup", "length"), written, step, 0, most)
+
+
+def _boundary(schedule: Schedule, timeline: Timeline, segment: Segment) -> Iterator[Handle]:
+    """The phase's end. After the open phase, lengths count back from the end of the run."""
+    rest, sized, direction = _open_phase(timeline), segment, 1
+    if rest and rest.start <= segment.start:
+        following = [each for each in timeline.phases if each.start == segment.stop]
+        if not following:
+            return
+        sized, direction = following[0], -1
+    index = sized.phase_index or 0
+    if written := schedule.phases[index].length:
+        yield Handle(
+            f"boundary-{(segment.phase_index or 0) + 1}",
+            f"Phase {index + 1} length",
+            ("phases", index, "length"),
+            written,
+            min(segment.stop, timeline.total),
+            least=1,
+            most=sized.length + _room(timeline, sized.stop),
+            origin=sized.start if direction > 0 else sized.stop,
+            direction=direction,
+        )
+
+
+def _target(schedule: Schedule, timeline: Timeline, segment: Segment) -> Iterator[Handle]:
+    index = segment.phase_index or 0
+    phase, step = schedule.phases[index], segment.stop
+    if "to" not in SHAPE_KEYS[phase.shape] or (phase.shape == "constant" and phase.to is None):
+        return
+    if phase.shape == "constant":
+        step = (segment.start + min(segment.stop, timeline.total)) // 2
+    elif phase.shape == "restarts":
+        step = min(step, segment.start + segment.period)
+    yield Handle(
+        f"target-{index + 1}",
+        f"Phase {index + 1} ends at",
+        ("phases", index, "to"),
+        # A bare 0 has no unit to keep, and a share goes on following the peak.
+        phase.to if phase.to and phase.to.amount else Rate(0.0, is_percent=True),
+        min(step, timeline.total),
+        least=MIN_RATE if phase.shape == "exponential" else 0,
+        most=MAX_RATE,
+        rate=segment.target,
+    )
+
+
+def _milestones(schedule: Schedule, timeline: Timeline, segment: Segment) -> Iterator[Handle]:
+    index = segment.phase_index or 0
+    least, most = segment.start, min(segment.stop, timeline.total)
+    for number, written in enumerate(schedule.phases[index].milestones):
+        if least <= (step := timeline.run.to_steps(written)) <= most:
+            name = f"milestone-{index + 1}-{number + 1}"
+            label = f"Phase {index + 1} drop {number + 1}"
+            path = ("phases", index, "milestones", number)
+            yield Handle(name, label, path, written, step, max(least, 1), most)

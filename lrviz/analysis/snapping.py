@@ -1,0 +1,31 @@
+"""Round numbers for a value that is pointed at, not typed."""
+
+import math
+
+from lrviz.model.quantities import tidy
+
+# Takes up the dust of a division, so that 0.3 counts as a multiple of 0.1.
+_SLACK = 1e-9
+
+
+def notch_near(grain: float) -> float:
+    """The nearest of ..., 0.5, 1, 5, 10, ... to the smallest difference that can be aimed at."""
+    power = 10.0 ** math.floor(math.log10(grain))
+    return tidy(min((power, 5 * power, 10 * power), key=lambda each: abs(math.log(each / grain))))
+
+
+def snapped(amount: float, notch: float) -> float:
+    return tidy(round(amount / notch) * notch)
+
+
+def stepped(amount: float, notch: float, count: int) -> float:
+    """`count` multiples of `notch` further. From between two, the first step is to the next one."""
+    place = amount / notch
+    start = math.floor(place + _SLACK) if count > 0 else math.ceil(place - _SLACK)
+    return tidy((start + count) * notch)
+
+
+def kept_within(amount: float, notch: float, least: float, most: float) -> float | None:
+    """The multiple of `notch` in the range that is nearest to `amount`, if there is one."""
+    low, high = math.ceil(least / notch - _SLACK), math.floor(most / notch + _SLACK)
+    return tidy(min(max(round(amount / notch), low), high) * notch) if low <= high else None
