@@ -19,7 +19,6 @@ from lrviz.formats.script.values import (
     Invocation,
     Partial,
     Sym,
-    Thing,
     Unknown,
     is_number,
 )
@@ -141,7 +140,7 @@ def _of_function(
         every = str(answer)
     else:
         report.assumed.append(f"{name} gets the number of the {every}, from 0.")
-    optimizer: Thing | None = next(iter(context.optimizers[-1:]), None)
+    optimizer = next(iter(context.optimizers[-1:]), None)
     lr = optimizer.attributes["defaults"]["lr"] if optimizer else context.given("lr")
     if _FACTOR.search(name) and is_number(lr):
         report.assumed.append(f"{name} gives a factor on the optimizer's rate, {lr:g}.")

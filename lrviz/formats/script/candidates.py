@@ -16,7 +16,7 @@ from lrviz.formats.script.calls import Calls, plain_value
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.rates import label_of, require_known
 from lrviz.formats.script.run_length import run_of
-from lrviz.formats.script.values import SPREAD, Scheduler, Thing, is_number, unknowns_in
+from lrviz.formats.script.values import SPREAD, Optimizer, Scheduler, Thing, is_number, unknowns_in
 from lrviz.formats.section import Section
 from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, TORCH
@@ -40,8 +40,7 @@ def built_in(context: Context, main: int) -> Iterator[Candidate]:
     things = list(dict.fromkeys(event.subject for event in context.events_of("built")))
     for thing in things:
         _find_members(context, thing)
-    things = _chained(context, [t for t in things if not getattr(t, "is_member", False)])
-    things = [each for each in things if "scheduler" not in each.defaults]
+    things = _chained(context, [each for each in things if not each.is_member])
     for thing in things:
         is_distinct = len(things) > 1 and [each.name for each in things].count(thing.name) == 1
         name = thing.name if is_distinct and thing.name else label_of(thing)
@@ -103,7 +102,7 @@ def scheduled(context: Context, scheduler: Scheduler, group: int, reading: Readi
         schedule["lr"] = plain_value(calls.lr or scheduler.rates[group])
     if "lr" in schedule:
         report.find("the optimizer's rate", schedule["lr"])
-        report.assumed += filter(None, [optimizer and optimizer.defaults.get("assumed")])
+        report.assumed += filter(None, [optimizer and optimizer.assumption])
     if takes_metric := watches_metric(schedule["call"], args):
         schedule["metric"] = _metric(context, scheduler, args)
         preset = PRESETS[schedule["metric"]].lower()
@@ -140,7 +139,7 @@ def _needed_rate(scheduler: Scheduler, group: int) -> Any:
 
 def _metric(context: Context, scheduler: Scheduler, args: Data) -> str:
     """The preset that is like what the script watches: by its name, or else by the mode."""
-    names = [args.get("monitor"), scheduler.defaults.get("monitor")]
+    names = [args.get("monitor"), scheduler.monitor]
     names += [event.value for event in stepping.steps_of(context, scheduler)]
     plain = (name for name in names if isinstance(name, str) and "-" not in name)  # as in -loss
     directions = (direction_of(name, "auto") for name in plain)
@@ -185,18 +184,19 @@ def _own_total(scheduler: Scheduler) -> Any:
     return next((known[key] for key in _TOTALS if type(known.get(key)) is int), None)
 
 
-def optimizer_keys(optimizer: Thing | None) -> Data:
-    if optimizer is None or "class" not in optimizer.defaults:
+def optimizer_keys(optimizer: Optimizer | None) -> Data:
+    if optimizer is None or not optimizer.family:
         return {}
-    name, family = optimizer.defaults["class"], optimizer.defaults["family"]
+    name, family = optimizer.label, optimizer.family
     settings = dict(optimizer.attributes["defaults"])
     if family == "optax":
         settings["betas"] = settings.get("b1", 0.9), settings.get("b2", 0.999)
 
     def setting(key: str) -> Any:
         value = settings.get(key)
-        is_pair = isinstance(value, list | tuple) and all(map(is_number, value))
-        return list(value) if is_pair else value if is_number(value) else None  # type: ignore[arg-type]
+        if isinstance(value, list | tuple) and all(map(is_number, value)):
+            return list(value)
+        return value if is_number(value) else None
 
     if family == "keras":
         return keras_reading.optimizer_keys(name, setting)

@@ -17,6 +17,7 @@ from lrviz.formats.script.values import (
     Event,
     Invocation,
     Loop,
+    Optimizer,
     Scope,
     Selector,
     Sym,
@@ -59,14 +60,15 @@ class Context:
         self.instances: dict[Class, Thing] = {}
         self.parsed: Thing | None = None  # the command line's arguments
         self.rate_function = ""  # the last that gave a value which depends on the step
-        self.compiled: Thing | None = None  # the optimizer of a Keras model
+        self.compiled: Optimizer | None = None  # the optimizer of a Keras model
         self.bound: dict[Sym, Any] = {}  # what the variables that loops carry come to
         self.filled_in: dict[str, Any] = {}  # what the script sets on objects that are unknown
-        self.optimizers: list[Thing] = []
+        self.optimizers: list[Optimizer] = []
         self.imported: dict[str, str] = {}  # names from unknown packages, with their origins
         self.reached: set[object] = set()  # the syntax nodes of the calls and functions followed
         self.selectors: dict[str, list[str]] = {}  # each with the texts that it is compared with
         self.open_selectors: set[str] = set()
+        self.texts: dict[object, str] = {}  # of the syntax nodes, which are slow to write
         self.epoch_batches: int | None = None
         self.counts_batches_from_run = False
 
@@ -194,16 +196,16 @@ class Context:
         about = "the batches in an epoch, which steps_per_epoch also gives; " * is_epoch
         return Unknown(needs=(Question(question, f"{about}used on line {line}"),))
 
-    def add_optimizer(self, optimizer: Thing, rates: list[Any]) -> Thing:
+    def add_optimizer(self, optimizer: Optimizer, rates: list[Any]) -> Optimizer:
         groups = [self.memory.new({"lr": rate, "initial_lr": rate}) for rate in rates]
         optimizer.attributes["param_groups"] = self.memory.new(groups)
         self.optimizers.append(optimizer)
         return optimizer
 
-    def as_optimizer(self, value: Any, line: int) -> Thing:
+    def as_optimizer(self, value: Any, line: int) -> Optimizer:
         """One that the script does not show being built has an unknown rate."""
         if is_optimizer(value):
-            return value  # type: ignore[no-any-return]
+            return value
         name = getattr(value, "name", "") or "optimizer"
         if earlier := [each for each in self.optimizers if each.name == name]:
             return earlier[-1]
@@ -212,7 +214,7 @@ class Context:
             needs = [q for q in getattr(value, "needs", ()) if q.name != name]
             rate = Unknown(needs=(*needs,) or (Question("lr", f"the rate of {name}, line {line}"),))
         return self.add_optimizer(
-            Thing("optimizer", {"defaults": {"lr": rate}}, name, line), [rate]
+            Optimizer("optimizer", {"defaults": {"lr": rate}}, name, line), [rate]
         )
 
     def rates_now(self) -> dict[Thing, list[Any]]:

@@ -80,9 +80,9 @@ class Expressions(Context):
         raise NotImplementedError
 
     def text(self, node: ast.AST) -> str:
-        if not hasattr(node, "text"):
-            node.text = ast.unparse(node)[:200]  # type: ignore[attr-defined]
-        return node.text  # type: ignore[attr-defined,no-any-return]
+        if node not in self.texts:
+            self.texts[node] = ast.unparse(node)[:200]
+        return self.texts[node]
 
     def evaluate(self, node: ast.expr | None, scope: Scope) -> Any:
         self.budget.spend()
@@ -218,10 +218,9 @@ class Expressions(Context):
             is_key(key) or isinstance(key, slice)
         ):
             try:
-                value = owner[key]
+                return owner[key]
             except (LookupError, TypeError, ValueError, OverflowError):
                 return self.unknown(self.text(node), node.lineno)
-            return value
         cause = depending_on(key if isinstance(key, Unknown | Sym) else owner)
         return cause if cause.needs else replace(cause, why=cause.why or self.text(node))
 
@@ -230,8 +229,10 @@ class Expressions(Context):
         if isinstance(test, bool):
             return Condition(test, "")
         if "%" in self.text(node):
-            rests = (n for n in ast.walk(node) if isinstance(getattr(n, "op", None), ast.Mod))
-            period = next((self.evaluate(n.right, scope) for n in rests), None)  # type: ignore[attr-defined]
+            rests = (
+                n for n in ast.walk(node) if isinstance(n, ast.BinOp) and type(n.op) is ast.Mod
+            )
+            period = next((self.evaluate(n.right, scope) for n in rests), None)
         return Condition(test, self.text(node), period)
 
     def either(
@@ -306,8 +307,10 @@ class Expressions(Context):
     def _call(self, node: ast.Call, scope: Scope) -> Any:
         self.reached.add(node)
         function = node.func
-        is_method = isinstance(function, ast.Attribute)
-        head = self._owner(function.value, scope) if is_method else self.evaluate(function, scope)  # type: ignore[attr-defined]
+        if isinstance(function, ast.Attribute):
+            head = self._owner(function.value, scope)
+        else:
+            head = self.evaluate(function, scope)
         args = self._spread(node.args, scope)
         keywords = [
             (each.arg or ABSENT, self.evaluate(each.value, scope)) for each in node.keywords
@@ -318,7 +321,8 @@ class Expressions(Context):
         call = Invocation(self.text(function)[-80:], args, kwargs, node.lineno, self.text(node))
         if isinstance(function, ast.Attribute):
             call.text = call.text.removesuffix(call.last_name) + function.attr
-        return self.call_method(head, call) if is_method else self.call(head, call)
+            return self.call_method(head, call)
+        return self.call(head, call)
 
 
 def _entries(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:

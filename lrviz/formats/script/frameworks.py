@@ -11,6 +11,7 @@ from lrviz.formats.script.values import (
     SPREAD,
     Class,
     Invocation,
+    Optimizer,
     Ref,
     Scheduler,
     Thing,
@@ -53,7 +54,7 @@ def call(context: Context, dotted: str, call: Invocation) -> Any:
         return _built(context, _filled(context, Scheduler(constructor, line=call.line), call))
     if package in ("", "transformers", "trl") and naming.TRAINER_ARGUMENTS.fullmatch(name):
         arguments = Thing("arguments", context.memory.new(dict(call.kwargs)), line=call.line)
-        arguments.defaults["class"] = name
+        arguments.label = name
         context.record("built", arguments, call.line)
         return arguments
     if package in ("", "transformers") and name == WARM_UP:
@@ -198,14 +199,14 @@ def _optimizer(context: Context, dotted: str, call: Invocation) -> Thing:
     )
     settings = call.named("learning_rate") if is_keras else call.named("params", "lr")
     family = "optax" if package == "optax" else "keras" if is_keras else "torch"
-    optimizer = Thing("optimizer", {}, "", call.line, defaults={"class": name, "family": family})
+    optimizer = Optimizer("optimizer", line=call.line, label=name, family=family)
     rate = settings.get("learning_rate", settings.get("lr", settings.get(SPREAD, ABSENT)))
     if rate is ABSENT:
         known = DEFAULT_RATES if package in ("", "torch") else {}
         usual = (0.01 if name == "SGD" else 1e-3) if family == "keras" else known.get(name)
         rate = context.setting("lr", usual) or context.unknown("lr", call.line)
         if rate is usual:
-            optimizer.defaults["assumed"] = f"The rate is {usual:g}, the default of {name}."
+            optimizer.assumption = f"The rate is {usual:g}, the default of {name}."
     optimizer.attributes["defaults"] = settings | {"lr": rate}
     if isinstance(rate, Scheduler):
         rate.optimizer = optimizer

@@ -43,70 +43,26 @@ TRAINER_ARGUMENTS = re.compile(
     r"\w*TrainingArguments|(SFT|DPO|GRPO|KTO|ORPO|CPO|PPO|RLOO|BCO|GKD|PRM|Reward|OnlineDPO)Config"
 )
 
+_BUILT_IN = (
+    "abs all any bool callable dict divmod enumerate exec float getattr hasattr int isinstance len "
+    "list map max min next object pow print range reversed round set setattr sorted str sum super "
+    "tuple vars zip"
+)
+_OFTEN_IMPORTED = (
+    "partial tqdm trange bisect_right bisect_left field ArgumentParser Namespace SimpleNamespace "
+    "DataLoader Accelerator Trainer WarmUp"
+)
 _PLAIN_NAMES = {
-    *[
-        "abs",
-        "all",
-        "any",
-        "bool",
-        "callable",
-        "dict",
-        "divmod",
-        "enumerate",
-        "float",
-        "getattr",
-        "hasattr",
-        "int",
-        "isinstance",
-    ],
-    *[
-        "len",
-        "list",
-        "max",
-        "min",
-        "next",
-        "pow",
-        "range",
-        "reversed",
-        "round",
-        "set",
-        "sorted",
-        "str",
-        "sum",
-        "super",
-        "tuple",
-        "vars",
-    ],
-    *[
-        "zip",
-        "map",
-        "print",
-        "exec",
-        "partial",
-        "tqdm",
-        "trange",
-        "bisect_right",
-        "bisect_left",
-        "field",
-        "object",
-    ],
-    *[
-        "ArgumentParser",
-        "Namespace",
-        "SimpleNamespace",
-        "DataLoader",
-        "Accelerator",
-        "Trainer",
-        "WarmUp",
-    ],
+    *_BUILT_IN.split(),
+    *_OFTEN_IMPORTED.split(),
     *(name for name in MATH_NAMES if name != "gamma" and callable(getattr(math, name))),
     *TORCH_BASES,
     KERAS_BASE,
 }
 _PREFIXES = {
     "torch": [TORCH],
-    **dict.fromkeys(KERAS_PACKAGES, [KERAS, "keras.callbacks"]),  # noqa: RUF024
-    **dict.fromkeys(LIGHTNING_PACKAGES, [TORCH]),  # noqa: RUF024
+    **{name: [KERAS, "keras.callbacks"] for name in KERAS_PACKAGES},
+    **{name: [TORCH] for name in LIGHTNING_PACKAGES},
     **{name: [name] for name in ("transformers", "optax", "deepspeed")},
     "": [TORCH, KERAS, "keras.callbacks", "transformers", "optax", "deepspeed", "aws"],
 }

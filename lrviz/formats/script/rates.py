@@ -140,4 +140,4 @@ def label_of(thing: Thing) -> str:
         return thing.of_class.node.name
     if isinstance(thing, Scheduler) and isinstance(thing.args.get("name"), str):
         return str(thing.args["name"])  # of transformers' get_scheduler
-    return str(thing.defaults.get("class") or thing.kind.rpartition(".")[2])
+    return thing.label or thing.kind.rpartition(".")[2]

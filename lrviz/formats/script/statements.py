@@ -8,7 +8,8 @@ from typing import Any
 
 from lrviz.formats.script import naming
 from lrviz.formats.script.arithmetic import apply, negated, substituted
-from lrviz.formats.script.expressions import DEAD, MOST_UNROLLED, Expressions, is_key, items_of
+from lrviz.formats.script.assignments import Assignments
+from lrviz.formats.script.expressions import DEAD, MOST_UNROLLED, items_of
 from lrviz.formats.script.loops import repeat
 from lrviz.formats.script.residual import nodes_in
 from lrviz.formats.script.values import (
@@ -18,14 +19,11 @@ from lrviz.formats.script.values import (
     Loop,
     Names,
     Ref,
-    Scheduler,
     Scope,
     Sym,
     Thing,
     Unknown,
     depending_on,
-    is_number,
-    is_optimizer,
 )
 from lrviz.model.limits import MAX_STEPS
 
@@ -69,7 +67,7 @@ def _has_run_out(test: Any, cycles: int) -> bool:
     return cycles >= _MOST_CYCLES or (cycles > 8 and substituted(test, last_step) is False)
 
 
-class Statements(Expressions):
+class Statements(Assignments):
     def run(self, body: _Body, scope: Scope, rest: _Body = ()) -> Any:
         """Follows `body` and then `rest`, which is in reverse. Gives what they return."""
         pending: _Pending = [*rest, *reversed(body)]
@@ -217,9 +215,9 @@ class Statements(Expressions):
             case ast.Expr(value=value):
                 self.evaluate(value, scope)
             case ast.Assign(targets=targets, value=value):
-                self._assignment(targets, value, scope)
+                self.assignment(targets, value, scope)
             case ast.AnnAssign(target=target, value=ast.expr() as value):
-                self._assignment([target], value, scope)
+                self.assignment([target], value, scope)
             case ast.AugAssign(target=target, op=op, value=value):
                 sides = self.evaluate(target, scope), self.evaluate(value, scope)
                 self.assign(target, self.operate(op, *sides), scope)
@@ -260,87 +258,6 @@ class Statements(Expressions):
             if isinstance(member, Closure) and member.scope is inner:
                 member.owner, member.scope = made, scope
         return made
-
-    def _assignment(self, targets: list[ast.expr], node: ast.expr, scope: Scope) -> None:
-        value = self.evaluate(node, scope)
-        for target in targets:
-            if isinstance(target, ast.Name) and isinstance(node, ast.Constant) and not self.loops:
-                value = self.setting(target.id, value)
-            self.assign(target, self._through_wrapper(target, value, node, scope), scope)
-
-    def _through_wrapper(self, target: ast.expr, value: Any, node: ast.expr, scope: Scope) -> Any:
-        """After `optimizer = wrap(optimizer)` it is the same one, as far as its rate goes."""
-        if not (isinstance(value, Unknown) and isinstance(node, ast.Call)):
-            return value
-        if isinstance(target, ast.Tuple):
-            return tuple(
-                self._through_wrapper(each, _part(value), node, scope) for each in target.elts
-            )
-        passed = [self.text(each) for each in (*node.args, *(k.value for k in node.keywords))]
-        held = self.evaluate(target, scope) if self.text(target) in passed else None
-        return held if is_optimizer(held) or isinstance(held, Scheduler) else value
-
-    def bind(self, name: str, value: Any, scope: Scope) -> None:
-        if name in scope.shared:
-            scope = (scope.parent and scope.parent.holder(name)) or self.module
-        self.memory.store(scope.names, name, value)
-
-    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
-        if isinstance(target, ast.Tuple | ast.List):
-            items = items_of(value)
-            if items is None or len(items) != len(target.elts):
-                items = [_part(value)] * len(target.elts)
-            for each, item in zip(target.elts, items, strict=True):
-                self.assign(each, item, scope)
-            return
-        value = self._named_after(target, value)
-        match target:
-            case ast.Name(id=name):
-                self.bind(name, value, scope)
-            case ast.Starred(value=inner):
-                self.assign(inner, value, scope)
-            case ast.Attribute(value=owner, attr=key):
-                self._put(self.evaluate(owner, scope), key, value, target)
-            case ast.Subscript(value=owner, slice=key):
-                self._put(self.evaluate(owner, scope), self.evaluate(key, scope), value, target)
-
-    def _named_after(self, target: ast.expr, value: Any) -> Any:
-        if isinstance(value, Sym) and value.args and not value.name:
-            value.name = getattr(target, "id", None) or getattr(target, "attr", "")
-        elif isinstance(value, Thing) and not value.name:
-            value.name = self.text(target)
-        elif isinstance(value, Unknown) and not value.varies:
-            answer = self.unknown(self.text(target), target.lineno)
-            is_settled = not isinstance(answer, Unknown)
-            return answer if is_settled or value.is_opaque or not value.needs else value
-        return value
-
-    def _put(self, owner: Any, key: Any, value: Any, target: ast.expr) -> None:
-        if key in ("lr", "learning_rate") and is_optimizer(owner):
-            owner, key = owner.attributes["param_groups"][0], "lr"
-        if isinstance(owner, Thing | Class):
-            owner = owner.attributes if isinstance(owner, Thing) else owner.names
-        if isinstance(owner, Unknown) and owner.name and not owner.varies and isinstance(key, str):
-            self.memory.store(self.filled_in, f"{owner.name}.{key}", value)
-        if isinstance(owner, dict) and is_key(key):
-            self.memory.store(owner, key, value)
-        elif isinstance(owner, list) and type(key) is int and -len(owner) <= key < len(owner):
-            if self.memory.is_older_than_trial(owner):
-                self.memory.spoil(owner, Unknown(why=self.text(target)))
-            else:
-                owner[key] = value
-        elif isinstance(owner, list | dict):
-            self.memory.spoil(owner, depending_on(key))
-        for optimizer in self.optimizers[-20:] if key == "lr" else ():
-            if any(owner is group for group in optimizer.attributes["param_groups"]):
-                self.record("set", optimizer, target.lineno, self.rates_now())
-        if key in ("lr", "learning_rate") and "optimizer" in getattr(owner, "name", ""):
-            self.record("set", None, target.lineno, {})
-
-
-def _part(value: Any) -> Unknown:
-    """One of the values that are unpacked from it."""
-    return replace(depending_on(value), is_opaque=not is_number(value))
 
 
 def _as_ifs(node: ast.Match) -> list[ast.stmt]:

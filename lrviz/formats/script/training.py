@@ -68,11 +68,11 @@ def _transformers_trainer(call: Invocation) -> Thing:
         case (_, Scheduler() as scheduler):
             scheduler.interval = "step"
             if arguments:
-                arguments.defaults["scheduler"] = scheduler
+                arguments.is_member = True
         case (Thing(kind="optimizer") as optimizer, None) if arguments:
             arguments.attributes["learning_rate"] = optimizer.attributes["param_groups"][0]["lr"]
-        case (_, Unknown() as other) if arguments:
-            arguments.defaults["scheduler"] = other
+        case (_, Unknown()) if arguments:
+            arguments.is_member = True
     return Thing("trainer", line=call.line)
 
 
@@ -153,13 +153,13 @@ def configured(context: Context, result: Any, depth: int = 0) -> None:
     elif isinstance(result, dict) and isinstance(result.get("scheduler"), Scheduler):
         scheduler = result["scheduler"]
         scheduler.interval = result.get("interval")
-        scheduler.defaults["monitor"] = result.get("monitor")
+        scheduler.monitor = result.get("monitor")
         if result.get("frequency", 1) != 1:
             scheduler.doubt = "Lightning is told to step it with a frequency"
         configured(context, scheduler)
     elif isinstance(result, dict | list | tuple) and depth < 3:
         if isinstance(result, dict) and isinstance(result.get("lr_scheduler"), Scheduler):
-            result["lr_scheduler"].defaults["monitor"] = result.get("monitor")
+            result["lr_scheduler"].monitor = result.get("monitor")
         for each in list(result.values() if isinstance(result, dict) else result)[:20]:
             configured(context, each, depth + 1)
     elif isinstance(result, Unknown) and not depth:

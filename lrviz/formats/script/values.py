@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from lrviz.formats.reading import Question
 from lrviz.model.fields import Data
@@ -94,7 +94,15 @@ class Thing:
     name: str = ""  # of the variable that first held it
     line: int = 0
     of_class: Class | None = None
-    defaults: Data = field(default_factory=dict)  # a parser's, or what a framework's object is
+    defaults: Data = field(default_factory=dict)  # of a parser, and of the arguments that it gives
+    label: str = ""  # the framework's class, where `kind` does not say it
+    is_member: bool = False  # of something else, and so no schedule of its own
+
+
+@dataclass(eq=False)
+class Optimizer(Thing):
+    family: str = ""  # torch, keras or optax, if the script shows it being built
+    assumption: str = ""  # about its rate
 
 
 @dataclass(eq=False)
@@ -103,9 +111,9 @@ class Scheduler(Thing):
 
     args: Data = field(default_factory=dict)
     optimizer: Any = None
-    is_member: bool = False  # of another scheduler
     rates: list[Any] = field(default_factory=list)  # of the optimizer's groups, when it was built
     interval: Any = None  # "step" or "epoch", where a trainer steps it
+    monitor: Any = None  # the metric that a trainer gives it
     doubt: str = ""  # why that may not be so
     stepped_as: "Scheduler | None" = None  # the first member, for a chain that lrviz made
 
@@ -194,8 +202,8 @@ def depending_on(*values: Any) -> Unknown:
     )
 
 
-def is_optimizer(value: Any) -> bool:
-    return isinstance(value, Thing) and value.kind == "optimizer"
+def is_optimizer(value: Any) -> TypeGuard[Optimizer]:
+    return isinstance(value, Optimizer)
 
 
 def named_unknown(name: str, line: int) -> Unknown:
