@@ -4,9 +4,6 @@ import math
 
 from lrviz.model.quantities import tidy
 
-# Takes up the dust of a division, so that 0.3 counts as a multiple of 0.1.
-_SLACK = 1e-9
-
 
 def notch_near(grain: float) -> float:
     """The nearest of ..., 0.5, 1, 5, 10, ... to the smallest difference that can be aimed at."""
@@ -14,18 +11,14 @@ def notch_near(grain: float) -> float:
     return tidy(min((power, 5 * power, 10 * power), key=lambda each: abs(math.log(each / grain))))
 
 
-def snapped(amount: float, notch: float) -> float:
-    return tidy(round(amount / notch) * notch)
-
-
 def stepped(amount: float, notch: float, count: int) -> float:
     """`count` multiples of `notch` further. From between two, the first step is to the next one."""
-    place = amount / notch
-    start = math.floor(place + _SLACK) if count > 0 else math.ceil(place - _SLACK)
+    place = tidy(amount / notch)  # or 0.3 would not count as a multiple of 0.1
+    start = math.floor(place) if count > 0 else math.ceil(place)
     return tidy((start + count) * notch)
 
 
 def kept_within(amount: float, notch: float, least: float, most: float) -> float | None:
     """The multiple of `notch` in the range that is nearest to `amount`, if there is one."""
-    low, high = math.ceil(least / notch - _SLACK), math.floor(most / notch + _SLACK)
+    low, high = math.ceil(tidy(least / notch)), math.floor(tidy(most / notch))
     return tidy(min(max(round(amount / notch), low), high) * notch) if low <= high else None

@@ -11,6 +11,7 @@ from lrviz.ui.overlays import Overlay, Style
 from lrviz.ui.rehearsing import Resuming, rehearse
 from lrviz.ui.replaying import Replay, replay_slips
 from lrviz.ui.session import Session
+from lrviz.ui.sweeping import family_of
 from lrviz.ui.tracing import Line, trace_copies
 
 
@@ -21,12 +22,14 @@ class Extras:
     preview: list[Overlay]
     resuming: Resuming
     replay: Replay | None
+    family: list[Overlay]
     marks: list[Mark]
 
     @property
     def overlays(self) -> list[Overlay]:
         explained = self.replay.overlays if self.replay else ()
-        return [*map(_as_overlay, self.copies), *self.preview, *self.resuming.overlays, *explained]
+        copies = map(_as_overlay, self.copies)
+        return [*copies, *self.preview, *self.resuming.overlays, *explained, *self.family]
 
     @property
     def lines(self) -> list[Line]:
@@ -43,6 +46,7 @@ def extras_for(session: Session, lines: list[Line], match: Match | None) -> Extr
         preview=preview_of(session, checks),
         resuming=resuming,
         replay=replay_slips(session, match),
+        family=family_of(session, lines),
         marks=[*marks_of(session, checks), *resuming.marks],
     )
 

@@ -43,6 +43,15 @@ class ResumeChoices:
     backend: str = ""
 
 
+@dataclass(frozen=True)
+class SweepChoices:
+    """What an open sweep holds. Where it is empty, lrviz suggests a number and its values."""
+
+    schedule: str = ""
+    path: Path = ()
+    values: str = ""
+
+
 class Session:
     def __init__(self, workspace: Workspace) -> None:
         self._history: deque[_State] = deque(maxlen=_UNDO_DEPTH)
@@ -62,6 +71,8 @@ class Session:
         self.previewed: Hashable = None  # the finding whose fix is drawn, until the next change
         self.fixed: str | None = None  # the fix that the last change applied
         self.resume = ResumeChoices()
+        self.sweep: SweepChoices | None = None
+        self.sweep_failures: list[str] = []  # what the frameworks said of its values
         self.zoom: tuple[float, float] | None = None  # in the units of the chart's axis
         self.zoom_revision = 0  # a change resets the chart's zoom
         self.answered_move: str | None = None  # tells the chart that its last move has arrived

@@ -17,6 +17,7 @@ from lrviz.ui.optimizer_form import show_optimizer
 from lrviz.ui.phase_form import show_phases
 from lrviz.ui.report import show_fit_summary, show_report
 from lrviz.ui.session import Session, put, value_at
+from lrviz.ui.sweep_form import show_sweep
 from lrviz.ui.wording import FIX_FIRST, SHAPES, WARMUP_MODES, plain, source_of
 
 _OWN_RUN = "Give it its own run"
@@ -51,6 +52,7 @@ def show_sidebar(session: Session) -> DeltaGenerator:
             (show_native if timeline.native else _show_design)(session, path)
             with st.expander("Optimizer and groups", key="optimizer"):
                 show_optimizer(session, path)
+            show_sweep(session)
         _show_own_run(session, (*path, "run"))
     return refusal
 

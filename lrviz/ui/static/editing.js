@@ -31,7 +31,9 @@ export class Editor {
   show(selection) {
     this.selection = selection;
     if (!this.layer) this.listen();
-    if (this.gesture && !selection.handles.some(({ name }) => name === this.gesture.handle)) this.drop();
+    const isGone = (name) => !selection.handles.some((handle) => handle.name === name);
+    if (this.held && isGone(this.held.name)) this.held = null;
+    if (this.gesture && isGone(this.gesture.handle)) this.drop();
     if (selection.answered === this.awaited?.id) this.awaited?.resolve();
     if (!this.layer.curve) this.layer.showHandles(selection.handles, selection.colour);
     announce("figure");
@@ -117,7 +119,7 @@ export class Editor {
 
   drop() {
     this.gesture.isOver = true;
-    this.gesture = this.held = null;
+    this.gesture = null;
     this.layer.showPreview(null);
     this.layer.showHandles(this.selection.handles, this.selection.colour);
     this.name();

@@ -6,6 +6,7 @@ import { scalesOf } from "./scales.js";
 const SPACING = 22; // pixels between handles that would cover each other
 const GRIP_HEIGHT = 12;
 const MOST_STACKED = 4;
+const OVERSHOOT = 100; // pixels above the plot that a drag can use, since the peak is at its top
 const FAR = 1e5; // pixels; browsers drop a path that goes much further
 const MARKUP = `
   <svg class="lrviz-preview" aria-hidden="true"><path/></svg>
@@ -67,12 +68,18 @@ export class Layer {
       const isInView = x.holds(left) && (y.holds(top) || !y.isZoomed);
       element.hidden = !isInView && element !== document.activeElement;
       if (element.hidden) continue;
-      const place = this.freePlace({ left: x.clamp(left), top: y.clamp(top) }, handle.y === null);
+      const shown = { left: x.clamp(left), top: Math.min(Math.max(top, this.ceiling), y.last) };
+      const place = this.freePlace(shown, handle.y === null);
       this.places.set(handle.name, place);
       moveTo(element, place.left, place.top);
     }
     this.showValue(this.named, this.note);
     this.drawPreview();
+  }
+
+  get ceiling() {
+    const { y } = this.scales;
+    return this.curve && !y.isZoomed ? y.first - OVERSHOOT : y.first;
   }
 
   // Grips step up, and dots aside: neither is the way that it moves.
@@ -104,9 +111,11 @@ export class Layer {
   }
 
   // The lines whose uid starts with `fadedUid` fade while `curve` stands in for them.
+  // So does the verdict, which is not about the preview.
   showPreview(curve, fadedUid) {
     this.curve = curve;
-    const rule = curve ? `.st-key-rates .scatterlayer [class*="trace${fadedUid}"] { opacity: 0.15 !important; }` : "";
+    const lines = `.st-key-rates .scatterlayer :is([class*="trace${fadedUid}"], .traceghost)`;
+    const rule = curve ? `${lines} { opacity: 0.15 !important; } .st-key-verdict { opacity: 0.35; }` : "";
     if (this.fading.textContent !== rule) this.fading.textContent = rule;
     if (!curve) this.drawPreview();
   }
@@ -114,7 +123,7 @@ export class Layer {
   drawPreview() {
     if (!this.curve) return this.svg.firstChild.removeAttribute("d");
     const { x, y } = this.scales;
-    const [width, height] = [x.last - x.first, y.last - y.first];
+    const [width, height] = [x.last - x.first, y.last - this.ceiling];
     const near = (pixel) => Math.min(Math.max(pixel, -FAR), FAR).toFixed(1);
     let pen = "M";
     const strokes = this.curve.y.map((rate, index) => {
@@ -122,9 +131,9 @@ export class Layer {
       pen = stroke ? "L" : "M";
       return stroke;
     });
-    this.svg.setAttribute("viewBox", `${x.first} ${y.first} ${width} ${height}`);
+    this.svg.setAttribute("viewBox", `${x.first} ${this.ceiling} ${width} ${height}`);
     Object.assign(this.svg.style, { width: `${width}px`, height: `${height}px` });
-    moveTo(this.svg, x.first, y.first);
+    moveTo(this.svg, x.first, this.ceiling);
     this.svg.firstChild.setAttribute("d", strokes.join(""));
   }
 }

@@ -1,0 +1,129 @@
+"""Moves of handles and sweeps as edits of a session, with real traces but no browser."""
+
+import pytest
+
+from lrviz.analysis.sweeps import numbers_of, values_around
+from lrviz.ui.axis import Axis
+from lrviz.ui.dragging import selection_of, take_move
+from lrviz.ui.moves import Move, edit_for, placed_handles, with_value
+from lrviz.ui.session import Session, SweepChoices
+from lrviz.ui.sweeping import choose, family_of, keep, sweep_of
+from lrviz.ui.tracing import trace_lines
+from tests.support.designs import data, native, random_data, workspace
+
+RUN = {"steps": 100, "steps_per_epoch": 10, "batch_size": 8, "sequence_length": 16}
+WARMUP = ("schedules", 0, "warmup", "length")
+
+
+def session_of(space=None):
+    session = Session(space or workspace(run=RUN, warmup={"length": 10}))
+    session.change_view(backends=["torch"])
+    return session
+
+
+def move(session, gesture="first", **changes):
+    aim = {"schedule": "a", "handle": "warmup", "grain": 1} | changes
+    take_move(session, {"id": "last", "gesture": gesture, "move": aim})
+
+
+def traced_family(session):
+    lines = trace_lines(session)
+    for overlay in family_of(session, lines):
+        overlay.line.job.result()
+    return {each.label: each.line.curve.lr for each in family_of(session, lines)}
+
+
+@pytest.mark.parametrize(
+    ("axis", "step"), [("steps", 1), ("epochs", 0.1), ("samples", 8), ("tokens", 128)]
+)
+def test_a_move_is_read_in_the_unit_of_the_axis(axis, step):
+    session = session_of()
+    session.change_view(axis=axis)
+    move(session, at=31 * step, grain=5 * step)
+    assert session.typed(WARMUP) == 30
+
+
+def test_one_undo_takes_back_all_the_moves_of_a_gesture():
+    session = session_of()
+    for gesture, notches in (("first", 1), ("first", 5), ("second", 2), ("second", 3)):
+        move(session, gesture, notches=notches)
+    assert session.typed(WARMUP) == 18
+    session.undo()
+    assert session.typed(WARMUP) == 15
+    move(session, "first")  # Escape
+    assert (session.typed(WARMUP), session.can_undo) == (10, False)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"schedule": "gone"}, {"handle": "gone"}, {"at": float("nan")}, {"grain": 0}]
+)
+def test_a_stale_or_bad_move_is_answered_and_changes_nothing(changes):
+    session = session_of()
+    move(session, **{"at": 50} | changes)
+    assert (session.answered_move, session.can_undo) == ("last", False)
+
+
+def test_a_move_that_the_workspace_refuses_leaves_no_bad_draft():
+    session = session_of(workspace(warmup={"length": 10}, phases=[{"shape": "inverse_sqrt"}]))
+    move(session, at=0)
+    assert (session.typed(WARMUP), session.problems) == (10, ())
+    assert "timescale" in session.notice
+
+
+def test_the_browser_gets_only_the_selected_schedule_and_no_handles_while_an_input_is_bad():
+    session = session_of(workspace({"name": "a", "peak_lr": 1.0}, {"name": "b", "peak_lr": 2.0}))
+    selection = selection_of(session, trace_lines(session))
+    assert selection["workspace"]["schedules"] == [{"name": "a", "peak_lr": 1.0}]
+    session.set(("schedules", 0, "peak_lr"), "high")
+    assert selection_of(session, trace_lines(session))["handles"] == []
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_handle_of_any_design_lands_where_it_is_put(seed):
+    space = workspace().from_data(random_data(seed))
+    name = space.schedules[-1].name
+    end = Axis(space.timeline(name), "steps").length - 1
+    before = placed_handles(space, name, "steps")
+    landed = {}
+    for handle in before:
+        if handle["y"] is None and 1 < handle["x"] < end:
+            aim = Move.from_data(
+                {"schedule": name, "handle": handle["name"], "grain": 1, "at": handle["x"] - 1}
+            )
+            if edit := edit_for(space, "steps", aim):  # unless it is at the end of its range
+                after = placed_handles(with_value(space, *edit), name, "steps")
+                landed |= {h["name"]: h["x"] + 1 for h in after if h["name"] == handle["name"]}
+    assert landed == {h["name"]: h["x"] for h in before if h["name"] in landed}
+
+
+def test_a_sweep_traces_each_value_and_keeps_one():
+    session = session_of()
+    assert traced_family(session) == {}
+    choose(session, ("warmup", "length"), "20, 4 epochs, soon")
+    family = traced_family(session)
+    assert {label: lr[10] for label, lr in family.items()} == pytest.approx(
+        {"Warmup: 20": 0.5, "Warmup: 4 epochs": 0.25}
+    )
+    assert ["soon" in refusal for refusal in sweep_of(session).refusals] == [True]
+    assert not session.can_undo
+    keep(session, ("warmup", "length"), "4 epochs")
+    assert (session.timeline.warmup.length, traced_family(session)) == (40, {})
+
+
+def test_a_native_sweep_reaches_defaults_and_tells_what_the_framework_refuses():
+    session = session_of(native("torch.optim.lr_scheduler.LinearLR", lr=1.0, total_iters=10))
+    session.sweep = SweepChoices()
+    labels = ["Optimizer's rate", "total_iters", "start_factor", "end_factor"]
+    assert list(sweep_of(session).labels.values()) == labels
+    choose(session, ("args", "start_factor"), "0.25, 2")
+    assert traced_family(session)["start_factor: 0.25"][0] == 0.25
+    assert [failure[:16] for failure in session.sweep_failures] == ["start_factor: 2."]
+
+
+def test_suggested_values_keep_their_unit():
+    phases = [{"shape": "steps", "milestones": ["40%"], "factor": 0.99}]
+    space = workspace().from_data(data(peak_lr=4e-4, warmup={"length": 2}, phases=phases))
+    values = {path[-1]: values_around(x) for path, x in numbers_of(space.schedules[0]).items()}
+    assert values["peak_lr"] == [1e-4, 2e-4, 8e-4]
+    assert values[0] == ["10%", "20%", "80%"]
+    assert values["factor"] == [0.98, 0.995, 0.9975]
