@@ -64,7 +64,7 @@ def value_for(handle: Handle, timeline: Timeline, aim: Aim) -> Length | Rate:
     if kept is None or (aim.at is None and _goes_back(handle, kept, aim.notches)):
         return written
     is_whole = isinstance(written, Length) and kept.is_integer()
-    return replace(written, amount=int(kept) if is_whole else kept)  # type: ignore[arg-type]
+    return replace(written, amount=int(kept) if is_whole else kept)
 
 
 def _goes_back(handle: Handle, amount: float, notches: int) -> bool:

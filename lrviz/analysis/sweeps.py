@@ -76,8 +76,9 @@ def _native_numbers(path: Path, node: object) -> Iterator[tuple[Path, Number]]:
             return
         case int() | float():
             yield path, node
-        case {"call": str(name)}:
-            yield from _native_numbers((*path, "args"), _with_defaults(name, node.get("args")))
+        case dict() if "call" in node:
+            args = _with_defaults(node["call"], node.get("args"))
+            yield from _native_numbers((*path, "args"), args)
         case dict():
             for key, value in node.items():
                 if key not in _NOT_AMOUNTS:

@@ -6,8 +6,9 @@ from lrviz.analysis.sweeps import numbers_of, values_around
 from lrviz.engine.job import Request
 from lrviz.model.errors import FieldError, InputError, Path
 from lrviz.model.timeline import Timeline
+from lrviz.model.workspace import Workspace
 from lrviz.ui.inputs import as_text, split_list
-from lrviz.ui.moves import with_value
+from lrviz.ui.moves import alone, with_value
 from lrviz.ui.overlays import Overlay, Style, spare_style
 from lrviz.ui.session import Session, SweepChoices
 from lrviz.ui.tracing import Line, Wanted, trace_for, versions_of
@@ -38,10 +39,13 @@ def sweep_of(session: Session) -> Sweep | None:
     members, refusals = {}, []
     if len(values := list(dict.fromkeys(values))) > MOST_VALUES:
         refusals.append(f"Only the first {MOST_VALUES} of these {len(values)} values are drawn.")
+    # Without the other schedules: a long log would be validated again for every value.
+    name = session.timeline.name
+    base = Workspace.from_data(alone(session.workspace, name))
+    place = ("schedules", list(base.timelines).index(name), *path)
     for value in values[:MOST_VALUES]:
         try:
-            changed = with_value(session.workspace, ("schedules", session.selected, *path), value)
-            members[value] = changed.timeline(session.timeline.name)
+            members[value] = with_value(base, place, value).timeline(name)
         except FieldError as error:
             refusals.append(describe(error.problems[0]))
     labels = {each: _label_of(each) for each in numbers}

@@ -3,13 +3,13 @@
 import pytest
 
 from lrviz.analysis.sweeps import numbers_of, values_around
-from lrviz.ui.axis import Axis
+from lrviz.model.workspace import Workspace
 from lrviz.ui.dragging import selection_of, take_move
 from lrviz.ui.moves import Move, edit_for, placed_handles, with_value
 from lrviz.ui.session import Session, SweepChoices
 from lrviz.ui.sweeping import choose, family_of, keep, sweep_of
 from lrviz.ui.tracing import trace_lines
-from tests.support.designs import data, native, random_data, workspace
+from tests.support.designs import native, random_data, workspace
 
 RUN = {"steps": 100, "steps_per_epoch": 10, "batch_size": 8, "sequence_length": 16}
 WARMUP = ("schedules", 0, "warmup", "length")
@@ -78,22 +78,19 @@ def test_the_browser_gets_only_the_selected_schedule_and_no_handles_while_an_inp
     assert selection_of(session, trace_lines(session))["handles"] == []
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_a_handle_of_any_design_lands_where_it_is_put(seed):
-    space = workspace().from_data(random_data(seed))
-    name = space.schedules[-1].name
-    end = Axis(space.timeline(name), "steps").length - 1
-    before = placed_handles(space, name, "steps")
-    landed = {}
-    for handle in before:
-        if handle["y"] is None and 1 < handle["x"] < end:
-            aim = Move.from_data(
-                {"schedule": name, "handle": handle["name"], "grain": 1, "at": handle["x"] - 1}
-            )
-            if edit := edit_for(space, "steps", aim):  # unless it is at the end of its range
+def test_a_grip_of_any_design_lands_where_it_is_put():
+    misses = []
+    for space in map(Workspace.from_data, map(random_data, range(60))):
+        name = space.schedules[-1].name
+        for grip in placed_handles(space, name, "steps"):
+            if grip["y"] is not None or not 1 < grip["x"] < space.timeline(name).total - 1:
+                continue
+            aim = {"schedule": name, "handle": grip["name"], "grain": 1, "at": grip["x"] - 1}
+            if edit := edit_for(space, "steps", Move.from_data(aim)):  # unless its range ends here
                 after = placed_handles(with_value(space, *edit), name, "steps")
-                landed |= {h["name"]: h["x"] + 1 for h in after if h["name"] == handle["name"]}
-    assert landed == {h["name"]: h["x"] for h in before if h["name"] in landed}
+                misses += [h["x"] - aim["at"] for h in after if h["name"] == grip["name"]]
+    assert len(misses) > 30
+    assert set(misses) == {0}
 
 
 def test_a_sweep_traces_each_value_and_keeps_one():
@@ -122,7 +119,7 @@ def test_a_native_sweep_reaches_defaults_and_tells_what_the_framework_refuses():
 
 def test_suggested_values_keep_their_unit():
     phases = [{"shape": "steps", "milestones": ["40%"], "factor": 0.99}]
-    space = workspace().from_data(data(peak_lr=4e-4, warmup={"length": 2}, phases=phases))
+    space = workspace(peak_lr=4e-4, warmup={"length": 2}, phases=phases)
     values = {path[-1]: values_around(x) for path, x in numbers_of(space.schedules[0]).items()}
     assert values["peak_lr"] == [1e-4, 2e-4, 8e-4]
     assert values[0] == ["10%", "20%", "80%"]

@@ -38,7 +38,7 @@ export class Ghost {
       x: kept,
       y: kept.map((_, index) => (y[index] > top ? null : y[index])),
       line: { color: this.selection.colour, width: 1.25 },
-      opacity: 0.35,
+      opacity: 0.45,
       hoverinfo: "skip",
       showlegend: false,
     };

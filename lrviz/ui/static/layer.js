@@ -111,12 +111,12 @@ export class Layer {
   }
 
   // The lines whose uid starts with `fadedUid` fade while `curve` stands in for them.
-  // So does the verdict, which is not about the preview.
   showPreview(curve, fadedUid) {
     this.curve = curve;
     const lines = `.st-key-rates .scatterlayer :is([class*="trace${fadedUid}"], .traceghost)`;
-    const rule = curve ? `${lines} { opacity: 0.15 !important; } .st-key-verdict { opacity: 0.35; }` : "";
+    const rule = curve ? `${lines} { opacity: 0.15 !important; }` : "";
     if (this.fading.textContent !== rule) this.fading.textContent = rule;
+    document.body.classList.toggle("lrviz-previewing", Boolean(curve));
     if (!curve) this.drawPreview();
   }
 
