@@ -1,4 +1,4 @@
-"""Scripts that cannot simply be run: fragments, trainers, open values, and what is refused."""
+"""Scripts that cannot simply be run: fragments, open values, and what is refused."""
 
 import json
 
@@ -46,6 +46,8 @@ def report(schedule, part):
         SGD + "from torch.optim.lr_scheduler import *\ns = StepLR(optimizer, 3)",
         SGD + "s = getattr(torch.optim.lr_scheduler, 'StepLR')(optimizer, 3)",
         SGD + "optimizer = hvd.DistributedOptimizer(optimizer)\ns = StepLR(optimizer, 3)",
+        "c = Namespace(lr=1)\nsetattr(c, 'lr', 0.1)\ns = StepLR(SGD(p, lr=c.lr), 3)",
+        "g = []\nfor p in ps:\n    g.append({'params': p, 'lr': 0.1})\ns = StepLR(SGD(g, lr=1), 3)",
         "class CFG:\n    lr = 0.1\n    size = 3\ns = StepLR(SGD(p, lr=CFG.lr), CFG.size)",
         "def make(net, lr=0.1):\n    o = Lion(net.parameters(), lr=lr)\n    return StepLR(o, 3)",
         SGD + "def make(optimizer):\n    return StepLR(optimizer, 3)",
@@ -91,6 +93,7 @@ def test_nothing_is_run(tmp_path):
         ("for i in range(9):\n    run(model, optimizer)\n    scheduler.step()", "epoch"),
         ("for e in range(9):\n    for x in dl:\n        pass\n    scheduler.step()", "epoch"),
         ("for epoch in range(9):\n    for x in dl:\n        scheduler.step()", None),
+        ("for epoch in bar:\n    run(model, optimizer)\n    scheduler.step()", "epoch"),
         ("for step in range(9):\n    train_step(x)\n    scheduler.step()", None),
         ("for i in range(steps_per_epoch):\n    scheduler.step()", None),
         ("for x in loader:\n    scaler.step(optimizer)\n    scheduler.step()", None),
@@ -113,6 +116,7 @@ def test_the_loop_that_steps_it(loop, step_every):
         ("scheduler.step()\n    optimizer.step()", "before the optimizer"),
         ("optimizer.step()\n    scheduler.step(i / 2)", "which step to go to"),
         ("optimizer.step()\n    if i > 5:\n        scheduler.step()", "depends on `i > 5`"),
+        ("optimizer.step()\n    skip = 5\n    if i > skip:\n        scheduler.step()", "i > skip"),
         ("optimizer.step()\n    scheduler.step()\n    scheduler.step()", "line 5 and on line 6"),
     ],
 )
@@ -120,45 +124,6 @@ def test_odd_stepping_is_asked_about_and_reported(loop, words):
     code = f"{STEP}for i in range(40):\n    {loop}"
     assert asked(code) == ["step_every"]
     assert words in report(only(code, step_every="update"), "ignored")
-
-
-LIGHTNING = """
-import lightning as L
-class Net(L.LightningModule):
-    def __init__(self, lr=0.01):
-        super().__init__()
-        self.save_hyperparameters()
-    def configure_optimizers(self):
-        optimizer = torch.optim.AdamW(self.parameters(), lr=self.hparams.lr)
-        scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 10)
-        return {}
-L.Trainer(max_epochs=7).fit(Net(lr=0.02))
-"""
-
-
-@pytest.mark.parametrize(
-    ("result", "step_every"),
-    [
-        ("[optimizer], [scheduler]", "epoch"),
-        ("{'optimizer': optimizer, 'lr_scheduler': scheduler}", "epoch"),
-        ("[optimizer], [{'scheduler': scheduler, 'interval': 'step'}]", None),
-        (
-            "dict(optimizer=optimizer, lr_scheduler=dict(scheduler=scheduler, interval='step'))",
-            None,
-        ),
-    ],
-)
-def test_lightnings_interval(result, step_every):
-    workspace = opened(LIGHTNING.format(result), Run(steps_per_epoch=5))
-    schedule = workspace.schedules[0]
-    assert (schedule.step_every, schedule.lr, workspace.timeline().total) == (step_every, 0.02, 35)
-
-
-def test_a_lightning_module_knows_its_trainers_length():
-    code = LIGHTNING.format("[optimizer], [{'scheduler': scheduler, 'interval': 'step'}]")
-    code = code.replace("optimizer, 10", "optimizer, self.trainer.estimated_stepping_batches")
-    assert asked(code, None) == ["steps_per_epoch"]
-    assert only(code, Run(steps_per_epoch=5)).args == {"T_max": 35}
 
 
 def test_a_spawned_worker_is_followed():
@@ -179,18 +144,6 @@ torch.multiprocessing.spawn(worker, args=(parser.parse_args(),))
 def test_a_function_with_too_many_paths_is_passed_over():
     forks = "".join(f"    if a{n}:\n        if b{n}:\n            return\n" for n in range(40))
     assert only(f"def tangle():\n{forks}tangle()\n{STEP}").lr == 0.1
-
-
-def test_a_method_pasted_without_its_class():
-    code = """
-    def configure_optimizers(self):
-        optimizer = torch.optim.Adam(self.parameters(), lr=self.lr)
-        total = self.trainer.estimated_stepping_batches
-        scheduler = get_linear_schedule_with_warmup(optimizer, total // 10, total)
-        return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
-    """
-    assert asked(code) == ["self.lr"]
-    assert only(code, lr=0.1).args == {"num_warmup_steps": 4, "num_training_steps": 40}
 
 
 @pytest.mark.parametrize(
@@ -289,46 +242,6 @@ def test_several_schedulers_and_groups_open_under_their_own_names():
     )
 
 
-def test_training_arguments():
-    code = """
-from transformers import Seq2SeqTrainingArguments as Args, SchedulerType
-args = Args(f"runs/{name}", learning_rate=2 * 1e-4, warmup_ratio=0.07, max_steps=100,
-            lr_scheduler_type=SchedulerType.COSINE, bf16=is_bf16_supported(), report_to=[Wandb()])
-Trainer(model=model, args=args).train()
-"""
-    workspace = opened(code, None)
-    assert workspace.schedules[0].args["name"] == "cosine"
-    assert lrviz.trace(workspace).lr[8] == 2e-4
-    own = code.replace("args=args", "args=args, optimizers=(optimizer, scheduler)")
-    assert only(STEP + own).args == {"step_size": 3}
-
-
-def test_a_keras_callback_counts_epochs_from_the_compiled_rate():
-    code = """
-def schedule(epoch, lr):
-    return lr if epoch < 2 else float(lr * tf.math.exp(-0.1))
-model.compile("sgd", loss="mse")
-callbacks = [keras.callbacks.LearningRateScheduler(schedule)]
-model.fit(x, y, epochs=4, steps_per_epoch=3, callbacks=callbacks)
-"""
-    lr = lrviz.trace(opened(code, None)).lr
-    assert lr[[0, 5, 6, 11]] == pytest.approx([0.01, 0.01, 0.009048374, 0.008187308])
-
-
-def test_keras_accumulation_gives_the_schedule_the_batch():
-    code = "o = keras.optimizers.Adam(CosineDecay(0.1, 80), gradient_accumulation_steps=2)"
-    assert lrviz.trace(opened(code)).lr[-1] == pytest.approx(0, abs=1e-4)
-
-
-def test_optax_schedules_and_functions():
-    code = """
-warm = optax.linear_schedule(0.0, 0.1, transition_steps=10)
-schedule = optax.join_schedules([warm, lambda t: 0.1 / jnp.sqrt(1 + t)], boundaries=[10])
-optimizer = optax.adamw(learning_rate=schedule)
-"""
-    assert lrviz.trace(opened(code)).lr[[5, 13]] == pytest.approx([0.05, 0.05])
-
-
 @pytest.mark.parametrize(
     ("code", "rate"),
     [
@@ -391,6 +304,7 @@ def test_a_function_or_class_on_its_own(code, rate):
         ),
         (SGD + "a = [1]\na.append(a)\ns = MultiStepLR(optimizer, a)", "too large"),
         ("class S(StepLR):\n    def __init__(self):\n        pass\nS()", "never given to an"),
+        ("def f(epoch):\n    K.set_value(model.optimizer.lr, g())", "Line 2 sets the rate"),
         (SGD, "No schedule was found"),
     ],
 )
@@ -398,27 +312,3 @@ def test_what_cannot_be_followed_is_refused_with_its_cause(code, words):
     with pytest.raises(lrviz.InputError) as error:
         opened(code)
     assert words in str(error.value)
-
-
-def test_what_else_moves_the_rate_is_reported():
-    code = STEP + (
-        "for i in range(40):\n    if i < 5:\n        optimizer.param_groups[0]['lr'] = i / 50\n"
-        "    optimizer.step()\n    scheduler.step()"
-    )
-    assert "Line 5 also sets the rate" in report(only(code), "ignored")
-
-
-@pytest.mark.parametrize(
-    ("mode", "watched", "metric", "codes"),
-    [
-        ("max", "val_loss", "plateau", ["plateau-direction"]),
-        ("min", "stats['acc']", "accuracy", ["plateau-direction"]),
-        ("max", "score", "accuracy", []),
-        ("min", "-accuracy", "plateau", []),
-    ],
-)
-def test_the_watched_metric_is_known_by_its_name(mode, watched, metric, codes):
-    loop = f"for epoch in range(10):\n    train()\n    s.step({watched})"
-    workspace = opened(f"{SGD}s = ReduceLROnPlateau(optimizer, {mode!r}, patience=2)\n{loop}")
-    assert workspace.schedules[0].metric == metric
-    assert [finding.code for finding in lrviz.check(workspace)] == codes

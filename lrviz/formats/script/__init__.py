@@ -39,6 +39,10 @@ def read(cells: list[str], reading: Reading) -> Data | None:
                 f"It uses {listed(notes[:3], 'and')}, which lrviz cannot build. "
                 "If that is your own code, paste its source too."
             )
+        if sets := context.events_of("set"):
+            raise InputError(
+                f"Line {sets[0].line} sets the rate in a way that lrviz cannot follow."
+            )
         if unreached:
             raise InputError(
                 f"With its own settings, the script never gets to {listed(unreached[:3], 'or')}. "

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from lrviz.formats.script.values import Sym, Unknown, depending_on, is_number, unknowns_in
+from lrviz.formats.script.values import Array, Sym, Unknown, depending_on, is_number, unknowns_in
 from lrviz.model.functions import MATH_NAMES, bounded, bounded_power, bounded_round
 
 MOST_ITEMS = 2000
@@ -40,6 +40,10 @@ _FLAGS = ("<", "<=", ">", ">=", "==", "!=", "not")
 
 
 def apply(op: str, *args: Any) -> Any:
+    # Arithmetic on a range only works if it came from arange.
+    args = tuple(Array(a) if isinstance(a, range) and not a[MOST_ITEMS:] else a for a in args)
+    if any(isinstance(arg, Array) for arg in args):
+        return _elementwise(op)(*args)
     if op in ("and", "or"):
         return _either(op, *args)
     if any(isinstance(arg, Unknown) for arg in args):
@@ -135,7 +139,7 @@ def _elementwise(op: str) -> Callable[..., Any]:
         rows = zip(
             *(a if isinstance(a, list | tuple) else [a] * length for a in args), strict=False
         )
-        return [apply(op, *row) for row in rows]
+        return Array(apply(op, *row) for row in rows)
 
     return function
 
@@ -148,6 +152,8 @@ def _clip(value: Any, low: Any = None, high: Any = None, **limits: Any) -> Any:
 
 
 def _interpolated(x: Any, steps: list[Any], rates: list[Any]) -> Any:
+    if isinstance(x, list):
+        return Array(_interpolated(each, steps, rates) for each in x)
     result = rates[-1]
     for n in reversed(range(len(steps) - 1)):
         share = apply("/", apply("-", x, steps[n]), apply("-", steps[n + 1], steps[n]))
@@ -161,7 +167,7 @@ def _interpolated(x: Any, steps: list[Any], rates: list[Any]) -> Any:
 
 
 def _same(value: Any, *_: Any, **__: Any) -> Any:
-    return value
+    return Array(value) if isinstance(value, list | tuple) else value
 
 
 _SPELLINGS = {

@@ -58,9 +58,15 @@ class Assignments(Expressions):
             case ast.Starred(value=inner):
                 self.assign(inner, value, scope)
             case ast.Attribute(value=owner, attr=key):
-                self._put(self.evaluate(owner, scope), key, value, target)
+                self.put(self.evaluate(owner, scope), key, value, target.lineno, self.text(target))
             case ast.Subscript(value=owner, slice=key):
-                self._put(self.evaluate(owner, scope), self.evaluate(key, scope), value, target)
+                self.put(
+                    self.evaluate(owner, scope),
+                    self.evaluate(key, scope),
+                    value,
+                    target.lineno,
+                    self.text(target),
+                )
 
     def _named_after(self, target: ast.expr, value: Any) -> Any:
         if isinstance(value, Sym) and value.args and not value.name:
@@ -73,7 +79,11 @@ class Assignments(Expressions):
             return answer if is_settled or value.is_opaque or not value.needs else value
         return value
 
-    def _put(self, owner: Any, key: Any, value: Any, target: ast.expr) -> None:
+    def put(self, owner: Any, key: Any, value: Any, line: int, text: str) -> None:
+        if isinstance(owner, Scheduler) and not owner.of_class:
+            self.report.ignored.append(f"Line {line} changes {text} after it is built.")
+        elif isinstance(owner, Thing) and owner.kind == "settings" and not is_key(key):
+            self.report.ignored.append(f"Line {line} may replace any of the settings.")
         if key in ("lr", "learning_rate") and is_optimizer(owner):
             owner, key = owner.attributes["param_groups"][0], "lr"
         if isinstance(owner, Thing | Class):
@@ -84,16 +94,16 @@ class Assignments(Expressions):
             self.memory.store(owner, key, value)
         elif isinstance(owner, list) and type(key) is int and -len(owner) <= key < len(owner):
             if self.memory.is_older_than_trial(owner):
-                self.memory.spoil(owner, Unknown(why=self.text(target)))
+                self.memory.spoil(owner, Unknown(why=text))
             else:
                 owner[key] = value
         elif isinstance(owner, list | dict):
             self.memory.spoil(owner, depending_on(key))
         for optimizer in self.optimizers[-20:] if key == "lr" else ():
             if any(owner is group for group in optimizer.attributes["param_groups"]):
-                self.record("set", optimizer, target.lineno, self.rates_now())
+                self.record("set", optimizer, line, self.rates_now())
         if key in ("lr", "learning_rate") and "optimizer" in getattr(owner, "name", ""):
-            self.record("set", None, target.lineno, {})
+            self.record("set", None, line, {})
 
 
 def _part(value: Any) -> Unknown:

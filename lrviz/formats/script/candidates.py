@@ -10,7 +10,7 @@ from typing import Any
 from lrviz.formats import keras_reading, torch_optimizer, trainer_reading
 from lrviz.formats.placeholders import Unanswered
 from lrviz.formats.reading import Reading, Report, given, workspace_data
-from lrviz.formats.script import naming, stepping
+from lrviz.formats.script import naming, remarks, stepping
 from lrviz.formats.script.arithmetic import apply
 from lrviz.formats.script.calls import Calls, plain_value
 from lrviz.formats.script.context import Context
@@ -111,9 +111,10 @@ def scheduled(context: Context, scheduler: Scheduler, group: int, reading: Readi
     if constructor.works_from_lr and not constructor.is_callback:
         stepped = scheduler.stepped_as or scheduler
         every, training = stepping.stepping_of(context, stepped, takes_metric, report)
-        _note_interference(context, scheduler, report)
+        report.ignored += remarks.on_torch(context, scheduler)
     else:
         every, training = _keras_stepping(context, scheduler, constructor.is_callback)
+        report.ignored += remarks.on_keras(context, scheduler)
     run = run_of(context, training, every, _own_total(scheduler), report)
     if schedule["call"] == naming.AWS and optimizer is None:
         schedule["optimizer"] = {"name": "lamb"}
@@ -163,18 +164,6 @@ def _keras_stepping(
     every = "batch" if settings.get("gradient_accumulation_steps") else "update"
     is_by_epoch = is_callback or scheduler.interval == "epoch"
     return "epoch" if is_by_epoch else every, stepping.any_training(context)
-
-
-def _note_interference(context: Context, scheduler: Scheduler, report: Report) -> None:
-    own = [scheduler, *((scheduler.stepped_as and scheduler.args["schedulers"]) or ())]
-    for event in context.events_of("set", "step"):
-        other = event.subject
-        if event.kind == "set" and (event.loops or event.line > scheduler.line):
-            if other in (None, scheduler.optimizer) and event.function != "__init__":
-                report.ignored.append(f"Line {event.line} also sets the rate, by hand.")
-        elif isinstance(other, Scheduler) and other.optimizer is scheduler.optimizer:
-            note = f"{label_of(other)}, which line {event.line} steps on the same optimizer."
-            report.ignored += [note] * (other not in own)
 
 
 def _own_total(scheduler: Scheduler) -> Any:

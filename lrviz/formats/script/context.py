@@ -35,7 +35,7 @@ _SELECTS = re.compile(
     r"(?i)(?!.*(interval|step|warm)).*(sched|policy|(lr|decay)_?(type|mode|style))"
 )
 _BEARS_ON_THE_RATE = re.compile(
-    r"(?i)(?<![a-z])lr|learning.?rate|warm|sched|epochs|steps|iters|gamma|milestone|accum"
+    r"(?i)(?<![a-z])lr|learning.?rate|warm|sched|epochs|steps|iters|gamma|milestone|accum|world_size"
 )
 IS_THE_TOTAL = re.compile(
     r"(?i)(total|max|num)_(train(ing)?_)?(steps|iters|updates)|estimated_stepping_batches"
@@ -64,6 +64,8 @@ class Context:
         self.bound: dict[Sym, Any] = {}  # what the variables that loops carry come to
         self.filled_in: dict[str, Any] = {}  # what the script sets on objects that are unknown
         self.optimizers: list[Optimizer] = []
+        self.appended_groups: dict[int, list[Data]] = {}  # by line, to lists that are unknown
+        self.group_lines: list[int] = []  # where a parameter group is written with its own rate
         self.imported: dict[str, str] = {}  # names from unknown packages, with their origins
         self.reached: set[object] = set()  # the syntax nodes of the calls and functions followed
         self.selectors: dict[str, list[str]] = {}  # each with the texts that it is compared with
@@ -85,6 +87,9 @@ class Context:
         raise NotImplementedError
 
     def size_of(self, source: Any, line: int) -> Any:
+        raise NotImplementedError
+
+    def put(self, owner: Any, key: Any, value: Any, line: int, text: str) -> None:
         raise NotImplementedError
 
     def superclass(self) -> Any:
@@ -196,9 +201,10 @@ class Context:
         about = "the batches in an epoch, which steps_per_epoch also gives; " * is_epoch
         return Unknown(needs=(Question(question, f"{about}used on line {line}"),))
 
-    def add_optimizer(self, optimizer: Optimizer, rates: list[Any]) -> Optimizer:
-        groups = [self.memory.new({"lr": rate, "initial_lr": rate}) for rate in rates]
+    def add_optimizer(self, optimizer: Optimizer, groups: list[Data]) -> Optimizer:
+        groups = [self.memory.new({"initial_lr": group["lr"]} | group) for group in groups]
         optimizer.attributes["param_groups"] = self.memory.new(groups)
+        optimizer.loops = tuple(self.loops)
         self.optimizers.append(optimizer)
         return optimizer
 
@@ -214,7 +220,7 @@ class Context:
             needs = [q for q in getattr(value, "needs", ()) if q.name != name]
             rate = Unknown(needs=(*needs,) or (Question("lr", f"the rate of {name}, line {line}"),))
         return self.add_optimizer(
-            Optimizer("optimizer", {"defaults": {"lr": rate}}, name, line), [rate]
+            Optimizer("optimizer", {"defaults": {"lr": rate}}, name, line), [{"lr": rate}]
         )
 
     def rates_now(self) -> dict[Thing, list[Any]]:

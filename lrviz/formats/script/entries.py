@@ -10,7 +10,7 @@ from lrviz.formats.script.loops import repeat
 from lrviz.formats.script.values import Class, Closure, Invocation, Loop, Scheduler, Thing
 
 _RELEVANT = re.compile(
-    r"(?i:sched|optim|warmup)|LR$|Decay$|^step$|^fit$|Arguments$|Config$|Trainer$"
+    r"(?i:sched|optim|warmup)|LR$|Decay$|^(step|fit|set_value)$|Arguments$|Config$|Trainer$"
 )
 
 
@@ -19,6 +19,12 @@ def follow(context: Interpreter, tree: ast.Module) -> int:
     last = tree.body[-1] if tree.body else None
     if isinstance(last, ast.Expr) and isinstance(last.value, ast.Lambda):
         context.bind("function", context.closure(last.value, context.module), context.module)
+    context.group_lines = [
+        each.lineno
+        for each in ast.walk(tree)
+        if isinstance(each, ast.Dict)
+        and {"params", "lr"} <= {getattr(key, "value", None) for key in each.keys}
+    ]
     context.run(tree.body, context.module)
     main = len(context.events) if _is_found(context) else None
     if not (main and context.events_of("step", "set")):

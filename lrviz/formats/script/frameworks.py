@@ -10,8 +10,10 @@ from lrviz.formats.script.context import Context
 from lrviz.formats.script.values import (
     SPREAD,
     Class,
+    Closure,
     Invocation,
     Optimizer,
+    Partial,
     Ref,
     Scheduler,
     Thing,
@@ -33,6 +35,7 @@ _OPTIMIZER = re.compile(
 )
 _SCHEDULER = re.compile(r"(?i:schedul|warm_?up|anneal)(?!.*(Type|Config)$)|LR$|Decay$")
 _NOT_TRAINING = re.compile(r"(?i)save|load|log|print|zero|clip|scale|get_|state|check|eval|sched")
+_NOT_THE_RATE = ("momentum", "weight_decay", "b1", "b2")
 _TRAINER_DEFAULTS = {"learning_rate": 5e-5, "gradient_accumulation_steps": 1, "warmup_steps": 0}
 
 
@@ -60,6 +63,8 @@ def call(context: Context, dotted: str, call: Invocation) -> Any:
     if package in ("", "transformers") and name == WARM_UP:
         args = call.named("initial_learning_rate", "decay_schedule_fn", "warmup_steps", "power")
         return _built(context, Scheduler(WARM_UP, args=args, line=call.line))
+    if dotted == "optax.scale" and call.values not in ([1], [-1]):
+        context.report.ignored.append(f"The factor of optax.scale on line {call.line}.")
     if package == "transformers" and name == "create_optimizer":
         return _created_optimizer(context, call)
     return ABSENT
@@ -167,6 +172,15 @@ def call_unknown(context: Context, callee: Any, call: Invocation) -> Any:
     """A call into code that is not here. Its name and arguments may still tell what it does."""
     dotted = callee.name if isinstance(callee, Ref) else context.imported.get(call.text, "")
     name = naming.split(dotted)[1] or call.last_name
+    if call.args and isinstance(call.args[0], range) and re.search("bar|progress|track", name):
+        return call.args[0]
+    if call.text in ("sys.exit", "exit", "quit"):
+        context.record("stop", None, call.line)
+    if name == "StochasticWeightAveraging":
+        context.report.ignored.append(f"{name} on line {call.line}, which takes over the rate.")
+    for key in _NOT_THE_RATE:
+        if isinstance(other := call.kwargs.get(key), Scheduler):
+            other.is_member = True
     has_optimizer = any(map(is_optimizer, call.values))
     is_chosen = isinstance(callee, Unknown) and not any(callee.name == q.name for q in callee.needs)
     if not has_optimizer and (
@@ -212,7 +226,15 @@ def _optimizer(context: Context, dotted: str, call: Invocation) -> Thing:
         rate.optimizer = optimizer
     elif family == "optax" and not is_number(rate) and not isinstance(rate, Unknown):
         context.record("built", as_schedule(rate, optimizer, call.line), call.line)
-    return context.add_optimizer(optimizer, _group_rates(context, settings, rate, call.line))
+    elif family == "keras" and isinstance(rate, Closure | Partial):
+        context.report.ignored.append(f"The function that is the rate on line {call.line}.")
+    elif family == "keras" and settings.get("decay"):  # Keras 2 divides by 1 + decay * step
+        args = {"initial_learning_rate": rate, "decay_steps": 1, "decay_rate": settings["decay"]}
+        decayed = Scheduler(f"{KERAS}.InverseTimeDecay", name="decay", line=call.line, args=args)
+        _built(context, decayed).optimizer = optimizer
+    return context.add_optimizer(
+        optimizer, _groups(context, settings.get("params"), rate, call.line)
+    )
 
 
 def as_schedule(function: Any, optimizer: Thing | None, line: int) -> Scheduler:
@@ -220,12 +242,17 @@ def as_schedule(function: Any, optimizer: Thing | None, line: int) -> Scheduler:
     return Scheduler("a function", args={"function": function}, optimizer=optimizer, line=line)
 
 
-def _group_rates(context: Context, settings: Data, rate: Any, line: int) -> list[Any]:
-    groups = settings.get("params")
-    if isinstance(groups, list) and groups and all(isinstance(each, dict) for each in groups):
-        return [each.get("lr", rate) for each in groups[:64]]
-    if isinstance(groups, Unknown) and "group" in groups.name:
+def _groups(context: Context, groups: Any, rate: Any, line: int) -> list[Data]:
+    appended, context.appended_groups = context.appended_groups, {}
+    if isinstance(groups, Unknown) and appended:
+        groups = [group for each in appended.values() for group in each]
+    if isinstance(groups, list | tuple) and groups and all(isinstance(g, dict) for g in groups):
+        return [{"lr": rate} | each for each in groups[:64]]
+    if isinstance(groups, Unknown) and context.group_lines:
+        lines = context.group_lines[:5]
+        context.report.ignored += [f"The rate of the parameter group on line {n}." for n in lines]
+    elif isinstance(groups, Unknown) and "group" in groups.name:
         context.report.assumed.append(
             f"The parameter groups on line {line} have no rates of their own."
         )
-    return [depending_on(rate) if isinstance(rate, Ref) else rate]
+    return [{"lr": depending_on(rate) if isinstance(rate, Ref) else rate}]

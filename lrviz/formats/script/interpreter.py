@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from lrviz.formats.reading import ABSENT
-from lrviz.formats.script import frameworks, library, naming, training
+from lrviz.formats.script import frameworks, library, naming, trainers, training
 from lrviz.formats.script.expressions import DEAD
 from lrviz.formats.script.statements import Statements
 from lrviz.formats.script.values import (
@@ -155,6 +155,8 @@ class Interpreter(Statements):
         return self.unknown(f"self.{name}" if thing.of_class else dotted, line)
 
     def instance(self, made: Class, call: Invocation) -> Any:
+        if (arguments := trainers.own_arguments(self, made, call)) is not ABSENT:
+            return arguments
         bases = [getattr(each, "name", "") for each in made.lineage()]
         thing = frameworks.subclass(bases, made) or Thing(made.node.name, of_class=made)
         thing.line = call.line
@@ -175,6 +177,8 @@ class Interpreter(Statements):
                 self.call(finish, call.with_args())
         if isinstance(thing, Scheduler):
             self.record("built", thing, call.line)
+        elif any(base.endswith("Trainer") for base in bases):
+            trainers.subclassed(self, thing, call)
         self.instances[made] = thing
         return thing
 
@@ -201,7 +205,7 @@ class Interpreter(Statements):
             return self.opaque(call)
         self.rate_function = node.name if isinstance(result, Sym) else self.rate_function
         if node.name == "configure_optimizers":
-            training.configured(self, result)
+            trainers.configured(self, scope.names.get("self"), result)
         return None if result is DEAD else result
 
     def _parameters(self, function: Closure, call: Invocation) -> Names:

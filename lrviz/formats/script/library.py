@@ -5,16 +5,18 @@ Each handler gives ABSENT for what it does not know.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-from lrviz.formats.reading import ABSENT, parse_value
-from lrviz.formats.script import naming
+from lrviz.formats.reading import ABSENT
+from lrviz.formats.script import command_line, naming
 from lrviz.formats.script.arithmetic import ARRAY_FUNCTIONS, apply, choose, item_at, total
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.expressions import is_key, items_of, truth
 from lrviz.formats.script.values import (
     SPREAD,
+    Array,
     Class,
     Closure,
     Invocation,
@@ -88,6 +90,8 @@ def _python(context: Context, name: str, call: Invocation) -> Any:
             if isinstance(source, list | tuple | dict):
                 return [(apply("+", start, n), item) for n, item in enumerate(_items(source))]
             return Thing("enumerate", {"source": source, "start": start})
+        case "zip", [range() as span, Unknown() | Thing()]:
+            return Thing("loader", {"length": lambda *_: context.size_of(span, call.line)})
         case "zip", _:
             return list(zip(*map(_items, args), strict=False))
         case "map", [function, items]:
@@ -109,6 +113,9 @@ def _python(context: Context, name: str, call: Invocation) -> Any:
             return _is_instance(value, kinds)
         case "getattr" | "hasattr", [owner, key, *default]:
             return _looked_up(context, owner, key, default, name, call.line)
+        case "setattr", [owner, key, value]:
+            context.put(owner, key, value, call.line, call.source)
+            return None
         case "super", _:
             return context.superclass()
         case "print", _:
@@ -167,7 +174,7 @@ def _array(context: Context, name: str, call: Invocation) -> Any:
         value, *kind = call.with_args(*call.args, **kwargs).values
         is_whole = "int" in (str(getattr(kind[0], "name", kind[0])) if kind else name)
         convert = partial(apply, "int" if is_whole else "float")
-        return list(map(convert, value)) if isinstance(value, list | tuple) else convert(value)
+        return Array(map(convert, value)) if isinstance(value, list | tuple) else convert(value)
     kwargs.pop("dtype", None)
     match name, [*call.args, *kwargs.values()]:
         case "cond", [_, _, _, *_]:
@@ -183,6 +190,8 @@ def _array(context: Context, name: str, call: Invocation) -> Any:
             return item_at(_items(items), index) if isinstance(index, Sym) else _items(items)[index]
         case "searchsorted", [items, value, *side]:
             return _position(items, value, side == ["right"])
+        case "arange", [_, *_] as ends if all(type(each) is int for each in ends):
+            return range(*ends)
         case "zeros_like" | "ones_like", [_]:
             return float(name == "ones_like")
     if name not in ARRAY_FUNCTIONS:
@@ -204,6 +213,14 @@ def _standard(context: Context, dotted: str, call: Invocation) -> Any:
             return _position(items, value, name != "bisect_left")
         case "tqdm" | "deepcopy" | "copy" | "function" | "jit", [value, *_]:
             return dict(value) if isinstance(value, dict) else value
+        case "tqdm", [] if "iterable" in call.kwargs:
+            return call.kwargs["iterable"]
+        case "replace", [Thing() as thing] if dotted.startswith("dataclasses"):
+            changed = replace(thing, attributes=context.memory.new(thing.attributes | call.kwargs))
+            if thing.kind == "arguments":
+                thing.is_member = True
+                context.record("built", changed, call.line)
+            return changed
         case "spawn", [function, *_] if isinstance(call.kwargs.get("args"), tuple):
             return context.call(function, call.with_args(0, *call.kwargs["args"]))
         case "trange", [_, *_]:
@@ -228,7 +245,7 @@ def _standard(context: Context, dotted: str, call: Invocation) -> Any:
 def call_method(context: Context, owner: Any, call: Invocation) -> Any:
     handle: Callable[[Context, Any, Invocation], Any] | None = None
     if isinstance(owner, Thing) and owner.kind == "parser":
-        handle = _parser
+        handle = command_line.call_method
     elif isinstance(owner, list | dict | str):
         handle = _list if isinstance(owner, list) else _dict if isinstance(owner, dict) else _text
     elif is_number(owner) or isinstance(owner, Sym):
@@ -271,6 +288,8 @@ def _list(context: Context, items: list[Any], call: Invocation) -> Any:
     elif name == "sort" and not call.values and all(map(is_number, items)):
         items.sort()
     else:
+        groups = [g for g in (*items, *(added or ())) if isinstance(g, dict) and "params" in g]
+        context.appended_groups |= {call.line: groups} if groups else {}
         tests = [condition.test for condition in context.conditions[-1:]]
         cause = depending_on(*tests, *call.args)
         context.memory.spoil(items, cause if cause.needs else Unknown(why=f"{call.text}()"))
@@ -298,30 +317,3 @@ def _dict(context: Context, table: dict[Any, Any], call: Invocation) -> Any:
         case "update", _:
             context.memory.spoil(table, depending_on(*call.values))
     return ABSENT
-
-
-def _parser(context: Context, parser: Thing, call: Invocation) -> Any:
-    defaults = parser.defaults
-    match call.last_name:
-        case "add_argument" if flags := [each for each in call.args if isinstance(each, str)]:
-            flag = next((each for each in flags if each.startswith("--")), flags[0])
-            name = call.kwargs.get("dest", flag.lstrip("-").replace("-", "_"))
-            action = call.kwargs.get("action")
-            switched = {"store_true": False, "store_false": True}.get(str(action))
-            default = call.kwargs.get("default", switched)
-            if isinstance(default, str) and call.kwargs.get("type") in (Ref("float"), Ref("int")):
-                default = parse_value(default)
-            is_required = call.kwargs.get("required") is True or not flag.startswith("-")
-            if isinstance(name, str) and not (is_required and default is None):
-                defaults.setdefault(name, default)
-        case "set_defaults":
-            defaults |= call.kwargs
-        case "add_argument_group" | "add_mutually_exclusive_group":
-            return parser
-        case "parse_args" | "parse_known_args" as how:
-            parsed = Thing("settings", context.memory.new(dict(defaults)), defaults=dict(defaults))
-            context.parsed = parsed
-            if call.values and call.values[0] not in (None, []):
-                context.report.ignored.append(f"The arguments given to {how} on line {call.line}.")
-            return parsed if how == "parse_args" else (parsed, [])
-    return None

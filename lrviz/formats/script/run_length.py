@@ -5,12 +5,13 @@ import re
 from typing import Any
 
 from lrviz.formats.reading import Report, given
+from lrviz.formats.script import remarks
 from lrviz.formats.script.arithmetic import apply, substituted
 from lrviz.formats.script.context import IS_THE_TOTAL, Context
 from lrviz.formats.script.rates import require_known, settled
 from lrviz.formats.script.residual import nodes_in
 from lrviz.formats.script.stepping import Training, accumulation_in
-from lrviz.formats.script.values import Sym, Unknown, is_number
+from lrviz.formats.script.values import Event, Loop, Sym, Unknown, is_number
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_STEPS
 
@@ -20,6 +21,7 @@ _IS_THE_EPOCHS = re.compile(r"(?i)((total|max|num|n)_)?epochs")
 
 def run_of(context: Context, training: Training, every: str, total: Any, report: Report) -> Data:
     """`total` is the scheduler's own, for a script that does not say how long it trains."""
+    report.ignored += remarks.on_the_run(context, training)
     told, accumulation = context.told(), accumulation_in(context)
     if every == "batch" and not context.reading.run.accumulation:
         require_known(accumulation)
@@ -28,9 +30,11 @@ def run_of(context: Context, training: Training, every: str, total: Any, report:
     steps: Any = told.get("steps")
     epochs: Any = told.get("epochs")
     if training.is_whole and training.loops:
-        stop, inner = _stop(context, training, report), training.loops[-1]
+        inner = training.loops[-1]
+        stops = _stops(context, training, report)
+        stop = stops.get(inner)
         if training.epochs:
-            epochs = _least(training.epochs.count, None if training.batches else stop)
+            epochs = _least(training.epochs.count, stops.get(training.epochs))
         if training.batches and (training.epochs or inner.is_over_data):
             batches = inner.count if is_number(inner.count) else batches
         if training.batches:
@@ -68,48 +72,61 @@ def _least(count: Any, stop: int | None) -> Any:
     return min(count, stop) if is_number(count) and stop else stop or count
 
 
-def _stop(context: Context, training: Training, report: Report) -> int | None:
-    """The iterations of the innermost loop that have trained when a `break` ends the run."""
-    counts, position = [], Sym("position")
-    for event in context.events_of("stop"):
-        if not event.loops or event.loops[-1] not in training.loops or not event.conditions:
+def _stops(context: Context, training: Training, report: Report) -> dict[Loop, int]:
+    """For each loop, its iterations that have trained when a `break` ends the run."""
+    counts: dict[Loop, int] = {}
+    unread = []
+    stops = [each for each in context.events_of("stop") if each.loops and each.conditions]
+    ends_epochs = training.epochs in (None, *(each.loops[-1] for each in stops))
+    for event in stops:
+        if (loop := event.loops[-1]) not in training.loops:
             continue
-        tests = [
-            each
-            for each in event.conditions[:-1]
-            if isinstance(each.test, Sym) and not each.is_exit
-        ]
-        test = substituted(
-            settled(context, event.conditions[-1].test), training.in_terms_of(position)
-        )
-        first = (
-            _first_true(test, position)
-            if event.loops[-1] is training.loops[-1] and not tests
-            else None
-        )
-        if first is not None:
-            update = training.update
-            counts.append(
-                first + bool(update and context.events.index(update) < context.events.index(event))
-            )
+        # After a test for equality, the next epoch would go on as if nothing had happened.
+        is_passing = getattr(event.conditions[-1].test, "op", "") == "==" and not ends_epochs
+        if is_passing or (count := _count_at(context, training, event)) is None:
+            unread.append(event)
         else:
+            counts[loop] = min(count, counts.get(loop, count))
+    for event in unread:
+        # The epoch loop's test only finishes what the batch loop's has begun.
+        if not (
+            event.loops[-1] is training.epochs
+            and training.batches in counts
+            and isinstance(event.conditions[-1].test, Sym)
+        ):
             report.assumed.append(f"The loop does not end early on line {event.line}.")
-    return min(counts, default=None)
+    return counts
+
+
+def _count_at(context: Context, training: Training, stop: Event) -> int | None:
+    *outer, last = stop.conditions
+    if any(isinstance(each.test, Sym) and not each.is_exit for each in outer):
+        return None
+    position, loop, update = Sym("position"), stop.loops[-1], training.update
+    indices = {loop.index: position} if loop is training.epochs else training.in_terms_of(position)
+    first = _first_true(substituted(settled(context, last.test), indices), position)
+    has_trained = bool(update and context.events.index(update) < context.events.index(stop))
+    return None if first is None else first + has_trained
 
 
 def _first_true(test: Any, position: Sym) -> int | None:
-    """For a test that holds from some position on."""
+    """For a test that holds from some position on, or for a counter that meets a number."""
+    if not isinstance(test, Sym):
+        return None
+    rising = Sym(">=", test.args) if test.op == "==" else test
 
-    def holds(step: int) -> Any:
-        return substituted(test, {position: step})
+    def holds(step: int, which: Sym = rising) -> Any:
+        return substituted(which, {position: step})
 
-    if not isinstance(test, Sym) or holds(0) is not False or holds(MAX_STEPS) is not True:
+    if any(node.op in ("%", "==") for node in nodes_in(rising)):
+        return None
+    if holds(0) is not False or holds(MAX_STEPS) is not True:
         return None
     low, high = 0, MAX_STEPS
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if holds(middle) is True else (middle, high)
-    return high if all(node.op not in ("%", "==") for node in nodes_in(test)) else None
+    return high if holds(high, test) is True else None
 
 
 def _constant(

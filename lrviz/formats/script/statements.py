@@ -161,7 +161,8 @@ class Statements(Assignments):
             if items is not None and not (is_counted and items):
                 return _Next(node, items)
             header = f"{self.text(node.target)} in {self.text(node.iter)}"
-            loop = Loop(header, self.size_of(source, node.lineno), not is_counted)
+            is_over_data = not is_counted and self.text(node.target) != "epoch"
+            loop = Loop(header, self.size_of(source, node.lineno), is_over_data)
             is_short = items is not None
 
         def iteration() -> None:

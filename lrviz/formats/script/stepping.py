@@ -111,7 +111,7 @@ def stepping_of(
         if (answer := context.reading.values.get("step_every")) is not ABSENT:
             return str(answer), Training()
         report.assumed.append("It is stepped after every update: no scheduler.step() was found.")
-        return "update", any_training(context)
+        return "update", any_training(context, scheduler)
     step = steps[0]
     built = next((e for e in context.events_of("built") if e.subject is scheduler), step)
     outer = sum(loop in built.loops for loop in step.loops) * (built is not step)
@@ -128,9 +128,16 @@ def stepping_of(
     return every or "update", training
 
 
-def any_training(context: Context) -> Training:
+def any_training(context: Context, scheduler: Scheduler | None = None) -> Training:
     updates = context.events_of("update") or context.events_of("training")
-    return training_around(context, updates[0], None) if updates else Training()
+    if not updates:
+        return Training()
+    around = [
+        loop for e in context.events_of("built") if e.subject is scheduler for loop in e.loops
+    ]
+    return training_around(
+        context, updates[0], None, sum(each in around for each in updates[0].loops)
+    )
 
 
 def _doubt(
@@ -143,13 +150,18 @@ def _doubt(
         return f"On line {step.line} scheduler.step is told which step to go to"
     shared = {each.text for event in (built, update) if event for each in event.conditions}
     for condition in step.conditions if built is not step else ():
-        if not (condition.text in shared or condition.is_exit or _HARMLESS.search(condition.text)):
+        if not (condition.text in shared or condition.is_exit or _is_harmless(condition)):
             if isinstance(condition.test, Unknown) and not condition.test.varies:
                 require_known(condition.test)
             return f"On line {step.line} the scheduler's step depends on `{condition.text}`"
     if update and step.loops and context.events.index(step) < context.events.index(update):
         return f"Line {step.line} steps the scheduler before the optimizer, past its first rate"
     return ""
+
+
+def _is_harmless(condition: Condition) -> bool:
+    counts = isinstance(condition.test, Sym) or "epoch" in condition.text.lower()
+    return not counts and bool(_HARMLESS.search(condition.text))
 
 
 def _every(step: Event, training: Training, outer: int) -> str | None:

@@ -42,6 +42,10 @@ class Selector(str):
     name: str
 
 
+class Array(list[Any]):
+    """Arithmetic works on its items, where a list's would join or repeat it."""
+
+
 class Names(dict[str, Any]):
     """A scope's variables. Code that reads one has assigned it, which a dict's key need not be."""
 
@@ -102,6 +106,7 @@ class Thing:
 @dataclass(eq=False)
 class Optimizer(Thing):
     family: str = ""  # torch, keras or optax, if the script shows it being built
+    loops: tuple["Loop", ...] = ()  # those that build it anew
     assumption: str = ""  # about its rate
 
 
