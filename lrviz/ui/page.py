@@ -14,6 +14,7 @@ from lrviz.ui.extras import extras_for
 from lrviz.ui.matching import match_in
 from lrviz.ui.progress import has_news, wait_for_short_traces
 from lrviz.ui.rate_chart import show_rates
+from lrviz.ui.redrawing import redraw, resend_new_inputs
 from lrviz.ui.session import Session, example
 from lrviz.ui.sidebar import show_sidebar
 from lrviz.ui.tabs import show_tabs
@@ -31,6 +32,7 @@ _ICON = (
 def show_page(opening: Workspace | None = None) -> None:
     st.set_page_config("lrviz", _ICON, layout="wide", initial_sidebar_state=330)
     session = restore_session(opening or example())
+    resend_new_inputs()
     lines = trace_lines(session)
 
     # The chart is sent first. What lies above it keeps its place, and is filled in afterwards.
@@ -58,7 +60,7 @@ def show_page(opening: Workspace | None = None) -> None:
     show_tabs(session, lines, extras, match)
     show_dialog(session, lines, extras.checks)
     if is_chart_behind:
-        st.rerun()  # only now: an input that a run leaves out loses its value
+        redraw()  # only now: an input that a run leaves out loses its value
 
 
 def _show_heading(session: Session) -> None:

@@ -8,6 +8,7 @@ from lrviz.backends import BACKENDS
 from lrviz.engine.pool import shared_pool
 from lrviz.model.errors import listed
 from lrviz.ui.previewing import is_soon_done
+from lrviz.ui.redrawing import redraw
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line
 from lrviz.ui.wording import plain
@@ -15,7 +16,7 @@ from lrviz.ui.wording import plain
 # Waiting this long for a short trace spares the verdict and the tabs a blink.
 _PATIENCE_SECONDS = 0.7
 # The browser draws the chart sooner if the rest of the page does not arrive on its heels.
-_HEAD_START_SECONDS = 0.1
+_HEAD_START_SECONDS = 0.2
 _POLL_SECONDS = 0.3
 # Each poll has the browser go through the whole page, so one stays open for a while.
 _HOLD_SECONDS = 3.0
@@ -26,10 +27,8 @@ _STREAMED_PARTS = 8
 def wait_for_short_traces(lines: list[Line]) -> None:
     """Call it once the chart has been sent. It waits only just after an edit."""
     pending = [line.job for line in lines if line.is_pending]
-    if not pending:
-        return
-    now, asked_at = time.monotonic(), max(job.asked_at for job in pending)
-    if now < asked_at + _PATIENCE_SECONDS:
+    is_fresh = any(time.monotonic() < job.asked_at + _PATIENCE_SECONDS for job in pending)
+    if is_fresh and any(line.sketch for line in lines):
         time.sleep(_HEAD_START_SECONDS)
     for job in filter(is_soon_done, pending):
         job.finished.wait(max(0.0, job.asked_at + _PATIENCE_SECONDS - time.monotonic()))
@@ -74,7 +73,7 @@ def show_progress(session: Session, lines: list[Line]) -> None:
                 place.markdown(said := _progress_of(lines))
                 said_at = time.monotonic()
         if is_polled and has_news(lines):
-            st.rerun()
+            redraw()
         is_polled = True
 
     follow()

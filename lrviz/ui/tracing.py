@@ -154,7 +154,8 @@ def _trace_with_previews(session: Session, wanted: Sequence[Wanted]) -> list[Lin
     lines = []
     for each in wanted:
         line, preview = _pending_line(each, jobs[each.request]), previews[each.request]
-        lines.append(replace(line, is_drawn=True, preview=preview and jobs[preview]).now())
+        line = replace(line, is_drawn=True, preview=jobs[preview] if preview else None)
+        lines.append(line.now())
     return lines
 
 
