@@ -305,6 +305,11 @@ def test_a_function_or_class_on_its_own(code, rate):
         (SGD + "a = [1]\na.append(a)\ns = MultiStepLR(optimizer, a)", "too large"),
         ("class S(StepLR):\n    def __init__(self):\n        pass\nS()", "never given to an"),
         ("def f(epoch):\n    K.set_value(model.optimizer.lr, g())", "Line 2 sets the rate"),
+        (
+            SGD + "s = LambdaLR(optimizer, lambda _: 0.9**e)\nfor e in range(9):\n    s.step()",
+            "e, which changes during the run",
+        ),
+        (SGD + "a = [1]\nb = a\nb += [2]\ns = MultiStepLR(optimizer, a)", "the change on line 4"),
         (SGD, "No schedule was found"),
     ],
 )

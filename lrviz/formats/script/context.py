@@ -9,7 +9,7 @@ from typing import Any
 from lrviz.formats.reading import ABSENT, Question, Reading, Report, shown
 from lrviz.formats.script.arithmetic import apply
 from lrviz.formats.script.budget import Budget
-from lrviz.formats.script.memory import Memory
+from lrviz.formats.script.memory import Change, Memory
 from lrviz.formats.script.values import (
     Class,
     Closure,
@@ -61,6 +61,7 @@ class Context:
         self.parsed: Thing | None = None  # the command line's arguments
         self.rate_function = ""  # the last that gave a value which depends on the step
         self.compiled: Optimizer | None = None  # the optimizer of a Keras model
+        self.moving: list[Change] = []  # the variables that a training loop changes
         self.bound: dict[Sym, Any] = {}  # what the variables that loops carry come to
         self.filled_in: dict[str, Any] = {}  # what the script sets on objects that are unknown
         self.optimizers: list[Optimizer] = []

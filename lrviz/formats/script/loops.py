@@ -8,7 +8,7 @@ from lrviz.formats.script.arithmetic import apply, choose, substituted
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.memory import Change, Changes
 from lrviz.formats.script.residual import nodes_in
-from lrviz.formats.script.values import Loop, Sym, Unknown, is_number
+from lrviz.formats.script.values import Loop, Names, Sym, Unknown, is_number
 
 _MOST_PASSES = 6
 
@@ -35,10 +35,19 @@ def repeat(context: Context, loop: Loop, body: Callable[[], Any]) -> Any:
             if not more:
                 break
             carried |= more
+    if any(event.kind in ("step", "update", "training") for event in context.events[first_event:]):
+        context.moving += (each for each in changes.values() if isinstance(each.after, Sym))
     symbols = {symbol: slot for slot, (_, symbol) in carried.items() if isinstance(symbol, Sym)}
     _bind(context, loop, {symbol: changes[slot] for symbol, slot in symbols.items()})
     _leave(context, loop, changes, {slot: symbol for symbol, slot in symbols.items()})
     return result
+
+
+def forget_moving(context: Context) -> None:
+    """A function that is called during training sees these change, not as the loop left them."""
+    for change in context.moving:
+        if isinstance(change.table, Names):
+            context.memory.store(change.table, change.key, _varying(change))
 
 
 def _varying(change: Change) -> Unknown:

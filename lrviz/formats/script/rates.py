@@ -7,7 +7,7 @@ from typing import Any
 from lrviz.formats.reading import unanswered
 from lrviz.formats.script.arithmetic import apply, substituted
 from lrviz.formats.script.context import Context
-from lrviz.formats.script.loops import repeat
+from lrviz.formats.script.loops import forget_moving, repeat
 from lrviz.formats.script.residual import function_source, nodes_in
 from lrviz.formats.script.values import (
     Closure,
@@ -37,7 +37,12 @@ def require_known(*values: Any) -> None:
 def at_each_step(context: Context, body: Callable[[Sym], Any]) -> tuple[Sym, Any]:
     """The step, and what `body` gives when it is called once for each, from 0."""
     loop, first_event, first_called = Loop("step"), len(context.events), len(context.called)
-    result, _ = context.memory.trial(lambda: repeat(context, loop, lambda: body(loop.index)))
+
+    def during_training() -> Any:
+        forget_moving(context)
+        return repeat(context, loop, lambda: body(loop.index))
+
+    result, _ = context.memory.trial(during_training)
     del context.events[first_event:]
     for callee in context.called[first_called:]:
         if isinstance(callee, Scheduler) and callee not in context.being_read:

@@ -222,6 +222,8 @@ class Statements(Assignments):
             case ast.AugAssign(target=target, op=op, value=value):
                 sides = self.evaluate(target, scope), self.evaluate(value, scope)
                 self.assign(target, self.operate(op, *sides), scope)
+                if type(sides[0]) in (list, dict):  # Python changes it under its other names too
+                    self.memory.spoil(sides[0], Unknown(why=f"the change on line {node.lineno}"))
             case ast.FunctionDef(name=name):
                 self.bind(name, self.closure(node, scope), scope)
             case ast.ClassDef(name=name):
