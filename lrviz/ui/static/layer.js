@@ -57,6 +57,7 @@ export class Layer {
 
   place() {
     if (!this.handles.length) return this.showValue(null);
+    this.root.style.visibility = this.plot.data.length ? "" : "hidden"; // no curves, no axes
     const { x, y } = (this.scales = scalesOf(this.plot));
     const dotsFirst = this.handles.toSorted((a, b) => (a.y === null) - (b.y === null));
     this.places = new Map();
