@@ -17,9 +17,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# Some parts only: make bench ARGS="edit drag"
 bench: setup
-	$(BIN)/python -m tests.benchmarks.tracing
-	$(BIN)/python -m tests.benchmarks.opening
+	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 setup: .venv/.tools
 

@@ -49,6 +49,14 @@ def update_address(session: Session) -> None:
         st.query_params[link.PARAMETER] = token
 
 
+@st.fragment(run_every="1h")
+def rejoin_after_a_restart() -> None:
+    """Only a page with a timer asks for a run when it reconnects.
+
+    Without that run, a restarted server would not know the inputs, and would drop the first edit.
+    """
+
+
 def offer_file(
     session: Session, label: str, kind: Literal["primary", "secondary", "tertiary"]
 ) -> None:

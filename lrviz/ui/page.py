@@ -8,7 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from lrviz.model.workspace import Workspace
 from lrviz.ui import toolbar
-from lrviz.ui.address import restore_session, update_address
+from lrviz.ui.address import rejoin_after_a_restart, restore_session, update_address
 from lrviz.ui.dialogs import show_dialog
 from lrviz.ui.extras import extras_for
 from lrviz.ui.matching import match_in
@@ -58,6 +58,7 @@ def show_page(opening: Workspace | None = None) -> None:
             show_verdict(session, lines, extras.lines, match)
         _show_marked_step(session)
     show_tabs(session, lines, extras, match)
+    rejoin_after_a_restart()
     show_dialog(session, lines, extras.checks)
     if is_chart_behind:
         redraw()  # only now: an input that a run leaves out loses its value

@@ -131,12 +131,7 @@ def test_every_shape_and_mode_draws_when_it_is_chosen(app):
 
 
 def test_zoom_outlasts_an_edit_and_reaches_single_steps(app):
-    for start, stop in ((0.02, 0.1), (0.35, 0.4)):
-        app.page.mouse.move(*app.point(start))
-        app.page.mouse.down()
-        app.page.mouse.move(*app.point(stop), steps=5)
-        app.page.mouse.up()
-        app.settled()
+    app.zoom(0.02, 0.1).settled().zoom(0.35, 0.4).settled()
     zoom = app.layout("xaxis.range")
     assert 400 < zoom[0] < zoom[1] < 600
 
@@ -242,12 +237,3 @@ def test_a_name_stays_text(visit):
     file_name, code = app.export("torch")
     assert file_name.replace("_", "").removesuffix(".py").isalnum()
     assert name in ast.get_docstring(ast.parse(code))
-
-
-def test_a_long_trace_shows_its_progress_and_gives_way_to_an_edit(app):
-    app.field("Run length").fill("20M")
-    app.field("Run length").press("Enter")
-    expect(app.verdict).to_contain_text("torch has traced")
-    app.field("Run length").fill("300")
-    app.field("Run length").press("Enter")
-    expect(app.verdict).to_contain_text("agree at all 300 steps")

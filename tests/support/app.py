@@ -51,19 +51,19 @@ def serving(*command, port, path="", cwd=ROOT, env=None):
             process.wait(30)
 
 
-def streamlit_run(port):
+def streamlit_run(port, env=None):
     command = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true"]
-    return serving(*command, f"--server.port={port}", port=port)
+    return serving(*command, f"--server.port={port}", port=port, env=env)
 
 
 def _wait_until_healthy(process):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for _ in range(600):
+    for _ in range(3000):
         assert process.poll() is None, process.log()
         try:
             opener.open(f"{process.url.rstrip('/')}/_stcore/health", timeout=5).close()
         except OSError:
-            time.sleep(0.1)
+            time.sleep(0.02)
         else:
             return
     raise TimeoutError(process.log())
@@ -143,11 +143,15 @@ class App:
     def field(self, label, within=None, nth=0):
         return (within or self.page).get_by_role("textbox", name=label, exact=True).nth(nth)
 
-    def type(self, label, text, within=None, nth=0):
+    def enter(self, label, text, within=None, nth=0):
+        """Like `type`, but waits for nothing."""
         field = self.field(label, within, nth)
         field.fill(text)
         field.press("Enter")
-        return self.settled()
+        return self
+
+    def type(self, label, text, within=None, nth=0):
+        return self.enter(label, text, within, nth).settled()
 
     def click(self, label, within=None):
         """Presses the button, tab or choice whose text ends with `label`."""
@@ -203,10 +207,24 @@ class App:
     def layout(self, expression):
         return self.chart.evaluate(f"plot => plot._fullLayout.{expression}")
 
+    def plot_area(self):
+        # In one call, since a redraw replaces the element.
+        return self.chart.evaluate(
+            "plot => plot.querySelector('.nsewdrag').getBoundingClientRect().toJSON()"
+        )
+
     def point(self, share):
         """A place in the plot, `share` of the way across."""
-        box = self.chart.locator(".nsewdrag").bounding_box()
+        box = self.plot_area()
         return box["x"] + share * box["width"], box["y"] + box["height"] / 2
+
+    def zoom(self, start, stop):
+        """Drags a box between two shares of the way across."""
+        self.page.mouse.move(*self.point(start))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.point(stop), steps=5)
+        self.page.mouse.up()
+        return self
 
     def download(self, button):
         with self.page.expect_download() as download:

@@ -1,0 +1,85 @@
+"""A visitor without a browser: it speaks Streamlit's websocket protocol to a real server."""
+
+import json
+import time
+from contextlib import contextmanager
+
+from streamlit.proto.BackMsg_pb2 import BackMsg
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
+from websockets.sync.client import connect
+
+from lrviz.formats import link, read
+
+_PATIENCE_SECONDS = 120
+
+
+@contextmanager
+def visiting(url, workspace):
+    address = f"ws{url.removeprefix('http')}_stcore/stream"
+    with connect(address, subprotocols=["streamlit"], max_size=None, proxy=None) as socket:
+        yield Visitor(socket, f"{link.PARAMETER}={link.to_token(workspace)}")
+
+
+class Visitor:
+    def __init__(self, socket, query):
+        self._socket, self._query = socket, query
+        self._elements, self._poll = {}, None
+        self.errors = []
+        self.figures = []  # of the main chart, since the last edit
+        self._edited_at = time.monotonic()
+        self._rerun()
+
+    @property
+    def workspace(self):
+        """What the address holds."""
+        return read(f"http://127.0.0.1/?{self._query}")
+
+    @property
+    def text(self):
+        texts = (each.markdown.body for each in self._elements.values())
+        return "\n".join(filter(None, texts)).replace("\\", "")
+
+    def type(self, label, text):
+        inputs = (each.text_input for each in self._elements.values())
+        field = next(each for each in inputs if each.label == label)
+        self.figures, self._edited_at = [], time.monotonic()
+        return self._rerun(widget_states={"widgets": [{"id": field.id, "string_value": text}]})
+
+    def until(self, words):
+        while words not in self.text:
+            self.poll()
+        return self
+
+    def poll(self):
+        """Asks for news, as a browser does while something is being traced."""
+        assert self._poll, f"the page has come to rest: {self.text}"
+        assert time.monotonic() < self._edited_at + _PATIENCE_SECONDS, self.text
+        time.sleep(self._poll.interval)
+        self._rerun(fragment_id=self._poll.fragment_id, is_auto_rerun=True)
+
+    def _rerun(self, **state):
+        request = BackMsg(rerun_script={"query_string": self._query, **state})
+        self._socket.send(request.SerializeToString())
+        while True:
+            message = ForwardMsg.FromString(self._socket.recv(_PATIENCE_SECONDS))
+            match message.WhichOneof("type"):
+                case "new_session" if not message.metadata.run.fragment_ids:
+                    self._elements, self._poll = {}, None
+                case "delta" if message.delta.HasField("new_element"):
+                    self._take(tuple(message.metadata.delta_path), message.delta.new_element)
+                case "page_info_changed":
+                    self._query = message.page_info_changed.query_string
+                case "auto_rerun" if message.auto_rerun.interval < _PATIENCE_SECONDS:
+                    self._poll = message.auto_rerun
+                case "script_finished" if (
+                    message.script_finished != message.FINISHED_EARLY_FOR_RERUN
+                ):
+                    return self
+
+    def _take(self, place, element):
+        self._elements[place] = element
+        if element.HasField("exception") or element.alert.format == element.alert.ERROR:
+            self.errors.append(str(element))
+        elif element.bidi_component.id.endswith("-rates"):
+            chart = element.bidi_component
+            self.figures.append(json.loads(chart.json or chart.mixed.json))
