@@ -4,6 +4,8 @@ import time
 from contextlib import contextmanager
 from statistics import median
 
+from lrviz.formats import link
+from tests.benchmarks.relay import relaying
 from tests.benchmarks.stopwatch import bare_server, first_curve, pointer_move, typed_edit
 from tests.benchmarks.tracing import MISSED, at_most, temporary_cache
 from tests.support.app import App, chromium, free_port, streamlit_run
@@ -88,35 +90,34 @@ def drag_rows(app, bare):
         yield _row(measure, ours, "bare page's edit", theirs, 0.333)
 
 
-def _bytes_per_edit(app, load):
-    """All that the server sends, from the key press until the full traces have been drawn."""
-    frames, responses = [], []
+def _bytes_per_edit(app, query=""):
+    """All that the server sends until the full traces are drawn: on the wire, and unpacked."""
+    frames = []
 
     def listen(socket):
         socket.on("framereceived", lambda frame: frames.append(len(frame)))
 
-    def note(request):
-        responses.append(request)
-
     app.page.on("websocket", listen)
-    load()
-    app.page.on("requestfinished", note)
-    settled_edit(app)  # the first may fetch parts of Streamlit that a page loads only once
-    frames.clear()
-    responses.clear()
-    settled_edit(app)
+    with relaying(app.url) as (url, sizes):
+        first_curve(app, url + query)
+        settled_edit(app.settled())  # the first may fetch parts of Streamlit that load only once
+        frames.clear()
+        sizes.clear()
+        settled_edit(app)
+        counts = sum(sizes), sum(frames)
+        first_curve(app, app.url)
     app.page.remove_listener("websocket", listen)
-    app.page.remove_listener("requestfinished", note)
-    return sum(frames) + sum(request.sizes()["responseBodySize"] for request in responses)
+    return counts
 
 
 def data_rows(app, bare):
-    theirs = _bytes_per_edit(bare, lambda: first_curve(bare, bare.url))
+    theirs, _ = _bytes_per_edit(bare)
     for label, steps in LENGTHS.items():
-        ours = _bytes_per_edit(app, lambda steps=steps: app.open(design(steps, schedules=2)))
+        query = f"?{link.PARAMETER}={link.to_token(design(steps, schedules=2))}"
+        ours, unpacked = _bytes_per_edit(app, query)
         yield (
             f"Data sent per edit, four curves of {label} steps",
-            f"{ours / 1000:.0f} kB",
+            f"{ours / 1000:.0f} kB ({unpacked / 1000:.0f} kB unpacked)",
             f"bare page, two curves: {theirs / 1000:.0f} kB",
             f"{ours / theirs:.2f} ×",
             f"under {MOST_BYTES // 1000} kB" + MISSED * (ours >= MOST_BYTES),
