@@ -10,6 +10,7 @@ from tests.benchmarks.page import design
 from tests.benchmarks.stopwatch import new_peak
 from tests.benchmarks.tracing import MISSED, temporary_cache
 from tests.support.app import free_port, streamlit_run
+from tests.support.designs import native
 from tests.support.visitor import visiting
 
 EDITS = 1000
@@ -19,10 +20,20 @@ MOST_GROWTH = 1.05
 MOST_BYTES = 2.5e9
 
 
-def _edit(visitor, times, ending):
+def _edit(visitor, times):
     for _ in range(times):
-        visitor.type("Peak learning rate", new_peak()).until(ending)
+        visitor.type("Peak learning rate", new_peak()).until("agree")
     assert not visitor.errors, visitor.errors
+
+
+def _fill_the_cache(server):
+    """With a schedule that only Keras traces, since that takes a moment at any length."""
+    call = "keras.optimizers.schedules.CosineDecay"
+    long = native(call, initial_learning_rate=1e-3, decay_steps=2_000_000)
+    view = View.from_data({"backends": ["keras"]})
+    with visiting(server.url, long.model_copy(update={"view": view})) as visitor:
+        for number in range(FILLING_EDITS):
+            visitor.type("Run length", str(2_000_000 + number)).until("two backends")
 
 
 def _resident_bytes(server):
@@ -32,18 +43,14 @@ def _resident_bytes(server):
 
 def rows():
     with temporary_cache(), streamlit_run(free_port()) as server, ExitStack() as visits:
-        # Keras alone, since it traces a long run in a moment.
-        long = design(2_000_000).model_copy(
-            update={"view": View.from_data({"backends": ["keras"]})}
-        )
-        _edit(visits.enter_context(visiting(server.url, long)), FILLING_EDITS, "two backends")
+        _fill_the_cache(server)
         visitors = [
             visits.enter_context(visiting(server.url, design(2000))) for _ in range(VISITORS)
         ]
         sizes, share = [], EDITS // VISITORS // 2
         with ThreadPoolExecutor(VISITORS) as threads:
             for _ in range(2):
-                list(threads.map(lambda visitor: _edit(visitor, share, "agree"), visitors))
+                list(threads.map(lambda visitor: _edit(visitor, share), visitors))
                 sizes.append(_resident_bytes(server))
     halfway, last = sizes
     is_missed = last > MOST_GROWTH * halfway or last >= MOST_BYTES
