@@ -106,8 +106,10 @@ class Pool:
             pending = [job for job in jobs if not job.finished.is_set()]
             with self._lock:
                 if any(job.request.rate_count <= LONG_STEPS for job in pending):
+                    # While a preview is drawn, even a short trace would take the browser's core.
+                    is_drawing = any(job.request.is_preview for job in pending)
                     for worker in self._workers.values():
-                        worker.rest()
+                        worker.rest(0 if is_drawing else LONG_STEPS)
                 for job in sorted(pending, key=lambda job: job.request.rate_count):
                     self._submit(job)
 

@@ -85,10 +85,10 @@ class WorkerProcess:
                 del self._jobs[job_id]
                 self._orders.put(("drop", job_id, None))
 
-    def rest(self) -> None:
-        """Has long traces leave the processor to the page for a moment."""
+    def rest(self, above: int) -> None:
+        """Has traces of more steps than that leave the processor to the page for a moment."""
         if not self.failure:
-            self._orders.put(("rest", 0, None))
+            self._orders.put(("rest", 0, above))
 
     def stop(self) -> None:
         with self._lock:  # a curve that has just finished is on its way to the disk after this

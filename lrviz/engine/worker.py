@@ -1,7 +1,8 @@
 """The worker process: imports one framework and traces jobs for the process that started it.
 
 Messages are pickled tuples of (kind, job id, payload) on its standard streams.
-In:  "trace" with (plan, steps, a preview's steps or None), "drop", and "rest".
+In:  "trace" with (plan, steps, a preview's steps or None), "drop", and "rest" with the most
+     steps that a job may have left and still go on.
 Out: "ready" with its fingerprint, "working" when it turns to a job, "rates" with an array,
      and "done" with an error or None.
 """
@@ -51,7 +52,7 @@ class _Worker:
     ) -> None:
         self._backend, self._runner, self._orders, self._replies = backend, runner, orders, replies
         self._jobs: dict[int, _Tracing] = {}
-        self._rests_until = 0.0
+        self._rests_until, self._rests_above = 0.0, LONG_STEPS
 
     def serve(self) -> None:
         current = 0
@@ -71,7 +72,7 @@ class _Worker:
             job_id = min(self._jobs, key=lambda each: self._jobs[each].steps_left, default=0)
             pause = None
             if job_id:
-                is_long = self._jobs[job_id].steps_left > LONG_STEPS
+                is_long = self._jobs[job_id].steps_left > self._rests_above
                 pause = max(0.0, self._rests_until - time.monotonic()) if is_long else 0.0
             try:
                 self._obey(*self._orders.get(timeout=pause))
@@ -84,7 +85,7 @@ class _Worker:
         elif kind == "drop":
             self._jobs.pop(job_id, None)
         elif time.monotonic() > self._rests_until + _WORK_BETWEEN_RESTS_SECONDS:
-            self._rests_until = time.monotonic() + _REST_SECONDS
+            self._rests_until, self._rests_above = time.monotonic() + _REST_SECONDS, payload
 
     def _begin(self, plan: dict[str, Any], steps: int, chosen: Steps | None) -> _Tracing:
         if chosen is not None and answers_out_of_order(self._backend, plan, steps):

@@ -49,7 +49,7 @@ def update_address(session: Session) -> None:
         st.query_params[link.PARAMETER] = token
 
 
-@st.fragment(run_every="1h")
+@st.fragment(run_every=3600)  # as text, Streamlit would import pandas to read it
 def rejoin_after_a_restart() -> None:
     """Only a page with a timer asks for a run when it reconnects.
 

@@ -143,7 +143,7 @@ async function draw(plot, data) {
   plot.editor?.show(data.selection);
 }
 
-export default function ({ parentElement, data, setTriggerValue }) {
+export default function ({ parentElement, data: [data], setTriggerValue }) {
   let plot = parentElement.querySelector(".lrviz-chart");
   if (!plot) {
     plot = Object.assign(document.createElement("div"), { className: "lrviz-chart" });

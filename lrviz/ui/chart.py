@@ -63,7 +63,7 @@ def show_chart(
         options |= {"selection": selection, "editorUrl": f"{STATIC_URL}/editing.js"}
     _component()(
         key=key,
-        data=figure | options,
+        data=[figure | options],  # Streamlit searches a dict for dataframes, and imports pandas
         on_zoom_change=zoomed,
         on_click_change=clicked,
         on_move_change=moved,

@@ -1,5 +1,7 @@
 """The web server around the page: its settings, its routes, and the workers' lifetime."""
 
+import asyncio
+import gc
 import socket
 import sys
 import threading
@@ -16,6 +18,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
+from lrviz.engine.fingerprint import fingerprint
 from lrviz.engine.pool import shared_pool
 from lrviz.model.errors import InputError, quote
 from lrviz.model.workspace import View, Workspace
@@ -24,6 +27,7 @@ from lrviz.ui.page import show_page
 from lrviz.ui.preview_route import PREVIEW_URL, answer_move
 
 _DEFAULT_PORTS = range(8501, 8601)
+_HEAD_START_SECONDS = 4  # for a page that comes from the cache: loading frameworks slows it
 
 
 def _file(path: Path, _: Request) -> Response:
@@ -42,11 +46,17 @@ ROUTES = [
 
 @asynccontextmanager
 async def lifespan(_: object) -> AsyncIterator[None]:
-    for backend in View().backends:  # the others load when they are first asked for
-        shared_pool().start(backend)
+    gc.freeze()  # what has been imported stays, so no later collection need go through it
+    for backend in View().backends:  # the cache's keys, ready by the time that a browser is
+        threading.Thread(target=fingerprint, args=(backend,), daemon=True).start()
+    # The other backends load when they are first asked for, as do these if that is sooner.
+    later = partial(asyncio.get_running_loop().call_later, _HEAD_START_SECONDS)
+    starts = [later(shared_pool().start, backend) for backend in View().backends]
     try:
         yield
     finally:
+        for start in starts:
+            start.cancel()
         shared_pool().stop()
 
 

@@ -15,7 +15,7 @@ from tests.support.visitor import visiting
 LENGTHS = {"1k": 1_000, "100k": 100_000, "1M": 1_000_000}
 EDITS = 7
 MOVES = 15
-STARTS = 3
+STARTS = 5
 MOST_BYTES = 200_000
 
 

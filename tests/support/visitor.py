@@ -82,4 +82,4 @@ class Visitor:
             self.errors.append(str(element))
         elif element.bidi_component.id.endswith("-rates"):
             chart = element.bidi_component
-            self.figures.append(json.loads(chart.json or chart.mixed.json))
+            self.figures.append(json.loads(chart.json)[0])
