@@ -27,6 +27,7 @@ EAGER_STEPS = 300
 LOOP_STEPS = 100_000
 MISSED = " (MISSED)"
 REPEATS = 3
+TIMED_ROUNDS = 7  # one round of a trace can take half as long again as the next
 DESIGNS = {
     "warmup and cosine": [{"shape": "cosine", "to": "10%"}],
     "warmup, stable, 1 - sqrt": [
@@ -51,7 +52,7 @@ def timed(work):
 
 def seconds(*works):
     """Each work's median. They take turns, so that a busy moment slows them alike."""
-    rounds = [[timed(work) for work in works] for _ in range(REPEATS)]
+    rounds = [[timed(work) for work in works] for _ in range(TIMED_ROUNDS)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 

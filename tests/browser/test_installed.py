@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 import zipfile
 
 import psutil
@@ -28,8 +29,16 @@ def site(tmp_path_factory):
 def installed(site, cwd, *arguments, path=""):
     port = free_port()
     command = [sys.executable, "-P", "-X", "importtime", "-m", "lrviz", "--no-browser"]
-    env = {"PYTHONPATH": str(site), "STREAMLIT_SERVER_BASE_URL_PATH": path}
+    env = {"PYTHONPATH": str(site), "STREAMLIT_SERVER_BASE_URL_PATH": path, "LRVIZ_CACHE": "off"}
     return serving(*command, f"--port={port}", *arguments, port=port, path=path, cwd=cwd, env=env)
+
+
+def worker_once_started(server, backend):
+    for _ in range(1200):
+        if found := [each for each in server.children() if each.cmdline()[-1:] == [backend]]:
+            return found[0]
+        time.sleep(0.05)
+    raise TimeoutError(f"The server did not start its {backend} worker.")
 
 
 def assert_gone(processes):
@@ -70,7 +79,7 @@ def test_the_wheel_serves_the_same_page(site, tmp_path, visit, app):
 def test_the_page_works_while_a_framework_loads_and_recovers_from_a_crash(site, tmp_path, visit):
     with installed(site, tmp_path) as server:
         process = psutil.Process(server.pid)
-        keras = next(each for each in process.children() if each.cmdline()[-1] == "keras")
+        keras = worker_once_started(process, "keras")
         keras.send_signal(signal.SIGSTOP)  # it stays loading for as long as the test needs
         app = visit(server.url)
         app.page.goto(server.url)

@@ -353,7 +353,7 @@ def test_sagemakercvs_exponential_warmup():
         ("_target_: pyannote.audio.cli.lr_schedulers.ReduceLROnPlateau", "is not known"),
         ("run.py --total_steps $STEPS", "STEPS (for --total_steps)"),
         ("LinearWarmupPolyDecaySchedule(1, 0, 1, 2, powr=2)", 'Did you mean "power"?'),
-        ("LinearWarmupPolyDecaySchedule(lr, 0, 1, 2)", "depends on lr (line 1)"),
+        ("LinearWarmupPolyDecaySchedule(lr, 0, 1, 2)", "depends on lr (used on line 1)"),
         ((TRAINERS / "graphcore-up-down.json").read_text().replace("0.128", "12.8"), "from 0 to 1"),
         (
             (TRAINERS / "graphcore-up-down.json").read_text().replace("LAMB", "SGD"),
