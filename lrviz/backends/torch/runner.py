@@ -21,7 +21,7 @@ from lrviz.backends.torch.seeking import seek
 from lrviz.model.curve import Rates, Steps
 from lrviz.schedulers import torch_schedulers, torch_trainers
 
-_CHUNK = 250  # about a millisecond, which is how long a preview may have to wait
+_CHUNK = 1000  # a few milliseconds, which is how long a preview may have to wait
 _CONSTRUCTORS = constructors_for("torch", torch, torch_schedulers, torch_trainers)
 
 # Rewrites a call so that its scheduler starts after the given number of steps.
