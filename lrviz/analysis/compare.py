@@ -36,10 +36,7 @@ class Comparison:
 
     @property
     def margin(self) -> str:
-        if not self.largest:
-            return "exactly"
-        unit = 10.0 ** math.floor(math.log10(self.largest))
-        return f"within {format_number(math.ceil(self.largest / unit) * unit, 1)} of the peak"
+        return margin_of(self.largest)
 
     def verdict(self, first: str, second: str) -> str:
         """One line on the curves called `first` and `second`."""
@@ -64,6 +61,14 @@ class Comparison:
                 f"{self.largest_step:,} ({rates}, {percent}% of the peak)"
             )
         return f"{first} and {second} differ: {'; '.join(findings)}"
+
+
+def margin_of(share: float) -> str:
+    """How close two curves are, from their largest difference as a share of the peak."""
+    if not share:
+        return "exactly"
+    unit = 10.0 ** math.floor(math.log10(share))
+    return f"within {format_number(math.ceil(share / unit) * unit, 1)} of the peak"
 
 
 def differing_settings(

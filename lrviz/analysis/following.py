@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from lrviz.analysis.compare import TOLERANCE
+from lrviz.analysis.compare import TOLERANCE, margin_of
 from lrviz.analysis.rounding import rounding_of
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.errors import InputError, listed, quote
@@ -79,11 +79,8 @@ class Following:
         return f"{log} follows {plan} at {points} ({self._margin()})"
 
     def _margin(self) -> str:
-        if not (largest := float(np.abs(self.gaps).max()) / self.peak):
-            return "exactly"
-        unit = 10.0 ** math.floor(math.log10(largest))
-        margin = f"within {format_number(math.ceil(largest / unit) * unit, 1)} of the peak"
-        return margin + ", which the log's rounding covers" * (largest > TOLERANCE)
+        largest = float(np.abs(self.gaps).max()) / self.peak
+        return margin_of(largest) + ", which the log's rounding covers" * (largest > TOLERANCE)
 
     def _lengths(self, plan: str) -> Iterator[str]:
         total = plural(self.plan_total, "step")
