@@ -10,6 +10,7 @@ import queue
 import struct
 import tempfile
 import threading
+import weakref
 import zlib
 from pathlib import Path
 
@@ -40,7 +41,8 @@ class DiskCache:
     def __init__(self, folder: Path, most_bytes: int = _DISK_BYTES) -> None:
         self._folder, self._most_bytes = folder.absolute(), most_bytes
         self._room = 0  # what may be written before the folder is measured again
-        self._waiting: queue.Queue[tuple[bytes, Curve]] = queue.Queue(_MOST_WAITING)
+        # Weakly, so that a slow disk keeps no curve in memory that the pool has evicted.
+        self._waiting: queue.Queue[tuple[bytes, weakref.ref[Curve]]] = queue.Queue(_MOST_WAITING)
         threading.Thread(target=self._write_waiting, name="lrviz-cache", daemon=True).start()
 
     def load(self, request: Request, fingerprint: str) -> Curve | None:
@@ -58,7 +60,7 @@ class DiskCache:
         is_lasting = not (curve.error or "").startswith(_PASSING_ERRORS)
         if is_lasting and not request.is_preview and curve.lr.nbytes <= self._most_bytes // 2:
             with contextlib.suppress(queue.Full):
-                self._waiting.put_nowait((_key(request, fingerprint), curve))
+                self._waiting.put_nowait((_key(request, fingerprint), weakref.ref(curve)))
 
     def flush(self) -> None:
         self._waiting.join()
@@ -86,7 +88,9 @@ class DiskCache:
                 self._write(*self._waiting.get())
             self._waiting.task_done()
 
-    def _write(self, key: bytes, curve: Curve) -> None:
+    def _write(self, key: bytes, held: weakref.ref[Curve]) -> None:
+        if (curve := held()) is None:
+            return
         error = (curve.error or "").encode(errors="replace")
         rates = np.ascontiguousarray(curve.lr, dtype="<f8")
         head = _HEADER.pack(key, len(rates), len(error)) + error

@@ -13,6 +13,8 @@ from lrviz.model.call import Plan
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.timeline import Timeline
 
+_BYTES_PER_JOB = 4096
+
 
 class WorkerError(RuntimeError):
     """A framework could not be loaded, or its process died. The input is not at fault."""
@@ -62,6 +64,11 @@ class Request:
     def rate_count(self) -> int:
         return self.steps if self.chosen_steps is None else len(self.chosen_steps)
 
+    @property
+    def size(self) -> int:
+        """The bytes that its job holds."""
+        return (16 if self.is_preview else 8) * self.rate_count + len(self.plan) + _BYTES_PER_JOB
+
 
 class Preview(Curve):
     """Some steps of a planned curve: `lr[i]` is the rate of update `steps[i]`."""
@@ -75,6 +82,8 @@ class Job:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.asked_at = time.monotonic()
+        self.ended_at = 0.0
+        self.is_queued = True  # until the pool has memory for it
         self.steps_done = 0
         self.restarts = 0
         self.curve: Curve | None = None
@@ -107,10 +116,14 @@ class Job:
 
     def finish_with(self, curve: Curve) -> None:
         self.curve, self._rates, self.steps_done = curve, curve.lr, len(curve.lr)
-        self.finished.set()
+        self._end()
 
     def fail(self, failure: str) -> None:
-        self.failure = failure
+        self.failure, self._rates, self.steps_done = failure, np.empty(0), 0
+        self._end()
+
+    def _end(self) -> None:
+        self.ended_at = time.monotonic()
         self.finished.set()
 
     def result(self) -> Curve:

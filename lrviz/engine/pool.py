@@ -1,12 +1,14 @@
-"""Shares one worker per backend, and its finished curves, among all who ask."""
+"""Shares one worker per backend, and a budget of memory for curves, among all who ask."""
 
 import atexit
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterable
 
 from lrviz.backends import BACKENDS
+from lrviz.engine.demand import Demand
 from lrviz.engine.disk import DiskCache, cache_folder
 from lrviz.engine.fingerprint import fingerprint
 from lrviz.engine.job import Job, Request
@@ -16,6 +18,9 @@ from lrviz.engine.watch import Limits
 from lrviz.engine.worker import LONG_STEPS
 
 _CACHE_BYTES = 256 * 2**20
+_CURVE_BYTES = 500 * 10**6  # three curves of the longest run, the cache included
+_LIGHT_SHARE = 1 / 25  # of those: an owner who wants no more never waits for memory
+_IDLE_SECONDS = 3.0  # long enough for a page to take up the curves that it waited for
 _LIMITS = Limits()
 
 
@@ -25,13 +30,13 @@ class Pool:
         cache_bytes: int = _CACHE_BYTES,
         disk: DiskCache | None = None,
         limits: Limits = _LIMITS,
+        curve_bytes: int = _CURVE_BYTES,
     ) -> None:
-        self._disk, self._limits = disk, limits
+        self._disk, self._limits, self._curve_bytes = disk, limits, curve_bytes
         self._lock = threading.RLock()
         self._workers: dict[str, WorkerProcess] = {}
-        self._wanted: weakref.WeakKeyDictionary[object, dict[Request, Job]] = (
-            weakref.WeakKeyDictionary()
-        )
+        self._demands: weakref.WeakKeyDictionary[object, Demand] = weakref.WeakKeyDictionary()
+        self._retry: threading.Timer | None = None
         self._held: dict[Request, Job] = {}  # what anyone wants
         # Apart, so that a long drag pushes out no full trace.
         self._traces, self._previews = RecentJobs(cache_bytes), RecentJobs(cache_bytes // 32)
@@ -49,28 +54,40 @@ class Pool:
         worker = self._workers.get(backend)
         return worker is not None and not worker.is_ready and not worker.failure
 
-    def want(self, owner: object, requests: Iterable[Request]) -> dict[Request, Job]:
-        """Replaces what `owner` wants traced. Work that nobody wants any more is dropped.
+    def want(
+        self, owner: object, requests: Iterable[Request], purpose: str = ""
+    ) -> dict[Request, Job]:
+        """Replaces what `owner` wants traced for `purpose`. Work that nobody wants is dropped.
 
         A curve that is in memory or on disk comes back finished, and so does a preview of one.
         An owner keeps a failed job for as long as it wants it, so a framework that cannot load is
         not started over and over. To try again, `release` it first.
+
+        Long traces take turns: an owner's are queued until all of them fit in memory. The owner
+        itself must ask for no more than three of the longest at once.
         """
         with self._lock:
-            own, jobs, new = self._wanted.get(owner, {}), {}, []
+            demand = self._demands.setdefault(owner, Demand())
+            own, jobs = demand.purposes.get(purpose, {}), {}
             for request in dict.fromkeys(requests):
-                if not (job := own.get(request) or self._known(request)):
-                    new.append(job := Job(request))
+                job = own.get(request) or self._known(request) or Job(request)
                 if not job.failure:
                     self._held[request] = job
                 jobs[request] = job
-            self._wanted[owner] = jobs
-            self._let_go_of_unwanted()
-        self._begin(new)
+            demand.purposes[purpose], demand.asked_at = jobs, time.monotonic()
+        self._begin_what_fits()
         return jobs
 
+    def wanted_by(self, owner: object) -> dict[str, list[Request]]:
+        """By purpose, in the order that they were first named."""
+        with self._lock:
+            purposes = self._demands.get(owner, Demand()).purposes
+            return {purpose: list(jobs) for purpose, jobs in purposes.items()}
+
     def release(self, owner: object) -> None:
-        self.want(owner, [])
+        with self._lock:
+            self._demands.pop(owner, None)
+        self._begin_what_fits()
 
     def stop(self) -> None:
         with self._lock:
@@ -86,8 +103,50 @@ class Pool:
         job = self._held.get(request) or self._recent(request).take(request)
         return None if job is None or job.failure else job
 
+    def _begin_what_fits(self) -> None:
+        with self._lock:
+            self._let_go_of_unwanted()
+            admitted = []
+            for demand in list(self._demands.values()):
+                if queued := [job for job in demand.jobs if job.is_queued]:
+                    has_room = self._make_room(demand)
+                    for job in queued:
+                        job.is_queued = not (has_room or job.request.is_preview)
+                    admitted += [job for job in queued if not job.is_queued]
+            self._traces.shrink_to(self._curve_bytes - self._bytes_held())
+            if self._retry:
+                self._retry.cancel()
+            if any(job.is_queued for job in self._held.values()):
+                self._retry = threading.Timer(_IDLE_SECONDS / 10, self._begin_what_fits)
+                self._retry.daemon = True
+                self._retry.start()
+        self._begin(admitted)
+
+    def _bytes_held(self, besides: Iterable[Job] = ()) -> int:
+        begun = {job for job in self._held.values() if not (job.is_queued or job.failure)}
+        return sum(job.request.size for job in begun.union(besides))
+
+    def _make_room(self, demand: Demand) -> bool:
+        """Evicts the curves of idle owners, the longest idle first, until all of `demand` fits."""
+        light = _LIGHT_SHARE * self._curve_bytes
+        if demand.size <= light:
+            return True
+        rivals = [
+            other
+            for other in self._demands.values()
+            if other is not demand and other.size > light and other.holds_curves
+        ]
+        for rival in sorted(rivals, key=lambda rival: -rival.idle_seconds):
+            if self._bytes_held(demand.jobs) <= self._curve_bytes:
+                break
+            if rival.idle_seconds < _IDLE_SECONDS:
+                return False
+            rival.give_up_curves()
+            self._let_go_of_unwanted()
+        return True
+
     def _let_go_of_unwanted(self) -> None:
-        wanted = {job for jobs in self._wanted.values() for job in jobs.values()}
+        wanted = {job for demand in self._demands.values() for job in demand.jobs}
         for job in [job for job in self._held.values() if job not in wanted]:
             del self._held[job.request]
             if worker := self._workers.get(job.request.backend):
@@ -110,7 +169,7 @@ class Pool:
                     is_drawing = any(job.request.is_preview for job in pending)
                     for worker in self._workers.values():
                         worker.rest(0 if is_drawing else LONG_STEPS)
-                for job in sorted(pending, key=lambda job: job.request.rate_count):
+                for job in sorted(pending, key=lambda job: (job.request.rate_count, job.asked_at)):
                     self._submit(job)
 
     def _recall(self, job: Job) -> None:

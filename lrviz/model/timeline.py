@@ -122,6 +122,12 @@ class Timeline:
         """Those of its curves: None for the parameters in no group, then each group's."""
         return [None, *(group.name for group in self.optimizer.groups)]
 
+    @property
+    def traced_groups(self) -> list[str | None]:
+        """Those that need a curve of their own. The others' are the first one's, scaled."""
+        # A scheduler that works from the optimizer's rate may hold absolute rates, such as a floor.
+        return self.group_names if self.native and self.native.lr is not None else [None]
+
     def scale_of(self, group: str | None) -> float:
         """The factor on the rates of a parameter group; 1 for the parameters in none."""
         scales = {each.name: each.lr_scale for each in self.optimizer.groups}

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from lrviz.engine.job import Job, Request
 from lrviz.engine.pool import shared_pool
-from lrviz.engine.preview import can_preview, preview_steps
+from lrviz.engine.preview import preview_steps
 from lrviz.model.curve import Curve
 from lrviz.model.timeline import Timeline
 from lrviz.ui.axis import Axis, unit_across
@@ -20,15 +21,14 @@ _OTHER_CURVES_SECONDS = 0.08
 _GLANCE_SECONDS = 0.002
 
 
-def preview_request(session: Session, timeline: Timeline, request: Request) -> Request | None:
-    """The steps that the screen needs, if the scheduler can give them out of order."""
-    if not can_preview(request):
-        return None
+def on_screen(session: Session, timeline: Timeline, request: Request) -> Request:
+    """Just the steps that the screen needs."""
+    timeline = replace(timeline, total=request.steps)  # a resumed run may outlast its schedule
     steps = preview_steps(timeline, count=_PREVIEWED_STEPS)
     if session.zoom:
         left, right = map(Axis(timeline, unit_across(session)).step_at, session.zoom)
         steps = np.union1d(steps, preview_steps(timeline, left - 1, right + 1, _PREVIEWED_STEPS))
-    return request.at(steps[steps < request.steps])
+    return request.at(steps)
 
 
 def is_soon_done(job: Job) -> bool:

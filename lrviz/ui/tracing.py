@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar, cast
 
 import streamlit as st
@@ -12,18 +13,22 @@ import streamlit as st
 from lrviz.analysis.compare import Comparison, compare
 from lrviz.analysis.porting import ports_of
 from lrviz.analysis.porting.copying import copied_unchanged
-from lrviz.backends import BACKENDS, Backend
+from lrviz.backends import BACKENDS, Backend, home_of
 from lrviz.engine.job import Job, Preview, Request, WorkerError
 from lrviz.engine.pool import shared_pool
+from lrviz.engine.preview import can_preview
 from lrviz.engine.tracing import Progress
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, listed
+from lrviz.model.limits import MAX_STEPS
 from lrviz.model.timeline import Timeline
-from lrviz.ui.previewing import preview_request, sketch_of, wait_for_first_curves
+from lrviz.ui.previewing import on_screen, sketch_of, wait_for_first_curves
 from lrviz.ui.session import Session
 
 # A log outlives many versions of its plan, and its gaps from each are as large as it is.
 _MOST_DERIVED = 12
+# The steps of full curves that one page holds: for its schedules, and with what the tabs add.
+_CHART_STEPS, _PAGE_STEPS = 2 * MAX_STEPS, 3 * MAX_STEPS
 
 _T = TypeVar("_T")
 _derived: weakref.WeakKeyDictionary[Curve, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
@@ -61,9 +66,17 @@ class Line:
     is_pending: bool
     is_drawn: bool = False  # even before it is finished
     preview: Job | None = None
-    sketch: Curve | None = None  # drawn while it is pending, and never judged
+    sketch: Curve | None = None  # drawn in place of a full trace, and never judged
+
+    @property
+    def is_sampled(self) -> bool:
+        """The page has no room for its full curve, so it will only ever have a sketch."""
+        return self.job.request.is_preview
 
     def now(self) -> "Line":
+        if self.is_sampled:
+            is_pending = not self.job.finished.is_set()
+            return replace(self, is_pending=is_pending, sketch=sketch_of(self.job, None))
         if self.job.finished.is_set():
             return replace(self, curve=self.job.curve, is_pending=False, sketch=None)
         return replace(self, sketch=sketch_of(self.job, self.preview) if self.is_drawn else None)
@@ -140,23 +153,70 @@ def trace_copies(session: Session) -> list[Line]:
 
 
 def trace_for(session: Session, purpose: str, wanted: Sequence[Wanted]) -> list[Line]:
-    """Replaces what was wanted for `purpose`. Call it on every run: wanting nothing cancels."""
-    jobs = shared_pool().want(session.askers[purpose], [each.request for each in wanted])
-    return [_pending_line(each, jobs[each.request]).now() for each in wanted]
+    """Replaces what was wanted for `purpose`. Call it on every run: wanting nothing cancels.
+
+    Those that do not fit beside the chart's curves and those of earlier purposes are sampled.
+    """
+    earlier = takewhile(lambda each: each[0] != purpose, shared_pool().wanted_by(session).items())
+    held = {request for _, requests in earlier for request in requests}
+    requests = _within(_PAGE_STEPS, session, wanted, held)
+    jobs = shared_pool().want(session, requests.values(), purpose)
+    return [_pending_line(each, jobs[requests[each.request]]).now() for each in wanted]
 
 
 def _trace_with_previews(session: Session, wanted: Sequence[Wanted]) -> list[Line]:
-    previews = {x.request: preview_request(session, x.timeline, x.request) for x in wanted}
+    requests = _within(_CHART_STEPS, session, _by_need(session, wanted), set())
+    previews = {
+        each.request: on_screen(session, each.timeline, each.request)
+        for each in wanted
+        if not requests[each.request].is_preview and can_preview(each.request)
+    }
     # In one go and the previews first, or a worker would set out on a full trace before them.
-    requests = [*filter(None, previews.values()), *previews]
-    jobs = shared_pool().want(session.askers["chart"], requests)
-    wait_for_first_curves(jobs[preview or whole] for whole, preview in previews.items())
+    jobs = shared_pool().want(session, [*previews.values(), *requests.values()], "chart")
+    wait_for_first_curves(jobs[previews.get(whole, asked)] for whole, asked in requests.items())
     lines = []
     for each in wanted:
-        line, preview = _pending_line(each, jobs[each.request]), previews[each.request]
+        line, preview = (
+            _pending_line(each, jobs[requests[each.request]]),
+            previews.get(each.request),
+        )
         line = replace(line, is_drawn=True, preview=jobs[preview] if preview else None)
         lines.append(line.now())
     return lines
+
+
+def _by_need(session: Session, wanted: Sequence[Wanted]) -> list[Wanted]:
+    """The selected schedule first, and last the groups that only scale a curve."""
+    compared = (session.timeline.name, session.compared.get(session.timeline.name))
+
+    def rank(each: Wanted) -> tuple[bool, ...]:
+        # Two schedules are compared on their own backends.
+        is_own = each.group is None and each.request.backend == home_of(each.timeline).name
+        return (
+            not (is_own and each.timeline.name in compared),
+            each.group not in each.timeline.traced_groups,
+            each.place != session.selected,
+        )
+
+    return sorted(wanted, key=rank)
+
+
+def _within(
+    most_steps: int, session: Session, wanted: Sequence[Wanted], held: set[Request]
+) -> dict[Request, Request]:
+    """What to ask for in place of each request: itself if there is room, or else a sample."""
+    room = most_steps - sum(request.steps for request in held if not request.is_preview)
+    requests: dict[Request, Request] = {}
+    for each in wanted:
+        if (request := each.request) in requests:
+            continue
+        if request.is_preview or request in held:
+            requests[request] = request
+        elif request.steps <= room:
+            requests[request], room = request, room - request.steps
+        else:
+            requests[request] = on_screen(session, each.timeline, request)
+    return requests
 
 
 def _pending_line(wanted: Wanted, job: Job) -> Line:
@@ -166,8 +226,7 @@ def _pending_line(wanted: Wanted, job: Job) -> Line:
 
 def try_again(session: Session) -> None:
     """Lets go of the failed jobs, so that the next run asks for them anew."""
-    for asker in session.askers.values():
-        shared_pool().release(asker)
+    shared_pool().release(session)
 
 
 def pairs_in(lines: list[Line]) -> list[Pair]:

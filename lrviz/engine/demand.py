@@ -1,0 +1,40 @@
+"""What one owner, a visitor or a waiting call, wants of the pool."""
+
+import time
+
+from lrviz.engine.job import Job, Request
+
+
+class Demand:
+    def __init__(self) -> None:
+        self.purposes: dict[str, dict[Request, Job]] = {}
+        self.asked_at = time.monotonic()
+
+    @property
+    def jobs(self) -> set[Job]:
+        return {job for jobs in self.purposes.values() for job in jobs.values()}
+
+    @property
+    def size(self) -> int:
+        return sum(job.request.size for job in self.jobs)
+
+    @property
+    def holds_curves(self) -> bool:
+        return any(
+            not (job.is_queued or job.failure or job.request.is_preview) for job in self.jobs
+        )
+
+    @property
+    def idle_seconds(self) -> float:
+        """Since it last asked for anything, or anything was traced for it."""
+        begun = [job for job in self.jobs if not job.is_queued]
+        if not all(job.finished.is_set() for job in begun):
+            return 0.0
+        return time.monotonic() - max([self.asked_at, *(job.ended_at for job in begun)])
+
+    def give_up_curves(self) -> None:
+        """They are traced again, or read from disk, when it next asks for them."""
+        for purpose, jobs in self.purposes.items():
+            self.purposes[purpose] = {
+                k: job for k, job in jobs.items() if k.is_preview or not job.curve
+            }
