@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lrviz.analysis.compare import Comparison, differing_settings
 from lrviz.analysis.compare import compare as compare_curves
-from lrviz.analysis.compare import differing_settings
 from lrviz.analysis.following import Following, follow
 from lrviz.analysis.porting import built, ports_of
 from lrviz.analysis.slips import explained
-from lrviz.backends import home_of
+from lrviz.backends import Backend, home_of
 from lrviz.cli.options import load, parser_for, values_in
 from lrviz.cli.telling import progress_bar, tell_what_was_read
-from lrviz.engine.job import Request
+from lrviz.engine.job import Request, WorkerError
+from lrviz.engine.pool import shared_pool
 from lrviz.engine.tracing import trace_all
 from lrviz.formats.opening import Source, open_together
 from lrviz.formats.reading import Values, given
@@ -101,11 +102,13 @@ def _compare_logs(workspace: Workspace, name: str | None) -> _Verdicts:
             "Give both, as in lrviz compare PLAN LOG, or recover a plan with lrviz fit."
         )
     tell_what_was_read([plan, *logs])
-    curves = _traced([Request.of(plan, home_of(plan), group) for group in plan.group_names])
-    built(curves[0], plan)
+    requests = {group: Request.of(plan, home_of(plan), group) for group in plan.group_names}
     for log in logs:
         # A log does not say which parameter group a column is of, so it gets the nearest.
-        results = zip(plan.group_names, (follow(log, curve) for curve in curves), strict=True)
+        results = (
+            (group, follow(log, built(_traced([request])[0], plan)))
+            for group, request in requests.items()
+        )
         group, result = min(results, key=lambda pair: _distance(pair[1]))
         label = quote(plan.name) + (f" (group {quote(group)})" if group else "")
         yield result.agree, result.verdict(quote(log.name), label)
@@ -123,23 +126,37 @@ def _distance(result: Following) -> tuple[bool, bool, float]:
 
 
 def _compare_backends(workspace: Workspace, only: str | None) -> _Verdicts:
+    failures: dict[Backend, WorkerError] = {}
     for name in workspace.timelines if only is None else [only]:
         timeline = workspace.timeline(name)
         tell_what_was_read([timeline])
-        home = home_of(timeline)
-        ports = dict(ports_of(timeline))
-        usable = {backend: port for backend, port in ports.items() if isinstance(port, Timeline)}
-        home.require()
+        home_of(timeline).require()
+        (home, _), *others = ports_of(timeline)
+        ports = {backend: port for backend, port in others if isinstance(port, Timeline)}
+        for backend in ports.keys() - failures:
+            shared_pool().start(backend.name)  # they load side by side, and then trace in turn
         for group in timeline.group_names:
-            first, *rest = _traced([Request.of(port, b, group) for b, port in usable.items()])
             subject = quote(name) + (f", group {quote(group)}" if group else "")
-            if built(first, timeline).error and not rest:
+            first = built(_traced([Request.of(timeline, home, group)])[0], timeline)
+            if first.error and not ports:
                 yield False, f"{subject}: stopped after {len(first.lr):,} steps with {first.error}"
-            for backend, curve in zip(list(usable)[1:], rest, strict=True):
-                result = compare_curves(first, curve, timeline.peak * timeline.scale_of(group))
-                yield result.agree, f"{subject}: {result.verdict(home.label, backend.label)}"
-        for backend in (each for each in ports if each not in usable):
-            yield True, f"{quote(name)}: not compared on {backend.label}. {ports[backend]}"
+            peak = timeline.peak * timeline.scale_of(group)
+            for backend in [each for each in ports if each not in failures]:
+                try:
+                    result = _compared(first, Request.of(ports[backend], backend, group), peak)
+                except WorkerError as failure:
+                    failures[backend] = failure
+                else:
+                    yield result.agree, f"{subject}: {result.verdict(home.label, backend.label)}"
+        for backend, reason in others:
+            if backend not in ports:
+                yield True, f"{quote(name)}: not compared on {backend.label}. {reason}"
+    if failures:  # only now, so that the other backends' verdicts stand
+        raise WorkerError(" ".join(map(str, failures.values())))
+
+
+def _compared(first: Curve, request: Request, peak: float) -> Comparison:
+    return compare_curves(first, _traced([request])[0], peak)
 
 
 def _compare_files(paths: list[str], timelines: list[Timeline]) -> _Verdicts:
@@ -151,6 +168,7 @@ def _compare_files(paths: list[str], timelines: list[Timeline]) -> _Verdicts:
         ]
         first, second = map(built, _traced(requests), timelines)
         result = compare_curves(first, second)
+        del first, second  # or the next group's would be held beside them
         yield result.agree, (f"Group {quote(group)}: " if group else "") + result.verdict(*paths)
     for key, values in differing_settings(timelines[0].optimizer, timelines[1].optimizer).items():
         yield False, f"{key} differs: {values[0]} in {paths[0]}, {values[1]} in {paths[1]}"

@@ -33,7 +33,7 @@ def on_screen(session: Session, timeline: Timeline, request: Request) -> Request
 
 def is_soon_done(job: Job) -> bool:
     is_short = job.request.rate_count - job.steps_done <= _SHORT_STEPS
-    return is_short and not shared_pool().is_loading(job.request.backend)
+    return is_short and not job.is_queued and not shared_pool().is_loading(job.request.backend)
 
 
 def wait_for_first_curves(jobs: Iterable[Job]) -> None:

@@ -53,7 +53,7 @@ def _has_news(line: Line, may_wait: bool) -> bool:
     if line.preview and not line.preview.failure:
         return line.sketch is None and line.now().sketch is not None
     drawn = len(line.sketch.lr) if line.sketch else 0
-    is_due = not drawn or job.steps_done - drawn > job.request.steps / _STREAMED_PARTS
+    is_due = not drawn or job.steps_done - drawn > job.request.rate_count / _STREAMED_PARTS
     return line.is_drawn and job.steps_done > drawn and is_due
 
 
@@ -84,12 +84,14 @@ def _progress_of(lines: list[Line]) -> str:
     pending, loading, parts = [line for line in lines if line.is_pending], [], []
     for backend in dict.fromkeys(line.backend.name for line in pending):
         jobs = {line.job for line in pending if line.backend.name == backend}
-        share = sum(job.steps_done for job in jobs) / sum(job.request.steps for job in jobs)
+        share = sum(job.steps_done for job in jobs) / sum(job.request.rate_count for job in jobs)
         if shared_pool().is_loading(backend):
             loading.append(BACKENDS[backend].label)
         else:
             parts.append(f"{BACKENDS[backend].label} has traced {int(100 * share)}%")
     text = "; ".join([f"Loading {listed(loading, 'and')}", *parts] if loading else parts)
+    if any(line.job.is_queued for line in pending):
+        text = "Waiting for the memory that another page's long traces hold"
     for label in dict.fromkeys(line.backend.label for line in pending if line.job.restarts):
         text = f"The {label} worker ended and was replaced. {text}"
     if any(line.is_previewed for line in pending):

@@ -233,6 +233,8 @@ def pairs_in(lines: list[Line]) -> list[Pair]:
     references: dict[tuple[int, str | None], Line] = {}
     pairs = []
     for line in lines:
+        if line.job.failure:
+            continue  # the other backends are still compared with each other
         reference = references.setdefault(line.subject_key, line)
         if reference is not line and reference.curve and line.curve and len(reference.curve.lr):
             pairs.append(Pair(reference, line, (reference.curve, line.curve)))

@@ -2,7 +2,8 @@
 
 import streamlit as st
 
-from lrviz.model.errors import InputError, listed
+from lrviz.backends import Backend
+from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.quantities import plural
 from lrviz.ui.matching import Match, logs_in, take_suggestion
 from lrviz.ui.progress import show_progress
@@ -26,16 +27,22 @@ def show_verdict(
         show_progress(session, lines + extras)
     elif not (session.problems or lines) and logs_in(session):
         _say("gray", "info", _NO_PLAN)
-    elif not (session.problems or any(line.job.failure for line in lines)):
-        colour, icon, text = verdict_on(lines)
-        # Beside a log, that there are no backends to compare is not worth a line.
-        if colour != "gray" or not match:
+    elif not session.problems:
+        stops = _stops_in(lines)
+        for stop in stops:
+            _say("red", "error", stop)
+        colour, icon, text = _agreement_of(lines)
+        left_out = _left_out_of(session, lines)
+        # That there is nothing to compare is worth a line only if nothing else says why.
+        if colour != "gray" or not (match or stops or left_out or _failures_in(lines)):
             _say(colour, icon, text)
+        if left_out:
+            _say("gray", "info", left_out)
     for version in versions_of(session.timeline, session).values():
         if isinstance(version, InputError):
             _say("gray", "block", str(version))
-    if failures := {line.job.failure: None for line in lines + extras if line.job.failure}:
-        _say("red", "error", " ".join(map(str, failures)))
+    if failures := _failures_in(lines + extras):
+        _say("red", "error", " ".join(failures))
         st.button("Try again", on_click=try_again, args=(session,))
 
 
@@ -60,28 +67,69 @@ def _say(colour: str, icon: str, text: str) -> None:
 
 
 def verdict_on(lines: list[Line]) -> tuple[str, str, str]:
-    """The colour, icon and text for lines that have all finished."""
-    pairs = pairs_in(lines)
+    """The colour, icon and text of the worst news about lines that have all finished."""
+    return ("red", "error", stops[0]) if (stops := _stops_in(lines)) else _agreement_of(lines)
+
+
+def _failures_in(lines: list[Line]) -> list[str]:
+    return list(dict.fromkeys(line.job.failure for line in lines if line.job.failure))
+
+
+def _stops_in(lines: list[Line]) -> list[str]:
+    """Where schedulers raised: once for a schedule and backend, since its groups stop with it."""
+    stops: dict[tuple[int, Backend], str] = {}
     for line in lines:
-        if line.curve and line.curve.error:
-            stop = f"{line.backend.label} stopped after {plural(len(line.curve.lr), 'step')}"
-            stop = f"{stop} with" if len(line.curve.lr) else f"{line.backend.label} refused it."
-            return "red", "error", f"{line.subject}: {stop} {line.curve.error}"
+        if (curve := line.job.curve) and curve.error:
+            stop = f"stopped after {plural(len(curve.lr), 'step')} with"
+            if line.is_sampled or not len(curve.lr):
+                stop = "stopped with" if len(curve.lr) else "refused it."
+            text = f"{line.subject}: {line.backend.label} {stop} {curve.error}"
+            stops.setdefault((line.index, line.backend), text)
+    return list(stops.values())
+
+
+def _left_out_of(session: Session, lines: list[Line]) -> str:
+    """Says which curves the page has no room to trace in full, and how to have them judged."""
+    sampled = [x for x in lines if x.is_sampled and x.group in x.timeline.traced_groups]
+    own = [x for x in sampled if x.index == session.selected]
+    others = dict.fromkeys(x.timeline.name for x in sampled if x.index != session.selected)
+    sentences = []
+    if backends := [x.backend.label for x in own if x.group is None]:
+        sentences.append(f"Choose fewer backends to compare {listed(backends, 'and')}.")
+    if any(x.group for x in own):
+        sentences.append("The command lrviz compare covers its parameter groups.")
+    if others:
+        who = quote(*others) if len(others) == 1 else f"one of the other {len(others)} schedules"
+        sentences.append(f"Select {who} to trace it in full.")
+    lead = "These runs are too long to hold at once, so some curves are previews, and not compared."
+    return " ".join([lead, *sentences]) if sentences else ""
+
+
+def _agreement_of(lines: list[Line]) -> tuple[str, str, str]:
+    """The colour, icon and text for the finished lines that are whole."""
     if not lines:
         return "gray", "info", "Nothing is drawn. Choose a backend, and show a schedule."
+    pairs = [pair for pair in pairs_in(lines) if not any(curve.error for curve in pair.curves)]
     if not pairs:
         return "gray", "info", "It takes two backends to compare."
     worst = max(pairs, key=lambda pair: (not pair.comparison.agree, pair.comparison.largest))
     if not worst.comparison.agree:
         return "red", "error", f"{worst.other.subject}: {worst.verdict}"
-    drawn_on: dict[object, list[str]] = {}
-    for line in lines:
-        drawn_on.setdefault(line.subject_key, []).append(line.backend.label)
-    labels, *others = drawn_on.values()
+    compared: dict[str, list[str]] = {}
+    for pair in pairs:
+        labels = compared.setdefault(pair.other.subject, [pair.reference.backend.label])
+        labels.append(pair.other.backend.label)
+    labels, *others = compared.values()
     who = listed(labels, "and")
-    scope = f"every step of {'both' if len(others) == 1 else f'all {len(drawn_on)}'} curves"
-    if not others:
+    subjects = {line.subject_key for line in lines}
+    if len(subjects) == 1:
         scope = f"all {plural(worst.other.timeline.total, 'step')}"
     elif any(set(each) != set(labels) for each in others):
-        who, scope = "Wherever several backends draw a curve, they", "every step"
+        who, scope = "Wherever several backends give a whole curve, they", "every step"
+    elif not others:
+        scope = f"every step of {quote(worst.other.subject)}"
+    elif len(compared) < len(subjects):
+        scope = f"every step of {len(compared)} of the {len(subjects)} curves"
+    else:
+        scope = f"every step of {'both' if len(others) == 1 else f'all {len(compared)}'} curves"
     return "green", "check_circle", f"{who} agree at {scope} ({worst.comparison.margin})"

@@ -6,7 +6,7 @@ import platform
 import sys
 from contextlib import ExitStack
 
-from tests.benchmarks import forecast, memory, opening, page, tracing
+from tests.benchmarks import forecast, heaviest, memory, opening, page, tracing
 
 ON_BOTH_PAGES = {
     "edit": page.edit_rows,
@@ -17,6 +17,7 @@ ON_BOTH_PAGES = {
 ON_THEIR_OWN = {
     "start": page.start_rows,
     "memory": memory.rows,
+    "heaviest": heaviest.rows,
     "tracing": tracing.rows,
     "imports": lambda: [tracing.server_row()],
     "forecast": forecast.rows,

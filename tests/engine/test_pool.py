@@ -141,3 +141,23 @@ def test_a_framework_that_cannot_load_says_why(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(WorkerError, match="torch could not be loaded: ImportError: libtorch is"):
         job(Pool(), _owner := Owner(), request(1)).result()
+
+
+def test_long_traces_take_turns_and_an_idle_owner_gives_up_its_curves():
+    pool, (first, second, third) = Pool(curve_bytes=1_000_000), (Owner() for _ in range(3))
+    held = job(pool, first, request(100_000))
+    queued = job(pool, second, request(100_000, 0.5))
+    assert (held.is_queued, queued.is_queued) == (False, True)
+    # A short trace and a preview need no turn.
+    assert len(job(pool, third, request(1000)).result().lr) == 1000
+    preview = queued.request.at([7])
+    assert pool.want(second, [preview], "preview")[preview].result().lr.tolist() == [0.5]
+
+    assert len(queued.result().lr) == len(held.curve.lr) == 100_000
+    assert pool.wanted_by(first) == {"": []}
+    again = job(pool, first, held.request)
+    assert again is not held
+    assert again.is_queued
+    pool.release(second)
+    assert len(again.result().lr) == 100_000
+    pool.stop()

@@ -10,19 +10,20 @@ from websockets.sync.client import connect
 
 from lrviz.formats import link, read
 
-_PATIENCE_SECONDS = 120
+_POLLS_WITHIN_SECONDS = 10  # a slower fragment is not waiting for a trace
 
 
 @contextmanager
-def visiting(url, workspace):
+def visiting(url, workspace, patience=120):
     address = f"ws{url.removeprefix('http')}_stcore/stream"
     with connect(address, subprotocols=["streamlit"], max_size=None, proxy=None) as socket:
-        yield Visitor(socket, f"{link.PARAMETER}={link.to_token(workspace)}")
+        yield Visitor(socket, f"{link.PARAMETER}={link.to_token(workspace)}", patience)
 
 
 class Visitor:
-    def __init__(self, socket, query):
-        self._socket, self._query = socket, query
+    def __init__(self, socket, query, patience):
+        self._socket, self._query, self._patience = socket, query, patience
+        self._tabs, self._tab_labels = None, []
         self._elements, self._poll = {}, None
         self.errors = []
         self.figures = []  # of the main chart, since the last edit
@@ -45,6 +46,11 @@ class Visitor:
         self.figures, self._edited_at = [], time.monotonic()
         return self._rerun(widget_states={"widgets": [{"id": field.id, "string_value": text}]})
 
+    def open_tab(self, name):
+        self._edited_at = time.monotonic()
+        label = next(each for each in self._tab_labels if each.startswith(name))
+        return self._rerun(widget_states={"widgets": [{"id": self._tabs, "string_value": label}]})
+
     def until(self, words):
         while words not in self.text:
             self.poll()
@@ -53,7 +59,7 @@ class Visitor:
     def poll(self):
         """Asks for news, as a browser does while something is being traced."""
         assert self._poll, f"the page has come to rest: {self.text}"
-        assert time.monotonic() < self._edited_at + _PATIENCE_SECONDS, self.text
+        assert time.monotonic() < self._edited_at + self._patience, self.text
         time.sleep(self._poll.interval)
         self._rerun(fragment_id=self._poll.fragment_id, is_auto_rerun=True)
 
@@ -61,15 +67,19 @@ class Visitor:
         request = BackMsg(rerun_script={"query_string": self._query, **state})
         self._socket.send(request.SerializeToString())
         while True:
-            message = ForwardMsg.FromString(self._socket.recv(_PATIENCE_SECONDS))
+            message = ForwardMsg.FromString(self._socket.recv(self._patience))
             match message.WhichOneof("type"):
                 case "new_session" if not message.metadata.run.fragment_ids:
                     self._elements, self._poll = {}, None
                 case "delta" if message.delta.HasField("new_element"):
                     self._take(tuple(message.metadata.delta_path), message.delta.new_element)
+                case "delta" if message.delta.add_block.HasField("tab_container"):
+                    self._tabs, self._tab_labels = message.delta.add_block.tab_container.id, []
+                case "delta" if message.delta.add_block.HasField("tab"):
+                    self._tab_labels.append(message.delta.add_block.tab.label)
                 case "page_info_changed":
                     self._query = message.page_info_changed.query_string
-                case "auto_rerun" if message.auto_rerun.interval < _PATIENCE_SECONDS:
+                case "auto_rerun" if message.auto_rerun.interval < _POLLS_WITHIN_SECONDS:
                     self._poll = message.auto_rerun
                 case "script_finished" if (
                     message.script_finished != message.FINISHED_EARLY_FOR_RERUN

@@ -65,7 +65,7 @@ def show_calls(calls: list[tuple[Timeline, Backend]]) -> None:
             calls[start : start + 2], st.columns(2), strict=False
         ):
             with column.container(gap="xxsmall"):
-                st.caption(plain(f"{timeline.name} in {backend.label_with_version}"))
+                st.caption(plain(f"{timeline.name} · {backend.label_with_version}"))
                 st.code(with_values(backend.plan(timeline)), wrap_lines=True)
 
 
@@ -127,7 +127,7 @@ def _show_difference(session: Session, pairs: list[Pair]) -> None:
     if pairs:
         with st.container(gap="xxsmall"):
             st.caption(
-                f"The difference from {plain(pairs[0].reference.subject)} in "
+                f"The difference from {plain(pairs[0].reference.subject)} · "
                 f"{pairs[0].reference.backend.label}. Curves agree between the dotted lines, at "
                 "1e-5 of the peak."
             )

@@ -31,6 +31,7 @@ def show_values(session: Session, lines: list[Line]) -> None:
         st.error(plain(f"The step is {quote(typed)}, but {reason}"))
         at = None
     has_branches = any(line.timeline.trunk for line in lines)
+    mains = {(line.index, line.backend): line for line in lines if line.group is None}
     rows = []
     for line in lines:
         row = {"Schedule": plain(line.subject), "Backend": line.backend.label}
@@ -38,10 +39,15 @@ def show_values(session: Session, lines: list[Line]) -> None:
         if has_branches:
             extra = line.timeline.total - line.timeline.branch_step
             row["Extra steps"] = f"{extra:,}" if line.timeline.trunk else ""
-        figures = _statistics(line.curve) if line.curve else ["…"] * len(_STATISTICS)
+        source, scale = line, 1.0
+        if line.is_sampled and line.group not in line.timeline.traced_groups:
+            source, scale = mains[line.index, line.backend], line.timeline.scale_of(line.group)
+        curve, absent = source.curve, "not traced" if source.is_sampled else "…"
+        figures = _statistics(curve, scale) if curve else [absent] * len(_STATISTICS)
         row |= dict(zip(_STATISTICS, figures, strict=True))
         if at:
-            row[f"At {plain(typed or marked)}"] = _rate_at(at, line.timeline, line.curve)
+            rate = _rate_at(at, line.timeline, curve, scale) if curve else absent
+            row[f"At {plain(typed or marked)}"] = rate
         rows.append(row)
     for timeline in session.shown.values():
         if timeline.log:
@@ -63,21 +69,19 @@ def show_values(session: Session, lines: list[Line]) -> None:
         st.caption("torch's LinearLR refuses to start at 0, so it starts at 1e-8 of the peak.")
 
 
-def _statistics(curve: Curve) -> list[str]:
-    def compute() -> list[str]:
+def _statistics(curve: Curve, scale: float = 1) -> list[str]:
+    def compute() -> list[float]:
         lr = curve.lr if len(curve.lr) else np.array([np.nan])
-        return [format_number(float(x), 5) for x in (lr[0], lr.max(), lr[-1], lr.mean(), lr.sum())]
+        return [float(x) for x in (lr[0], lr.max(), lr[-1], lr.mean(), lr.sum())]
 
-    return derived(curve, "statistics", compute)
+    return [format_number(scale * x, 5) for x in derived(curve, "statistics", compute)]
 
 
-def _rate_at(at: Length, timeline: Timeline, curve: Curve | None) -> str:
+def _rate_at(at: Length, timeline: Timeline, curve: Curve, scale: float = 1) -> str:
     try:
         step = timeline.run.to_steps(at)
     except ValueError:
         return "past the end" if at.unit in ("steps", "%") else f"its run counts no {at.unit}"
-    if curve is None:
-        return "…"
     index, where = step, "" if at.unit == "steps" else f" (step {step:,})"
     if timeline.log:
         index = int(np.abs(curve.steps - step).argmin())
@@ -88,4 +92,4 @@ def _rate_at(at: Length, timeline: Timeline, curve: Curve | None) -> str:
     rate = float(curve.lr[index])
     # A float32 is exact in fewer digits than its float64 copy prints with.
     shortest = float(str(np.float32(rate))) if float(np.float32(rate)) == rate else rate
-    return format_number(shortest, 12) + where
+    return format_number(scale * shortest, 12) + where
