@@ -1,5 +1,7 @@
 """The recipes against their published figures, traced by Keras, which is quick at any length."""
 
+from dataclasses import replace
+
 import pytest
 
 import lrviz
@@ -48,13 +50,24 @@ def test_a_recipe_fits_a_short_run_or_keeps_its_own(name):
     ends = [phase.stop / original.total * 500 for phase in original.phases]
     assert [phase.stop for phase in fitted.phases] == pytest.approx(ends, abs=1.5)
     assert recipe.beside(host).timeline(name) == original
-    assert recipe.adopted_by(host).timeline(name) == original
+    assert recipe.adopted_by(workspace()).timeline(name) == original
+    assert recipe.adopted_by(workspace()).run == original.run
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_adopting_a_run_keeps_the_batch_and_the_recipe(name):
+    batch = {"batch_size": 32, "devices": 8, "sequence_length": 2048}
+    recipe = recipes()[name]
+    adopted = recipe.adopted_by(workspace(run={"tokens": "1B"} | batch))
+    assert adopted.run.to_data() == {"steps": PUBLISHED[name][0]} | batch
+    original, added = recipe.workspace.timeline(), adopted.timeline(name)
+    assert replace(added, run=original.run) == original
+    assert added.run.samples_per_step == (original.run.samples_per_step or 256)
 
 
 def test_a_schedule_that_cannot_move_to_the_adopted_run_keeps_its_own():
-    in_epochs = {"name": "in epochs", "peak_lr": 1, "warmup": {"length": "1 epoch"}}
-    host = workspace(
-        in_epochs, {"name": "free", "peak_lr": 1}, run={"epochs": 3, "steps_per_epoch": 9}
-    )
+    branch = {"name": "late", "from": {"schedule": "trunk", "at": "1.5M"}}
+    trunk, free = ({"name": name, "peak_lr": 1} for name in ("trunk", "free"))
+    host = workspace(trunk, branch, free, run={"steps": "2M"})
     totals = [each.total for each in recipes()["BERT"].adopted_by(host).timelines.values()]
-    assert totals == [27, 1_000_000, 1_000_000]
+    assert totals == [2_000_000, 2_000_000, 1_000_000, 1_000_000]

@@ -1,11 +1,25 @@
 """Changes to a workspace's list of schedules. Each returns a new, valid workspace."""
 
+import copy
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NAME_LENGTH
+from lrviz.model.optimizer import Optimizer
+from lrviz.model.quantities import Length, Unit
 from lrviz.model.run import LENGTH_KEYS, Run
+from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
+
+# The numbers that lrviz writes into the names of branches and rescaled copies. A last number
+# after one is `unique_name`'s.
+_CLAIMS: dict[str, Callable[[Timeline], int | None]] = {
+    r"\bat (?:step )?": lambda timeline: timeline.branch_step if timeline.trunk else None,
+    ", to ": lambda timeline: timeline.total,
+    ", batch ": lambda timeline: timeline.run.samples_per_step,
+}
+_CLAIMED = r"(\d{1,3}(?:,\d{3})+|\d+)(?: \d+$|(?![\w%]|\.\d))"
 
 
 def unique_name(name: str, taken: Iterable[str]) -> str:
@@ -37,7 +51,7 @@ def added(workspace: Workspace, schedule: Data) -> Workspace:
 
 def renamed(workspace: Workspace, old: str, new: str) -> Workspace:
     data = workspace.to_data()
-    _rename(data["schedules"], {old: new})
+    rename_in(data["schedules"], {old: new})
     return Workspace.from_data(data)
 
 
@@ -45,10 +59,107 @@ def removed(workspace: Workspace, name: str, new_trunk: str | None = None) -> Wo
     """Without `name`. Its branches move to `new_trunk`, or else go with it."""
     data = workspace.to_data()
     gone = {name} if new_trunk else {name, *branches_of(workspace, name)}
+    for branch, timeline in workspace.timelines.items():
+        if new_trunk and timeline.trunk and timeline.trunk.name == name:
+            change_trunk(data, workspace, branch, new_trunk)
     data["schedules"] = [each for each in data["schedules"] if each["name"] not in gone]
-    if new_trunk:
-        _rename(data["schedules"], {name: new_trunk})
     return Workspace.from_data(data)
+
+
+def change_trunk(data: Data, workspace: Workspace, name: str, new_trunk: str) -> None:
+    """In the workspace's `data`. The branch takes other rates from its trunk, and nothing else.
+
+    So what it inherited becomes its own, where the new trunk's differs.
+    """
+    branch, trunk = workspace.timeline(name), workspace.timeline(new_trunk)
+    schedules = dict(zip(workspace.timelines, data["schedules"], strict=True))
+    schedule = schedules[name]
+    schedule["from"]["schedule"] = new_trunk
+    if step_on(trunk, schedule["from"].get("at")) != branch.branch_step:
+        schedule["from"]["at"] = branch.branch_step
+    had, offered = (_optimizer_of(workspace, each) for each in (branch, trunk))
+    unused = {"betas", "momentum"} - branch.optimizer.as_rows().keys()
+    optimizer = {
+        key: had.get(key, [] if key == "groups" else None)
+        for key in had | offered
+        if had.get(key) != offered.get(key) and key not in unused
+    }
+    for key, kept in (("run", branch.run.overrides_from(trunk.run)), ("optimizer", optimizer)):
+        if kept:
+            schedule[key] = kept | (schedule.get(key) or {})
+    warmup, other = branch.root.warmup, trunk.root.warmup
+    if warmup and warmup.length != (other and other.length):
+        for each in (name, *branches_of(workspace, name)):
+            for phase in schedules[each].get("phases", ()):
+                if phase["shape"] == "inverse_sqrt" and phase.get("timescale") is None:
+                    phase["timescale"] = warmup.length
+
+
+def move_branch(schedule: Data, branch: Timeline, at: object) -> None:
+    """Sets where a branch leaves its trunk. Its own steps move along, and stay as they are.
+
+    One that has no length of its own goes on ending with its trunk.
+    """
+    assert branch.trunk
+    old, new = (step_on(branch.trunk, each) for each in (schedule["from"].get("at"), at))
+    schedule["from"]["at"] = at
+    if new is None or not (shift := new - (branch.branch_step if old is None else old)):
+        return
+    moved = copy.deepcopy(schedule)
+    try:
+        if (own := Run.from_data(schedule.get("run") or {})).length:
+            _shift(moved, own.over(branch.trunk.run), own.length.unit, shift)
+            schedule.update(moved)
+    except ValueError:
+        pass  # another input of the branch is not valid, and has its own message
+
+
+def _shift(schedule: Data, run: Run, unit: Unit, shift: int) -> None:
+    def pinned(value: object) -> object:
+        length = Length.parse(value)
+        return run.to_steps(length) if length.unit == "%" else value
+
+    convert_lengths(schedule, pinned)
+    for phase in schedule.get("phases", ()):
+        if "milestones" in phase:
+            steps = (run.to_steps(Length.parse(each)) for each in phase["milestones"])
+            phase["milestones"] = [max(0, step + shift) for step in steps]
+    amount = (run.total + shift) * (run.per_step(unit) or 1)
+    del schedule["run"][unit]
+    schedule["run"] |= {unit: int(amount)} if amount % 1 == 0 else {"steps": run.total + shift}
+
+
+def step_on(trunk: Timeline, at: object) -> int | None:
+    """None if `at` is not one of the trunk's steps."""
+    try:
+        step = trunk.run.to_steps(Length.parse(at))
+    except ValueError:
+        return None
+    return step if step <= trunk.total else None
+
+
+def _optimizer_of(workspace: Workspace, timeline: Timeline) -> Data:
+    """As it is written, with what it inherits."""
+    own = Optimizer.from_data(schedule_data(workspace, timeline.name).get("optimizer", {}))
+    if timeline.trunk:
+        own = own.over(Optimizer.from_data(_optimizer_of(workspace, timeline.trunk)))
+    return {key: value for key, value in own.to_data().items() if value is not None}
+
+
+def true_names(before: Workspace, after: Workspace) -> dict[str, str]:
+    """New names for those that a change has made false, such as "cooldown at 6000"."""
+    names: dict[str, str] = {}
+    for name in (each for each in after.timelines if each in before.timelines):
+        new = name
+        for lead, fact in _CLAIMS.items():
+            was, now = fact(before.timeline(name)), fact(after.timeline(name))
+            claim = re.search(lead + _CLAIMED, new)
+            if claim and now not in (was, None) and int(claim[1].replace(",", "")) == was:
+                number = f"{now:,}" if "," in claim[1] else now
+                new = f"{new[: claim.start(1)]}{number}{new[claim.end() :]}"
+        if new != name:
+            names[name] = unique_name(new, (*after.timelines, *names.values()))
+    return names
 
 
 def with_run(workspace: Workspace, run: Run, keep: Iterable[str] = ()) -> Workspace:
@@ -70,7 +181,7 @@ def merged(workspaces: Sequence[Workspace]) -> Workspace:
         for name in other.timelines:
             taken = [*(each["name"] for each in data["schedules"]), *names.values()]
             names[name] = unique_name(name, taken)
-        _rename(schedules, names)
+        rename_in(schedules, names)
         data["schedules"] += schedules
         if other.law and not data.get("law"):
             data["law"] = other.law.to_data()
@@ -121,7 +232,7 @@ def _parts(schedule: Data) -> Iterator[Data]:
     return filter(None, (schedule.get("warmup"), *schedule.get("phases", ())))
 
 
-def _rename(schedules: list[Data], names: dict[str, str]) -> None:
+def rename_in(schedules: list[Data], names: dict[str, str]) -> None:
     for schedule in schedules:
         schedule["name"] = names.get(schedule["name"], schedule["name"])
         if branching := schedule.get("from"):

@@ -9,6 +9,7 @@ from lrviz.formats import read_file
 from lrviz.model.errors import InputError
 from lrviz.model.fields import Data
 from lrviz.model.quantities import Length, format_number
+from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.workspace import Workspace
 
 _FOLDER = Path(__file__).parent
@@ -57,17 +58,32 @@ class Recipe:
         return added(workspace, schedule)
 
     def adopted_by(self, workspace: Workspace) -> Workspace:
-        """Added, with its run as the workspace's. A schedule that cannot move keeps its run."""
-        names = list(workspace.timelines)
-        stuck = [name for name in names if not self._can_move(workspace, name)]
-        return added(with_run(workspace, self.workspace.run, keep=stuck), self._schedule())
+        """Added, with its run as the workspace's. A schedule that cannot move keeps its run.
 
-    def _can_move(self, workspace: Workspace, name: str) -> bool:
-        try:
-            with_run(workspace, self.workspace.run, keep=set(workspace.timelines) - {name})
-        except InputError:
-            return False
-        return True
+        A workspace with a batch or data of its own keeps them, and takes only the number of steps.
+        The recipe's batch, if it has one, then goes in its own run.
+        """
+        run, schedule = self.workspace.run, self._schedule()
+        if not self.has_batch_of(workspace):
+            steps = Run.from_data({"steps": self.total})
+            own, run = steps.over(run), steps.over(workspace.run)
+            if own != steps:
+                set_own_run(schedule, own, run)
+        stuck = [name for name in workspace.timelines if not _can_move(workspace, name, run)]
+        return added(with_run(workspace, run, keep=stuck), schedule)
+
+    def has_batch_of(self, workspace: Workspace) -> bool:
+        """Whether its run has all that the workspace's says of batches and data."""
+        changes = workspace.run.overrides_from(self.workspace.run)
+        return all(key in LENGTH_KEYS or value is None for key, value in changes.items())
+
+
+def _can_move(workspace: Workspace, name: str, run: Run) -> bool:
+    try:
+        with_run(workspace, run, keep=set(workspace.timelines) - {name})
+    except InputError:
+        return False
+    return True
 
 
 @cache

@@ -28,7 +28,7 @@ def restore_session(opening: Workspace) -> Session:
         st.session_state.session = Session(linked or opening)
     session = cast(Session, st.session_state.session)
     if linked and not is_new and linked.to_data() != session.saved().to_data():
-        session.open(linked)
+        session.restore(linked)
     session.notice = notice or session.notice
     return session
 

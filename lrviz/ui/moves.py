@@ -11,8 +11,8 @@ from lrviz.model.fields import Model
 from lrviz.model.quantities import Unit
 from lrviz.model.workspace import Workspace
 from lrviz.ui.axis import Axis, Json
+from lrviz.ui.draft import set_value
 from lrviz.ui.inputs import as_text
-from lrviz.ui.session import put
 
 Coordinate = Annotated[float, Field(ge=-1e40, le=1e40)]
 
@@ -44,7 +44,7 @@ def edit_for(workspace: Workspace, unit: Unit, move: Move) -> tuple[Path, object
 
 def with_value(workspace: Workspace, path: Path, value: object) -> Workspace:
     data = workspace.to_data()
-    put(data, path, value)
+    set_value(data, workspace, path, value)
     return Workspace.from_data(data)
 
 

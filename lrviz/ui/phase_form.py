@@ -6,8 +6,9 @@ from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_PHASES
 from lrviz.model.schedule import SHAPE_KEYS
+from lrviz.ui.draft import is_zero, switch, value_at
 from lrviz.ui.inputs import key_of, select, show_problems, split_list, text_input, text_row
-from lrviz.ui.session import Session, value_at
+from lrviz.ui.session import Session
 from lrviz.ui.wording import SHAPES
 
 # What a shape needs before it can be drawn.
@@ -29,7 +30,7 @@ def show_phases(session: Session, schedule: Path) -> None:
             type="tertiary",
             disabled=len(phases) >= MAX_PHASES,
             on_click=session.append,
-            args=(path, _new_phase),
+            args=(path, new_phase),
         )
     for index in range(len(phases)):
         with st.container(border=True, gap="xsmall", key=f"phase-{index}"):
@@ -38,7 +39,7 @@ def show_phases(session: Session, schedule: Path) -> None:
         st.caption("With no phases, the rate holds.")
 
 
-def _new_phase(phases: list[Data]) -> Data:
+def new_phase(phases: list[Data]) -> Data:
     has_open_phase = any(phase.get("length") is None for phase in phases)
     return {"shape": "linear", "length": "20%"} if has_open_phase else {"shape": "linear"}
 
@@ -51,14 +52,14 @@ def _show_phase(session: Session, schedule: Path, index: int, count: int) -> Non
             session,
             (*path, "shape"),
             SHAPES,
-            change=lambda new: session.edit(lambda draft: _reshape(draft, schedule, index, new)),
+            change=lambda new: session.edit(lambda draft: reshape(draft, schedule, index, new)),
         )
         key = key_of((*path, "menu"))
         st.menu_button(
             f"Phase {index + 1}",
             [*(move for move, by in _MOVES.items() if 0 <= index + by < count), "Remove"],
             key=key,
-            on_click=lambda: session.edit(lambda d: _arrange(d, path, st.session_state[key])),
+            on_click=lambda: session.edit(lambda d: arrange(d, path, st.session_state[key])),
         )
     show_problems(session, (*path, "shape"))
 
@@ -75,21 +76,25 @@ def _show_phase(session: Session, schedule: Path, index: int, count: int) -> Non
         st.caption(":orange[The run has no room for this phase, so it is left out.]")
 
 
-def _reshape(draft: Data, schedule: Path, index: int, shape: str) -> None:
-    if (phase := value_at(draft, (*schedule, "phases", index))) is None:
-        return
+def reshape(draft: Data, schedule: Path, index: int, shape: str) -> None:
+    def needs(phase: Data) -> Data:
+        if shape == "exponential" and is_zero(phase.get("to")):
+            return {"to": "1%"}
+        opening = _OPENING_VALUES.get(shape, {})
+        if shape == "inverse_sqrt" and is_zero(value_at(draft, (*schedule, "warmup", "length"))):
+            opening = {"timescale": "5%"}
+        return {key: value for key, value in opening.items() if key not in phase}
+
+    if value_at(draft, (*schedule, "phases", index)) is not None:
+        switch(draft, (*schedule, "phases", index, "shape"), shape, _meanings, needs)
+
+
+def _meanings(shape: str) -> dict[str, str]:
     # A constant phase's `to` is a jump, which is not what a decay's end rate meant.
-    kept = ("length", *SHAPE_KEYS[shape]) if shape != "constant" else ("length",)
-    values = _OPENING_VALUES.get(shape, {}) | {key: phase[key] for key in kept if key in phase}
-    if shape == "exponential" and values.get("to") in (None, 0, "0", "0%"):
-        values["to"] = "1%"
-    if shape == "inverse_sqrt" and not value_at(draft, (*schedule, "warmup", "length")):
-        values.setdefault("timescale", "5%")
-    phase.clear()
-    phase.update({"shape": shape} | values)
+    return {"to": "level"} if shape == "constant" else {key: key for key in SHAPE_KEYS[shape]}
 
 
-def _arrange(draft: Data, path: Path, action: str) -> None:
+def arrange(draft: Data, path: Path, action: str) -> None:
     phases, index = value_at(draft, path[:-1]), int(path[-1])
     if index < len(phases):
         phase = phases.pop(index)

@@ -4,17 +4,22 @@ import copy
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any
 
+from lrviz.analysis import edits
 from lrviz.formats import read_file
 from lrviz.model.errors import FieldError, InputError, Path, Problem
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_RATE, MIN_RATE
+from lrviz.model.names import short_names
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import View, Workspace
 from lrviz.recipes import OPENING
+from lrviz.ui.draft import keep_aside, set_value
+from lrviz.ui.draft import put as put
+from lrviz.ui.draft import value_at as value_at
 
 _UNDO_DEPTH = 100
 
@@ -25,8 +30,12 @@ class _State:
     workspace: Workspace  # the last draft that was valid; it has the same list of schedules
     selected: int
     problems: tuple[Problem, ...] = ()
-    view: View | None = None  # to bring back with it, if another workspace's replaced it
+    view: Data = field(default_factory=dict)  # its keys that the change away from it set
     gesture: str | None = None  # the drag that made it
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        return short_names(self.workspace.timelines)
 
 
 class _Asker:
@@ -55,6 +64,7 @@ class SweepChoices:
 class Session:
     def __init__(self, workspace: Workspace) -> None:
         self._history: deque[_State] = deque(maxlen=_UNDO_DEPTH)
+        self._undone: list[_State] = []
         self._state = _State(workspace.to_data(), workspace, _selected_in(workspace))
         self.view = workspace.view
         self.dialog: str | None = None
@@ -125,6 +135,14 @@ class Session:
     def can_undo(self) -> bool:
         return bool(self._history)
 
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
+    def label(self, name: str) -> str:
+        """A schedule's name where room is short. Any other text comes back as it is."""
+        return self._state.labels.get(name, name)
+
     def saved(self) -> Workspace:
         """The workspace with the view, as a link or a file keeps it."""
         view = self.view.model_dump(exclude_defaults=True) | {
@@ -147,18 +165,23 @@ class Session:
         if draft == self._state.draft:
             return
         try:
-            self._advance(_State(draft, Workspace.from_data(draft), self.selected))
+            workspace = Workspace.from_data(draft)
+            if names := edits.true_names(self.workspace, workspace):
+                edits.rename_in(draft["schedules"], names)
+                workspace = Workspace.from_data(draft)
+            self._advance(_State(draft, workspace, self.selected))
         except FieldError as error:
             self._advance(_State(draft, self.workspace, self.selected, error.problems))
 
     def set(self, path: Path, value: object) -> None:
-        self.edit(lambda draft: put(draft, path, value))
+        self.edit(lambda draft: set_value(draft, self.workspace, path, value))
 
     @contextmanager
     def revising(self, gesture: str) -> Iterator[None]:
         """An edit made in here takes the place of the same gesture's last one."""
         if self.gesture == gesture:
             self.undo()
+            self._undone.clear()
         before = self._state
         yield
         if self._state is not before:
@@ -176,11 +199,19 @@ class Session:
             del items[int(path[-1])]
             self.set(path[:-1], items)
 
-    def replace(self, workspace: Workspace, selected: int | None = None) -> None:
-        """Takes a changed list of schedules. A negative `selected` counts from its end."""
+    def replace(self, workspace: Workspace, selected: int | None = None, **view: object) -> None:
+        """Takes a changed list of schedules. A negative `selected` counts from its end.
+
+        `view` changes with it, and Undo takes both back.
+        """
         count = len(workspace.schedules)
         index = min(self.selected, count - 1) if selected is None else selected % count
-        self._advance(_State(workspace.to_data(), workspace, index))
+        draft, valid = workspace.to_data(), self.workspace.to_data()["schedules"]
+        places = {name: place for place, name in enumerate(self.workspace.timelines)}
+        for fresh in draft["schedules"]:
+            if (place := places.get(fresh["name"])) is not None and not self.problems:
+                keep_aside(self.typed(("schedules", place)), valid[place], fresh)
+        self._advance(_State(draft, workspace, index, view=view))
         self.marked_step = None
 
     def attempt(
@@ -194,10 +225,18 @@ class Session:
             self.notice = str(error)
 
     def open(self, workspace: Workspace) -> None:
-        """Takes another workspace, with its view."""
-        self.replace(workspace, _selected_in(workspace))
-        self._history[-1] = replace(self._history[-1], view=self.view)
-        self.view, self.compared = workspace.view, {}
+        """Takes another workspace. The calibrated law stays, unless it brings its own."""
+        if self.workspace.law and not workspace.law:
+            view = {"law": self.view.law} | workspace.view.to_data()
+            kept = {"law": self.workspace.law, "view": View.from_data(view)}
+            workspace = workspace.model_copy(update=kept)
+        self.restore(workspace)
+
+    def restore(self, workspace: Workspace) -> None:
+        """Takes a workspace just as it was saved, with its view."""
+        view = workspace.view.model_dump()
+        self._advance(_State(workspace.to_data(), workspace, _selected_in(workspace), view=view))
+        self.compared, self.marked_step = {}, None
         self.reset_zoom()
 
     def select(self, index: int) -> None:
@@ -208,8 +247,8 @@ class Session:
         self.compared[name] = other or ""
 
     def change_view(self, **changes: object) -> None:
-        self.view = View.from_data(self.view.to_data() | changes)
-        if "axis" in changes:
+        before, self.view = self.view, View.from_data(self.view.to_data() | changes)
+        if self.view.axis != before.axis:
             self.reset_zoom()
 
     def reset_zoom(self) -> None:
@@ -217,17 +256,37 @@ class Session:
 
     def undo(self) -> None:
         if self._history:
-            state = self._history.pop()
-            self._state, self.view = replace(state, view=None), state.view or self.view
-            self.fit_refusal = self.previewed = self.fixed = None
+            self._undone.append(self._go_to(self._history.pop()))
+
+    def redo(self) -> None:
+        if self._undone:
+            self._history.append(self._go_to(self._undone.pop()))
 
     def show_dialog(self, name: str | None) -> None:
         self.dialog = name
 
     def _advance(self, state: _State) -> None:
-        self._history.append(self._state)
-        self._state, self.notice, self.fit_refusal = state, None, None
-        self.previewed = self.fixed = None
+        self._history.append(self._go_to(state))
+        self._undone.clear()
+
+    def _go_to(self, state: _State) -> _State:
+        """Returns the state that leads back."""
+        back = replace(self._state, view={key: getattr(self.view, key) for key in state.view})
+        self._follow_names(state.workspace)
+        self._state = replace(state, view={})
+        self.change_view(**state.view)
+        self.notice = self.fit_refusal = self.previewed = self.fixed = None
+        return back
+
+    def _follow_names(self, workspace: Workspace) -> None:
+        """What was chosen for a schedule stays with it when it is renamed."""
+        old, new = self.workspace.timelines, workspace.timelines
+        if len(old) != len(new):
+            return
+        names = {a: b for a, b in zip(old, new, strict=True) if a not in new}
+        self.compared = {names.get(a, a): names.get(b, b) for a, b in self.compared.items()}
+        if self.sweep and self.sweep.schedule in names:
+            self.sweep = replace(self.sweep, schedule=names[self.sweep.schedule])
 
 
 @cache
@@ -239,32 +298,3 @@ def example() -> Workspace:
 def _selected_in(workspace: Workspace) -> int:
     names = list(workspace.timelines)
     return names.index(workspace.view.selected) if workspace.view.selected in names else 0
-
-
-def value_at(data: Any, path: Path) -> Any:
-    for key in path:
-        try:
-            data = data[key]
-        except (LookupError, TypeError):
-            return None
-    return data
-
-
-def put(data: Any, path: Path, value: object) -> None:
-    """Sets a value, making the mappings on the way. None removes it, and those it leaves empty."""
-    key, *rest = path
-    if isinstance(key, int):
-        # An input may report its last edit just after its phase or group was removed.
-        if rest and key < len(data):
-            put(data[key], tuple(rest), value)
-        elif key < len(data):
-            data[key] = value
-    elif rest:
-        data[key] = data.get(key) or ([] if isinstance(rest[0], int) else {})
-        put(data[key], tuple(rest), value)
-        if not data[key]:
-            del data[key]
-    elif value is None:
-        data.pop(key, None)
-    else:
-        data[key] = value

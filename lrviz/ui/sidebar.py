@@ -8,19 +8,22 @@ from streamlit.delta_generator import DeltaGenerator
 from lrviz.analysis import edits
 from lrviz.model.errors import Path
 from lrviz.model.fields import Data
+from lrviz.model.quantities import plural
 from lrviz.model.schedule import WARMUP_SHAPES
 from lrviz.ui import run_form
+from lrviz.ui.draft import is_zero, put, switch, value_at
 from lrviz.ui.inputs import select, show_problems, text_input, text_row
 from lrviz.ui.log_form import show_log
 from lrviz.ui.native_form import show_native
 from lrviz.ui.optimizer_form import show_optimizer
 from lrviz.ui.phase_form import show_phases
 from lrviz.ui.report import show_fit_summary, show_report
-from lrviz.ui.session import Session, put, value_at
+from lrviz.ui.session import Session
 from lrviz.ui.sweep_form import show_sweep
 from lrviz.ui.wording import FIX_FIRST, SHAPES, WARMUP_MODES, plain, source_of
 
 _OWN_RUN = "Give it its own run"
+_WARMUP_STARTS = {"constant": "10%", "exponential": "1%"}  # these cannot start at 0
 _DIALOGS = {
     "Rename…": "rename",
     "Rescale batch…": "rescale",
@@ -84,22 +87,24 @@ def _show_heading(session: Session) -> None:
         actions += ["Port to…"] if schedule.call else ["Rescale batch…", "Branch here…"]
     actions += ["Remove"] * (len(session.workspace.schedules) > 1)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="heading"):
-        st.header(plain(schedule.name), anchor=False, wrap=False)
+        st.header(plain(session.label(schedule.name)), anchor=False)
         st.menu_button(
             "Schedule",
             actions,
             key="schedule-menu",
             help=FIX_FIRST if session.problems else None,
             disabled=bool(session.problems),
-            on_click=lambda: _act(session, st.session_state["schedule-menu"]),
+            on_click=lambda: act(session, st.session_state["schedule-menu"]),
         )
+    if session.label(schedule.name) != schedule.name:
+        st.caption(plain(schedule.name))
     if schedule.meta and "source" in schedule.meta:
         st.caption(source_of(schedule.meta))
     if not schedule.branching and session.timeline.run != session.workspace.run:
         run_form.show_arithmetic(session.timeline.run, "Its own run: ")
 
 
-def _act(session: Session, action: str) -> None:
+def act(session: Session, action: str) -> None:
     name = session.timeline.name
     if action in _DIALOGS:
         session.show_dialog(_DIALOGS[action])
@@ -128,7 +133,7 @@ def _show_branching(session: Session, path: Path) -> None:
     name, trunk = session.timeline.name, session.timeline.trunk
     unfit = {name, *edits.branches_of(session.workspace, name)}
     trunks = {
-        each: each
+        each: session.label(each)
         for each, t in session.workspace.timelines.items()
         if each not in unfit and t.is_designed
     }
@@ -137,6 +142,8 @@ def _show_branching(session: Session, path: Path) -> None:
     text_input(session, (*path, "from", "at"))
     show_problems(session, (*path, "from", "at"))
     run_form.length_input(session, (*path, "run"), trunk.run if trunk else None, "Runs until")
+    own_steps = session.timeline.total - session.timeline.branch_step
+    st.caption(f"{plural(own_steps, 'step')} after it leaves the trunk")
 
 
 def _show_warmup_details(session: Session, path: Path) -> None:
@@ -144,23 +151,27 @@ def _show_warmup_details(session: Session, path: Path) -> None:
         ("shape", {shape: SHAPES[shape] for shape in WARMUP_SHAPES}, "linear"),
         ("mode", WARMUP_MODES, "before"),
     ):
-        change = partial(_set_warmup, session, path, key)
+        change = partial(set_warmup, session, path, key)
         select(session, (*path, "warmup", key), choices, default, change)
     _warmup_input(session, path, "start")
     show_problems(session, (*path, "warmup", "start"))
 
 
 def _warmup_input(session: Session, path: Path, key: str) -> None:
-    text_input(session, (*path, "warmup", key), change=partial(_set_warmup, session, path, key))
+    text_input(session, (*path, "warmup", key), change=partial(set_warmup, session, path, key))
 
 
-def _set_warmup(session: Session, schedule: Path, key: str, text: str) -> None:
+def set_warmup(session: Session, schedule: Path, key: str, text: str) -> None:
+    def needs(warmup: Data) -> Data:
+        start = _WARMUP_STARTS.get(text)
+        return {"start": start} if start and is_zero(warmup.get("start")) else {}
+
     def apply(draft: Data) -> None:
-        put(draft, (*schedule, "warmup", key), text.strip() or None)
+        if key == "shape":
+            switch(draft, (*schedule, "warmup", key), text, lambda _: {"start": "start"}, needs)
+        else:
+            put(draft, (*schedule, "warmup", key), text.strip() or None)
         if warmup := value_at(draft, (*schedule, "warmup")):
             warmup.setdefault("length", 0)
-            needs_a_start = key == "shape" and text in ("constant", "exponential")
-            if needs_a_start and warmup.get("start") in (None, 0, "0"):
-                warmup["start"] = "10%" if text == "constant" else "1%"
 
     session.edit(apply)

@@ -25,9 +25,12 @@ _NEEDED_FOR_AXIS = {
 def show_actions(session: Session) -> None:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar"):
         st.title("lrviz", anchor=False)
-        st.button(
-            "Undo", icon=":material/undo:", disabled=not session.can_undo, on_click=session.undo
-        )
+        for label, is_possible, go in (
+            ("Undo", session.can_undo, session.undo),
+            ("Redo", session.can_redo, session.redo),
+        ):
+            key = label.lower()
+            st.button(label, key, icon=f":material/{key}:", disabled=not is_possible, on_click=go)
         for label, icon in (
             ("Recipes", "menu_book"),
             ("Open or paste", "folder_open"),
@@ -58,13 +61,14 @@ def _show_schedules(session: Session) -> None:
         states = "-selected" * (index == session.selected) + "-hidden" * schedule.hidden
         states += "-log" * bool(schedule.log)
         notes = unseen_notes(session, session.workspace.timeline(schedule.name))
+        label = session.label(schedule.name)
+        hints = [plain(schedule.name)] * (label != schedule.name)
+        hints += [f"{notes} assumed or ignored in reading it. Select it to see."] * bool(notes)
         with st.container(key=f"pick-{index}-is{states}", width="content"):
             st.button(
-                plain(schedule.name),
+                plain(label),
                 key=f"select-{index}",
-                help=f"{notes} assumed or ignored in reading it. Select it to see."
-                if notes
-                else None,
+                help="  \n".join(hints) or None,
                 icon=":material/info:" if notes else None,
                 icon_position="right",
                 size="small",

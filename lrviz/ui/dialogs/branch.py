@@ -18,7 +18,8 @@ _KINDS = {
 def show(session: Session) -> None:
     trunk = session.timeline
     marked = round(0.6 * trunk.total) if session.marked_step is None else session.marked_step
-    st.caption(f"A new schedule that follows {plain(trunk.name)}, then goes its own way.")
+    name = plain(session.label(trunk.name))
+    st.caption(f"A new schedule that follows {name}, then goes its own way.")
     kind = st.radio(
         "Kind",
         list(_KINDS),

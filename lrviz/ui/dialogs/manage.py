@@ -30,7 +30,8 @@ def show_remove(session: Session) -> None:
     branches = edits.branches_of(workspace, name)
     others = [each for each in workspace.timelines if each not in (name, *branches)]
     trunks = [each for each in others if workspace.timeline(each).is_designed]
-    st.markdown(f"These branch from **{plain(name)}**: {plain(listed(branches, 'and'))}.")
+    named = listed(map(session.label, branches), "and")
+    st.markdown(f"These branch from **{plain(session.label(name))}**: {plain(named)}.")
     choice = st.radio(
         "What should happen to them?",
         [_HIDE] + [_MOVE] * bool(trunks) + [_REMOVE] * bool(others),
@@ -38,9 +39,10 @@ def show_remove(session: Session) -> None:
     )
     if not others:
         st.caption("Removing them too would leave no schedule. Add another one first.")
-    trunk = (
-        st.selectbox("New trunk", trunks, help="They keep their step.") if choice == _MOVE else None
-    )
+    trunk = None
+    if choice == _MOVE:
+        trunk = st.selectbox("New trunk", trunks, format_func=session.label)
+        st.caption("They take its rates, and keep their step, run, optimizer and groups.")
     if st.button("Hide the trunk" if choice == _HIDE else "Remove the trunk", type="primary"):
         if choice == _HIDE:
             session.set(("schedules", session.selected, "hidden"), True)

@@ -29,6 +29,8 @@ def show(session: Session) -> None:
         }
         help_text = "Fitting keeps each length's share of the run, and the rates."
         add = ways[st.radio("Its run has another length", list(ways), help=help_text)]
+        if add is Recipe.adopted_by and not recipe.has_batch_of(session.workspace):
+            st.caption(f"The run gets {plural(recipe.total, 'step')}. Its batch and data stay.")
     if st.button("Add recipe", type="primary"):
         with showing_refusal():
             workspace = add(recipe, session.workspace)

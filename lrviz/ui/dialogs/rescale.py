@@ -6,7 +6,7 @@ from lrviz.analysis import edits
 from lrviz.analysis.rescale import rescale
 from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
-from lrviz.ui.dialogs.common import finish
+from lrviz.ui.dialogs.common import close
 from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.session import Session
 from lrviz.ui.wording import FIELDS, plain
@@ -16,7 +16,8 @@ _RULES = {"keep": "Keep it", "sqrt": "Scale by the square root", "linear": "Scal
 
 def show(session: Session) -> None:
     workspace, timeline = session.workspace, session.timeline
-    st.caption(f"Adds a copy of {plain(timeline.name)} that sees the same data in other batches.")
+    name = plain(session.label(timeline.name))
+    st.caption(f"Adds a copy of {name} that sees the same data in other batches.")
     batch_size = timeline.run.batch_size
     if batch_size is None:
         typed = st.text_input(
@@ -52,9 +53,10 @@ def show(session: Session) -> None:
             if draws_mistake:
                 changed = edits.added(changed, result.unconverted)
             # Across samples or epochs, the two runs lie on top of each other.
-            if session.view.axis == "steps":
-                session.change_view(axis="epochs" if result.new.run.epoch_steps else "samples")
-            finish(session, changed, selected=len(workspace.schedules))
+            axis = "epochs" if result.new.run.epoch_steps else "samples"
+            view = {"axis": axis} if session.view.axis == "steps" else {}
+            session.replace(changed, len(workspace.schedules), **view)
+            close(session)
 
 
 def _with_batch_size(session: Session, batch_size: int) -> Workspace:
