@@ -1,6 +1,7 @@
 """Checks a native schedule's `call` and `args` against the constructor's own signature."""
 
 import ast
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -18,11 +19,15 @@ from lrviz.model.errors import (
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.functions import parse_function
 from lrviz.model.limits import MAX_CALL_DEPTH, MAX_CALLS, MAX_MILESTONES, MAX_STEPS
-from lrviz.model.quantities import parse_signed, parse_whole
+from lrviz.model.quantities import parse_share, parse_signed, parse_whole
 from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
 from lrviz.model.tensor_functions import tensor_source
 
 _CYCLE = "optax.warmup_cosine_decay_schedule"
+# The arguments that are a share of something, so that 30% can only mean 0.3.
+_SHARE = re.compile(
+    r"pct_.+|(.+_)?(frac|ratio)|(start_|end_)?factor|gamma|alpha|decay_rate|m_mul|(min|warmup)_lr_rate"
+)
 
 
 def watches_metric(call: str, args: Data) -> bool:
@@ -113,6 +118,8 @@ class _Checker:
         if parameter.kind == "scales":
             return _scales(value, path)
         parse = _PARSERS.get(parameter.kind.removesuffix("s")) or _choice_among(parameter.choices)
+        if _SHARE.fullmatch(parameter.name):
+            parse = _share
 
         def single(item: Any, where: Path) -> Any:
             if parameter.name == "boundaries" and type(item) is int and -MAX_STEPS <= item < 0:
@@ -149,7 +156,12 @@ def _scales(value: Any, path: Path) -> Data:
     with blaming(path, value):
         if not isinstance(value, dict) or len(value) > MAX_MILESTONES:
             raise ValueError(f"it must map up to {MAX_MILESTONES} steps to factors: 100: 0.1.")
-        return {str(parse_whole(step)): parse_signed(scale) for step, scale in value.items()}
+        return {str(parse_whole(step)): _share(scale) for step, scale in value.items()}
+
+
+def _share(value: object) -> float:
+    is_percent = str(value).rstrip().endswith("%")
+    return (parse_share if is_percent else parse_signed)(value, "a number such as 0.3, or 30%")
 
 
 def _function(value: object) -> Data:

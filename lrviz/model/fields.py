@@ -17,7 +17,7 @@ from pydantic import (
 
 from lrviz.model.errors import FieldError, Problem, quote, refuse, suggest
 from lrviz.model.limits import MAX_NAME_LENGTH
-from lrviz.model.quantities import Length, Rate, parse_count, parse_number
+from lrviz.model.quantities import Length, Rate, parse_count, parse_number, parse_share
 
 Data = dict[str, Any]
 
@@ -96,9 +96,13 @@ def list_of(noun: str, most: int, *, allow_single: bool = False) -> BeforeValida
     return BeforeValidator(parse)
 
 
-def number_where(accepts: Callable[[float], bool], expected: str) -> PlainValidator:
+def number_where(
+    accepts: Callable[[float], bool], expected: str, *, is_share: bool = False
+) -> PlainValidator:
+    """A share may also be written in percent."""
+
     def parse(value: object) -> float:
-        number = parse_number(value, expected)
+        number = (parse_share if is_share else parse_number)(value, expected)
         if not accepts(number):
             raise ValueError(f"it must be {expected}.")
         return number

@@ -71,6 +71,12 @@ def parse_signed(value: object, expected: str = "a number such as 1e-3") -> floa
     return -parse_number(text[1:], expected) if text[:1] == "-" else parse_number(value, expected)
 
 
+def parse_share(value: object, expected: str = "a share such as 0.3 or 30%") -> float:
+    if isinstance(value, str) and value.rstrip().endswith("%"):
+        return float(exact(parse_number(value.rstrip()[:-1], expected)) / 100)
+    return parse_number(value, expected)
+
+
 def parse_whole(value: object) -> int:
     """A count that a framework takes, which may be 0, or -1 as a marker."""
     if str(value).strip() in ("-1", "-1.0"):

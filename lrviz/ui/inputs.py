@@ -7,11 +7,11 @@ from typing import Any
 
 import streamlit as st
 
-from lrviz.model.errors import FieldError, InputError, Path, quote
+from lrviz.model.errors import InputError, Path, quote
 from lrviz.model.quantities import Length, format_amount, format_number
 from lrviz.model.run import Run
 from lrviz.ui.session import Session
-from lrviz.ui.wording import Field, describe, field_at, plain
+from lrviz.ui.wording import Field, describe, explain, field_at, plain
 
 
 def key_of(path: Path) -> str:
@@ -143,7 +143,4 @@ def showing_refusal(in_form_words: bool = True) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if in_form_words and isinstance(error, FieldError):
-            st.error(plain(describe(error.problems[0])))
-        else:
-            st.error("  \n".join(map(plain, str(error).splitlines())))
+        st.error(explain(error, of_file=not in_form_words))

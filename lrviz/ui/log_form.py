@@ -10,7 +10,7 @@ from lrviz.model.log import COUNTS
 from lrviz.model.quantities import plural
 from lrviz.ui.inputs import bind, key_of, show_problems, text_input
 from lrviz.ui.session import Session
-from lrviz.ui.wording import FIELDS, FIX_FIRST, Field, plain
+from lrviz.ui.wording import FIELDS, FIX_FIRST, Field, explain
 
 _CALLS = "its own calls"
 _USUAL_UPDATES_PER_CALL = 10
@@ -62,7 +62,7 @@ def _show_fit_button(session: Session) -> None:
             _add_fit(session)
         st.rerun()
     if session.fit_refusal:
-        st.warning(plain(session.fit_refusal))
+        st.warning(explain(session.fit_refusal))
 
 
 def _add_fit(session: Session) -> None:

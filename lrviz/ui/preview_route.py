@@ -22,7 +22,7 @@ from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
 from lrviz.ui.axis import Axis, Json
 from lrviz.ui.moves import Coordinate, Move, edit_for, placed_handles, with_value
-from lrviz.ui.wording import describe
+from lrviz.ui.wording import describe, in_form_words
 
 PREVIEW_URL = "lrviz/preview"
 KEY_HEADER = "X-Lrviz-Key"
@@ -79,7 +79,7 @@ def _answer(body: bytes) -> Response:
     except FieldError as error:
         return _refusal(422, describe(error.problems[0]))
     except InputError as error:
-        return _refusal(422, str(error))
+        return _refusal(422, in_form_words(str(error)))
     except _NoPreviewError as error:
         return _refusal(503, str(error))
 

@@ -8,7 +8,7 @@ import streamlit as st
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 from lrviz.ui.session import Session
-from lrviz.ui.wording import plain
+from lrviz.ui.wording import in_form_words, plain
 
 _MOST_ITEMS = 40
 _MOST_LETTERS = 1500
@@ -66,9 +66,9 @@ def _notes_in(report: Data) -> dict[str, list[str]]:
 def _items(part: object) -> list[str]:
     """As Markdown. A workspace file's `meta` is free, so a part may be of any type."""
     if isinstance(part, dict):
-        part = [f"{name} = {value}" for name, value in part.items()]
+        return [_text(f"{name} = {value}") for name, value in list(part.items())[:_MOST_ITEMS]]
     items = part if isinstance(part, list) else [part] if part else []
-    return [_text(item) for item in items[:_MOST_ITEMS]]
+    return [_text(in_form_words(str(item), of_file=True)) for item in items[:_MOST_ITEMS]]
 
 
 def _text(item: object) -> str:

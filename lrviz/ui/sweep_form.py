@@ -7,7 +7,7 @@ import streamlit as st
 from lrviz.ui.inputs import bind
 from lrviz.ui.session import Session, SweepChoices
 from lrviz.ui.sweeping import MOST_VALUES, Sweep, choose, keep, sweep_of
-from lrviz.ui.wording import FIX_FIRST, plain
+from lrviz.ui.wording import FIX_FIRST, explain, plain
 
 _KEY = "sweep"
 
@@ -41,7 +41,7 @@ def _show_form(session: Session, sweep: Sweep) -> None:
         **bind("sweep-values", sweep.text, partial(choose, session, sweep.path)),
     )
     for refusal in (*sweep.refusals, *session.sweep_failures):
-        st.error(plain(refusal))
+        st.error(explain(refusal))
     with st.container(horizontal=True, gap="xsmall"):
         for number, value in enumerate(sweep.members):
             st.button(

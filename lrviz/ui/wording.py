@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
-from lrviz.model.errors import Problem
+from lrviz.model.errors import FieldError, Path, Problem
 from lrviz.model.fields import Data
+from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
 
 FIX_FIRST = "Correct the marked input first, or undo it."
@@ -93,9 +95,23 @@ FIELDS = {
     "match": Field("Names containing", "Parts of parameter names, with commas between."),
     "lr_scale": Field("Rate scale", "Multiplies the whole curve, its floor too."),
 }
+_PARTS: dict[str | int, str] = {
+    "phases": "phase",
+    "groups": "group",
+    "schedulers": "scheduler",
+    "schedules": "scheduler",
+    "cosine_kwargs": "cycle",
+}
+# What stands in quotes is the user's own text, and stays as it is.
+_NOT_FOR_THE_PAGE = re.compile(
+    r'(?P<quoted>"(?:[^"\\\n]|\\.){0,200}")'
+    r"|(?<![\w./-])(?P<path>schedules\[\d+\](?:\.\w+|\[\d+\])*"
+    rf"|run\.(?:{'|'.join(Run.model_fields)})\b|(?:view|law)(?:\.\w+|\[\d+\])+(?= is | has ))"
+    r"|, or set the run \(--steps\)| Give (?:it|each) with --set .*"
+)
 
 
-def field_at(path: tuple[str | int, ...]) -> Field | None:
+def field_at(path: Path) -> Field | None:
     keys = [key for key in path if isinstance(key, str)]
     if "args" in keys:
         return Field("The call" if keys[-1] in ("args", "call") else keys[-1], "")
@@ -104,21 +120,61 @@ def field_at(path: tuple[str | int, ...]) -> Field | None:
 
 def describe(problem: Problem, workspace: Workspace | None = None) -> str:
     """A problem in the form's words. With `workspace`, it also says where the field is."""
-    field = field_at(problem.path)
-    if field is None:
-        return str(problem)
-    text = re.sub(
-        r"\brun\.(batch_size|dataset_size|sequence_length|steps_per_epoch)\b",
-        lambda key: f"the {FIELDS[key[1]].label.lower()}",
-        problem.text,
-    )
-    where = ""
-    match problem.path:
-        case ("schedules", int(index), "phases", int(phase), *_) if workspace:
-            where = f"{workspace.schedules[index].name}, phase {phase + 1}: "
-        case ("schedules", int(index), *_) if workspace:
-            where = f"{workspace.schedules[index].name}: "
-    return f"{where}{field.label} {text}"
+    place = _place_of(problem.path, workspace) if workspace else ""
+    return f"{place}{_label_of(problem.path)} {in_form_words(problem.text)}"
+
+
+def explain(error: Exception | str, *, of_file: bool = False) -> str:
+    """Markdown for any error, or any message that may hold one. The page prints none without it.
+
+    A message `of_file` keeps each key beside its label, since the key is what the file has.
+    """
+    if isinstance(error, FieldError) and not of_file:
+        return plain(describe(error.problems[0]))
+    return "  \n".join(map(plain, in_form_words(str(error), of_file).splitlines()))
+
+
+def in_form_words(message: str, of_file: bool = False) -> str:
+    """With labels for a workspace's paths, and without advice that is for the command line."""
+
+    def reword(match: re.Match[str]) -> str:
+        if not match["path"]:
+            return match["quoted"] or ""
+        keys = re.findall(r"\w+", match["path"])
+        path = tuple(int(key) if key.isdecimal() else key for key in keys)
+        label, key = _label_of(path), next(k for k in reversed(path) if isinstance(k, str))
+        is_subject = message.startswith((" is ", " has "), match.end())
+        if not is_subject and path[0] == "run":
+            return f"the {label.lower()}"
+        is_named = label.lower().replace(" ", "_").endswith(key) or not field_at(path)
+        return _place_of(path, None) + label + f" ({key})" * (of_file and not is_named)
+
+    return _NOT_FOR_THE_PAGE.sub(reword, message)
+
+
+def _label_of(path: Path) -> str:
+    match path:
+        case ():
+            return "The workspace"
+        case (*_, "schedules" | "phases" | "groups" as key, int(index)) if "args" not in path:
+            return f"{key[:-1].capitalize()} {index + 1}"
+        case (*parent, int(index)):
+            return f"{_label_of(tuple(parent))}, item {index + 1},"
+    field = field_at(path)
+    return field.label if field else f"The {path[-1]}".replace("_", " ")
+
+
+def _place_of(path: Path, workspace: Workspace | None) -> str:
+    """The schedule, and the phase or group, that a field is in."""
+    match path:
+        case ("schedules", int(index), _, *_):
+            places = [workspace.schedules[index].name if workspace else f"Schedule {index + 1}"]
+        case _:
+            return ""
+    for key, number in pairwise(path[2:-1]):
+        if key in _PARTS and isinstance(number, int):
+            places.append(f"{_PARTS[key]} {number + 1}")
+    return f"{', '.join(places)}: "
 
 
 def source_of(meta: Data) -> str:
