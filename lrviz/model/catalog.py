@@ -8,6 +8,7 @@ OURS = "lrviz.schedulers"
 GET_SCHEDULER = "transformers.get_scheduler"
 # Schedules made of a user's function, for the frameworks that compile theirs.
 CUSTOM = {"keras": "custom.KerasSchedule", "optax": "custom.optax_schedule"}
+STRETCHED = "custom.StretchedLR"
 
 # Each lr_scheduler_type, and the function of transformers that builds it.
 TRANSFORMERS_TYPES = {
@@ -128,6 +129,7 @@ _CONSTRUCTORS = [
     ),
     Constructor(CUSTOM["keras"], "keras", f"{OURS}.keras_schedules", "CustomSchedule"),
     Constructor(CUSTOM["optax"], "optax", f"{OURS}.optax_schedules", "custom_schedule"),
+    Constructor(STRETCHED, "torch", f"{OURS}.torch_schedulers", "StretchedLR"),
     Constructor("sagemakercv.Warmup", "keras", _KERAS_TRAINERS, "SageMakerWarmup"),
     Constructor("modelscope.Warmup", "torch", _TORCH_TRAINERS, "ModelScopeWarmup"),
     Constructor(
