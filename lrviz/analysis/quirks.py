@@ -35,10 +35,6 @@ def quirks_of(timeline: Timeline) -> list[str]:
             notes.append(
                 f"{call.short_name} sets each group's rate itself, so their scales do nothing."
             )
-    if "optimizer" in timeline.meta and timeline.optimizer.name == "adamw":
-        notes.append(
-            "Its config names an optimizer that exported code cannot build: it uses AdamW."
-        )
     if native.is_without_momentum:
         notes.append("The original also moves the momentum. A port carries only the rate.")
     count = scheduler_steps(timeline.run, native.step_every)

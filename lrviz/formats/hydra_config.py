@@ -3,8 +3,9 @@
 from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.formats import run_note
+from lrviz.formats.optimizer_call import OptimizerCall, call_in
 from lrviz.formats.structured import write_yaml
-from lrviz.formats.torch_code import optimizer_class, when_to_step
+from lrviz.formats.torch_code import when_to_step
 from lrviz.model.call import Argument, Call, Function
 from lrviz.model.catalog import TORCH
 from lrviz.model.errors import Inexpressible
@@ -21,26 +22,22 @@ def _lacks(part: str) -> Inexpressible:
     return Inexpressible(f"A Hydra config cannot hold {part}. Export to torch instead.")
 
 
-def optimizer_settings(timeline: Timeline) -> Data:
+def optimizer_settings(timeline: Timeline, call: OptimizerCall | None = None) -> Data:
     """As keywords for torch's class."""
-    settings = timeline.optimizer
-    if settings.name == "sgd":
-        return {"weight_decay": settings.weight_decay, "momentum": settings.momentum}
-    return {
-        "weight_decay": settings.weight_decay,
-        "betas": list(settings.betas),
-        "eps": settings.epsilon,
-    }
+    call = call or call_in("torch", timeline.optimizer)
+    decay = {"weight_decay": timeline.optimizer.weight_decay} if call.made.decay_key else {}
+    return decay | call.args
 
 
 def write(timeline: Timeline) -> str:
     if timeline.optimizer.groups:
         raise _lacks("parameter groups")
     plan = BACKENDS["torch"].plan(timeline)
-    optimizer = {"_target_": optimizer_class(timeline.optimizer), "_convert_": "all"}
-    optimizer |= {"lr": call_data(plan.lr)} | optimizer_settings(timeline)
+    call = call_in("torch", timeline.optimizer)
+    optimizer = {"_target_": call.made.name, "_convert_": "all"}
+    optimizer |= {"lr": call_data(plan.lr)} | optimizer_settings(timeline, call)
     scheduler = _node(plan.call, is_nested=False)
-    notes = [f"A schedule {run_note.write(timeline)}.", when_to_step(timeline)]
+    notes = [f"A schedule {run_note.write(timeline)}.", when_to_step(timeline), *call.losses]
     if timeline.optimizer.has_exclusions:
         notes.append(
             "Weight decay applies to all of `params`: to spare biases and norms, pass groups."

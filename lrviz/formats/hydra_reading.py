@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from lrviz.formats import run_note
+from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
 from lrviz.formats.reading import ABSENT, Missing, Question, given, unanswered
 from lrviz.formats.section import REQUIRED, Section
-from lrviz.formats.torch_optimizer import DEFAULT_RATES, optimizer_keys
 from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, TORCH, canonical
 from lrviz.model.errors import InputError, listed, quote, refuse
-from lrviz.model.fields import Data, as_it_is
+from lrviz.model.fields import Data
 from lrviz.model.native import scheduler_steps
 from lrviz.model.quantities import parse_count, parse_peak, parse_whole
 from lrviz.model.run import Run
@@ -248,21 +248,22 @@ def _optimizer(scheduler: Section, optimizers: list[Section], call: str) -> Data
         return [*shared, False].index(False), str(node.path[-1:]) == twin
 
     node = max(optimizers, key=nearness, default=scheduler.inner({}, "optimizer"))
-    name, section = _class_of(node.data).rpartition(".")[2], _arguments(node)
-    keys = optimizer_keys(name, lambda key: section.optional(key, as_it_is)) if name else {}
+    name, section, keys = _class_of(node.data), _arguments(node), {}
+    if name:
+        keys["optimizer"] = optimizer_keys(name, "torch", keywords_in(section), node.reading.report)
     if isinstance(section.data.get("params"), list):
         scheduler.reading.report.ignored.append(
             "The optimizer's parameter groups, and their rates."
         )
     if CONSTRUCTORS[call].sets_own_rate:
         return keys
-    is_torchs = _class_of(node.data) in (name, f"torch.optim.{name}")
-    if section.raw("lr") is None and not (is_torchs and name in DEFAULT_RATES):
+    default = made.default_rate if (made := class_of(name, "torch")) else None
+    if section.raw("lr") is None and default is None:
         question = Question("lr", "the optimizer's rate")
         raise Missing(
             "Its scheduler works from the optimizer's lr, which it does not give.", question
         )
-    return keys | {"lr": section.get("lr", parse_peak, DEFAULT_RATES.get(name, REQUIRED))}
+    return keys | {"lr": section.get("lr", parse_peak, default or REQUIRED)}
 
 
 def _trainer(top: Section) -> Section:

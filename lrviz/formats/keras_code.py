@@ -4,13 +4,13 @@ import re
 
 from lrviz.backends import BACKENDS
 from lrviz.formats import python_code
-from lrviz.formats.python_code import Module, Printer, call_source, comment, strings
+from lrviz.formats.optimizer_call import call_in
+from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
 from lrviz.model.catalog import OURS
-from lrviz.model.optimizer import OPTIMIZERS, OptimizerSettings
+from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.term import literal
 from lrviz.model.timeline import Timeline
 
-_CLASSES = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "lamb": "Lamb"}
 _NORM_WEIGHTS = ("^gamma$", "^beta$", "^scale$")
 
 _USAGE = """Use it like this:
@@ -136,6 +136,9 @@ def write(timeline: Timeline) -> str:
         f"def {function}():\n    return {schedule}",
     ]
     _add_optimizer(module, timeline, "optimizer", "")
+    module.notes += call_in("keras", timeline.optimizer).losses
+    if timeline.optimizer.groups and timeline.optimizer.args.get("global_clipnorm"):
+        module.notes.append("Each group has its own optimizer, so global_clipnorm clips it alone.")
     if timeline.trunk:
         _add_checkpoint_loader(module, timeline, timeline.trunk)
 
@@ -197,11 +200,8 @@ def _optimizer_body(timeline: Timeline, prefix: str) -> list[str]:
     settings = timeline.optimizer
     schedule = "Scaled(build_schedule(), scale)" if settings.groups else "build_schedule()"
     args = {"learning_rate": schedule, "weight_decay": f"{prefix}WEIGHT_DECAY"}
-    if settings.name == "sgd":
-        args["momentum"] = literal(settings.momentum)
-    else:
-        args |= {"beta_1": literal(settings.betas[0]), "beta_2": literal(settings.betas[1])}
-        args["epsilon"] = literal(settings.epsilon)
+    optimizer = call_in("keras", settings)
+    args |= {key: plain(value) for key, value in optimizer.args.items()}
     if timeline.run.batches_per_step > 1:
         args["learning_rate"] = f"PerUpdate({schedule}, {prefix}ACCUMULATION)"
         args["gradient_accumulation_steps"] = f"{prefix}ACCUMULATION"
@@ -211,8 +211,8 @@ def _optimizer_body(timeline: Timeline, prefix: str) -> list[str]:
         args["loss_scale_factor"] = f"{prefix}LOSS_SCALE"
 
     notes = [] if prefix else [*settings.differences, *filter(None, [_epoch_note(timeline)])]
-    lines = [comment(note) for note in notes]
-    call = call_source(f"keras.optimizers.{_CLASSES[settings.name]}", args, 1, len("optimizer = "))
+    lines = [*([] if prefix else python_code.warnings_of(optimizer)), *map(comment, notes)]
+    call = call_source(optimizer.made.name, args, 1, len("optimizer = "))
     if not settings.has_exclusions:
         return [*lines, f"    return {call}"]
     lines += [f"    optimizer = {call}", *[comment(_FORGETS_EXCLUSIONS)] * (not prefix)]
@@ -268,9 +268,7 @@ def _add_checkpoint_loader(module: Module, timeline: Timeline, trunk: Timeline) 
         _add_optimizer(module, trunk, "trunk_optimizer", prefix)
         load, finish = _LOAD_THROUGH_TRUNK, _COPY_STATE
         if not python_code.shares_state(timeline, trunk):
-            names = (OPTIMIZERS[each.optimizer.name] for each in (trunk, timeline))
-            note = "The state of {} means nothing to {}, which starts afresh.".format(*names)
-            finish = f"{comment(note)}\n{_SET_ITERATIONS}"
+            finish = f"{comment(python_code.fresh_state(trunk, timeline))}\n{_SET_ITERATIONS}"
         iterations = "updates * ACCUMULATION" if timeline.run.batches_per_step > 1 else "updates"
         finish = finish.replace("ITERATIONS", iterations)
     load = load.format(per_update=per_update)

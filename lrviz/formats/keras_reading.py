@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lrviz.formats.reading import Reading, given, parse_value, unmodelled, workspace_data
+from lrviz.formats.optimizer_keys import keywords_in, optimizer_keys
+from lrviz.formats.reading import Reading, Report, given, parse_value, workspace_data
 from lrviz.formats.section import REQUIRED, Section
-from lrviz.formats.torch_optimizer import valid_settings
 from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, KERAS
 from lrviz.model.errors import InputError, quote
-from lrviz.model.fields import Data, as_it_is
+from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NESTING
-from lrviz.model.optimizer import OPTIMIZERS
 from lrviz.model.quantities import parse_count, parse_number, parse_peak, parse_whole
 
 LABEL = "a serialised Keras schedule"
@@ -100,8 +99,8 @@ def _workspace(schedule: Data, keys: Data, accumulation: int | None) -> Data:
 def _read_optimizer(name: str, config: Section, layers: list[tuple[str, Section]]) -> Data:
     counts = (each.get("gradient_accumulation_steps", parse_count) for _, each in layers)
     accumulation = next(filter(None, counts), None)
-    keys = optimizer_keys(name, lambda key: config.optional(key, as_it_is))
     decay, report = config.get("decay", parse_number), config.reading.report
+    keys = {"optimizer": keras_optimizer_keys(name, keywords_in(config), report)}
     if isinstance(config.data[_rate_key(config)], dict):
         if decay:
             raise InputError(
@@ -118,22 +117,11 @@ def _read_optimizer(name: str, config: Section, layers: list[tuple[str, Section]
     return workspace_data(given(accumulation=accumulation), name="constant", peak_lr=peak, **keys)
 
 
-def optimizer_keys(name: str, setting: Any) -> Data:
-    """`setting` gives the value of one of a Keras optimizer's keywords, or None."""
-    kind = {"adamweightdecay": "adamw"}.get(name.lower(), name.lower())
-    if kind not in OPTIMIZERS:
-        return {"meta": unmodelled(name[:60])}
-    decay = setting("weight_decay")
-    if decay is None:
-        decay = setting("weight_decay_rate") or (0.004 if name.lower() == "adamw" else 0.0)
-    keys = given(weight_decay=decay, loss_scale=setting("loss_scale_factor"))
-    if kind == "sgd":
-        keys |= given(momentum=setting("momentum"))
-    else:
-        betas = [setting("beta_1"), setting("beta_2")]
-        keys["betas"] = [0.9 if betas[0] is None else betas[0], betas[1] or 0.999]
-        keys["epsilon"] = setting("epsilon") or 1e-7
-    return {"optimizer": {"name": kind, "no_decay": []} | valid_settings(keys)}
+def keras_optimizer_keys(name: str, keywords: Data, report: Report) -> Data:
+    if name.endswith("AdamWeightDecay"):  # transformers had it, before Keras had AdamW
+        name, keywords = "AdamW", dict(keywords)
+        keywords["weight_decay"] = keywords.pop("weight_decay_rate", None) or 0.0
+    return optimizer_keys(name, "keras", keywords, report)
 
 
 def _call(node: Section) -> Data:

@@ -2,8 +2,10 @@
 
 from lrviz.backends import BACKENDS
 from lrviz.formats import python_code
-from lrviz.formats.python_code import Module, Printer, call_source, comment, strings
+from lrviz.formats.optimizer_call import call_in
+from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
 from lrviz.model.optimizer import OptimizerSettings
+from lrviz.model.optimizer_classes import OPTAX_CLIPS
 from lrviz.model.term import literal
 from lrviz.model.timeline import Timeline
 
@@ -59,7 +61,11 @@ def write(timeline: Timeline) -> str:
     module.definitions.append(f"def build_schedule():\n    return {schedule}")
     _add_helpers(module, settings)
 
-    lines = [comment(note) for note in settings.differences]
+    call = call_in("optax", settings)
+    module.notes += call.losses
+    if settings.has_exclusions and call.made.decay_key and not call.made.mask_key:
+        module.notes.append(f"{call.made.name} takes no mask, so its weight decay spares nothing.")
+    lines = [*python_code.warnings_of(call), *map(comment, settings.differences)]
     if settings.groups:
         body = [f"    {line}" for line in _base(settings, "lambda step: scale * schedule(step)")]
         module.definitions.append(
@@ -79,6 +85,11 @@ def write(timeline: Timeline) -> str:
         ]
     else:
         steps = _base(settings, "build_schedule()")
+    steps += [
+        f"optimizer = optax.chain({clip}({plain(call.args[key])}), optimizer)"
+        for key, clip in OPTAX_CLIPS.items()
+        if key in call.args
+    ]
     if settings.loss_scale:
         module.settings.append(
             f"LOSS_SCALE = {literal(settings.loss_scale)}  # multiply the loss by it"
@@ -101,7 +112,7 @@ def _branch_usage(timeline: Timeline) -> str:
         settings = each.optimizer
         groups = [(group.name, group.match) for group in settings.groups]
         flags = (
-            settings.momentum,
+            *(settings.values.get(key) for key in ("momentum", "centered", *OPTAX_CLIPS)),
             settings.weight_decay,
             settings.has_exclusions,
             settings.loss_scale,
@@ -115,7 +126,7 @@ def _branch_usage(timeline: Timeline) -> str:
 
 
 def _add_helpers(module: Module, settings: OptimizerSettings) -> None:
-    if settings.weight_decay or settings.name in ("adamw", "lamb"):
+    if settings.weight_decay or call_in("optax", settings).made.decay_key:
         module.settings.append(f"WEIGHT_DECAY = {literal(settings.weight_decay)}")
     if settings.has_exclusions or settings.groups:
         module.definitions.append(_PARAMETER_NAMES)
@@ -131,20 +142,17 @@ def _add_helpers(module: Module, settings: OptimizerSettings) -> None:
 
 
 def _base(settings: OptimizerSettings, schedule: str) -> list[str]:
-    args = {"learning_rate": schedule}
-    decay = {"weight_decay": "WEIGHT_DECAY"} | (
-        {"mask": "decay_mask"} if settings.has_exclusions else {}
-    )
-    if settings.name == "sgd":
-        args["momentum"] = literal(settings.momentum) if settings.momentum else "None"
-    else:
-        args |= {"b1": literal(settings.betas[0]), "b2": literal(settings.betas[1])}
-        args["eps"] = literal(settings.epsilon)
-    is_built_in = settings.name in ("adamw", "lamb")
-    lead = len("optimizer = ")
-    args |= decay if is_built_in else {}
-    lines = ["optimizer = " + call_source(f"optax.{settings.name}", args, 1, lead)]
-    if settings.weight_decay and not is_built_in:
+    call, lead = call_in("optax", settings), len("optimizer = ")
+    made, args = call.made, {"learning_rate": schedule}
+    args |= {key: plain(value) for key, value in call.args.items() if key not in OPTAX_CLIPS}
+    if "momentum" in args and not call.args["momentum"] and made.defaults["momentum"] is None:
+        args["momentum"] = "None"  # 0 would keep a buffer of zeros
+    decay = {made.decay_key or "weight_decay": "WEIGHT_DECAY"}
+    if settings.has_exclusions and (made.mask_key or not made.decay_key):
+        decay[made.mask_key or "mask"] = "decay_mask"
+    args |= decay if made.decay_key else {}
+    lines = ["optimizer = " + call_source(made.name, args, 1, lead)]
+    if settings.weight_decay and not made.decay_key:
         lines.append(f"decay = {call_source('optax.add_decayed_weights', decay, 1, lead)}")
         lines.append("optimizer = optax.chain(decay, optimizer)")
     return lines

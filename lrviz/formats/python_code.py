@@ -11,6 +11,7 @@ from importlib import resources
 from lrviz.analysis.quirks import quirks_of
 from lrviz.backends import Backend
 from lrviz.formats import run_note
+from lrviz.formats.optimizer_call import OptimizerCall
 from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
 from lrviz.model.catalog import GET_SCHEDULER, OURS, TORCH
 from lrviz.model.errors import listed
@@ -154,6 +155,24 @@ def strings(texts: Iterable[str]) -> str:
     return f"[{', '.join(map(string, texts))}]"
 
 
+def plain(value: object) -> str:
+    """The source of one of an optimizer's arguments."""
+    if isinstance(value, list | tuple):
+        return f"({', '.join(map(plain, value))})"
+    if isinstance(value, str):
+        return string(value)
+    return literal(value) if type(value) in (int, float) else str(value)  # type: ignore[arg-type]
+
+
+def warnings_of(call: OptimizerCall) -> list[str]:
+    """The statements with which an export owns up to not building the user's optimizer."""
+    lines = []
+    for loss in call.losses:
+        parts = textwrap.wrap(loss, _WIDTH - 16, drop_whitespace=False)
+        lines += ["warnings.warn(", *(f"{_INDENT}{string(part)}" for part in parts), ")"]
+    return [f"{_INDENT}{line}" for line in lines]
+
+
 def comment(text: str, depth: int = 1, width: int = _WIDTH - 4) -> str:
     prefix = f"{_INDENT * depth}# "
     return textwrap.fill(text, width, initial_indent=prefix, subsequent_indent=prefix)
@@ -193,6 +212,7 @@ class Module:
     imports: list[str] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
     definitions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # a paragraph each, in the docstring
 
     def source(self) -> str:
         body = "\n\n\n".join(definition.strip("\n") for definition in self.definitions)
@@ -203,9 +223,8 @@ class Module:
         ]
         types = [name for name in ("Any", "Literal") if re.search(rf"\b{name}[][,:)]", body)]
         standard += [f"from typing import {', '.join(types)}"] * bool(types)
-        quirks = "".join(
-            f"\n{textwrap.fill(each, _WIDTH - 4)}\n" for each in quirks_of(self.timeline)
-        )
+        notes = [*self.notes, *quirks_of(self.timeline)]
+        quirks = "".join(f"\n{textwrap.fill(string(each)[1:-1], _WIDTH - 4)}\n" for each in notes)
         head = [
             f'"""{headline}\n\n{version} {self.usage}{quirks}'.rstrip() + '\n"""',
             "\n".join(standard),
@@ -247,5 +266,16 @@ def assign_groups(names, groups):
 
 def shares_state(first: Timeline, second: Timeline) -> bool:
     """Whether one optimizer's moments mean the same to the other."""
-    names = {first.optimizer.name, second.optimizer.name}
-    return len(names) == 1 or names == {"adam", "adamw"}
+
+    def state(timeline: Timeline) -> tuple[object, ...]:
+        family, values = timeline.optimizer.family, timeline.optimizer.values
+        has_buffer = family == "RMSprop" and bool(values["momentum"])
+        extras = (bool(values.get(key)) for key in ("amsgrad", "centered"))
+        return "Adam" if family == "AdamW" else family, has_buffer, *extras
+
+    return state(first) == state(second)
+
+
+def fresh_state(trunk: Timeline, branch: Timeline) -> str:
+    old, new = trunk.optimizer.family, branch.optimizer.family
+    return f"The state of the trunk's {old} does not fit this {new}, which starts afresh."

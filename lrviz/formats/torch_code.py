@@ -1,13 +1,22 @@
 """The `torch` export, and those built on it: `transformers` and `lightning`."""
 
+import re
+
 from lrviz.backends import BACKENDS, Backend
 from lrviz.formats import python_code
-from lrviz.formats.python_code import Module, Printer, call_source, comment, strings
+from lrviz.formats.optimizer_call import call_in
+from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
 from lrviz.model.call import PerGroup, Plan
 from lrviz.model.errors import Inexpressible
-from lrviz.model.optimizer import OPTIMIZERS, OptimizerSettings
+from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.term import literal
 from lrviz.model.timeline import Timeline
+
+_IMPORTS = {
+    r"return pytorch_optimizer\.": "import pytorch_optimizer  # pip install pytorch-optimizer",
+    r'^[^#"\n]*\btorch\.\w': "import torch",
+    r'^[^#"\n]*\btransformers\.\w': "import transformers",
+}
 
 _USAGE = """Use it like this:
 
@@ -99,14 +108,7 @@ def write_lightning(timeline: Timeline) -> str:
 def _module(timeline: Timeline, backend: Backend, is_lightning: bool = False) -> Module:
     plan = backend.plan(timeline)
     names = [call.name for call in plan.call.calls()]
-    lamb = ["import pytorch_optimizer  # pip install pytorch-optimizer"]
-    uses_lamb = timeline.optimizer.name == "lamb"
-    imports = [
-        *lamb * uses_lamb,
-        "import torch",
-        *["import transformers"] * (backend.name != "torch"),
-    ]
-    module = Module(timeline, backend, plan.constants, _USAGE, imports)
+    module = Module(timeline, backend, plan.constants, _USAGE)
     if own := sorted({n.rpartition(".")[2] for n in names if n.startswith("torch.")}):
         module.imports.append(_import_from_schedulers(own))
     module.definitions += python_code.carried(names)
@@ -122,8 +124,8 @@ def _module(timeline: Timeline, backend: Backend, is_lightning: bool = False) ->
         module.definitions.append(_GRAD_SCALER)
     if timeline.trunk and not is_lightning:
         _add_checkpoint_loader(module, timeline, timeline.trunk, plan)
-    if not any("torch." in definition for definition in module.definitions):
-        module.imports.remove("import torch")
+    code = "\n".join(module.definitions)
+    module.imports[:0] = [line for sign, line in _IMPORTS.items() if re.search(sign, code, re.M)]
     return module
 
 
@@ -148,17 +150,13 @@ def when_to_step(timeline: Timeline) -> str:
     return f"{call} after every optimizer.step(), {often}."
 
 
-def optimizer_class(settings: OptimizerSettings) -> str:
-    """torch has no LAMB of its own."""
-    is_lamb = settings.name == "lamb"
-    return "pytorch_optimizer.Lamb" if is_lamb else f"torch.optim.{OPTIMIZERS[settings.name]}"
-
-
 def _add_optimizer(
     module: Module, timeline: Timeline, plan: Plan, function: str, prefix: str
 ) -> None:
     settings, lr = timeline.optimizer, str(plan.lr)
-    module.settings.append(f"{prefix}WEIGHT_DECAY = {literal(settings.weight_decay)}")
+    call = call_in("torch", settings)
+    if call.made.decay_key or settings.groups:
+        module.settings.append(f"{prefix}WEIGHT_DECAY = {literal(settings.weight_decay)}")
     if settings.has_exclusions:
         module.settings.append(f"{prefix}NO_DECAY = {strings(settings.no_decay)}")
     module.settings += python_code.group_settings(timeline, prefix)
@@ -168,15 +166,12 @@ def _add_optimizer(
     module.definitions += [helper for helper in helpers if helper not in module.definitions]
 
     lines, parameters = _parameter_groups(settings, plan, prefix)
-    args = {"lr": lr, "weight_decay": f"{prefix}WEIGHT_DECAY"}
-    if settings.name == "sgd":
-        args["momentum"] = literal(settings.momentum)
-    else:
-        args["betas"] = f"({literal(settings.betas[0])}, {literal(settings.betas[1])})"
-        args["eps"] = literal(settings.epsilon)
-    name = optimizer_class(settings)
-    body = [f"    {line}" for line in lines]
-    body += [comment(note) for note in settings.differences if not prefix]
+    args = {"lr": lr} | ({"weight_decay": f"{prefix}WEIGHT_DECAY"} if call.made.decay_key else {})
+    args |= {key: plain(value) for key, value in call.args.items()}
+    name, body = call.made.name, [f"    {line}" for line in lines]
+    if not prefix:
+        module.notes += call.losses
+        body = [*python_code.warnings_of(call), *body, *map(comment, settings.differences)]
     body.append(f"    return {call_source(name, args, 1, len('return '), first=parameters)}")
     module.definitions.append("\n".join([f"def {function}(model):", *body]))
 
@@ -236,8 +231,7 @@ def _add_checkpoint_loader(module: Module, timeline: Timeline, trunk: Timeline, 
             "optimizer.state.update(trunk_optimizer.state)",
         ]
     else:
-        names = (OPTIMIZERS[each.optimizer.name] for each in (trunk, timeline))
-        optimizer = ["# The state of {} means nothing to {}, which starts afresh.".format(*names)]
+        optimizer = [f"# {python_code.fresh_state(trunk, timeline)}"]
     lines = [
         'checkpoint = torch.load(path, map_location="cpu")',
         'model.load_state_dict(checkpoint["model"])',

@@ -5,21 +5,16 @@ from dataclasses import replace
 from lrviz.analysis.porting import as_native
 from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
+from lrviz.formats import trainer_optimizer
 from lrviz.formats.structured import write_yaml
 from lrviz.model.call import Call
 from lrviz.model.catalog import GET_SCHEDULER, TRANSFORMERS_TYPES
-from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
-from lrviz.model.optimizer import OPTIMIZERS
 from lrviz.model.timeline import Timeline
 
 REACH = "Trainer makes its scheduler span max_steps, and steps it on every update."
 
 _TYPE_OF = {function: name for name, function in TRANSFORMERS_TYPES.items()}
-
-
-def _lacks(part: str) -> Inexpressible:
-    return Inexpressible(f"Trainer's arguments have no {part}. Export to transformers instead.")
 
 
 def as_run(timeline: Timeline) -> Timeline:
@@ -70,7 +65,7 @@ def write(timeline: Timeline) -> str:
     }
     if native.metric:
         if native.step_every == "batch":
-            raise _lacks("way to step a scheduler on every batch")
+            raise trainer_optimizer.lacks("way to step a scheduler on every batch")
         is_max = (data["lr_scheduler_kwargs"] or {}).get("mode") == "max"
         data |= (
             {"eval_strategy": "epoch"}
@@ -78,32 +73,10 @@ def write(timeline: Timeline) -> str:
             else {"eval_strategy": "steps", "eval_steps": 1}
         )
         data |= {"metric_for_best_model": "accuracy" if is_max else "loss"}
-    data |= _optimizer(timeline)
+    data |= trainer_optimizer.write(timeline.optimizer)
     devices = f" on {run.devices} devices" if (run.devices or 1) > 1 else ""
     version = BACKENDS["transformers"].label_with_version
     head = f"# Keywords for the TrainingArguments of {version}{devices}.\n"
     return head + write_yaml(
         {key: value for key, value in data.items() if value is not None}, flat=True
     )
-
-
-def _optimizer(timeline: Timeline) -> Data:
-    settings = timeline.optimizer
-    if settings.groups:
-        raise _lacks("parameter groups")
-    if settings.weight_decay and not settings.spares_norm_layers:
-        raise _lacks("list of parameters to leave out of weight decay")
-    if settings.loss_scale:
-        raise _lacks("fixed loss scale")
-    if settings.name == "sgd" and not settings.momentum:
-        return {"optim": "sgd", "weight_decay": settings.weight_decay}
-    if settings.name != "adamw" and (settings.name != "adam" or settings.weight_decay):
-        extra = {"sgd": " with momentum", "adam": " with weight decay"}.get(settings.name, "")
-        raise _lacks(OPTIMIZERS[settings.name] + extra)
-    return {
-        "optim": "adamw_torch",
-        "weight_decay": settings.weight_decay,
-        "adam_beta1": settings.betas[0],
-        "adam_beta2": settings.betas[1],
-        "adam_epsilon": settings.epsilon,
-    }

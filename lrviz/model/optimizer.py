@@ -1,17 +1,27 @@
 """An optimizer as the user wrote it, and with every default filled in."""
 
-from dataclasses import dataclass
-from typing import Annotated, Self
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, PlainValidator, model_validator
 
-from lrviz.model.errors import FieldError, Problem, refuse
-from lrviz.model.fields import Model, Name, Positive, list_of, number_where, one_of
+from lrviz.model.errors import FieldError, Problem, blaming, did_you_mean, quote, refuse, suggest
+from lrviz.model.fields import Data, Meta, Model, Name, Positive, list_of, number_where, parse_flag
 from lrviz.model.limits import MAX_GROUPS, MAX_PATTERNS
+from lrviz.model.optimizer_classes import CLASSES, SPEED_FLAGS, members_of
 
+# Those that every framework has. Any other is named by its class.
 OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "lamb": "LAMB"}
+NAMES = (*OPTIMIZERS, *(n for n, each in CLASSES.items() if each.family not in OPTIMIZERS.values()))
 DEFAULT_BETAS = (0.9, 0.999)
 DEFAULT_NO_DECAY = ("bias", "LayerNorm", "layer_norm")
+
+_OWN_KEYS = ("betas", "beta_1", "beta_2", "b1", "b2", "eps", "epsilon", "momentum")
+_WORDS = ("line_search_fn", "adjust_lr_fn")
+_MAY_BE_OFF = ("clipping_threshold", "rms_rate", "adam_weight_decay")
 
 _BelowOne = Annotated[float, number_where(lambda number: number < 1, "at least 0 and under 1")]
 _Decay = Annotated[float, number_where(lambda number: number >= 0, "a number such as 0.1")]
@@ -25,6 +35,48 @@ def _pair(value: object) -> object:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise ValueError("it must be two numbers, such as [0.9, 0.999].")
     return value
+
+
+def _parse_name(value: object) -> str:
+    word = value.strip().lower() if isinstance(value, str) else ""
+    if name := next((each for each in NAMES if each.lower() == word), None):
+        return name
+    # A bare "rmsprop" does not say whose defaults apply.
+    classes = [each for each in NAMES if each.lower().endswith(f".{word}")]
+    advice = suggest(value, classes or OPTIMIZERS)
+    if not classes:
+        advice = f"{did_you_mean(value, NAMES[4:]) * ('.' in word)} {advice}".lstrip()
+        advice += " Or name a framework's class, such as torch.optim.RMSprop."
+    raise ValueError(f"there is no such optimizer. {advice}")
+
+
+def argument_defaults(name: str) -> Data:
+    """What `args` may hold for this optimizer, with the defaults."""
+    if name in CLASSES:
+        return CLASSES[name].defaults
+    members = members_of(OPTIMIZERS[name]).values()
+    return {k: v for each in members for k, v in each.defaults.items() if k not in _OWN_KEYS}
+
+
+def parse_argument(key: str, value: object, default: object) -> Any:
+    """A value of the kind that the argument's default is."""
+    if (value is None or value == "None") and (default is None or key in _MAY_BE_OFF):
+        return None
+    if isinstance(default, bool) or key in SPEED_FLAGS:
+        return parse_flag({0: False, 1: True}.get(value) if type(value) is int else value)
+    if isinstance(default, list):
+        if not isinstance(value, list | tuple) or len(value) != len(default):
+            raise ValueError(f"it must be {len(default)} numbers, such as {default}.")
+        return [parse_argument(key, *pair) for pair in zip(value, default, strict=True)]
+    if key in _WORDS:
+        if not (isinstance(value, str) and re.fullmatch(r"[a-z_]{1,40}", value)):
+            raise ValueError("it must be the name of one of the optimizer's choices.")
+        return value
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(number := float(value)):
+                return int(value) if re.fullmatch(r"-?\d+", str(value)) else number
+    raise ValueError("it must be a number.")
 
 
 class Group(Model):
@@ -50,6 +102,25 @@ class OptimizerSettings:
     no_decay: tuple[str, ...]
     spares_norm_layers: bool
     groups: tuple[Group, ...]
+    args: Data = field(default_factory=dict, hash=False)  # those that are not at their default
+    third_party: str | None = None  # what this optimizer only stands in for
+
+    @property
+    def family(self) -> str:
+        return OPTIMIZERS.get(self.name) or CLASSES[self.name].family
+
+    @property
+    def label(self) -> str:
+        return OPTIMIZERS.get(self.name, self.name)
+
+    @property
+    def values(self) -> Data:
+        """Its settings other than the weight decay, under the names that its family shares."""
+        if self.name in CLASSES:
+            return CLASSES[self.name].settings(self.args)
+        moments = {"beta_1": self.betas[0], "beta_2": self.betas[1], "epsilon": self.epsilon}
+        own = {"momentum": self.momentum} if self.name == "sgd" else moments
+        return own | argument_defaults(self.name) | self.args
 
     @property
     def has_exclusions(self) -> bool:
@@ -59,10 +130,17 @@ class OptimizerSettings:
     def differences(self) -> list[str]:
         """Where the frameworks move the weights differently although their rates agree."""
         notes = []
-        if self.weight_decay and self.name in ("adam", "sgd"):
+        is_shared = {"torch", "keras"} <= members_of(self.family).keys()
+        is_decoupled = self.name in ("adamw", "lamb") or self.args.get("decoupled_weight_decay")
+        if self.weight_decay and is_shared and not is_decoupled:
             notes.append(
-                f"With {OPTIMIZERS[self.name]}, torch and optax add weight decay to the gradient, "
+                f"With {self.family}, torch and optax add weight decay to the gradient, "
                 "while Keras shrinks the weights by rate × decay, as AdamW does."
+            )
+        if self.family == "RMSprop" and self.values["momentum"]:
+            notes.append(
+                "With RMSprop, torch applies the current rate to the whole momentum, "
+                "while Keras and optax keep each past gradient at the rate of its own step."
             )
         if self.name == "sgd" and self.momentum:
             notes.append(
@@ -83,13 +161,23 @@ class OptimizerSettings:
 
     def as_rows(self) -> dict[str, str]:
         """The settings that bear on this optimizer, for comparing two of them."""
-        moments = {"betas": self.betas, "epsilon": self.epsilon}
+        values = {k: v for k, v in self.values.items() if k not in SPEED_FLAGS}
+        if "beta_2" in values:
+            values = {"betas": (values.pop("beta_1"), values.pop("beta_2"))} | values
+        if not values.get("use_ema"):
+            values.pop("ema_momentum", None)
+        # What is off has no row, since a counterpart may have no such setting at all.
+        own = {
+            key: float(value) if type(value) is int else value
+            for key, value in values.items()
+            if value or (key == "momentum" and self.name == "sgd")
+        }
         no_decay = [*self.no_decay, *["normalisation layers"] * self.spares_norm_layers]
         groups = (f"{g.name} ({', '.join(g.match)}) × {g.lr_scale:g}" for g in self.groups)
         rows = {
-            "optimizer": OPTIMIZERS[self.name],
+            "optimizer": self.third_party or self.family,
             "weight_decay": self.weight_decay,
-            **({"momentum": self.momentum} if self.name == "sgd" else moments),
+            **own,
             "no_decay": ", ".join(no_decay) if self.has_exclusions else None,
             "loss_scale": self.loss_scale,
             "groups": "; ".join(groups) or None,
@@ -98,7 +186,9 @@ class OptimizerSettings:
 
 
 class Optimizer(Model):
-    name: Annotated[str, one_of("optimizer", tuple(OPTIMIZERS))] | None = None
+    name: Annotated[str, PlainValidator(_parse_name)] | None = None
+    args: Meta | None = None
+    third_party: Name | None = None
     weight_decay: _Decay | None = None
     betas: Annotated[tuple[_BelowOne, _BelowOne], BeforeValidator(_pair)] | None = None
     epsilon: Positive | None = None
@@ -116,16 +206,23 @@ class Optimizer(Model):
         return self
 
     def over(self, base: "Optimizer") -> "Optimizer":
-        """`base` with this optimizer's keys laid over it."""
-        return Optimizer.from_data(base.to_data() | self.to_data())
+        """`base` with this optimizer's keys laid over it. Arguments stay with their optimizer."""
+        inherited = base.to_data()
+        if self.name and (self.name != (base.name or "adamw") or base.third_party):
+            inherited |= {"args": None, "third_party": None}
+        return Optimizer.from_data(inherited | self.to_data())
 
     def settings(self) -> OptimizerSettings:
+        """Raises FieldError for `args` that the optimizer does not take."""
         name = self.name or "adamw"
         default_decay = 0.01 if name in ("adamw", "lamb") else 0.0
         default_epsilon = 1e-6 if name == "lamb" else 1e-8
+        if name in CLASSES:
+            default_decay = CLASSES[name].default_decay
+        decay = default_decay if self.weight_decay is None else self.weight_decay
         return OptimizerSettings(
             name=name,
-            weight_decay=default_decay if self.weight_decay is None else self.weight_decay,
+            weight_decay=decay if takes_weight_decay(name) else 0.0,
             betas=self.betas or DEFAULT_BETAS,
             epsilon=self.epsilon or default_epsilon,
             momentum=(self.momentum or 0.0) if name == "sgd" else 0.0,
@@ -133,4 +230,21 @@ class Optimizer(Model):
             no_decay=DEFAULT_NO_DECAY if self.no_decay is None else self.no_decay,
             spares_norm_layers=self.no_decay is None,
             groups=self.groups or (),
+            args=self._checked_args(name),
+            third_party=self.third_party,
         )
+
+    def _checked_args(self, name: str) -> Data:
+        defaults, args = argument_defaults(name), {}
+        for key, value in (self.args or {}).items():
+            if key not in defaults:
+                text = f"has {quote(key)}, which {OPTIMIZERS.get(name, name)} does not take there."
+                raise FieldError(Problem(("args",), f"{text} {suggest(key, defaults)}"))
+            with blaming(("args", key), value):
+                args[key] = parse_argument(key, value, defaults[key])
+        return {key: value for key, value in args.items() if value != defaults[key]}
+
+
+def takes_weight_decay(name: str) -> bool:
+    """optax can chain it before any optimizer, but a few of torch's have none."""
+    return name not in CLASSES or bool(CLASSES[name].decay_key or name.startswith("optax."))

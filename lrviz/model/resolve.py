@@ -7,7 +7,13 @@ from lrviz.model.errors import FieldError, Path, Problem, blaming, quote, refuse
 from lrviz.model.limits import MAX_POINTS, MAX_RATE
 from lrviz.model.log import count_of, logged_of
 from lrviz.model.native import native_of
-from lrviz.model.optimizer import DEFAULT_BETAS, OPTIMIZERS, Optimizer
+from lrviz.model.optimizer import (
+    DEFAULT_BETAS,
+    OPTIMIZERS,
+    Optimizer,
+    OptimizerSettings,
+    takes_weight_decay,
+)
 from lrviz.model.quantities import Length, Rate
 from lrviz.model.run import Run
 from lrviz.model.schedule import Branching, Phase, Schedule
@@ -28,7 +34,7 @@ def resolve(run: Run, schedules: Sequence[Schedule]) -> dict[str, Timeline]:
 
     def lay_out(name: str, branches: tuple[str, ...] = ()) -> tuple[Timeline, Optimizer]:
         schedule, path = schedules[positions[name]], ("schedules", positions[name])
-        trunk, optimizer = None, schedule.optimizer
+        trunk, optimizer = None, _optimizer_of(schedule)
         if schedule.branching:
             _check_trunk(schedule.branching.schedule, (*branches, name), list(positions), path)
             trunk, inherited = lay_out(schedule.branching.schedule, (*branches, name))
@@ -39,6 +45,15 @@ def resolve(run: Run, schedules: Sequence[Schedule]) -> dict[str, Timeline]:
         return _Layout(schedule, path, run, trunk).timeline(optimizer), optimizer
 
     return {name: lay_out(name)[0] for name in positions}
+
+
+def _optimizer_of(schedule: Schedule) -> Optimizer:
+    """Older files have only a reader's note of an optimizer that was not kept."""
+    optimizer, meta = schedule.optimizer, schedule.meta or {}
+    noted = meta.get("source") == "its trainer's config" and meta.get("optimizer")
+    if isinstance(noted, str) and noted.strip() and not (optimizer.name or optimizer.third_party):
+        return optimizer.model_copy(update={"third_party": noted[:60]})
+    return optimizer
 
 
 def _check_trunk(trunk: str, branches: tuple[str, ...], names: list[str], path: Path) -> None:
@@ -77,7 +92,7 @@ class _Layout:
         if self.trunk and self.schedule.branching:
             start = self._branch_step(self.trunk, self.schedule.branching)
             start_rate = self.trunk.rate(start)
-        self._check_optimizer(optimizer.name or "adamw")
+        settings = self._optimizer(optimizer)
         groups, log = len(optimizer.groups or ()), self.schedule.log
         native = (
             native_of(self.schedule, self.run, groups, self.path) if self.schedule.call else None
@@ -88,7 +103,7 @@ class _Layout:
             total=self.total,
             peak=self.peak,
             min_lr=self._rate(self.schedule.min_lr, "min_lr"),
-            optimizer=optimizer.settings(),
+            optimizer=settings,
             warmup=self.warmup,
             warmup_mode=mode,
             phases=tuple(self._phases(start, start_rate)),
@@ -198,10 +213,21 @@ class _Layout:
             if (segment.target - segment.first) * growth**times > segment.target:
                 raise refuse((*path, key), growth, reason)
 
-    def _check_optimizer(self, name: str) -> None:
+    def _optimizer(self, optimizer: Optimizer) -> OptimizerSettings:
         own, path = self.schedule.optimizer, (*self.path, "optimizer")
+        name = optimizer.name or "adamw"
+        for key in ("betas", "epsilon", "momentum") if name not in OPTIMIZERS else ():
+            if getattr(own, key):
+                reason = f"{name} takes its own arguments. Give them under args."
+                raise refuse((*path, key), getattr(own, key), reason)
+        if own.weight_decay and not takes_weight_decay(name):
+            raise refuse((*path, "weight_decay"), own.weight_decay, f"{name} has no weight decay.")
         if own.momentum and name != "sgd":
             reason = f"{OPTIMIZERS[name]} has no such setting. Use betas, or the optimizer sgd."
             raise refuse((*path, "momentum"), own.momentum, reason)
         if name == "sgd" and own.betas not in (None, DEFAULT_BETAS):
             raise refuse((*path, "betas"), own.betas, "SGD has no betas. Use momentum.")
+        try:
+            return optimizer.settings()
+        except FieldError as error:
+            raise FieldError(*(Problem(path + p.path, p.text) for p in error.problems)) from None

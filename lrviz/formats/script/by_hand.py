@@ -59,7 +59,9 @@ def _of_loop(context: Context, event: Event, group: int, reading: Reading) -> Da
         if training.update and stepping.period_of(training.update.conditions) not in (None, 1):
             every = "batch"
     report.find(f"the rate, line {event.line}", f"set every {every}")
-    schedule = _schedule(context, position, rate, every, 1.0, report) | optimizer_keys(optimizer)
+    schedule = _schedule(context, position, rate, every, 1.0, report) | optimizer_keys(
+        optimizer, report
+    )
     return workspace_data(run_of(context, training, every, None, report), **schedule)
 
 
@@ -147,7 +149,7 @@ def _of_function(
     else:
         lr = 1.0
         report.assumed.append(f"{name} gives the rate itself, so it is drawn on a base rate of 1.")
-    schedule = _schedule(context, step, rate, every, lr, report) | optimizer_keys(optimizer)
+    schedule = _schedule(context, step, rate, every, lr, report) | optimizer_keys(optimizer, report)
     run = run_of(context, stepping.any_training(context), every, None, report)
     return workspace_data(run, **schedule)
 

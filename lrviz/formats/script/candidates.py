@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from lrviz.formats import keras_reading, torch_optimizer, trainer_reading
+from lrviz.formats import keras_reading, trainer_reading
+from lrviz.formats.optimizer_keys import optimizer_keys as keys_of_class
 from lrviz.formats.placeholders import Unanswered
 from lrviz.formats.reading import Reading, Report, given, workspace_data
 from lrviz.formats.script import naming, remarks, stepping
@@ -16,7 +17,7 @@ from lrviz.formats.script.calls import Calls, plain_value
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.rates import label_of, require_known
 from lrviz.formats.script.run_length import run_of
-from lrviz.formats.script.values import SPREAD, Optimizer, Scheduler, Thing, is_number, unknowns_in
+from lrviz.formats.script.values import SPREAD, Optimizer, Scheduler, Thing, unknowns_in
 from lrviz.formats.section import Section
 from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, TORCH
@@ -121,7 +122,7 @@ def scheduled(context: Context, scheduler: Scheduler, group: int, reading: Readi
     is_seen = training.update is not None and bool(stepping.steps_of(context, scheduler))
     step_every = every if every != "update" or is_seen else None
     return workspace_data(
-        run, name="", step_every=step_every, **schedule | optimizer_keys(optimizer)
+        run, name="", step_every=step_every, **schedule | optimizer_keys(optimizer, report)
     )
 
 
@@ -173,24 +174,16 @@ def _own_total(scheduler: Scheduler) -> Any:
     return next((known[key] for key in _TOTALS if type(known.get(key)) is int), None)
 
 
-def optimizer_keys(optimizer: Optimizer | None) -> Data:
+def optimizer_keys(optimizer: Optimizer | None, report: Report) -> Data:
     if optimizer is None or not optimizer.family:
+        if optimizer:
+            report.assumed.append("The optimizer is AdamW: lrviz cannot see which one it is.")
         return {}
-    name, family = optimizer.label, optimizer.family
-    settings = dict(optimizer.attributes["defaults"])
-    if family == "optax":
-        settings["betas"] = settings.get("b1", 0.9), settings.get("b2", 0.999)
-
-    def setting(key: str) -> Any:
-        value = settings.get(key)
-        if isinstance(value, list | tuple) and all(map(is_number, value)):
-            return list(value)
-        return value if is_number(value) else None
-
-    if family == "keras":
-        return keras_reading.optimizer_keys(name, setting)
-    decay = {"adamw": 1e-4, "lamb": 0.0}.get(name) if family == "optax" else None
-    return torch_optimizer.optimizer_keys(name, setting, decay)
+    name, keywords = optimizer.label, dict(optimizer.attributes["defaults"])
+    keywords.pop(SPREAD, None)
+    if optimizer.family == "keras":
+        return {"optimizer": keras_reading.keras_optimizer_keys(name, keywords, report)}
+    return {"optimizer": keys_of_class(name, optimizer.family, keywords, report)}
 
 
 def _arguments(thing: Thing, reading: Reading) -> Data:

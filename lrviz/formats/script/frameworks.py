@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from lrviz.formats.optimizer_keys import class_of
 from lrviz.formats.reading import ABSENT
 from lrviz.formats.script import naming
 from lrviz.formats.script.arithmetic import apply
@@ -22,7 +23,6 @@ from lrviz.formats.script.values import (
     is_number,
     is_optimizer,
 )
-from lrviz.formats.torch_optimizer import DEFAULT_RATES
 from lrviz.model.catalog import CONSTRUCTORS, KERAS
 from lrviz.model.fields import Data
 from lrviz.model.signatures import signature_of
@@ -185,7 +185,9 @@ def call_unknown(context: Context, callee: Any, call: Invocation) -> Any:
     is_chosen = isinstance(callee, Unknown) and not any(callee.name == q.name for q in callee.needs)
     if not has_optimizer and (
         (_OPTIMIZER.search(name) and not name.startswith(("get_", "scale_by")))
+        or class_of(dotted or name, "torch")
         or ("lr" in call.kwargs and re.search("(?i)optim", call.text))
+        or ("lr" in call.kwargs and re.match(r"[\w.]*[A-Z]\w*\([\w.]+\.parameters\(", call.source))
     ):
         return _optimizer(context, dotted or name, call)
     # A bare model.train() only switches the mode.
@@ -211,13 +213,14 @@ def _optimizer(context: Context, dotted: str, call: Invocation) -> Thing:
         and "params" not in call.kwargs
         and (first is None or is_number(first) or isinstance(first, Scheduler))
     )
-    settings = call.named("learning_rate") if is_keras else call.named("params", "lr")
     family = "optax" if package == "optax" else "keras" if is_keras else "torch"
-    optimizer = Optimizer("optimizer", line=call.line, label=name, family=family)
+    made = class_of(dotted, family)
+    names = list(made.signature) if made else ["learning_rate" if is_keras else "lr"]
+    settings = call.named(*["params"] * (not is_keras), *names)
+    optimizer = Optimizer("optimizer", line=call.line, label=dotted, family=family)
     rate = settings.get("learning_rate", settings.get("lr", settings.get(SPREAD, ABSENT)))
     if rate is ABSENT:
-        known = DEFAULT_RATES if package in ("", "torch") else {}
-        usual = (0.01 if name == "SGD" else 1e-3) if family == "keras" else known.get(name)
+        usual = made.default_rate if made else 1e-3 if family == "keras" else None
         rate = context.setting("lr", usual) or context.unknown("lr", call.line)
         if rate is usual:
             optimizer.assumption = f"The rate is {usual:g}, the default of {name}."

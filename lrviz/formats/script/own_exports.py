@@ -5,14 +5,14 @@ import re
 from typing import Any
 
 from lrviz.formats import run_note
-from lrviz.formats.reading import Reading, given, workspace_data
+from lrviz.formats.optimizer_keys import valid_settings
+from lrviz.formats.reading import Reading, Report, given, workspace_data
 from lrviz.formats.script import frameworks
 from lrviz.formats.script.calls import Calls
 from lrviz.formats.script.candidates import optimizer_keys
 from lrviz.formats.script.interpreter import Interpreter
 from lrviz.formats.script.rates import require_known
 from lrviz.formats.script.values import Closure, Invocation, Scheduler
-from lrviz.formats.torch_optimizer import valid_settings
 from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.fields import Data
 
@@ -51,7 +51,7 @@ def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | Non
     if not isinstance(built, Scheduler):
         built = frameworks.as_schedule(built, None, 1)
     calls = [Calls(context, n, reading.report).of(built) for n in range(len(groups) + 1)]
-    schedule = _per_group(calls) | optimizer_keys(optimizer)
+    schedule = _per_group(calls) | optimizer_keys(optimizer, Report())
     if CONSTRUCTORS[schedule["call"]].works_from_lr:
         require_known(rate)
         schedule["lr"] = rate

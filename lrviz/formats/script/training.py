@@ -26,7 +26,6 @@ _FITS = {
     "fit": ("x", "y", "batch_size", "epochs"),
     "fit_generator": ("generator", "steps_per_epoch", "epochs"),
 }
-_KERAS_OPTIMIZERS = {"sgd": "SGD", "adamw": "AdamW", "adam": "Adam"}
 
 
 def call(context: Context, dotted: str, call: Invocation) -> Any:
@@ -87,7 +86,7 @@ def call_method(context: Context, owner: Any, call: Invocation) -> Any:
         return tuple(call.args) if len(call.args) > 1 else call.args[0]
     elif name == "compile" and (optimizer := call.named("optimizer").get("optimizer")):
         if isinstance(optimizer, str):
-            made = Ref(f"keras.optimizers.{_KERAS_OPTIMIZERS.get(optimizer.lower(), 'RMSprop')}")
+            made = Ref(f"keras.optimizers.{optimizer}")
             optimizer = context.call(made, call.with_args())
         context.compiled = optimizer if is_optimizer(optimizer) else context.compiled
     elif name in _FITS:

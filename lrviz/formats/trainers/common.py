@@ -5,10 +5,8 @@ from typing import Any
 
 from lrviz.analysis.porting.design import design_of
 from lrviz.analysis.porting.spans import arguments_of
-from lrviz.model.errors import (
-    Inexpressible,
-    listed,
-)
+from lrviz.formats.optimizer_call import is_plain
+from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.fields import Data
 from lrviz.model.optimizer import OPTIMIZERS
 from lrviz.model.timeline import Segment, Timeline
@@ -18,6 +16,13 @@ def kept_keys(timeline: Timeline) -> Data:
     """The optimizer's keys that a reader could not model, for its writer to put back."""
     keys = timeline.meta.get("optimizer_keys")
     return keys if isinstance(keys, dict) else {}
+
+
+def came_from(timeline: Timeline, label: str) -> bool:
+    """Whether its optimizer is one that only this trainer's config names."""
+    report = timeline.meta.get("read")
+    origin = str(report.get("from")) if isinstance(report, dict) else ""
+    return bool(timeline.optimizer.third_party) and (label in origin or not origin)
 
 
 def own_arguments(timeline: Timeline, short_name: str) -> Any:
@@ -42,8 +47,11 @@ def one_phase(timeline: Timeline, label: str, shapes: tuple[str, ...]) -> tuple[
 
 
 def require_optimizer(timeline: Timeline, label: str, names: Iterable[str]) -> None:
-    if timeline.optimizer.name not in names:
-        known = listed(OPTIMIZERS[name] for name in names)
-        raise Inexpressible(
-            f"{label} has no {OPTIMIZERS[timeline.optimizer.name]}. Choose {known}."
-        )
+    settings = timeline.optimizer
+    if settings.name not in names or not is_plain(settings):
+        known, name = listed(OPTIMIZERS[name] for name in names), settings.third_party
+        if settings.name in names and not name:
+            raise Inexpressible(
+                f"{label} has no {listed(settings.args)} for {settings.label}. Remove that argument."
+            )
+        raise Inexpressible(f"{label} has no {name or settings.label}. Choose {known}.")

@@ -7,14 +7,15 @@ from lrviz.analysis.porting.design import MODELSCOPE_SHAPES, design_of
 from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.formats.hydra_config import optimizer_settings
-from lrviz.formats.reading import given, unmodelled, workspace_data
+from lrviz.formats.optimizer_call import call_in
+from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
+from lrviz.formats.reading import given, workspace_data
 from lrviz.formats.section import REQUIRED, Section
-from lrviz.formats.trainers.common import kept_keys, require_optimizer
+from lrviz.formats.trainers.common import came_from, kept_keys
 from lrviz.model.call import Call, Function
 from lrviz.model.catalog import CONSTRUCTORS, TORCH
 from lrviz.model.errors import Inexpressible, refuse
 from lrviz.model.fields import Data, parse_flag
-from lrviz.model.optimizer import OPTIMIZERS
 from lrviz.model.quantities import parse_count, parse_number, parse_peak, tidy
 from lrviz.model.timeline import Timeline
 
@@ -22,12 +23,6 @@ LABEL, EXTENSION = "ModelScope", "json"
 REACH = "only one torch scheduler, which its warmup scales and resets at every step"
 NOTE = "Weight decay applies to every parameter there, biases and norms too."
 
-_OPTIMIZER_KEYS = {
-    "weight_decay": "weight_decay",
-    "momentum": "momentum",
-    "betas": "betas",
-    "eps": "epsilon",
-}
 _SCHEDULERS = [name.removeprefix(f"{TORCH}.") for name in CONSTRUCTORS if name.startswith(TORCH)]
 
 
@@ -67,24 +62,33 @@ def read(top: Section) -> Data | None:
 
 def _read_optimizer(optimizer: Section) -> Data:
     name = optimizer.get("type", str, "SGD").strip()
-    is_modelled = name.lower() in ("sgd", "adam", "adamw")
-    keys = _OPTIMIZER_KEYS if is_modelled else {}
-    others = {k: v for k, v in optimizer.data.items() if k not in (*keys, "type", "lr")}
-    meta = given(optimizer_keys=others) | ({} if is_modelled else unmodelled(name))
-    settings = {keys[key]: value for key, value in optimizer.data.items() if key in keys}
+    made = class_of(name, "torch")
+    taken = ("type", "lr", *(made.signature if made else ()))
+    others = {key: value for key, value in optimizer.data.items() if key not in taken}
+    keywords = keywords_in(optimizer, "type", *others)
     return {
-        "meta": meta,
-        "optimizer": {"name": name, **settings, "no_decay": []} if is_modelled else None,
+        "meta": given(optimizer_keys=others),
+        "optimizer": optimizer_keys(name, "torch", keywords, optimizer.reading.report),
     }
 
 
+def _written_optimizer(timeline: Timeline, lr: float | None) -> Data:
+    if came_from(timeline, LABEL):
+        return {"type": timeline.optimizer.third_party, "lr": lr} | kept_keys(timeline)
+    call = call_in("torch", timeline.optimizer).exact(f"A {LABEL} config")
+    if not call.made.name.startswith("torch."):
+        raise Inexpressible(f"{LABEL} has no {timeline.optimizer.label}. Choose one of torch's.")
+    own = {"type": call.made.short_name, "lr": lr}
+    return own | optimizer_settings(timeline, call) | kept_keys(timeline)
+
+
 def write(timeline: Timeline) -> str:
-    require_optimizer(timeline, LABEL, ("sgd", "adam", "adamw"))
+    lr, base, warmup = _parts(timeline)
+    optimizer = _written_optimizer(timeline, lr)
     native, epoch = timeline.native, timeline.run.epoch_steps or timeline.total
     by_epoch = bool(native and native.step_every == "epoch")
     if not by_epoch and timeline.run.batches_per_step > 1:
         raise Inexpressible(f"lrviz does not know how {LABEL} steps under accumulation.")
-    lr, base, warmup = _parts(timeline)
     if (
         len(base.calls()) > 1
         or not base.name.startswith(TORCH)
@@ -93,14 +97,11 @@ def write(timeline: Timeline) -> str:
         raise Inexpressible(
             f"{LABEL}'s config names one torch scheduler, and this needs a {base.short_name}."
         )
-    name = timeline.meta.get("optimizer", OPTIMIZERS[timeline.optimizer.name])
     scheduler = {"type": base.short_name, **call_data(dict(base.args))}
     train = {
         "max_epochs": -(-timeline.total // epoch),
         "train_iters_per_epoch": epoch,
-        "optimizer": {"type": name, "lr": lr}
-        | ({} if "optimizer" in timeline.meta else optimizer_settings(timeline))
-        | kept_keys(timeline),
+        "optimizer": optimizer,
         "lr_scheduler": scheduler | {"options": given(by_epoch=by_epoch, warmup=warmup)},
     }
     return json.dumps({"train": train}, indent=2) + "\n"

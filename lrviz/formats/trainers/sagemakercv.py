@@ -1,10 +1,11 @@
 """SageMakerCV's YAML, under SOLVER."""
 
 from lrviz.analysis.porting.spans import arguments_of
-from lrviz.formats.reading import given, unmodelled, workspace_data
+from lrviz.formats.optimizer_keys import not_kept
+from lrviz.formats.reading import given, workspace_data
 from lrviz.formats.section import Section, each
 from lrviz.formats.structured import write_yaml
-from lrviz.formats.trainers.common import kept_keys, one_phase, require_optimizer
+from lrviz.formats.trainers.common import came_from, kept_keys, one_phase, require_optimizer
 from lrviz.model.catalog import KERAS
 from lrviz.model.errors import refuse
 from lrviz.model.fields import Data, parse_flag
@@ -52,10 +53,9 @@ def _read_optimizer(solver: Section) -> Data:
     name = solver.get("OPTIMIZER", str, "Momentum").strip()
     settings = {"weight_decay": solver.get("WEIGHT_DECAY", parse_number, 1e-4)}
     if name == "Momentum":
-        return {
-            "optimizer": settings
-            | {"name": "sgd", "momentum": solver.get("MOMENTUM", parse_number, 0.9)}
-        }
+        settings |= {"name": "sgd", "momentum": solver.get("MOMENTUM", parse_number, 0.9)}
+        nesterov = {"args": {"nesterov": True}} if solver.get("NESTEROV", parse_flag) else {}
+        return {"optimizer": settings | nesterov}
     settings["betas"] = [
         solver.get("BETA_1", parse_number, 0.9),
         solver.get("BETA_2", parse_number, 0.999),
@@ -64,7 +64,8 @@ def _read_optimizer(solver: Section) -> Data:
     if name == "Adam":
         return {"optimizer": settings | {"name": "adam"}}
     others = {key: solver.data[key] for key in ("MOMENTUM", "NESTEROV") if key in solver.data}
-    return {"optimizer": settings, "meta": unmodelled(name) | given(optimizer_keys=others)}
+    settings |= not_kept(name, solver.reading.report)
+    return given(optimizer=settings, meta=given(optimizer_keys=others))
 
 
 def write(timeline: Timeline) -> str:
@@ -123,9 +124,12 @@ def _from_design(timeline: Timeline) -> Data:
 
 
 def _written_optimizer(timeline: Timeline) -> Data:
-    require_optimizer(timeline, LABEL, ("sgd", "adam", "adamw"))
     settings = timeline.optimizer
     decay = {"WEIGHT_DECAY": settings.weight_decay}
+    if settings.name == "sgd" and settings.args == {"nesterov": True}:
+        decay["NESTEROV"] = True
+    elif not came_from(timeline, LABEL):
+        require_optimizer(timeline, LABEL, ("sgd", "adam", "adamw"))
     if settings.name == "sgd":
         return {"OPTIMIZER": "Momentum", "MOMENTUM": settings.momentum} | decay
     moments = {
@@ -133,9 +137,4 @@ def _written_optimizer(timeline: Timeline) -> Data:
         "BETA_2": settings.betas[1],
         "EPSILON": settings.epsilon,
     }
-    return (
-        {"OPTIMIZER": str(timeline.meta.get("optimizer", "Adam"))}
-        | moments
-        | decay
-        | kept_keys(timeline)
-    )
+    return {"OPTIMIZER": settings.third_party or "Adam"} | moments | decay | kept_keys(timeline)

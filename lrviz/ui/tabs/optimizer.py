@@ -6,7 +6,6 @@ from lrviz.analysis.decay import accumulated_decay, decay_per_update
 from lrviz.engine.job import Request
 from lrviz.engine.tracing import trace_all
 from lrviz.model.curve import Rates
-from lrviz.model.optimizer import OPTIMIZERS
 from lrviz.model.quantities import format_number
 from lrviz.ui.chart import show_chart
 from lrviz.ui.figure import setting_figure
@@ -27,10 +26,11 @@ def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
     own = [
         line for line in own if line.backend is own[0].backend and line.curve and len(line.curve.lr)
     ]
-    views = list(_DECAY_VIEWS) if settings.name == "adamw" and settings.weight_decay else []
+    is_adamw = settings.name == "adamw" and not settings.third_party
+    views = list(_DECAY_VIEWS) if is_adamw and settings.weight_decay else []
     views += [_MOMENTUM] if timeline.native and timeline.native.moves_momentum else []
     if not views:
-        name = OPTIMIZERS[settings.name]
+        name = settings.third_party or settings.label
         reason = "Its weight decay is 0." if not settings.weight_decay else f"This one uses {name}."
         st.caption(f"AdamW's weight decay is drawn here, as is momentum where it moves. {reason}")
         return

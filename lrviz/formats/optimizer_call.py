@@ -1,0 +1,84 @@
+"""The call that builds a schedule's optimizer in one framework, and what it cannot carry over."""
+
+from dataclasses import dataclass
+
+from lrviz.model.errors import Inexpressible, listed, quote
+from lrviz.model.fields import Data
+from lrviz.model.optimizer import OPTIMIZERS, Optimizer, OptimizerSettings, argument_defaults
+from lrviz.model.optimizer_classes import CLASSES, SPEED_FLAGS, OptimizerClass, members_of
+
+_LABELS = {"torch": "torch", "keras": "Keras", "optax": "optax"}
+_ALWAYS_WRITTEN = ("betas", "beta_1", "beta_2", "b1", "b2", "eps", "epsilon", "momentum")
+_ADVICE = {
+    ("torch", "global_clipnorm"): "call torch.nn.utils.clip_grad_norm_ before each update",
+    ("torch", "clipnorm"): "call torch.nn.utils.clip_grad_norm_ on each parameter alone",
+    ("torch", "clipvalue"): "call torch.nn.utils.clip_grad_value_ before each update",
+    ("torch", "use_ema"): "torch.optim.swa_utils.AveragedModel keeps such an average",
+}
+
+
+@dataclass(frozen=True)
+class OptimizerCall:
+    made: OptimizerClass
+    args: Data  # without the rate and the weight decay
+    losses: tuple[str, ...] = ()  # a sentence for each way in which it is not the user's optimizer
+
+    def exact(self, target: str) -> "OptimizerCall":
+        """For a config that has no room for a warning."""
+        if self.losses:
+            raise Inexpressible(
+                f"{target} would train with another optimizer. {' '.join(self.losses)} "
+                "Choose another optimizer, or export code, which carries this warning."
+            )
+        return self
+
+
+def call_in(framework: str, settings: OptimizerSettings) -> OptimizerCall:
+    own, made = CLASSES.get(settings.name), members_of(settings.family).get(framework)
+    if made is None:
+        loss = f"{_LABELS[framework]} has no counterpart of {settings.name}: AdamW stands in."
+        stand_in = call_in(framework, Optimizer().settings())
+        return OptimizerCall(stand_in.made, stand_in.args, (loss,))
+    losses = []
+    if settings.third_party:
+        name = quote(settings.third_party).strip('"')  # on one line, for a comment
+        losses.append(f"{name} is not kept: {settings.label} stands in.")
+    if made is own:
+        return OptimizerCall(made, settings.args, tuple(losses))
+    args = {
+        key: value
+        for key, value in made.arguments(settings.values).items()
+        if value != made.defaults[key] or key in _ALWAYS_WRITTEN
+    }
+    return OptimizerCall(made, args, (*losses, *_left_out(settings, made, args)))
+
+
+def _left_out(settings: OptimizerSettings, made: OptimizerClass, args: Data) -> list[str]:
+    wanted, got = settings.values, made.settings(args)
+    usual = argument_defaults(settings.name)
+    if made.framework == "keras":
+        got["decoupled_weight_decay"] = wanted.get("decoupled_weight_decay")  # it always is
+    lost = [
+        key
+        for key, value in wanted.items()
+        if key not in SPEED_FLAGS and value != got.get(key, usual.get(key))
+    ]
+    losses = []
+    if "eps_in_sqrt" in lost:
+        lost.remove("eps_in_sqrt")
+        here, there = ("inside", "outside") if got["eps_in_sqrt"] else ("outside", "inside")
+        losses.append(
+            f"{made.name} adds epsilon {here} the square root, and {settings.name} {there} it."
+        )
+    if lost:
+        named = listed((f"{key}={wanted[key]}" for key in lost), "and")
+        advice = [_ADVICE[made.framework, key] for key in lost if (made.framework, key) in _ADVICE]
+        ending = f": {'; '.join(advice)}." if advice else "."
+        losses.append(f"{made.name} has no counterpart of {named}{ending}")
+    return losses
+
+
+def is_plain(settings: OptimizerSettings) -> bool:
+    """Whether its name, betas, epsilon and momentum say all about it."""
+    has_extras = settings.third_party or settings.args.keys() - set(SPEED_FLAGS)
+    return settings.name in OPTIMIZERS and not has_extras
