@@ -52,6 +52,6 @@ def require_optimizer(timeline: Timeline, label: str, names: Iterable[str]) -> N
         known, name = listed(OPTIMIZERS[name] for name in names), settings.third_party
         if settings.name in names and not name:
             raise Inexpressible(
-                f"{label} has no {listed(settings.args)} for {settings.label}. Remove that argument."
+                f"{label} has no {listed(settings.args)} for {settings.label}. Remove it."
             )
         raise Inexpressible(f"{label} has no {name or settings.label}. Choose {known}.")
