@@ -2,9 +2,9 @@
 
 import difflib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 Path = tuple[str | int, ...]
 
@@ -22,6 +22,18 @@ class Problem:
     def __str__(self) -> str:
         parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path)
         return f"{''.join(parts).removeprefix('.') or 'The workspace'} {self.text}"
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Typed text with no single meaning. In a draft, any field refuses it with this `reason`."""
+
+    text: str
+    reason: str
+    choices: Mapping[str, object] = field(default_factory=dict)  # what it can mean, by label
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class InputError(ValueError):
@@ -48,6 +60,7 @@ class FieldError(InputError):
 
 def refuse(path: Path, value: object, reason: str) -> FieldError:
     """The error that reads `<path> is <value>, but <reason>`."""
+    reason = value.reason if isinstance(value, Unread) else reason
     return FieldError(Problem(path, f"is {quote(value)}, but {reason}"))
 
 

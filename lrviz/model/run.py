@@ -33,6 +33,7 @@ class Run(Model):
     accumulation: Count | None = None
     drop_last: Flag | None = None
     sequence_length: Count | None = None
+    assumed_steps_per_epoch: Count | None = None  # stands in until the run says how long one is
 
     @model_validator(mode="after")
     def _has_one_length_at_most(self) -> Self:
@@ -69,8 +70,14 @@ class Run(Model):
     @property
     def epoch_steps(self) -> int | None:
         if self.batches_per_epoch is None:
-            return self.steps_per_epoch
+            return self.steps_per_epoch or self.assumed_steps_per_epoch
         return math.ceil(Fraction(self.batches_per_epoch, self.batches_per_step))
+
+    @property
+    def assumed_epoch(self) -> int | None:
+        """The steps of an epoch, if nothing that the user gave says so."""
+        is_given = self.steps_per_epoch or self.batches_per_epoch is not None
+        return None if is_given else self.assumed_steps_per_epoch
 
     @property
     def total(self) -> int:
@@ -124,7 +131,10 @@ class Run(Model):
                 kept.pop(key, None)
             if own.get(key) is None:
                 own.pop(key, None)
-        return Run.from_data({k: v for k, v in (kept | own).items() if v is not None})
+        keys = {key: value for key, value in (kept | own).items() if value is not None}
+        if "steps_per_epoch" in keys or {"dataset_size", "batch_size"} <= keys.keys():
+            keys.pop("assumed_steps_per_epoch", None)
+        return Run.from_data(keys)
 
     def overrides_from(self, base: "Run") -> Data:
         """The fewest keys that turn `base` into this run."""

@@ -81,13 +81,13 @@ class Entry:
         return signature.summary if signature else ""
 
     def schedule(self, run: Run, peak: float) -> Data:
-        """A schedule for `run`. One that works in epochs gets some if the run has none."""
+        """A schedule for `run`. One that works in epochs assumes some until the run has its own."""
         constructor, sample = CONSTRUCTORS[self.call], self.opening(Sizes(run.total, peak))
         per_epoch = constructor.is_callback or watches_metric(self.call, sample)
         schedule: Data = {"name": self.title}
         if (per_epoch or self.family == "pyannote") and not run.epoch_steps:
             epochs = _EPOCHS_WHEN_UNKNOWN if per_epoch else 7
-            schedule["run"] = {"steps_per_epoch": -(-run.total // epochs)}
+            schedule["run"] = {"assumed_steps_per_epoch": -(-run.total // epochs)}
             run = Run.from_data(schedule["run"]).over(run)
         if constructor.works_from_lr and not constructor.sets_own_rate:
             schedule["lr"] = peak

@@ -1,17 +1,20 @@
 """Inputs that are bound to a place in the session's draft, each with its message beside it."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
-from lrviz.model.errors import InputError, Path, quote
+from lrviz.model.errors import InputError, Path, Unread, quote
 from lrviz.model.quantities import Length, format_amount, format_number
 from lrviz.model.run import Run
+from lrviz.ui.lists import LENGTHS, Numbers, names_as_text, read_names, summary, with_decimal_point
 from lrviz.ui.session import Session
 from lrviz.ui.wording import Field, describe, explain, field_at, plain
+
+_LAST_LIST = "last-list"
 
 
 def key_of(path: Path) -> str:
@@ -50,17 +53,13 @@ def as_text(value: object) -> str:
 
 
 def split_list(text: str) -> list[str] | None:
-    """Splits at commas, but not at thousands separators, as in "2,500, 5,000" or "30,000"."""
-    is_one_number = re.fullmatch(r"\d{1,2}(,\d{3})+|\d{3},0\d\d", text.strip())
-    has_spacing = re.search(r",\s|;", text)
-    separator = r";|,(?!\d{3}\b)" if is_one_number or has_spacing else ","
-    return [item.strip() for item in re.split(separator, text) if item.strip()] or None
+    return [item.strip() for item in text.split(", ") if item.strip()] or None
 
 
 def steps_in(label: str, text: str, run: Run) -> int:
     """A typed length in steps. A refusal names the input by its label."""
     try:
-        return run.to_steps(Length.parse(text))
+        return run.to_steps(Length.parse(with_decimal_point(text)))
     except ValueError as reason:
         raise InputError(f"{label} is {quote(text)}, but {reason}") from None
 
@@ -81,16 +80,53 @@ def text_input(
     shown: str | None = None,
     change: Callable[[str], object] | None = None,
     parse: Callable[[str], object] = lambda text: text.strip() or None,
+    convert: Callable[[list[str]], object] = list,
 ) -> None:
-    field = _field(path, field)
-    text = as_text(session.typed(path)) if shown is None else shown
+    """A field with `items` takes a list, and says how it read it."""
+    field, typed = _field(path, field), session.typed(path)
+
+    def report(text: str) -> None:
+        if field.items:
+            session.set(path, _read_list(field, text, convert))
+            st.session_state[_LAST_LIST] = (path, session.typed(path))
+            return
+        text = text if path[-1] == "name" else with_decimal_point(text)
+        (change or (lambda text: session.set(path, parse(text))))(text)
+
+    if shown is None:
+        shown = _list_as_text(field, typed) if isinstance(typed, list) else as_text(typed)
     st.text_input(
         label or field.label,
         help=field.help or None,
         placeholder=field.placeholder if placeholder is None else placeholder,
         autocomplete="off",
-        **bind(key_of(path), text, change or (lambda typed: session.set(path, parse(typed)))),
+        **bind(key_of(path), shown, report),
     )
+    if st.session_state.get(_LAST_LIST) == (path, typed) and isinstance(typed, list) and typed:
+        st.caption(plain(f"Read as {summary(list(map(as_text, typed)))}"))
+
+
+def _read_list(field: Field, text: str, convert: Callable[[list[str]], object]) -> object:
+    return field.items.read(text, convert) if isinstance(field.items, Numbers) else read_names(text)
+
+
+def _list_as_text(field: Field, items: list[Any]) -> str:
+    """In a form that reads back as the same list."""
+    if field.items == "names":
+        return names_as_text(items)
+    has_units = any(isinstance(item, str) and not item[-1:].isdigit() for item in items)
+    if field.items == LENGTHS and has_units:
+        items = [item if isinstance(item, str) else f"{item} steps" for item in items]
+    return as_text(items)
+
+
+def show_choices(unread: Unread, key: str, choose: Callable[[Any], object]) -> None:
+    """A button for each thing that a text can mean."""
+    if unread.choices:
+        with st.container(horizontal=True, gap="xsmall"):
+            for number, (label, value) in enumerate(unread.choices.items()):
+                name = f"{key}-choice-{number}"
+                st.button(plain(label), name, size="small", on_click=choose, args=(value,))
 
 
 def select(
@@ -127,6 +163,8 @@ def show_problems(session: Session, *paths: Path, exact: bool = False) -> None:
     for problem in session.problems:
         if any(problem.path[: None if exact else len(path)] == path for path in paths):
             st.error(plain(describe(problem)))
+            if isinstance(typed := session.typed(problem.path), Unread):
+                show_choices(typed, key_of(problem.path), partial(session.set, problem.path))
 
 
 def text_row(session: Session, base: Path, *keys: str, **placeholders: str) -> None:

@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -10,13 +12,14 @@ import streamlit as st
 from lrviz.backends import BACKENDS
 from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, GET_SCHEDULER
-from lrviz.model.errors import Path
+from lrviz.model.errors import Path, Unread
 from lrviz.model.fields import Data
-from lrviz.model.metric import PRESETS
 from lrviz.model.native import scheduler_steps
+from lrviz.model.quantities import Length, round_half_up
 from lrviz.model.schedule import STEPPINGS
 from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
 from lrviz.recipes.picker import ENTRIES, Entry, Sizes
+from lrviz.ui.draft import put, value_at
 from lrviz.ui.inputs import (
     as_text,
     bind,
@@ -24,15 +27,17 @@ from lrviz.ui.inputs import (
     key_of,
     select,
     show_problems,
-    split_list,
     text_input,
 )
-from lrviz.ui.session import Session, put, value_at
+from lrviz.ui.lists import LENGTHS, Numbers
+from lrviz.ui.metric_form import show_metric
+from lrviz.ui.run_form import show_assumed_epoch
+from lrviz.ui.session import Session
 from lrviz.ui.wording import Field, plain
 
 _HAVE_NO_BEARING_ON_THE_RATE = ("name", "verbose", "last_epoch")
 _CYCLE = "optax.warmup_cosine_decay_schedule"
-_OWN_METRIC = "own"
+_FAR = 100  # runs: a milestone beyond that is not what anyone meant
 
 
 def show_native(session: Session, path: Path) -> None:
@@ -59,11 +64,12 @@ def show_native(session: Session, path: Path) -> None:
                 "update",
             )
     show_problems(session, (*path, "lr"), (*path, "step_every"))
+    show_assumed_epoch(session.timeline.run)
     if constructor.attribute == "LambdaLR" and session.typed((*path, "lr")) in (1, "1"):
         st.caption("At an optimizer's rate of 1, the function gives the rate itself.")
     _show_arguments(session, (*path, "args"), signature)
     if watches_metric(name, session.typed((*path, "args")) or {}):
-        _show_metric(session, (*path, "metric"))
+        show_metric(session, path)
 
 
 def _sizes(session: Session) -> Sizes:
@@ -121,32 +127,61 @@ def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
         case "function" if not isinstance(typed, list):
             _function_input(session, path, field)
         case "scales":
-            shown = (
-                ", ".join(f"{k}: {as_text(v)}" for k, v in typed.items())
-                if isinstance(typed, dict)
-                else None
+            _scales_input(session, path, field)
+        case "counts":
+            items = replace(LENGTHS, largest=min(LENGTHS.largest, _FAR * _sizes(session).total))
+            convert = partial(_in_scheduler_steps, session)
+            text_input(session, path, field=replace(field, items=items), convert=convert)
+        case "numbers":
+            text_input(session, path, field=replace(field, items=Numbers()))
+        case "number" if parameter.takes_one_per_group:
+            field = replace(
+                field, items=Numbers(size=None if session.timeline.optimizer.groups else 1)
             )
-            text_input(
-                session, path, field=field, shown=shown, placeholder="100: 0.1", parse=_parse_scales
-            )
-        case "counts" | "numbers":
-            text_input(session, path, field=field, parse=lambda text: split_list(text) or [])
+            text_input(session, path, field=field, convert=lambda x: x if len(x) > 1 else x[0])
         case _:
-            text_input(session, path, field=field, parse=partial(_one_or_each, parameter))
+            text_input(session, path, field=field)
     show_problems(session, path)
 
 
-def _one_or_each(parameter: Parameter, text: str) -> object:
-    is_list = parameter.takes_one_per_group and ", " in text
-    return split_list(text) if is_list else text.strip() or None
+def _in_scheduler_steps(session: Session, items: list[str]) -> list[object]:
+    """A framework takes bare counts of its own steps, so a length with a unit is converted."""
+    run, native = session.timeline.run, session.timeline.native
+    step_every = native.step_every if native else "update"
+
+    def count(item: str) -> object:
+        if item[-1].isdigit() or item[-1] in "kMBT":
+            return item
+        length = Length.parse(item)
+        if step_every != "epoch":
+            return run.to_steps(length) * (run.batches_per_step if step_every == "batch" else 1)
+        epochs = Fraction(run.to_steps(length), run.epoch_steps or 1)
+        if epochs.denominator > 1 and length.unit != "%":
+            raise ValueError(f"this scheduler counts whole epochs, and {item} is not one.")
+        return round_half_up(epochs)
+
+    return [count(item) for item in items]
 
 
-def _parse_scales(text: str) -> object:
-    """A mapping if every item is `step: factor`. Otherwise the text, which gets a message."""
-    items = [item.partition(":") for item in split_list(text) or []]
-    if not all(colon for _, colon, _ in items):
-        return text
-    return {step.strip(): scale.strip() for step, _, scale in items} or None
+def _scales_input(session: Session, path: Path, field: Field) -> None:
+    def as_mapping(items: list[str], size: int) -> Data:
+        if len(items) != size:
+            raise ValueError("it must be steps with their factors, such as 100: 0.1, 200: 0.5.")
+        steps = list(map(str, _in_scheduler_steps(session, items[::2])))
+        if len(set(steps)) < len(steps):
+            raise ValueError("it has a step twice.")
+        return dict(zip(steps, items[1::2], strict=True))
+
+    def parse(text: str) -> object:
+        size = 2 * text.count(":")
+        pairs = Numbers(size=size, shares_units=False)
+        scales = pairs.read(text.replace(":", ";"), partial(as_mapping, size=size))
+        return replace(scales, text=text) if isinstance(scales, Unread) else scales
+
+    typed, shown = session.typed(path), None
+    if isinstance(typed, dict):
+        shown = ", ".join(f"{step}: {as_text(scale)}" for step, scale in typed.items())
+    text_input(session, path, field=field, shown=shown, placeholder="100: 0.1", parse=parse)
 
 
 def _function_input(session: Session, path: Path, field: Field) -> None:
@@ -240,7 +275,8 @@ def _show_members(session: Session, path: Path, is_call: bool) -> None:
 
 def _switch_points(draft: Data, members: Path) -> list[Any] | None:
     args = value_at(draft, members[:-1])
-    return next((args[key] for key in ("milestones", "boundaries") if key in args), None)
+    points = args.get("milestones", args.get("boundaries"))
+    return points if isinstance(points, list) else None
 
 
 def _add_member(path: Path, total: int, draft: Data) -> None:
@@ -258,26 +294,3 @@ def _remove_member(path: Path, index: int, member: Data, draft: Data) -> None:
         del members[index]
         if points := _switch_points(draft, path):
             del points[min(max(index - 1, 0), len(points) - 1)]
-
-
-def _show_metric(session: Session, path: Path) -> None:
-    typed = session.typed(path) or "plateau"
-    is_preset = isinstance(typed, str) and typed in PRESETS
-
-    def choose(choice: str) -> None:
-        session.set(path, [1.0, 0.8, 0.7, 0.7] if choice == _OWN_METRIC else choice)
-
-    st.selectbox(
-        "Metric",
-        [*PRESETS, _OWN_METRIC],
-        format_func=lambda choice: PRESETS.get(choice, "My own values"),
-        help="What the scheduler sees at each of its steps.",
-        **bind(key_of((*path, "preset")), typed if is_preset else _OWN_METRIC, choose),
-    )
-    if not is_preset:
-        st.text_area(
-            "Metric values",
-            help="One for each step of the scheduler, with commas, spaces or lines between.",
-            **bind(key_of(path), as_text(typed), lambda text: session.set(path, text or " ")),
-        )
-        show_problems(session, path)

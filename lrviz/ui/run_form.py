@@ -8,8 +8,9 @@ from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.quantities import plural
 from lrviz.model.run import LENGTH_KEYS, Run
+from lrviz.ui.draft import put
 from lrviz.ui.inputs import as_text, checkbox, show_problems, text_input, text_row
-from lrviz.ui.session import Session, put
+from lrviz.ui.session import Session
 
 _BATCH_ROWS = (
     ("batch_size", "devices"),
@@ -63,13 +64,29 @@ def batch_inputs(session: Session, path: Path, inherited: Run | None = None) -> 
     for keys in _BATCH_ROWS:
         text_row(session, path, *keys, **{key: as_text(given[key]) for key in keys if key in given})
     checkbox(session, (*path, "drop_last"), default=bool(inherited and inherited.drop_last))
+    run = session.timeline.run if inherited else session.workspace.run
+    from_data = run.model_copy(
+        update={"steps_per_epoch": None, "assumed_steps_per_epoch": None}
+    ).epoch_steps
+    if from_data not in (None, run.epoch_steps):
+        st.caption(
+            f":orange[Steps per epoch overrules the dataset size, which makes {from_data:,}.]"
+        )
+
+
+def show_assumed_epoch(run: Run) -> None:
+    if steps := run.assumed_epoch:
+        st.warning(
+            f"An epoch is assumed to be {plural(steps, 'step')}. Under **Batch and data**, give "
+            "the steps per epoch, or the dataset size and the batch size."
+        )
 
 
 def show_arithmetic(run: Run, lead: str = "") -> None:
     """What the run's keys come to, if that says more than they do."""
     facts = []
     if run.epoch_steps:
-        facts.append(f"{run.epoch_steps:,} an epoch")
+        facts.append(f"{run.epoch_steps:,} an epoch" + ", assumed" * bool(run.assumed_epoch))
     if tokens := run.per_step("tokens"):
         facts.append(f"{as_text(int(tokens))} tokens each")
     elif run.samples_per_step:

@@ -4,7 +4,10 @@ from functools import partial
 
 import streamlit as st
 
-from lrviz.ui.inputs import bind
+from lrviz.analysis.sweeps import numbers_of
+from lrviz.model.errors import Unread, quote
+from lrviz.ui.inputs import bind, show_choices
+from lrviz.ui.lists import read_sweep, summary
 from lrviz.ui.session import Session, SweepChoices
 from lrviz.ui.sweeping import MOST_VALUES, Sweep, choose, keep, sweep_of
 from lrviz.ui.wording import FIX_FIRST, explain, plain
@@ -40,6 +43,13 @@ def _show_form(session: Session, sweep: Sweep) -> None:
         autocomplete="off",
         **bind("sweep-values", sweep.text, partial(choose, session, sweep.path)),
     )
+    swept = numbers_of(session.workspace.schedules[session.selected])[sweep.path]
+    match read_sweep(sweep.text, swept):
+        case Unread() as unread:
+            st.error(plain(f"Values is {quote(unread.text)}, but {unread.reason}"))
+            show_choices(unread, _KEY, lambda items: choose(session, sweep.path, ", ".join(items)))
+        case list(items) if session.sweep and session.sweep.values == sweep.text:
+            st.caption(plain(f"Read as {summary(items)}"))
     for refusal in (*sweep.refusals, *session.sweep_failures):
         st.error(explain(refusal))
     with st.container(horizontal=True, gap="xsmall"):

@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
 from lrviz.model.errors import FieldError, Path, Problem
 from lrviz.model.fields import Data
 from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
+from lrviz.ui.lists import LENGTHS, Numbers
 
 FIX_FIRST = "Correct the marked input first, or undo it."
 LAST_VALID = "An input is not valid. This is the last valid version, as the chart shows it."
@@ -35,6 +37,7 @@ class Field:
     label: str
     help: str
     placeholder: str = ""
+    items: Numbers | Literal["names"] | None = None  # of a list
 
 
 _RUN_LENGTH = Field("Run length", "Optimizer updates, or 3 epochs, or 2B tokens.")
@@ -73,7 +76,9 @@ FIELDS = {
     "to": Field("Ends at", "A rate such as 1e-5, or a share of the peak such as 10%.", "0"),
     "power": Field("Power", "1 is a straight line; more falls faster at first.", "2"),
     "timescale": Field("Timescale", "The rate falls to 71% after this long.", "the warmup"),
-    "milestones": Field("Drops at", "Counted from the run's start: 30 epochs, 60 epochs."),
+    "milestones": Field(
+        "Drops at", "Counted from the run's start: 30, 60, 90 epochs.", items=LENGTHS
+    ),
     "factor": Field("Factor", "Each drop multiplies the rate by this.", "0.1"),
     "period": Field("First cycle", "Its length: 1000, 10% or 2 epochs."),
     "period_mult": Field("Length factor", "Each cycle is this many times longer.", "1"),
@@ -82,7 +87,9 @@ FIELDS = {
     "weight_decay": Field(
         "Weight decay", "With AdamW, each update shrinks weights by rate × this."
     ),
-    "betas": Field("Betas", "The decay of the two moment estimates.", "0.9, 0.999"),
+    "betas": Field(
+        "Betas", "The decay of the two moment estimates.", "0.9, 0.999", Numbers(size=2)
+    ),
     "epsilon": Field("Epsilon", "Added to the denominator of each update."),
     "momentum": Field("Momentum", "0 is plain gradient descent.", "0"),
     "loss_scale": Field("Loss scale", "A fixed factor on the loss, for float16.", "none"),
@@ -90,10 +97,13 @@ FIELDS = {
         "No weight decay for",
         "Parts of parameter names, with commas between. Type none to decay them all.",
         "biases and normalisation layers",
+        "names",
     ),
     "groups.name": Field("Group name", "What the chart calls this group's curve."),
-    "match": Field("Names containing", "Parts of parameter names, with commas between."),
-    "lr_scale": Field("Rate scale", "Multiplies the whole curve, its floor too."),
+    "match": Field(
+        "Names containing", "Parts of parameter names, with commas between.", items="names"
+    ),
+    "lr_scale": Field("Rate scale", "Multiplies the whole curve, its floor too: 0.1 or 10%."),
 }
 _PARTS: dict[str | int, str] = {
     "phases": "phase",
@@ -146,9 +156,11 @@ def in_form_words(message: str, of_file: bool = False) -> str:
         is_subject = message.startswith((" is ", " has "), match.end())
         if not is_subject and path[0] == "run":
             return f"the {label.lower()}"
-        is_named = label.lower().replace(" ", "_").endswith(key) or not field_at(path)
-        return _place_of(path, None) + label + f" ({key})" * (of_file and not is_named)
+        if of_file and field_at(path) and key.lower() not in label.lower().replace(" ", "_"):
+            label = re.sub(r"(?=, item)|$", f" ({key})", label, count=1)
+        return _place_of(path, None) + label
 
+    message = re.sub(r"(?m)(^|: )run (?=has|is)", r"\1The run ", message)
     return _NOT_FOR_THE_PAGE.sub(reword, message)
 
 

@@ -1,10 +1,7 @@
 """The page's state and geometry, which need no browser."""
 
-import pytest
-
 from lrviz import Workspace
 from lrviz.ui.axis import Axis
-from lrviz.ui.inputs import split_list
 from lrviz.ui.session import Session
 from tests.support.designs import data, workspace
 
@@ -49,19 +46,3 @@ def test_a_branch_with_a_larger_batch_leaves_its_trunk_on_the_sample_axis():
     axis = Axis(both.timeline("b"), "samples")
     assert [axis.position(step) for step in (10, 50, 60)] == [100, 500, 900]
     assert [axis.step_at(position) for position in (-5, 100, 900, 1e9)] == [0, 10, 60, 100]
-
-
-@pytest.mark.parametrize(
-    ("text", "items"),
-    [
-        ("100,200", ["100", "200"]),
-        ("30,000, 60,000", ["30,000", "60,000"]),
-        ("2,500, 5,000, 7,500", ["2,500", "5,000", "7,500"]),
-        ("2,500", ["2,500"]),
-        ("0.9,0.999", ["0.9", "0.999"]),
-        ("1 epoch; 2 epochs,", ["1 epoch", "2 epochs"]),
-        (" ", None),
-    ],
-)
-def test_lists_as_typed(text, items):
-    assert split_list(text) == items

@@ -9,6 +9,8 @@ from lrviz.analysis.porting.storing import stored
 from lrviz.backends import BACKENDS, home_of
 from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
+from lrviz.model.quantities import plural
+from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
 from lrviz.ui.dialogs.common import finish
 from lrviz.ui.inputs import showing_refusal
@@ -33,8 +35,13 @@ def show_picker(session: Session) -> None:
         if label:
             BACKENDS[ENTRIES[label].backend].require()
             st.caption(plain(ENTRIES[label].summary))
-        if st.button("Add scheduler", type="primary", disabled=not label) and label:
             schedule = ENTRIES[label].schedule(session.workspace.run, session.usual_peak)
+            if steps := Run.from_data(schedule.get("run", {})).assumed_epoch:
+                st.info(
+                    "It counts epochs, and the run does not say how long one is. "
+                    f"Until it does, an epoch is assumed to be {plural(steps, 'step')}."
+                )
+        if st.button("Add scheduler", type="primary", disabled=not label) and label:
             finish(session, edits.added(session.workspace, schedule), selected=-1)
 
 
