@@ -4,24 +4,34 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from pathlib import Path
 
-from lrviz.analysis.edits import merged
+from lrviz.analysis.edits import has_only_logs, merged
 from lrviz.formats import logs, workspace_file
 from lrviz.formats.hydra_reading import role_of
 from lrviz.formats.logs.columns import Table
-from lrviz.formats.reading import Missing, Reading, Values, ask_for_epoch, ask_for_steps
+from lrviz.formats.reading import (
+    LoggedRun,
+    Missing,
+    Reading,
+    Report,
+    Values,
+    ask_for_epoch,
+    ask_for_steps,
+    given,
+)
 from lrviz.formats.recognising import Document, Found
 from lrviz.formats.text import read_limited
 from lrviz.model.errors import FieldError, InputError, Problem, quote
 from lrviz.model.fields import Data
-from lrviz.model.run import HOW_TO_SIZE, Run
+from lrviz.model.run import HOW_TO_SIZE, LENGTH_KEYS, Run
 from lrviz.model.workspace import FORMAT_VERSION, Workspace
 
 # Arguments that tell how long a scheduler takes, for suggesting a run's length.
 _LENGTHS = ("T_max", "decay_steps", "total_iters", "warmup_steps", "transition_steps")
+_OUR_KEYS = ("args", "call", "log", "optimizer")
 
 
 @dataclass(frozen=True)
@@ -51,13 +61,19 @@ def naming(name: str) -> Iterator[None]:
 
 
 def open_together(
-    sources: Sequence[Source], values: Values, beside: Run | None = None
+    sources: Sequence[Source], values: Values, beside: Workspace | None = None
 ) -> Workspace:
-    """`beside` is the run of the workspace that they are added to, for a log that has no other."""
-    documents = []
+    """`beside` is the workspace that they are added to, which may hold their plan or their log."""
+    documents, logged = [], list[LoggedRun | None]()
     for source in sources:
         with naming(source.name):
             documents.append(Document(source.content, Reading(Path(source.name).name, values)))
+            logged.append(table.run if (table := documents[-1].records) else None)
+    if beside and has_only_logs(beside) and not any(logged):
+        logged = [logs.run_of(each) for each in beside.timelines.values()]
+    runs = [each for each in logged if each]
+    for each in documents if len({run.steps for run in runs}) == 1 else ():
+        each.reading.logged = runs[0]
     configs = [each for each in documents if len(documents) > 1 and each.is_deepspeed]
     for each in documents if len(configs) == 1 else ():
         each.reading.deepspeed = configs[0].data
@@ -79,7 +95,7 @@ def open_together(
                 tables[index] = found
             else:
                 opened[index] = _completed(found, documents[index].reading)
-    run = opened[min(opened)].run if opened else beside
+    run = opened[min(opened)].run if opened else beside.run if beside else None
     for index, table in tables.items():
         with naming(sources[index].name):
             opened[index] = logs_in(table, documents[index].reading, run)
@@ -105,12 +121,21 @@ def _completed(found: Found, reading: Reading) -> Workspace:
     if found.kind is None:
         return workspace_file.from_data(found.data, reading.run)
     data = found.data
-    for schedule in data["schedules"]:
-        schedule["meta"] = reading.meta(found.kind) | schedule.get("meta", {})
     run = reading.run.over(Run.from_data(data["run"]))
     needs_epoch = run.epochs or any(
         each.get("step_every") == "epoch" and "run" not in each for each in data["schedules"]
     )
+    of_log = replace(reading, report=Report())
+    data["run"] = data["run"] | given(
+        steps=None if run.length else of_log.logged_steps(),
+        steps_per_epoch=of_log.logged_epoch() if needs_epoch and not run.epoch_steps else None,
+    )
+    run = reading.run.over(Run.from_data(data["run"]))
+    for schedule in data["schedules"]:
+        schedule["meta"] = reading.meta(found.kind) | schedule.get("meta", {})
+        if notes := of_log.report.assumed:
+            report = schedule["meta"]["read"]
+            report["assumed"] = notes + report.get("assumed", [])
     lacking = [ask_for_steps(_own_length(data["schedules"][0], run))] * (run.length is None)
     if needs_epoch and not run.epoch_steps:
         lacking.append(ask_for_epoch("It counts in epochs"))
@@ -136,18 +161,24 @@ def _own_length(schedule: Data, run: Run) -> int | None:
 
 
 def _in_its_own_words(problem: Problem, data: Data) -> Problem:
-    """The file has no `schedules[0].args`: the reader made those."""
+    """The file has no `schedules[0].args` or `run.steps`: the reader made those."""
+    text = re.sub(r"\brun\.(?=[a-z]+_)", "", problem.text)
     match problem.path:
-        case ("schedules", int(index), *rest):
+        case ("run", *keys) | ("schedules", _, "run", *keys):
+            is_length = not keys or keys[0] in LENGTH_KEYS
+            return Problem(("The run's length" if is_length else keys[0],), text)
+        case ("schedules", int(index), *keys):
             name = data["schedules"][index]["name"]
-            return Problem((name, *(key for key in rest if key != "args")), problem.text)
-    return problem
+            own = [key for key in keys if isinstance(key, str) and key not in _OUR_KEYS]
+            return Problem((f"{own[-1]} of {quote(name)}" if own else quote(name),), text)
+    return Problem(problem.path, text)
 
 
 def logs_in(table: Table, reading: Reading, plans: Run | None) -> Workspace:
-    run = reading.run.over(Run.from_data({"steps": table.total}).over(plans or Run()))
+    total = table.run.steps if table.run else None
+    run = reading.run.over(Run.from_data({"steps": total}).over(plans or Run()))
     schedules = logs.schedules_in(table, reading, run)
-    for schedule in schedules if not (table.total or reading.run.length) else ():
+    for schedule in schedules if not (total or reading.run.length) else ():
         schedule["log"]["open_ended"] = True
     data = {"version": FORMAT_VERSION, "run": run.to_data(), "schedules": schedules}
     try:

@@ -8,6 +8,7 @@ from typing import Any
 
 from lrviz.formats.reading import ABSENT, Missing, Question, Values, parse_value, unanswered
 from lrviz.model.errors import InputError, Path, quote
+from lrviz.model.limits import MAX_NAME_LENGTH
 
 _PLACEHOLDER = re.compile(r"\$\{([^{}$]*)\}|\$\(\(([^$]*)\)\)|\$([A-Za-z_]\w*|\d)")
 _NAME = re.compile(r"(?:oc\.env:|env:)?\s*(?P<name>[\w.\[\]]+)\s*(?:(?::?[-=]|,)(?P<default>.*))?")
@@ -19,6 +20,7 @@ _ARITHMETIC = {
     ast.Mod: operator.mod,
 }
 _MOST_LOOKUPS, _DEEPEST, _LONGEST = 2000, 24, 4000
+_MOST_EXPANDED = 200_000  # values, in all the files that are opened together
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,11 @@ class Unanswered:
 
 
 def dotted(path: Path) -> str:
-    return ".".join(map(str, path))
+    return ".".join(str(key)[:MAX_NAME_LENGTH] for key in path)
+
+
+def _too_far(path: Path) -> InputError:
+    return InputError(f"The placeholders in {dotted(path)} expand too far.")
 
 
 class Filler:
@@ -41,6 +47,8 @@ class Filler:
         self.trail: list[Path] = []
 
     def fill(self, value: Any, path: Path) -> Any:
+        if self.trail:
+            self._spend_shared(path, 1 + len(value) // 100 if isinstance(value, str) else 1)
         if isinstance(value, Unanswered):
             raise unanswered(value.questions)
         if isinstance(value, list | tuple):
@@ -69,7 +77,14 @@ class Filler:
     def _spend(self, path: Path, length: int = 0) -> None:
         self.lookups += 1
         if self.lookups > _MOST_LOOKUPS or len(self.trail) > _DEEPEST or length > _LONGEST:
-            raise InputError(f"The placeholders in {dotted(path)} expand too far.")
+            raise _too_far(path)
+        self._spend_shared(path, 1)
+
+    def _spend_shared(self, path: Path, amount: int) -> None:
+        """Many keys may each name one large value."""
+        self.values.expanded += amount
+        if self.values.expanded > _MOST_EXPANDED:
+            raise _too_far(path)
 
     def _one(self, match: re.Match[str], path: Path) -> Any:
         if match[2] is not None:
@@ -111,16 +126,20 @@ class Filler:
     def _computed(self, expression: str, path: Path) -> int:
         def value(node: ast.expr) -> int:
             if isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC:
-                return int(_ARITHMETIC[type(node.op)](value(node.left), value(node.right)))
+                result = int(_ARITHMETIC[type(node.op)](value(node.left), value(node.right)))
+                if result.bit_length() > 63:  # where a shell's numbers wrap around
+                    raise OverflowError
+                return result
             return int(
                 self._named(node.id, path) if isinstance(node, ast.Name) else ast.unparse(node)
             )
 
+        self._spend(path, len(expression))
         try:
-            return value(ast.parse(expression.strip()[:200], mode="eval").body)
+            return value(ast.parse(expression.strip(), mode="eval").body)
         except Missing:
             raise
-        except (SyntaxError, ValueError, TypeError, ArithmeticError):
+        except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
             raise InputError(
                 f"{dotted(path)} has {quote(expression)}, which is not whole-number arithmetic."
             ) from None

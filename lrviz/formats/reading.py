@@ -2,10 +2,11 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from lrviz.analysis.edits import unique_name
 from lrviz.model.errors import InputError, listed, quote
@@ -18,7 +19,11 @@ from lrviz.model.workspace import FORMAT_VERSION
 
 ABSENT: Any = object()
 
+_Item = TypeVar("_Item")
+
 _MOST_REPORTED = 40
+# There are several ways to size an epoch, so an empty one of these is one that was not given.
+_EPOCH_KEYS = ("dataset_size", "devices", "steps_per_epoch")
 _BESIDE_THE_RATE = re.compile(r"^last_|mom|^eps$|^verbose$")
 _WORDS = {"true": True, "false": False, "null": None, "none": None, "": None}
 
@@ -87,7 +92,11 @@ class Values:
 
     def __init__(self, given: Mapping[str, object] | None = None, run: Run | None = None) -> None:
         self._given = {_plain(name): parse_value(value) for name, value in (given or {}).items()}
+        for key in _EPOCH_KEYS:
+            if self._given.get(key) is None:
+                self._given.pop(key, None)
         self._used: set[str] = set()
+        self.expanded = 0  # how much the files' placeholders have stood for
         run = run or Run()
         keys = [key for key in Run.model_fields if self._given.get(key) is not None]
         if run.length or "steps" in keys:
@@ -105,7 +114,8 @@ class Values:
 
     @property
     def unused(self) -> list[str]:
-        return [name for name in self._given if name not in self._used]
+        given = (name for name, value in self._given.items() if value is not None)
+        return [name for name in given if name not in self._used]
 
 
 def _plain(name: object) -> str:
@@ -136,13 +146,31 @@ class Report:
         return Report(dict(self.found), [*self.assumed], [*self.ignored], dict(self.remarks))
 
     def to_data(self) -> Data:
+        found = list(self.found.items())
+        if len(found) > _MOST_REPORTED:
+            found[_MOST_REPORTED - 1 :] = [("others", f"{len(found) - _MOST_REPORTED + 1:,} more")]
         parts = {
-            "found": dict(list(self.found.items())[:_MOST_REPORTED]),
-            "assumed": list(dict.fromkeys(self.assumed))[:_MOST_REPORTED],
-            "ignored": list(dict.fromkeys(self.ignored))[:_MOST_REPORTED],
+            "found": dict(found),
+            "assumed": _abridged(self.assumed),
+            "ignored": _abridged(self.ignored),
             "remarks": self.remarks,
         }
         return {key: part for key, part in parts.items() if part}
+
+
+def _abridged(notes: list[str]) -> list[str]:
+    notes = list(dict.fromkeys(notes))
+    if len(notes) > _MOST_REPORTED:
+        notes[_MOST_REPORTED - 1 :] = [f"And {len(notes) - _MOST_REPORTED + 1:,} more."]
+    return notes
+
+
+def within_limit(items: Iterable[_Item], report: Report, most: int = MAX_SCHEDULES) -> list[_Item]:
+    """The first of a file's schedules. The report says so if there are more."""
+    first = list(islice(items, most + 1))
+    if len(first) > most:
+        report.ignored.insert(0, f"The schedules after the first {most}, which is the limit.")
+    return first[:most]
 
 
 def shown(value: object) -> str:
@@ -150,6 +178,15 @@ def shown(value: object) -> str:
         return format_number(value)
     is_word = isinstance(value, str) and value.isprintable() and 0 < len(value) < 60
     return str(value) if is_word else quote(value)
+
+
+@dataclass(frozen=True)
+class LoggedRun:
+    """What a log says of the run that wrote it."""
+
+    steps: int
+    epochs: int | None = None  # rounded up, as Trainer saves it
+    steps_per_epoch: int | None = None
 
 
 @dataclass
@@ -161,12 +198,24 @@ class Reading:
     report: Report = field(default_factory=Report)
     deepspeed: Data | None = None  # a config that was opened with it
     took_deepspeed: bool = False
+    logged: LoggedRun | None = None  # from a log that was opened with it
     companions: dict[str, Data] = field(default_factory=dict)  # that it may take in, by name
     taken: set[str] = field(default_factory=set)  # those that it has made part of itself
 
     @property
     def run(self) -> Run:
         return self.values.run
+
+    def logged_steps(self) -> int | None:
+        """The run's length from a log, for a file that has none. The report says so."""
+        if self.logged:
+            self.report.assumed.append(f"The run has the log's {self.logged.steps:,} steps.")
+        return self.logged and self.logged.steps
+
+    def logged_epoch(self) -> int | None:
+        if steps := self.logged and self.logged.steps_per_epoch:
+            self.report.assumed.append(f"An epoch has {steps:,} steps, as in the log.")
+        return steps
 
     def meta(self, kind: str, report: Report | None = None) -> Data:
         origin = f"{self.name}, as {kind}" if self.name else kind
@@ -182,11 +231,11 @@ def workspace_data(run: Data, **schedule: object) -> Data:
 
 
 def together(
-    parts: Sequence[Callable[[Reading], Data]], reading: Reading, kind: str
+    parts: Iterable[Callable[[Reading], Data]], reading: Reading, kind: str
 ) -> Data | None:
     """The workspaces that several parts of one file make, as one. Each keeps its own report."""
     whole: Data | None = None
-    for part in parts[:MAX_SCHEDULES]:
+    for part in within_limit(parts, reading.report):
         own = replace(reading, report=reading.report.copy())
         data = part(own)
         reading.took_deepspeed |= own.took_deepspeed

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,16 +19,17 @@ from lrviz.formats import (
 )
 from lrviz.formats.logs import events, records, table
 from lrviz.formats.logs.columns import Table, Wanted, is_rate
-from lrviz.formats.reading import Reading
+from lrviz.formats.reading import Reading, Report, together
 from lrviz.formats.script import source as python
 from lrviz.formats.section import Section
-from lrviz.formats.shell import commands_in
+from lrviz.formats.shell import Command, commands_in
 from lrviz.formats.text import NotUnicode, decode, too_large
 from lrviz.formats.trainers import TRAINERS, aws
 from lrviz.model.errors import InputError, listed
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_CONFIG_BYTES, MAX_LOG_BYTES
 
+_AWS_FLAGS = f"flags of {aws.LABEL}"
 _LOOKED_FOR = (
     "No schedule was found. This is not an lrviz workspace, which has version, run and schedules; "
     "nor Python that builds a scheduler; nor Trainer arguments, a serialised Keras schedule, or a "
@@ -81,6 +82,12 @@ class Document:
     def is_deepspeed(self) -> bool:
         return self._is_small and deepspeed_config.is_config(self.data)
 
+    @cached_property
+    def records(self) -> Table | None:
+        """Its rates, if it is a log of JSON records. Only those say how long their run is."""
+        is_notebook = python.is_notebook(self.text)
+        return None if is_notebook else records.read(self.text, is_rate, self.reading.report)
+
     def table(self, wanted: Wanted) -> Table | None:
         """The wanted columns, if it is a log."""
         report = self.reading.report
@@ -96,8 +103,8 @@ class Document:
             raise InputError("The file is empty.")
         if python.is_notebook(self.text):
             return self._first(self._code_readers(python.cells_of(self.text))) or self._refuse()
-        if found := records.read(self.text, is_rate, report):
-            return found
+        if self.records:
+            return self.records
         if isinstance(self.data, dict) and "schedules" in map(str.lower, map(str, self.data)):
             return self._workspace()
         if self._is_small and (known := self._first(self._readers())):
@@ -141,9 +148,16 @@ class Document:
 
     def _command_readers(self, text: str) -> Iterator[tuple[str, Callable[[], Data | None]]]:
         commands = commands_in(text) if re.search(r"--|\.ya?ml\b", text) else []
-        for command in commands:
-            yield f"flags of {aws.LABEL}", partial(aws.read_command, command, self.reading)
+        yield _AWS_FLAGS, partial(self._read_aws, commands)
         yield trainer_reading.LABEL, partial(trainer_finding.read_commands, commands, self.reading)
+
+    def _read_aws(self, commands: list[Command]) -> Data | None:
+        def read(command: Command, reading: Reading) -> Data:
+            return aws.read_command(command, reading) or {}
+
+        trial = replace(self.reading, report=Report())
+        parts = (partial(read, each) for each in commands if read(each, trial))
+        return together(parts, self.reading, _AWS_FLAGS)
 
     def _code_readers(self, cells: list[str]) -> Iterator[tuple[str, Callable[[], Data | None]]]:
         escaped = "\n".join(re.findall(r"(?m)^[ \t]*!((?:.*\\\n)*.*)", "\n".join(cells)))

@@ -1,9 +1,9 @@
 """Finds Trainer arguments in a config, a shell command or a model card."""
 
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import PurePosixPath
 from typing import Any
 
 from lrviz.formats.reading import Missing, Question, Reading, parse_value, together
@@ -29,11 +29,11 @@ _CARD_KEYS = {
 
 
 def _is_trainers(data: Any) -> bool:
-    if not isinstance(data, dict):
+    if not isinstance(data, Mapping):
         return False
     has_rate = "learning_rate" in data and not isinstance(data["learning_rate"], dict)
     others = _SHARED_KEYS | AXOLOTL_KEYS | {"lr_scheduler"}
-    return bool(data.keys() & OWN_KEYS or (has_rate and data.keys() & others))
+    return any(key in data for key in OWN_KEYS | (others if has_rate else set()))
 
 
 def read(top: Section) -> Data | None:
@@ -80,32 +80,55 @@ def _read_section(top: Section, path: tuple[str, ...], reading: Reading, is_alon
 
 def read_commands(commands: list[Command], reading: Reading) -> Data | None:
     """A schedule for each that trains, on a run of its own."""
-    parts = [partial(_read_command, each) for each in commands if _trains(each, reading)]
+    parts = (partial(_read_command, each) for each in commands if _trains(each, reading))
     return together(parts, reading, LABEL)
 
 
-def _config_of(command: Command) -> str | None:
+def _file_name(word: str) -> str:
+    return word.replace("\\", "/").rpartition("/")[2]
+
+
+def _config_of(command: Command, reading: Reading) -> str | None:
     """The name of the file whose arguments the command's own are laid over."""
-    words = (str(each) for each in (command.flags.get("config"), *command.words))
-    return next((PurePosixPath(word).name for word in words if _CONFIG_FILE.fullmatch(word)), None)
+    for word in map(str, (command.flags.get("config"), *command.words)):
+        is_opened = _file_name(word) in reading.companions
+        if _CONFIG_FILE.fullmatch(word) and (is_opened or not _is_further_value(word, command)):
+            return _file_name(word)
+    return None
 
 
-def _settings(command: Command, reading: Reading) -> Data:
-    if not (config := _config_of(command)):
+def _is_further_value(file: str, command: Command) -> bool:
+    """As in --train_files a.json b.json. A config may follow a flag too, but is mostly YAML."""
+    flag = command.trailing.get(file, "")
+    first = command.flags.get(flag)
+    if not isinstance(first, str) or re.search("config|deepspeed", flag[-40:]):
+        return False
+    if file.endswith(".json"):
+        return not re.fullmatch(r"[-+\d.e]+", first[:40])
+    return first.endswith((".yaml", ".yml"))
+
+
+def _settings(command: Command, reading: Reading) -> Mapping[str, Any]:
+    if not (config := _config_of(command, reading)):
         return command.flags
     overrides = dict(word.split("=", 1) for word in command.words if "=" in word)
-    return reading.companions.get(config, {}) | overrides | command.flags
+    return ChainMap(command.flags, overrides, reading.companions.get(config, {}))
 
 
 def _trains(command: Command, reading: Reading) -> bool:
     settings = _settings(command, reading)
-    return _is_trainers(settings) or bool(_config_of(command) and "learning_rate" in settings)
+    has_rate = "learning_rate" in settings
+    return _is_trainers(settings) or bool(has_rate and _config_of(command, reading))
 
 
 def _read_command(command: Command, reading: Reading) -> Data:
-    flags = Section(_settings(command, reading), reading, root=command.variables)
-    programs = {PurePosixPath(word).name for word in command.words}
-    if (config := _config_of(command)) in reading.companions:
+    flags = Section(dict(_settings(command, reading)), reading, root=command.variables)
+    programs = set(map(_file_name, command.words))
+    config = _config_of(command, reading)
+    for word, flag in command.trailing.items() if not config else ():
+        if _CONFIG_FILE.fullmatch(word):
+            reading.report.assumed.append(f"{word[-60:]} is a further value of --{flag[:60]}.")
+    if config in reading.companions:
         reading.taken.add(config)
     elif config:
         _require_what_it_leaves_to(config, flags)

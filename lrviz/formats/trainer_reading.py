@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
-from lrviz.formats import deepspeed_config, structured
+from lrviz.formats import deepspeed_config, structured, trainer_optimizer
 from lrviz.formats.reading import (
     ABSENT,
     Missing,
@@ -13,7 +14,6 @@ from lrviz.formats.reading import (
     given,
     parse_value,
     shown,
-    unmodelled,
     workspace_data,
 )
 from lrviz.formats.section import Section
@@ -111,7 +111,7 @@ class _Arguments:
             self.type_key,
             "lr_scheduler_kwargs",
             self.keys["warmup_steps"],
-            self.keys["max_steps"],
+            *[self.keys["max_steps"]] * (not section.reading.logged),
             *(_AXOLOTL_SHAPES + _AXOLOTL_RESTARTS) * is_axolotl,
         )
         self.lr = section.get("learning_rate", parse_peak, default_rate)
@@ -149,10 +149,10 @@ class _Arguments:
             )
         if schedule is None:
             name, schedule = self._schedule()
-        optimizer = self._optimizer()
+        optimizer = trainer_optimizer.read(self.section, self.keys["optim"])
         self.section.report_unread()
         run = self.run.to_data() | {"steps": self.total}
-        return workspace_data(run, name=name, **schedule, **optimizer)
+        return workspace_data(run, name=name, **schedule, optimizer=optimizer)
 
     def _report_clashes(self, schedule: Data, automatic: Data) -> None:
         for key, ours in automatic.items():
@@ -192,10 +192,42 @@ class _Arguments:
                 self.report.assumed.append("dataset_size counts each prompt once per generation.")
             if section.data.get("packing") or section.data.get("sample_packing"):
                 self.report.assumed.append("dataset_size counts the sequences after packing.")
-        return Run.from_data(own | users)
+        elif "dataset_size" in users:
+            self.report.ignored.append("dataset_size, which steps_per_epoch overrules.")
+        run = Run.from_data(own | users)
+        if run.batches_per_epoch == 0:
+            reason = "that is less than one batch, and dataloader_drop_last drops it."
+            raise refuse(("dataset_size",), run.dataset_size, reason)
+        return run
 
     def _total(self) -> tuple[int, bool]:
         """The scheduler's total, and whether the file gives it."""
+        assumed = len(self.report.assumed)
+        try:
+            return self._own_total()
+        except Missing:
+            del self.report.assumed[assumed:]
+            if (total := self._logged_total()) is None:
+                raise
+            return total, True
+
+    def _logged_total(self) -> int | None:
+        """The log's max_steps, unless it is that of a run of another number of epochs."""
+        reading = self.section.reading
+        if reading.logged is None:
+            return None
+        epochs = reading.run.epochs
+        with suppress(Missing):
+            if (self.section.get(self.keys["max_steps"], parse_whole) or 0) <= 0:
+                epochs = epochs or self.section.get(self.keys["num_train_epochs"], parse_amount)
+        is_same_run = not epochs or reading.logged.epochs in (None, math.ceil(epochs))
+        if not self.run.epoch_steps:
+            self.run = self.run.model_copy(update=given(steps_per_epoch=reading.logged_epoch()))
+        if is_same_run:
+            return reading.logged_steps()
+        return math.ceil(epochs * self.run.epoch_steps) if epochs and self.run.epoch_steps else None
+
+    def _own_total(self) -> tuple[int, bool]:
         section, users = self.section, self.section.reading.run
         if (steps := section.get(self.keys["max_steps"], parse_whole) or 0) > 0:
             return steps, True
@@ -209,13 +241,13 @@ class _Arguments:
             return math.ceil(epochs * self.run.epoch_steps), True
         if users.tokens:
             raise ask_for_steps()
+        devices = [Question("devices", "how many devices each take a batch", may_be_empty=True)]
+        devices *= not self.run.devices
         raise Missing(
             f"It trains for {epochs:g} epoch{'s' * (epochs != 1)}, but does not say how long an "
-            "epoch is. That takes dataset_size and devices, or steps_per_epoch.",
+            f"epoch is. It takes dataset_size{' and devices' * len(devices)}, or steps_per_epoch.",
             Question("dataset_size", "the samples in one epoch", may_be_empty=True),
-            Question(
-                "devices", "how many devices each take a batch", str(self.run.devices or 1), True
-            ),
+            *devices,
             Question("steps_per_epoch", "or else the updates in one epoch", may_be_empty=True),
         )
 
@@ -325,20 +357,6 @@ class _Arguments:
             return {}
         self.report.assumed.append(f"An epoch stands for the {steps:,} steps between evaluations.")
         return {"step_every": "epoch", "run": {"steps_per_epoch": steps}}
-
-    def _optimizer(self) -> Data:
-        section = self.section
-        name = section.optional(self.keys["optim"], str) or "adamw"
-        settings = {"weight_decay": section.optional("weight_decay", parse_number) or 0.0}
-        if name == "sgd":
-            return {"optimizer": {"name": name} | settings}
-        betas = [section.optional(f"adam_beta{n}", parse_number) for n in (1, 2)]
-        if any(beta is not None for beta in betas):
-            settings["betas"] = [0.9 if betas[0] is None else betas[0], betas[1] or 0.999]
-        settings |= given(epsilon=section.optional("adam_epsilon", parse_number))
-        return {"optimizer": settings} | (
-            {} if "adamw" in name.lower() else {"meta": unmodelled(name[:60])}
-        )
 
 
 def _share(value: object) -> float:

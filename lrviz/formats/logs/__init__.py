@@ -1,18 +1,21 @@
 """Reads the log of a real run: a schedule for each of its columns of rates."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
+from lrviz.analysis.edits import unique_name
 from lrviz.formats.logs.columns import Series, Table, counts_of
-from lrviz.formats.reading import ABSENT, Reading, Report, ask_for_epoch, given
+from lrviz.formats.reading import ABSENT, LoggedRun, Reading, Report, ask_for_epoch, given
 from lrviz.model.curve import Rates
-from lrviz.model.errors import InputError, listed, quote
+from lrviz.model.errors import FieldError, InputError, listed, quote
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.log import column_of, last_of_each
 from lrviz.model.quantities import plural
 from lrviz.model.run import Run
+from lrviz.model.timeline import Timeline
 
 _TRAINERS_TAGS = ("train/learning_rate",)
 _TRAINERS_COLUMNS = ({"learning_rate", "epoch", "step"}, {"current_steps", "total_steps"})
@@ -36,14 +39,29 @@ def schedules_in(found: Table, reading: Reading, run: Run) -> list[Data]:
         reading.report.ignored.append(
             f"{left_out} of rates: the limit is {MAX_SCHEDULES} schedules."
         )
-    schedules = []
+    schedules: list[Data] = []
     for series in filled[:MAX_SCHEDULES]:
         report = reading.report.copy()
         log = _log(series, found, reading, report, run)
         name = series.name if len(filled) > 1 else _stem(reading.name) or series.name
         name = "".join(char for char in name if char.isprintable())[-120:].strip() or "log"
+        name = unique_name(name, (each["name"] for each in schedules))
         schedules.append({"name": name, "log": log, "meta": reading.meta(found.kind, report)})
     return schedules
+
+
+def run_of(timeline: Timeline) -> LoggedRun | None:
+    """What a log that is already open says of its run."""
+    if not timeline.log or timeline.log.is_open_ended:
+        return None
+    match timeline.meta:
+        case {"read": {"found": dict(found)}}:
+            with suppress(FieldError):
+                run = Run.from_data(
+                    {k: found.get(f"run.{k}") for k in ("epochs", "steps_per_epoch")}
+                )
+                return LoggedRun(timeline.total, int(run.epochs or 0) or None, run.steps_per_epoch)
+    return LoggedRun(timeline.total)
 
 
 def _stem(name: str) -> str:
@@ -105,6 +123,8 @@ def _log(series: Series, found: Table, reading: Reading, report: Report, run: Ru
                 "rate, as after a resume. The last is kept."
             )
     report.find("points", len(kept))
+    for key, value in given(**vars(found.run)).items() if found.run else ():
+        report.find(f"run.{key}", value)
     chosen = {key: reading.values.get(key) for key in ("counts", "offset")}
     log = given(counts=None if counts == "updates" else counts, offset=offset or None)
     log |= {key: value for key, value in chosen.items() if value is not ABSENT}

@@ -5,6 +5,8 @@ from array import array
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from lrviz.formats.reading import LoggedRun
+
 # Best first, without case or punctuation.
 _STEP_NAMES = {
     "updates": "globalstep optimizerstep currentsteps currentstep numupdates step steps update "
@@ -15,7 +17,7 @@ _STEP_NAMES = {
     "epochs": "epoch epochs",
 }
 _COUNTS = {name: counts for counts, names in _STEP_NAMES.items() for name in names.split()}
-_RATE = re.compile(r"(?<![a-z])(lrs?|learn(ing)?[ _.-]?rates?)(?![a-z])")
+_RATE = re.compile(r"(?<![a-z])(lrs?|learn(ing)?[\s_.-]?rates?)(?![a-z])")
 _LOSS = re.compile(r"(?<![a-z])(loss|nll|cross.?entropy)(?![a-z])")
 _NOT_A_RATE = re.compile(
     r"__m(in|ax)$|momentum|weight.?decay|beta|psnr|ssim"
@@ -41,7 +43,7 @@ class Table:
     kind: str
     series: list[Series]
     names: list[str]  # of all its columns
-    total: int | None = None  # the run's length, if the log says
+    run: LoggedRun | None = None  # if the log says how long it is
     offset: int | None = None  # if the format settles it
     # Whether a row's epoch is the share of the run that is done, not the number of one under way.
     counts_finished_epochs: bool = False

@@ -16,11 +16,12 @@ from lrviz.formats.logs.columns import (
     is_non_finite,
     step_column,
 )
-from lrviz.formats.reading import Report
+from lrviz.formats.reading import LoggedRun, Report
 from lrviz.formats.structured import plain_json
 from lrviz.formats.text import lines_of
 from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data
+from lrviz.model.limits import MAX_GROUPS, MAX_NAME_LENGTH, MAX_NESTING, MAX_STEPS
 
 _MOST_NAMES = 200
 _RECORD_LINE = re.compile(r"^[ \t]*\{[\"'][^\n]*\},?[ \t]*$", re.MULTILINE)
@@ -36,19 +37,19 @@ _TOTALS = ("max_steps", "total_steps")
 def read(text: str, wanted: Wanted, report: Report) -> Table | None:
     head = re.sub(r"\A(?:\s|//.*+)*+", "", text[:200_000])
     if head.startswith("{") and re.search(r'"log_history"\s*:', head):
-        return _trainer_state(text, wanted)
+        return _trainer_state(text, wanted, report)
     if re.match(r'\[\s*\{\s*"', head) and not re.match(r'\[\s*\{\s*"(_target_|class_path)', head):
-        return _collect("a list of JSON records", enumerate(_parsed(text), 1), wanted)
+        return _collect("a list of JSON records", enumerate(_parsed(text), 1), wanted, report)
     if _DOWNLOAD.match(head):
         report.assumed.append("Its values are the learning rate: TensorBoard does not say.")
         rows = (row for row in _parsed(text) if isinstance(row, list) and len(row) == 3)
         points = ({"step": step, "lr": value} for _, step, value in rows)
-        return _collect("TensorBoard's JSON", enumerate(points, 1), wanted)
+        return _collect("TensorBoard's JSON", enumerate(points, 1), wanted, report)
     if _COLUMNS.match(head) and (rows_of_columns := _rows_of_columns(text, wanted, report)):
-        return _collect("JSON columns", enumerate(rows_of_columns, 1), wanted)
+        return _collect("JSON columns", enumerate(rows_of_columns, 1), wanted, report)
     if _is_printed(head):
         printed = (_literal(each[0]) for each in _PRINTED.finditer(text))
-        table = _collect("Trainer's printed output", enumerate(printed, 1), wanted)
+        table = _collect("Trainer's printed output", enumerate(printed, 1), wanted, report)
         table.counts_finished_epochs = True
         return table
     if _KERAS_CLASS.search(head) or not (lines := _RECORD_LINE.findall(head)):
@@ -56,7 +57,7 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
     # One line of JSON is more often a config, and a config's inner lines are indented.
     if sum(line.startswith("{") for line in lines) < 2 and not _is_one_record(head, wanted):
         return None
-    return _collect("JSON Lines", _lines(text, report), wanted)
+    return _collect("JSON Lines", _lines(text, report), wanted, report)
 
 
 def _rows_of_columns(text: str, wanted: Wanted, report: Report) -> Iterator[Data] | None:
@@ -118,15 +119,25 @@ def _parsed(text: str) -> Any:
         raise InputError("The JSON is nested too deep, or has a number that is too long.") from None
 
 
-def _trainer_state(text: str, wanted: Wanted) -> Table:
+def _trainer_state(text: str, wanted: Wanted, report: Report) -> Table:
     state = _parsed(text)
     if not isinstance(history := state.get("log_history"), list):
         raise InputError(f"log_history is {quote(history)}, but it must be a list of records.")
-    table = _collect("Trainer's state", enumerate(history, 1), wanted)
-    table.total = _whole(state.get("max_steps"))
+    table = _collect("Trainer's state", enumerate(history, 1), wanted, report)
+    if total := _whole(state.get("max_steps")):
+        epochs = _number(state.get("num_train_epochs"))
+        table.run = LoggedRun(total, math.ceil(epochs) if epochs else None, _epoch_steps(state))
     # This key came in spring 2025, shortly before rows began to hold the rate just used.
     table.offset = -1 if "best_global_step" in state else 0
     return table
+
+
+def _epoch_steps(state: Data) -> int | None:
+    """From how far the run has come, if that is not rounded too much to tell."""
+    step, epoch = _whole(state.get("global_step")), _number(state.get("epoch"))
+    if not (step and epoch and step <= MAX_STEPS and epoch > 1e-9):
+        return None
+    return _whole(steps) if abs(step / epoch - (steps := round(step / epoch))) < 1e-6 else None
 
 
 def _whole(value: object) -> int | None:
@@ -150,15 +161,23 @@ def _lines(text: str, report: Report) -> Iterator[tuple[int, Any]]:
         report.ignored.append(f"{others - 3:,} more such lines.")
 
 
-def _flat(record: Data, prefix: str = "", depth: int = 3) -> Iterator[tuple[str, Any]]:
+def _flat(
+    record: Data, long_lists: set[str], prefix: str = "", depth: int = MAX_NESTING
+) -> Iterator[tuple[str, Any]]:
+    """Each value under its path. `long_lists` gains the names of the lists that are cut."""
+    if not depth:
+        raise InputError(f"A record is nested too deep. The limit is {MAX_NESTING} levels.")
     for key, value in record.items():
-        if isinstance(value, dict) and depth:
-            yield from _flat(value, f"{prefix}{key}/", depth - 1)
+        name = f"{prefix}{key}"
+        if isinstance(value, dict):
+            yield from _flat(value, long_lists, f"{name[-MAX_NAME_LENGTH:]}/", depth - 1)
         elif isinstance(value, list):  # a rate for each parameter group
-            for index, item in enumerate(value[:16]):
-                yield f"{prefix}{key}" + f"/{index}" * (len(value) > 1), item
+            if len(value) > MAX_GROUPS:
+                long_lists.add(name)
+            for index, item in enumerate(value[:MAX_GROUPS]):
+                yield name + f"/{index}" * (len(value) > 1), item
         else:
-            yield f"{prefix}{key}", value
+            yield name, value
 
 
 def _number(value: Any) -> float | None:
@@ -169,9 +188,11 @@ def _number(value: Any) -> float | None:
     return number if math.isfinite(number) and not isinstance(value, bool) else None
 
 
-def _collect(kind: str, records: Iterable[tuple[int, Any]], wanted: Wanted) -> Table:
+def _collect(
+    kind: str, records: Iterable[tuple[int, Any]], wanted: Wanted, report: Report
+) -> Table:
     series: dict[tuple[str, str], Series] = {}
-    table = Table(kind, [], [])
+    table, long_lists = Table(kind, [], []), set[str]()
 
     @lru_cache(maxsize=64)
     def layout(names: tuple[str, ...]) -> tuple[list[str], str, str]:
@@ -184,7 +205,8 @@ def _collect(kind: str, records: Iterable[tuple[int, Any]], wanted: Wanted) -> T
         if not isinstance(record, dict) or record.get("mode") == "val":
             continue
         is_flat = _NESTED.isdisjoint(map(type, record.values()))
-        cells = record if is_flat and _TEXT.issuperset(map(type, record)) else dict(_flat(record))
+        is_flat = is_flat and _TEXT.issuperset(map(type, record))
+        cells = record if is_flat else dict(_flat(record, long_lists))
         columns, step_name, epoch_name = layout(tuple(cells))
         for name in columns:
             if (value := _number(cells[name])) is None:
@@ -195,7 +217,8 @@ def _collect(kind: str, records: Iterable[tuple[int, Any]], wanted: Wanted) -> T
                 if len(series) > _MOST_NAMES:
                     raise InputError(f"It has over {_MOST_NAMES} columns of rates.")
                 series[name, step_name] = Series(name, step_name)
-                table.total = next(filter(None, map(_whole, map(cells.get, _TOTALS))), table.total)
+                if total := next(filter(None, map(_whole, map(cells.get, _TOTALS))), None):
+                    table.run = LoggedRun(total)
             column = series[name, step_name]
             if (step := _number(cells[step_name]) if step_name else len(column.steps)) is None:
                 raise InputError(
@@ -205,6 +228,8 @@ def _collect(kind: str, records: Iterable[tuple[int, Any]], wanted: Wanted) -> T
             column.values.append(value)
             if epoch_name and type(cells[epoch_name]) is int:
                 column.epochs.append(_number(cells[epoch_name]) or 0)
+    for name in sorted(filter(wanted, long_lists)):
+        report.ignored.append(f"The entries of {quote(name)} after the first {MAX_GROUPS}.")
     # A record of the run's settings has a rate too, but no step.
     table.series = [each for each in series.values() if each.step_name] or list(series.values())
     return table

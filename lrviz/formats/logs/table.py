@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice, takewhile
 
 from lrviz.formats.logs.columns import (
     Series,
@@ -26,13 +27,17 @@ _NUMBER = re.compile(r"[-+−]?[.,]?\d(?:[\d.,]|[' \xa0\u202f]\d{3})*+([eE][-+�
 _ERROR_CELL = re.compile(r"#[A-Z/0]+[!?]?")  # a spreadsheet's, and no comment
 _RULE = "-:| "  # the line under a Markdown table's header
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
-# One cell, as a framework prints a number that it holds: [0.001] or tensor(0.001).
-_WRAPPED = re.compile(r"\[(.*)\]|(?:tensor|tf\.Tensor|np\.float\d+)\(([^,]*).*\)")
+# A number as a framework prints it, such as tensor(0.001, device='cuda:0').
+_TENSOR = re.compile(
+    r"\b(?:tensor|tf\.Tensor|[aA]rray|np\.float\d++)\(\[?([^,()\[\]\n]*+)\]?"
+    r"(?:,(?:[^()\n]|\([^()\n]*+\))*+)?\)"
+)
+_MOST_LINES_IN_A_NAME = 5
 
 
 @dataclass(frozen=True)
 class _Header:
-    line: int
+    line: int  # its last, from 0
     delimiter: str
     names: list[str]
 
@@ -42,37 +47,78 @@ def _cells(line: str, delimiter: str) -> list[str]:
         row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
         return []
-    return [_cleaned(cell) for cell in row]
+    return [_name(cell) for cell in row]
 
 
 def _cleaned(cell: str) -> str:
     return cell.strip().strip("\"'\ufeff\u200b").strip()
 
 
-def _header_of(text: str) -> _Header | None:
+def _name(cell: str) -> str:
+    """On one line, with plain spaces and without invisible characters."""
+    return _cleaned(" ".join(re.sub("[\xad\u200b-\u200f\u2060\ufeff]", "", cell).split()))
+
+
+def _head_of(text: str) -> list[tuple[int, str]]:
+    """The first lines that hold anything. A quoted name may go on over several."""
+    lines = _TENSOR.sub(r"\1", text[:_HEAD]).split("\n")[: 4 * _MOST_TITLE_ROWS]
+    unquoted = (re.split(r"[,;\t|]", line.partition('"')[0]) for line in lines)
+    is_row = [sum(map(_is_number, cells)) > 1 for cells in unquoted]
+    head, start = [], 0
+    while start < len(lines):
+        stop, quotes = start, lines[start].count('"')
+        for end in range(start + 1, len(lines)):
+            if quotes % 2 == 0 or is_row[end] or end - stop > _MOST_LINES_IN_A_NAME:
+                break
+            quotes += lines[end].count('"')
+            stop = end if '"' in lines[end] else stop
+        stop = start if quotes % 2 or is_row[start] else stop
+        head.append((stop, " ".join(lines[start : stop + 1])))
+        start = stop + 1
+    return [(number, line) for number, line in head if line.strip(f',;\t"{_RULE}')]
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(_cleaned(cell).strip("[]")) is not None
+
+
+def _header_of(text: str, wanted: Wanted) -> _Header | None:
     """The last line of names above the first line of numbers."""
-    lines = text[:_HEAD].split("\n")[: 4 * _MOST_TITLE_ROWS]
-    filled = [(n, line) for n, line in enumerate(lines) if line.strip(f',;\t"{_RULE}')]
-    for position, (number, line) in enumerate(filled[:_MOST_TITLE_ROWS]):
-        below = [each for _, each in filled[position + 1 : position + 4]]
-        for delimiter in [*sorted("\t;,|", key=lambda each: -len(_cells(line, each))), " "]:
+    head = _head_of(text)
+    for position, (number, line) in enumerate(head[:_MOST_TITLE_ROWS]):
+        below = head[position + 1][1] if position + 1 < len(head) else ""
+        fitting = []
+        for delimiter in "\t;,| ":
             names = _cells(line.strip(" ").removeprefix("#"), delimiter)
-            is_named = sum(map(bool, names)) and not any(_NUMBER.fullmatch(n) for n in names)
-            if not is_named or any(re.search(r"[={]|: ", n.rpartition(" - ")[2]) for n in names):
-                continue
-            if delimiter == " " and not step_column(names):
-                continue
-            if len(names) == 1 and (below and not _NUMBER.fullmatch(_cleaned(below[0]))):
-                continue
-            first = _cells(below[0], delimiter) if below else []
-            has_numbers = any(_NUMBER.fullmatch(cell) for cell in first)
-            if has_numbers or (len(names) > 1 and not below and step_column(names)):
-                return _Header(number, delimiter, names)
+            first = _cells(below.strip(" "), delimiter)
+            if _are_names(names, first, wanted) and (delimiter != " " or step_column(names)):
+                # A name may hold another delimiter, so the row below has a say.
+                fit = delimiter != " ", bool(step_column(names)), len(names) == len(first) > 1
+                fitting.append((fit, len(names), _Header(number, delimiter, names)))
+        if fitting:
+            return max(fitting, key=lambda each: each[:2])[2]
     return None
 
 
+def _are_names(names: list[str], first: list[str], wanted: Wanted) -> bool:
+    """`first` is the line below them. Code and configs have lines that nearly pass."""
+    plain = [name for name in names if not re.search(r"[={]|: ", name.rpartition(" - ")[2])]
+    step = step_column(plain)
+    if len(names) == len(first) > 1:
+        known = [name for name in (step, *filter(wanted, plain)) if name]
+        if known and _is_number(first[names.index(known[0])]):
+            return bool(step) or not any(map(_is_number, names))
+    if step_column(first) and not step:  # a title, above a header that has a number for a name
+        return False
+    if len(plain) < len(names) or not any(names) or any(map(_is_number, names)):
+        return False
+    return any(map(_is_number, first[:1] if len(names) == 1 else first)) or bool(
+        step and len(names) > 1 and not first
+    )
+
+
 def read(text: str, wanted: Wanted, report: Report) -> Table | None:
-    if (header := _header_of(text)) is None:
+    if (header := _header_of(text, wanted)) is None:
         return None
     names = header.names
     chosen = [index for index, name in enumerate(names) if wanted(name)]
@@ -91,55 +137,105 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
     table, steps = Table("a table", list(series.values()), names), _Steps(step_name or "")
     step_index = names.index(step_name) if step_name else None
     epoch_index = names.index(epoch_name) if epoch_name and epoch_name != step_name else None
-    for count, (line, row) in enumerate(_rows(text, header, report)):
+    for count, (line, row) in enumerate(_rows(text, header, chosen, report)):
+        step = row[step_index] if step_index is not None and step_index < len(row) else ""
+        epoch = row[epoch_index] if epoch_index is not None and epoch_index < len(row) else ""
         for index, column in series.items():
+            if index >= len(row):
+                break
             if not (cell := row[index]) or (value := _number(cell, line, column.name)) is None:
                 if cell and is_non_finite(cell):
                     table.note_non_finite(column.name, column)
                 continue
-            column.steps.append(count if step_index is None else steps.read(row[step_index], line))
+            column.steps.append(count if step_index is None else steps.read(step, line))
             column.values.append(value)
-            if epoch_index is not None and (epoch := row[epoch_index].strip()).isdecimal():
+            if epoch and (epoch := epoch.strip()).isdecimal():
                 column.epochs.append(float(epoch[:20]))
     steps.require_unambiguous()
     return table
 
 
-def _rows(text: str, header: _Header, report: Report) -> Iterator[tuple[int, list[str]]]:
-    width, delimiter = len(header.names), header.delimiter
-    lines = lines_of(text)
-    if delimiter == " ":
-        lines = (line.strip() for line in lines)
-    for _ in range(header.line + 1):
-        next(lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    last_line, first_name = text.count("\n") + 1, header.names[0]
+def _rows(
+    text: str, header: _Header, chosen: list[int], report: Report
+) -> Iterator[tuple[int, list[str]]]:
+    """Each with its line. One may be shorter than the header."""
+    width, first_name = len(header.names), header.names[0]
+    last_line = text.count("\n") + 1
+    for line, row in _records(text, header, chosen, report):
+        if header.delimiter == "|" and not "".join(row).strip(_RULE):
+            continue
+        is_full = len(row) == width and (
+            row[0].isdecimal() or _name(row[0]) != (first_name or None)
+        )
+        if is_full and (row[0][:1] != "#" or _ERROR_CELL.fullmatch(row[0])):
+            yield line, row
+        elif (
+            not "".join(row).strip()
+            or row[0].startswith("#")
+            or [*map(_name, row)][:width] == header.names
+        ):
+            continue
+        elif len(row) < width and line == last_line:
+            report.ignored.append(f"Line {line:,}, which is cut short.")
+        elif "".join(row[width:]).strip():
+            hint = "Put a cell that holds the delimiter in quotes."
+            if header.delimiter == "," and all(
+                re.fullmatch(r"[-+\deE ]*", cell) for cell in row[-2:]
+            ):
+                hint = "If its decimals have commas, save it with semicolons."
+            raise InputError(
+                f"Line {line:,} has {len(row)} cells, but the header has {width}. {hint}"
+            )
+        else:
+            yield line, row
+
+
+def _records(
+    text: str, header: _Header, chosen: list[int], report: Report
+) -> Iterator[tuple[int, list[str]]]:
+    """A quoted cell may hold line breaks, but not what are plainly further rows."""
+    delimiter, held = header.delimiter, list[str]()  # the lines of the row being read
+    step = header.names.index(name) if (name := step_column(header.names)) else None
+
+    def lines() -> Iterator[str]:
+        for line in islice(lines_of(text), header.line + 1, None):
+            line = _TENSOR.sub(r"\1", line) if "(" in line else line
+            held.append(line)
+            yield f"{line.strip() if delimiter == ' ' else line}\n"
+        held.append("")  # only a row with an open quote asks for more
+
+    def has_value(cells: list[str]) -> bool:
+        if step is None and len(cells) < len(header.names):
+            return False
+        if step is not None and not _is_number("".join(cells[step : step + 1])):
+            return False
+        return any(_is_number(cells[index]) for index in takewhile(len(cells).__gt__, chosen))
+
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
+    start = header.line + 2
     try:
         for row in reader:
-            line = header.line + 1 + reader.line_num
-            if delimiter == "|" and not "".join(row).strip(_RULE):
-                continue
-            is_full = len(row) == width and row[0] != (first_name or None)
-            if is_full and (row[0][:1] != "#" or _ERROR_CELL.fullmatch(row[0])):
-                yield line, row
-            elif (
-                not "".join(row).strip()
-                or row[0].startswith("#")
-                or [*map(_cleaned, row)][:width] == header.names
-            ):
-                continue
-            elif len(row) < width and line == last_line:
-                report.ignored.append(f"Line {line:,}, which is cut short.")
-            elif "".join(row[width:]).strip():
-                hint = " If its decimals have commas, save it with semicolons." * (delimiter == ",")
-                raise InputError(
-                    f"Line {line:,} has {len(row)} cells, but the header has {width}.{hint}"
-                )
+            if len(held) > 1:
+                rows = (_cells(line.replace('"', "").strip(" "), delimiter) for line in held)
+                if any(held[1:]) and sum(map(has_value, rows)) > has_value(row):
+                    raise _unclosed(start)
+            if len(held) > 1 and not held[-1]:
+                report.ignored.append(f"Line {start:,}, which has a quote that is never closed.")
             else:
-                yield line, row + [""] * (width - len(row))
+                yield start, row
+            start += len(held)
+            held.clear()
     except csv.Error as error:
-        line = header.line + 1 + reader.line_num
-        raise InputError(f"Line {line:,} is not valid CSV: {error}.") from None
+        if len(held) > 1:
+            raise _unclosed(start) from None
+        raise InputError(f"Line {start:,} is not valid CSV: {error}.") from None
+
+
+def _unclosed(line: int) -> InputError:
+    return InputError(
+        f"Line {line:,} opens a quote that is not closed, and so hides the rows below it. "
+        "Close it, or remove it."
+    )
 
 
 def _number(cell: str, line: int, name: str) -> float | None:
@@ -149,8 +245,8 @@ def _number(cell: str, line: int, name: str) -> float | None:
         text = _cleaned(cell).replace("−", "-")
         if text.lower() in _EMPTY:
             return None
-        if wrapped := _WRAPPED.fullmatch(text):
-            text = wrapped[1] or wrapped[2] or ""
+        if text[:1] + text[-1:] == "[]":  # as get_last_lr gives it
+            text = text[1:-1]
         try:
             value = float(text.replace(",", "."))
         except ValueError:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from lrviz.analysis import edits
-from lrviz.formats.opening import Source, open_together
-from lrviz.formats.reading import Missing, Question, Values
+from lrviz.formats.opening import Source
+from lrviz.formats.reading import Missing, Question
 from lrviz.model.errors import InputError
-from lrviz.model.run import Run
+from lrviz.model.limits import MAX_SCHEDULES
+from lrviz.ui.dialogs.answers import BadAnswers, open_answered
 from lrviz.ui.dialogs.common import close
 from lrviz.ui.inputs import showing_refusal
-from lrviz.ui.run_form import parse_run_length
 from lrviz.ui.session import Session, example
 from lrviz.ui.wording import FIX_FIRST, plain
 
@@ -31,6 +31,7 @@ class _Asked:
     about: tuple[str, ...]
     questions: dict[str, Question] = field(default_factory=dict)
     reason: str = ""
+    problems: dict[str, str] = field(default_factory=dict)  # by the name of their question
 
 
 def show(session: Session) -> None:
@@ -60,12 +61,16 @@ def show(session: Session) -> None:
     if is_submitted:
         sources = [Source(file.name, file.getvalue()) for file in files]
         sources += [Source("", text)] if text.strip() else []
-        asked.reason = ""
+        asked.problems = {}
+        reason, asked.reason = asked.reason, ""
         with messages, showing_refusal(in_form_words=False):
             try:
                 with st.spinner("Reading…"):
-                    _open(session, sources, _answers(asked), way)
+                    _open(session, sources, asked, way)
+            except BadAnswers as bad:
+                asked.problems, asked.reason = bad.messages, reason
             except Missing as missing:
+                asked.problems = _left_empty(missing, asked)
                 asked.questions |= {question.name: question for question in missing.questions}
                 asked.reason = _reason_for(missing)
             else:
@@ -74,7 +79,7 @@ def show(session: Session) -> None:
     if asked.reason:
         messages.info(plain(asked.reason), icon=":material/help:")
     with questions:
-        _ask(list(asked.questions.values()))
+        _ask(list(asked.questions.values()), asked.problems)
 
 
 def _choose_way(session: Session) -> str:
@@ -104,8 +109,18 @@ def _reason_for(missing: Missing) -> str:
     return f"The rate depends on {count} values that were not given."
 
 
-def _ask(questions: list[Question]) -> None:
-    across = 2 if len(questions) <= 4 else 3
+def _left_empty(missing: Missing, asked: _Asked) -> dict[str, str]:
+    """Pressing Open with a needed box still empty must not seem to do nothing."""
+    again = [each for each in missing.questions if each.name in asked.questions]
+    if needed := [each.name for each in again if not each.may_be_empty]:
+        return dict.fromkeys(needed, "This one is needed.")
+    if len(again) > 1:
+        return {again[0].name: f"Give this, or {again[-1].name}."}
+    return {}
+
+
+def _ask(questions: list[Question], problems: dict[str, str]) -> None:
+    across = 2 if len(questions) in (1, 2, 4) else 3
     for start in range(0, len(questions), across):
         row = questions[start : start + across]
         for question, column in zip(row, st.columns(across), strict=False):
@@ -117,6 +132,8 @@ def _ask(questions: list[Question]) -> None:
                 help=plain(f"{question.about[:1].upper()}{question.about[1:]}."),
                 autocomplete="off",
             )
+            if question.name in problems:
+                column.error(plain(problems[question.name]))
 
 
 def _label_of(question: Question) -> str:
@@ -129,27 +146,19 @@ def _key_of(question: Question) -> str:
     return f"answer-{question.name.encode(errors='replace').hex()}"
 
 
-def _answers(asked: _Asked) -> Values:
-    """One that is needed but empty is left out, so that it is asked for again."""
-    answers = {
-        name: typed
-        for name, question in asked.questions.items()
-        if (typed := st.session_state.get(_key_of(question), "").strip()) or question.may_be_empty
-    }
-    length = parse_run_length(answers.get("steps", ""))
-    if length and "steps" not in length:  # 3 epochs, as the sidebar takes it
-        del answers["steps"]
-        return Values(answers, Run.from_data(length))
-    return Values(answers | length)
-
-
-def _open(session: Session, sources: list[Source], values: Values, way: str) -> None:
+def _open(session: Session, sources: list[Source], asked: _Asked, way: str) -> None:
     """Changes the session only once everything has been read and fits together."""
     if not sources:
         raise InputError("Choose a file, or paste something.")
     workspace = session.workspace
-    opened = open_together(sources, values, None if way == _REPLACE else workspace.run)
+    typed = {each: st.session_state.get(_key_of(each), "") for each in asked.questions.values()}
+    opened = open_answered(sources, typed, None if way == _REPLACE else workspace)
     if way == _ADD or (way == _BY_CONTENT and edits.has_only_logs(opened)):
+        if (count := len(workspace.schedules) + len(opened.schedules)) > MAX_SCHEDULES:
+            raise InputError(
+                f"That would make {count} schedules, and the limit is {MAX_SCHEDULES}. "
+                "Remove some first, or replace this workspace."
+            )
         session.replace(edits.joined(workspace, opened), selected=len(workspace.schedules))
         session.reset_zoom()
     else:

@@ -1,0 +1,104 @@
+"""What is typed into the Open dialog's boxes, and which box is to blame when opening fails."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from lrviz.formats.opening import Source, open_together
+from lrviz.formats.reading import Missing, Question, Values, parse_value
+from lrviz.model.errors import FieldError, InputError, quote
+from lrviz.model.quantities import parse_amount, parse_count, parse_number
+from lrviz.model.run import LENGTH_KEYS, Run
+from lrviz.model.workspace import Workspace
+from lrviz.ui.run_form import parse_run_length
+
+# A script does not say what kind of value a name holds, so this goes by the name's last words.
+_KINDS: dict[str, Callable[[object], object]] = {
+    r"warm\w*(steps|iters|epochs|ratio)|min_lr|lr_min|eta_min|gamma|power": parse_number,
+    r"steps|iters|iterations|updates|size|per_epoch|devices|gpus|t_max|t_0": parse_count,
+    r"epochs|(?<![a-z])lr|rate": parse_amount,
+}
+
+
+class BadAnswers(InputError):
+    def __init__(self, messages: dict[str, str]) -> None:
+        super().__init__(" ".join(messages.values()))
+        self.messages = messages  # by the name of their question
+
+
+def open_answered(
+    sources: Sequence[Source], typed: Mapping[Question, str], beside: Workspace | None = None
+) -> Workspace:
+    """An empty answer that is needed is asked for again. A bad one raises `BadAnswers`."""
+    answers = {
+        question: text.strip()
+        for question, text in typed.items()
+        if text.strip() or question.may_be_empty
+    }
+    _require_sound(answers, _problem_in_itself)
+    values = {question.name: text for question, text in answers.items()}
+    length = parse_run_length(values.get("steps", ""))
+    if length:  # also 3 epochs, as the sidebar takes it
+        del values["steps"]
+    try:
+        return open_together(sources, Values(values, Run.from_data(length)), beside)
+    except InputError as error:
+        message = "" if isinstance(error, Missing) else str(error)
+        _require_sound(answers, _problem_for_its_kind)
+        _require_sound(answers, lambda question, text: _refusal_of(question, text, message))
+        raise
+
+
+def _require_sound(
+    answers: dict[Question, str], problem: Callable[[Question, str], str | None]
+) -> None:
+    messages = {
+        question.name: f"{question.name} {found}"
+        for question, text in answers.items()
+        if text and (found := problem(question, text))
+    }
+    if messages:
+        raise BadAnswers(messages) from None
+
+
+def _problem_in_itself(question: Question, text: str) -> str | None:
+    """For the answers whose kind is certain: the run's keys, and lengths of loaders or data."""
+    name = "dataset_size" if question.name.startswith("len(") else question.name
+    if name not in Run.model_fields or (name in LENGTH_KEYS and text == "-1" and _key(question)):
+        return None
+    try:
+        Run.from_data(parse_run_length(text) if name == "steps" else {name: text})
+    except FieldError as error:
+        return error.problems[0].text
+    return None
+
+
+def _key(question: Question) -> str:
+    """The setting that a variable is asked for, if it is one."""
+    return question.about.removeprefix("for ") if question.about.startswith("for ") else ""
+
+
+def _problem_for_its_kind(question: Question, text: str) -> str | None:
+    names = [_key(question), question.name]
+    if text == "-1" and any("max_steps" in name.lower() for name in names):
+        return None  # Trainer's and Lightning's way to count epochs instead
+    for name in names:
+        for words, parse in _KINDS.items():
+            if re.search(rf"(?i)({words})\W*$", name[-80:]):
+                try:
+                    parse(text)
+                except ValueError as reason:
+                    return f"is {quote(text)}, but {reason}"
+                return None
+    return None
+
+
+def _refusal_of(question: Question, text: str, message: str) -> str | None:
+    """The reader's own words, where it refused this very value."""
+    for value in (text, parse_value(text)):
+        for line in message.splitlines():
+            subject, found, reason = line.partition(f" is {quote(value)}, but ")
+            is_number = not isinstance(parse_value(text), str)  # which other settings may have too
+            words = re.findall(r"\w+", _key(question) or question.name)[-1:]
+            if found and (not is_number or any(word in subject for word in words)):
+                return f"is {quote(text)}, but {reason}"
+    return None
