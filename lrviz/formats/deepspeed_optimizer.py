@@ -32,6 +32,19 @@ def read(top: Section) -> Data:
     return {"optimizer": keys | given(loss_scale=scale or None)}
 
 
+def over_trainers(top: Section, trainers: Data) -> Data:
+    """The keys under `optimizer` for a Trainer, which builds the config's if that has one."""
+    own = read(top).get("optimizer")
+    if not own:
+        return trainers
+    params = top.section("optimizer").section("params").data
+    names = {"weight_decay": "weight_decay"}
+    if own["name"] in ("adamw", "adam", "lamb"):
+        names |= {"betas": "betas", "eps": "epsilon"}
+    automatic = (ours for theirs, ours in names.items() if params.get(theirs) == "auto")
+    return dict(own) | {key: trainers[key] for key in automatic if key in trainers}
+
+
 def write(settings: OptimizerSettings, lr: float) -> Data:
     call = call_in("torch", settings).exact("A DeepSpeed config")
     made = call.made

@@ -11,7 +11,7 @@ from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.term import literal
 from lrviz.model.timeline import Timeline
 
-_NORM_WEIGHTS = ("^gamma$", "^beta$", "^scale$")
+_NORM_WEIGHTS = ("(^|/)(gamma|beta|scale)(:|$)",)  # Keras 2 has names such as norm/gamma:0
 
 _USAGE = """Use it like this:
 

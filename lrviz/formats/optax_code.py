@@ -26,9 +26,14 @@ Its optimizer is laid out differently from the trunk's, so it cannot take the tr
 _PARAMETER_NAMES = '''
 def parameter_names(params):
     """A tree like `params` that holds each one's path, such as encoder/dense/kernel."""
-    return jax.tree.map_with_path(
-        lambda path, _: jax.tree_util.keystr(path, simple=True, separator="/"), params
-    )
+
+    def name(path, _):
+        keys = [str(key).strip("[]'.") for key in path]
+        if path and str(path[-1]) in (".value", ".raw_value"):  # Flax NNX wraps each array
+            keys.pop()
+        return "/".join(keys)
+
+    return jax.tree_util.tree_map_with_path(name, params)
 '''
 
 _DECAY_MASK = """
@@ -81,15 +86,15 @@ def write(timeline: Timeline) -> str:
         steps = [
             'scales = {"": 1.0} | {group: scale for group, (_, scale) in GROUPS.items()}',
             "optimizers = {group: build_group_optimizer(scale) for group, scale in scales.items()}",
-            "optimizer = optax.partition(optimizers, group_labels)",
+            "optimizer = optax.multi_transform(optimizers, group_labels)",
         ]
     else:
         steps = _base(settings, "build_schedule()")
+    clips = [key for key in OPTAX_CLIPS if key in call.args]
     steps += [
-        f"optimizer = optax.chain({clip}({plain(call.args[key])}), optimizer)"
-        for key, clip in OPTAX_CLIPS.items()
-        if key in call.args
+        f"optimizer = optax.chain({OPTAX_CLIPS[key]}({key.upper()}), optimizer)" for key in clips
     ]
+    module.settings += [f"{key.upper()} = {plain(call.args[key])}" for key in clips]
     if settings.loss_scale:
         module.settings.append(
             f"LOSS_SCALE = {literal(settings.loss_scale)}  # multiply the loss by it"

@@ -8,7 +8,11 @@ from lrviz.model.optimizer import OPTIMIZERS, Optimizer, OptimizerSettings, argu
 from lrviz.model.optimizer_classes import CLASSES, SPEED_FLAGS, OptimizerClass, members_of
 
 _LABELS = {"torch": "torch", "keras": "Keras", "optax": "optax"}
-_ALWAYS_WRITTEN = ("betas", "beta_1", "beta_2", "b1", "b2", "eps", "epsilon", "momentum")
+# The frameworks' defaults for these differ, so a translation spells them out.
+_ALWAYS_WRITTEN = (
+    *("betas", "beta_1", "beta_2", "b1", "b2", "eps", "epsilon", "momentum"),
+    *("alpha", "rho", "decay", "initial_accumulator_value"),
+)
 _ADVICE = {
     ("torch", "global_clipnorm"): "call torch.nn.utils.clip_grad_norm_ before each update",
     ("torch", "clipnorm"): "call torch.nn.utils.clip_grad_norm_ on each parameter alone",

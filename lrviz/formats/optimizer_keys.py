@@ -64,13 +64,14 @@ def not_kept(name: str, report: Report, stand_in: str = "adamw") -> Data:
 
 
 def _keys_of(made: OptimizerClass, keywords: Mapping[str, Any], report: Report) -> Data:
-    defaults = made.defaults | {made.decay_key: None}
+    decay_key = made.decay_key or ("weight_decay" if made.framework == "optax" else "")
+    defaults = made.defaults | {decay_key: None}
     args: Data = {}
     for key, value in list(keywords.items())[:_MOST_KEYWORDS]:
         with suppress(ValueError):
             if key in defaults:
                 args[key] = parse_argument(key, value, defaults[key])
-    taken, decay = list(args), args.pop(made.decay_key or "", None)
+    taken, decay = list(args), args.pop(decay_key, None)
     name = next((k for k, family in OPTIMIZERS.items() if family == made.family), made.name)
     settings, usual = made.settings(args), Optimizer(name=name).settings()
     own = {"weight_decay": made.default_decay if decay is None else decay}

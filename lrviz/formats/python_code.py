@@ -13,7 +13,7 @@ from lrviz.backends import Backend
 from lrviz.formats import run_note
 from lrviz.formats.optimizer_call import OptimizerCall
 from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
-from lrviz.model.catalog import GET_SCHEDULER, OURS, TORCH
+from lrviz.model.catalog import BY_TARGET, GET_SCHEDULER, OURS, TORCH
 from lrviz.model.errors import listed
 from lrviz.model.quantities import plural
 from lrviz.model.tensor_functions import tensor_source
@@ -117,17 +117,28 @@ def call_source(name: str, args: dict[str, str], depth: int, lead: int, first: s
 
 
 def _short_name(call: Call) -> str:
-    if call.name.startswith((f"{OURS}.", f"{TORCH}.")):
+    if call.name.startswith((f"{OURS}.", f"{TORCH}.", "deepspeed.")):
         return call.name.rpartition(".")[2]
     return call.name
 
 
 def with_values(plan: Plan) -> str:
-    """The constructor call as Compare shows it."""
+    """The constructor call as Compare shows it, below the imports of the names that it shortens."""
     is_stepped = plan.lr is not None and not plan.call.name.startswith("keras.")
     printer = Printer(is_stepped, plan.constants, _COLUMN_WIDTH)
-    base = "" if plan.lr is None else f"# The optimizer has lr={printer.source(plan.lr)}.\n"
-    return base + "\n\n".join([*printer.definitions(plan), printer.source(plan.call)])
+    names: dict[str, list[str]] = {}
+    for call in {call.name: call for call in plan.call.calls()}.values():
+        if _short_name(call) != call.name:
+            listed_as = BY_TARGET.get(call.name)
+            module = listed_as.module if listed_as else call.name.rpartition(".")[0]
+            names.setdefault(module, []).append(call.short_name)
+    head = []
+    for module, own in names.items():
+        head += ["# lrviz's own, which an export defines:"] * module.startswith(OURS)
+        head.append(f"from {module} import {', '.join(own)}")
+    if plan.lr is not None:
+        head.append(f"# The optimizer has lr={printer.source(plan.lr)}.")
+    return "\n".join([*head, "\n\n".join([*printer.definitions(plan), printer.source(plan.call)])])
 
 
 def carried(names: Iterable[str]) -> list[str]:
@@ -168,8 +179,9 @@ def warnings_of(call: OptimizerCall) -> list[str]:
     """The statements with which an export owns up to not building the user's optimizer."""
     lines = []
     for loss in call.losses:
-        parts = textwrap.wrap(loss, _WIDTH - 16, drop_whitespace=False)
-        lines += ["warnings.warn(", *(f"{_INDENT}{string(part)}" for part in parts), ")"]
+        parts = [string(each) for each in textwrap.wrap(loss, _WIDTH - 20, drop_whitespace=False)]
+        tall = ["warnings.warn(", *(f"{_INDENT}{part}" for part in parts), ")"]
+        lines += tall if parts[1:] else [f"warnings.warn({parts[0]})"]
     return [f"{_INDENT}{line}" for line in lines]
 
 

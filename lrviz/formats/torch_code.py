@@ -34,6 +34,12 @@ Continue from it like this, and train until scheduler.last_epoch reaches TOTAL_S
     optimizer = build_optimizer(model)
     scheduler = build_scheduler(optimizer)
     load_trunk_checkpoint(model, optimizer, scheduler, "trunk.pt")
+
+With a transformers Trainer, set max_steps to TOTAL_STEPS and replace only its scheduler:
+
+    trainer.create_optimizer()
+    trainer.lr_scheduler = build_scheduler(trainer.optimizer)
+    trainer.train(resume_from_checkpoint=...)
 """
 
 _RESUMING = "To resume, build the optimizer and the scheduler first, then load both states."

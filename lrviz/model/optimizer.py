@@ -26,7 +26,12 @@ _MAY_BE_OFF = ("clipping_threshold", "rms_rate", "adam_weight_decay")
 _BelowOne = Annotated[float, number_where(lambda number: number < 1, "at least 0 and under 1")]
 _Decay = Annotated[float, number_where(lambda number: number >= 0, "a number such as 0.1")]
 _Scale = Annotated[
-    float, number_where(lambda scale: 1e-9 <= scale <= 1e9, "a positive number, 1e-9 to 1e9")
+    float,
+    number_where(
+        lambda scale: 1e-9 <= scale <= 1e9,
+        "a factor such as 0.1 or 10%, from 1e-9 to 1e9",
+        is_share=True,
+    ),
 ]
 _Patterns = Annotated[tuple[Name, ...], list_of("name parts", MAX_PATTERNS, allow_single=True)]
 
@@ -238,8 +243,11 @@ class Optimizer(Model):
         defaults, args = argument_defaults(name), {}
         for key, value in (self.args or {}).items():
             if key not in defaults:
-                text = f"has {quote(key)}, which {OPTIMIZERS.get(name, name)} does not take there."
-                raise FieldError(Problem(("args",), f"{text} {suggest(key, defaults)}"))
+                advice = suggest(key, defaults) if defaults else "It has none."
+                if key in (*_OWN_KEYS, "weight_decay", "lr", "learning_rate"):
+                    advice = f"The rate and common settings have keys of their own. {advice}"
+                text = f"has {quote(key)}, which is not for {OPTIMIZERS.get(name, name)}."
+                raise FieldError(Problem(("args",), f"{text} {advice}"))
             with blaming(("args", key), value):
                 args[key] = parse_argument(key, value, defaults[key])
         return {key: value for key, value in args.items() if value != defaults[key]}

@@ -1,41 +1,103 @@
 """The form for a schedule's optimizer and its parameter groups."""
 
+import math
+import re
+
 import streamlit as st
 
 from lrviz.analysis.edits import unique_name
+from lrviz.formats.reading import parse_value
 from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_GROUPS
-from lrviz.model.optimizer import OPTIMIZERS
+from lrviz.model.optimizer import (
+    NAMES,
+    OPTIMIZERS,
+    OptimizerSettings,
+    argument_defaults,
+    takes_weight_decay,
+)
+from lrviz.model.optimizer_classes import SPEED_FLAGS
+from lrviz.ui.draft import put, switch
 from lrviz.ui.inputs import as_text, key_of, select, show_problems, split_list, text_input, text_row
-from lrviz.ui.session import Session, put
+from lrviz.ui.session import Session
+from lrviz.ui.wording import Field, plain
+
+_CHOICES = {name: OPTIMIZERS.get(name, name) for name in NAMES}
+
+
+def _keys_of(name: str) -> dict[str, str]:
+    """The keys that not every optimizer takes, each with what it means for this one."""
+    common = ("momentum",) if name == "sgd" else ("betas", "epsilon") * (name in OPTIMIZERS)
+    common += ("weight_decay",) * takes_weight_decay(name)
+    return {key: key for key in common} | {k: f"{k} of {name}" for k in ("args", "third_party")}
+
+
+def parse_arguments(text: str) -> Data | None:
+    """As in a call: `alpha=0.9, betas=(0.9, 0.99)`. A bare name is a flag that is on."""
+    args = {}
+    for item in re.split(
+        r"[,;]\s*(?=[A-Za-z_]\w*\s*(?:[=:]|[,;]\s*[A-Za-z_]|$))", text.strip(" ,;")
+    ):
+        key, *value = re.split(r"\s*[=:]\s*", item.strip(), maxsplit=1)
+        parsed = parse_value(value[0]) if value else True
+        is_plain = isinstance(parsed, bool | int | list | tuple | None) or (
+            isinstance(parsed, float) and math.isfinite(parsed)
+        )
+        args[key] = parsed if is_plain else value[0].strip("'\"")
+    return args if text.strip(" ,;") else None
+
+
+def _arguments_text(args: Data | None) -> str:
+    def shown(value: object) -> str:
+        return as_text(value) if isinstance(value, float) else str(value)
+
+    return ", ".join(f"{key}={shown(value)}" for key, value in (args or {}).items())
+
+
+def _show_choice(session: Session, path: Path, name: str, settings: OptimizerSettings) -> None:
+    def choose(chosen: str) -> None:
+        session.edit(lambda d: switch(d, (*path, "name"), chosen, lambda n: _keys_of(n or name)))
+
+    def accept(draft: Data) -> None:
+        put(draft, (*path, "name"), name)
+        put(draft, (*path, "third_party"), None)
+
+    select(session, (*path, "name"), _CHOICES, name, choose)
+    if settings.third_party:
+        st.warning(
+            f"{plain(settings.third_party)} is not kept. Exported code has {settings.label} in its "
+            "place, and says so."
+        )
+        st.button(f"Use {settings.label}", type="tertiary", on_click=session.edit, args=(accept,))
 
 
 def show_optimizer(session: Session, schedule: Path) -> None:
     path, settings = (*schedule, "optimizer"), session.timeline.optimizer
-    name = session.typed((*path, "name")) or settings.name
-
-    def choose(draft: Data, chosen: str) -> None:
-        put(draft, (*path, "name"), chosen)
-        put(draft, (*path, "betas" if chosen == "sgd" else "momentum"), None)
-
-    select(
-        session,
-        (*path, "name"),
-        OPTIMIZERS,
-        name,
-        lambda new: session.edit(lambda d: choose(d, new)),
-    )
+    name = typed if (typed := session.typed((*path, "name"))) in NAMES else settings.name
+    _show_choice(session, path, name, settings)
     defaults = {
         key: as_text(value)
         for key in ("weight_decay", "momentum", "epsilon", "loss_scale")
         if (value := getattr(settings, key)) is not None
     }
-    text_row(session, path, "weight_decay", "momentum" if name == "sgd" else "epsilon", **defaults)
-    if name != "sgd":
+    keys = _keys_of(name)
+    if row := [key for key in ("weight_decay", "momentum", "epsilon") if key in keys]:
+        text_row(session, path, *row, **defaults)
+    if "betas" in keys:
         betas = as_text(list(settings.betas))
         text_input(session, (*path, "betas"), placeholder=betas, parse=split_list)
         show_problems(session, (*path, "betas"))
+    known = {k: v for k, v in argument_defaults(name).items() if k not in SPEED_FLAGS}
+    text_input(
+        session,
+        (*path, "args"),
+        field=Field("Arguments", f"As in a call. The defaults: {plain(_arguments_text(known))}."),
+        shown=_arguments_text(session.typed((*path, "args"))),
+        placeholder=_arguments_text(settings.args) or "the defaults",
+        parse=parse_arguments,
+    )
+    show_problems(session, (*path, "args"))
     inherited = None if settings.spares_norm_layers else as_text(list(settings.no_decay)) or "none"
     text_input(
         session,

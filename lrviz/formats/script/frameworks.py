@@ -25,6 +25,7 @@ from lrviz.formats.script.values import (
 )
 from lrviz.model.catalog import CONSTRUCTORS, KERAS
 from lrviz.model.fields import Data
+from lrviz.model.optimizer_classes import OPTAX_CLIPS
 from lrviz.model.signatures import signature_of
 
 WARM_UP = "WarmUp"  # which transformers had for Keras until version 5
@@ -33,9 +34,11 @@ OWN_TORCH, OWN_KERAS = "a torch subclass", "a Keras subclass"
 _OPTIMIZER = re.compile(
     r"(?i)adam|sgd|lamb(?!da)|lion|rmsprop|ada(grad|delta|factor)|lars|muon|ftrl"
 )
-_SCHEDULER = re.compile(r"(?i:schedul|warm_?up|anneal)(?!.*(Type|Config)$)|LR$|Decay$")
+_SCHEDULER = re.compile(r"(?i:schedul|warm_?up|anneal)(?!.{0,200}(Type|Config)$)|LR$|Decay$")
 _NOT_TRAINING = re.compile(r"(?i)save|load|log|print|zero|clip|scale|get_|state|check|eval|sched")
 _NOT_THE_RATE = ("momentum", "weight_decay", "b1", "b2")
+_OPTAX_SETTINGS = {name: key for key, name in OPTAX_CLIPS.items()}
+_OPTAX_SETTINGS["optax.add_decayed_weights"] = "weight_decay"
 _TRAINER_DEFAULTS = {"learning_rate": 5e-5, "gradient_accumulation_steps": 1, "warmup_steps": 0}
 
 
@@ -65,9 +68,23 @@ def call(context: Context, dotted: str, call: Invocation) -> Any:
         return _built(context, Scheduler(WARM_UP, args=args, line=call.line))
     if dotted == "optax.scale" and call.values not in ([1], [-1]):
         context.report.ignored.append(f"The factor of optax.scale on line {call.line}.")
+    if dotted in _OPTAX_SETTINGS and call.values:
+        return Thing("transformation", {_OPTAX_SETTINGS[dotted]: call.values[0]})
+    if dotted == "optax.chain":
+        _take_in_transformations(call.args)
     if package == "transformers" and name == "create_optimizer":
         return _created_optimizer(context, call)
     return ABSENT
+
+
+def _take_in_transformations(chain: list[Any]) -> None:
+    """Clipping and weight decay that are chained before an optimizer are settings of it."""
+    settings: Data = {}
+    for each in chain:
+        if is_optimizer(each):
+            each.attributes["defaults"] = settings | each.attributes["defaults"]
+        elif isinstance(each, Thing) and each.kind == "transformation":
+            settings |= each.attributes
 
 
 def _built(context: Context, scheduler: Scheduler) -> Scheduler:
@@ -127,7 +144,12 @@ def _created_optimizer(context: Context, call: Invocation) -> tuple[Thing, Sched
         }
         schedule = _built(context, Scheduler(WARM_UP, args=args, line=call.line))
     schedule.attributes["total"] = steps
-    return _optimizer(context, "keras.Adam", call.with_args(learning_rate=schedule)), schedule
+    names = {"adam_beta1": "beta_1", "adam_beta2": "beta_2", "adam_epsilon": "epsilon"}
+    names |= {f"adam_{key}": key for key in ("clipnorm", "global_clipnorm")}
+    names |= {"weight_decay_rate": "weight_decay"}
+    settings = {"epsilon": 1e-8} | {names[key]: given[key] for key in names if key in given}
+    made = "keras.AdamW" if settings.get("weight_decay") else "keras.Adam"
+    return _optimizer(context, made, call.with_args(learning_rate=schedule, **settings)), schedule
 
 
 def subclass(bases: list[str], made: Class) -> Scheduler | None:

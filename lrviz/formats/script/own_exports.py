@@ -15,9 +15,15 @@ from lrviz.formats.script.rates import require_known
 from lrviz.formats.script.values import Closure, Invocation, Scheduler
 from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.fields import Data
+from lrviz.model.optimizer_classes import OPTAX_CLIPS
 
 _BUILDERS = ("build_scheduler", "build_callback", "build_schedule")
-_SPARES_NORMS = re.compile(r"norm_parameters|is_norm|\^gamma\$")
+_SPARES_NORMS = re.compile(r"norm_parameters\(|is_norm = |\^gamma\$|\(gamma\|")
+# A name may hold anything, even these words. A branch's headline names its trunk too.
+_HEADLINES = (
+    re.compile(r"'(?P<name>.{1,200})': (?P<summary>[^']+)", re.DOTALL),
+    re.compile(r"'(?P<name>.{1,200}?)': '.{1,200}' (?P<summary>for [^']+)", re.DOTALL),
+)
 # What these do for groups and epochs, a workspace says with keys of its own.
 _UNWRAPPING = ast.parse(
     "per_group = lambda optimizer, values: values\n"
@@ -26,13 +32,16 @@ _UNWRAPPING = ast.parse(
 
 
 def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | None:
-    docstring = ast.get_docstring(tree) or ""
-    note, title = run_note.read(docstring), re.match(r"'(.*?)': ", docstring)
+    docstring = ast.get_docstring(tree, clean=False) or ""
+    headline = docstring.rpartition("\n\nWritten for ")[0] or docstring.partition("\n")[0]
+    title = next(filter(None, (each.fullmatch(headline) for each in _HEADLINES)), None)
+    note = title and run_note.read(title["summary"])
     names = [getattr(node, "name", "") for node in tree.body]
     builder = next((name for name in _BUILDERS if name in names), None)
     if not (note and title and builder and "build_optimizer" in names):
         return None
-    context.run(tree.body, context.module)
+    # Its only test at the top is that of the framework's version.
+    context.run([node for node in tree.body if not isinstance(node, ast.If)], context.module)
     known = context.module.names
     context.run(_UNWRAPPING, context.module)
     groups = known.get("GROUPS")
@@ -55,12 +64,18 @@ def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | Non
     if CONSTRUCTORS[schedule["call"]].works_from_lr:
         require_known(rate)
         schedule["lr"] = rate
-    settings = schedule.get("optimizer", {}) | _optimizer(known, groups, ast.unparse(tree))
+    functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
+    code = "\n".join(map(ast.unparse, functions))
+    settings = schedule.get("optimizer", {}) | _optimizer(known, groups, code)
+    if clips := given(**{key: known.get(key.upper()) for key in OPTAX_CLIPS}):
+        settings["args"] = settings.get("args", {}) | clips
     schedule["optimizer"] = given(**settings)
     run, every = note
-    run |= given(accumulation=known.get("ACCUMULATION"), steps=known.get("TOTAL_STEPS"))
+    run |= given(accumulation=known.get("ACCUMULATION"))
+    if every == "update":  # else TOTAL_STEPS counts epochs or batches
+        run |= given(steps=known.get("TOTAL_STEPS"))
     step_every = None if every == "update" else every
-    return workspace_data(run, name=title[1], step_every=step_every, **schedule)
+    return workspace_data(run, name=title["name"], step_every=step_every, **schedule)
 
 
 def _per_group(versions: list[Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from lrviz.analysis.decay import accumulated_decay, decay_per_update
+from lrviz.analysis.decay import accumulated_decay, decay_per_update, total_decay
 from lrviz.engine.job import Request
 from lrviz.engine.tracing import trace_all
 from lrviz.model.curve import Rates
@@ -46,7 +46,7 @@ def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
         else:
             rates = [(line, line.curve.lr) for line in own if line.curve]
             series = [(line, _DECAY_VIEWS[view](lr, settings.weight_decay)) for line, lr in rates]
-            lost = 100 * float(accumulated_decay(rates[0][1], settings.weight_decay)[-1])
+            lost = 100 * total_decay(rates[0][1], settings.weight_decay)
             caption = (
                 f"Each update removes its rate × {format_number(settings.weight_decay)} of a "
                 f"decayed weight. Over the run, that alone removes {format_number(lost, 3)}%."
