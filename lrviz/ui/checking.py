@@ -1,19 +1,26 @@
 """What the checks found in the traced curves, and the fix that is being previewed."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from lrviz.analysis.checks import Finding, findings_of
+from lrviz.analysis.checks import Finding, findings_of, merged, verified
+from lrviz.analysis.checks.subject import with_schedule
+from lrviz.analysis.edits import schedule_data
 from lrviz.backends import home_of
 from lrviz.engine.job import Request
-from lrviz.model.curve import Curve
+from lrviz.model.limits import MAX_GROUPS, MAX_SCHEDULES, MAX_STEPS
+from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
 from lrviz.ui.axis import NEUTRAL, WARNING
 from lrviz.ui.marks import Mark
 from lrviz.ui.overlays import Overlay, spare_style
+from lrviz.ui.results import Results
 from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, Wanted, derived, trace_for
+from lrviz.ui.tracing import Line, Wanted, trace_for
+
+# By curve: enough for every group of every schedule, and for the fixed versions of each.
+_findings = Results[list[Finding]](4 * MAX_SCHEDULES * (MAX_GROUPS + 1))
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class Found:
     index: int  # the schedule's, in the workspace
     number: int  # among that schedule's findings
     workspace: Workspace
-    curves: dict[str | None, Curve]
+    is_verified: bool = False  # until then, its fix is not offered
 
     @property
     def key(self) -> Hashable:
@@ -38,7 +45,10 @@ class Found:
 @dataclass(frozen=True)
 class Checks:
     found: list[Found]  # warnings first, and among equals those of the selected schedule
-    lines: list[Line]  # what they are read from
+    lines: list[Line]  # what they wait for, besides the chart's
+    checked: list[str]  # on every step of every group
+    unchecked: list[str]
+    left_out: list[str]  # those of the unchecked that are too long to be traced unless selected
 
     @property
     def warnings(self) -> list[Found]:
@@ -47,43 +57,122 @@ class Checks:
     @property
     def has_several(self) -> bool:
         """Whether a finding needs its schedule's name."""
-        return len({line.index for line in self.lines}) > 1
+        return len(self.checked + self.unchecked) > 1
+
+
+@dataclass(frozen=True)
+class _Task:
+    """One curve to check: of a schedule, or of a fixed version of it."""
+
+    workspace: Workspace
+    wanted: Wanted
 
     @property
-    def unchecked(self) -> list[str]:
-        """The schedules whose curves are still being traced, or whose worker failed."""
-        return list(dict.fromkeys(x.timeline.name for x in self.lines if x.curve is None))
+    def key(self) -> Hashable:
+        # Equal curves can be written in ways that are judged, or fixed, differently.
+        index, timeline, group, request = self.wanted
+        written = repr(self.workspace.schedules[index])
+        return index, written, timeline.run, self.workspace.run, group, request
+
+    def finish(self, session: Session, line: Line) -> list[Finding] | None:
+        if line.curve is None:
+            return None
+        findings = findings_of(self.workspace, line.timeline.name, line.group, line.curve)
+        return _findings.keep(session, self.key, findings)
+
+
+class _NotTracedError(Exception):
+    pass
 
 
 def run_checks(session: Session, drawn: list[Line]) -> Checks:
-    """Of the shown schedules, and of the selected one, which can be exported while hidden."""
-    timelines = {session.selected: session.timeline} | session.shown
-    known = {(x.index, x.group, x.backend): x.job.request for x in drawn}
-    wanted = []
-    for index, timeline in timelines.items():
-        if not timeline.log and (home := home_of(timeline)).is_installed:
-            for group in timeline.group_names:
-                request = known.get((index, group, home)) or Request.of(timeline, home, group)
-                wanted.append(Wanted(index, timeline, group, request))
-    lines = trace_for(session, "checks", wanted)
-    found = [
-        each
-        for index in timelines
-        for each in _found_in(session.workspace, [x for x in lines if x.index == index])
-    ]
-    return Checks(sorted(found, key=lambda each: not each.is_warning), lines)
+    """Of the shown schedules, and of the selected one, which can be exported while hidden.
+
+    Curves that the chart does not hold are traced in turn, and only their findings are kept.
+    """
+    while True:
+        checks, tasks = _checks_so_far(session, drawn)
+        if (lines := _trace_in_turn(session, tasks)) is not None:
+            return replace(checks, lines=lines)
 
 
-def _found_in(workspace: Workspace, lines: list[Line]) -> list[Found]:
-    curves = {line.group: line.curve for line in lines if line.curve}
-    if not lines or len(curves) < len(lines):
-        return []
-    index, timeline = lines[0].index, lines[0].timeline
-    # Equal curves can be written in ways that are judged, or fixed, differently.
-    written = repr(workspace.schedules[index]), timeline.run, workspace.run
-    key = ("findings", *written, *(line.job.request for line in lines))
-    findings = derived(curves[None], key, partial(findings_of, workspace, timeline.name, curves))
-    return [Found(each, index, n, workspace, curves) for n, each in enumerate(findings)]
+def _trace_in_turn(session: Session, tasks: list[_Task]) -> list[Line] | None:
+    """The lines to wait for, or None if some were ready and have been checked."""
+    room, batch = MAX_STEPS, []
+    for task in tasks:
+        if (room := room - task.wanted.request.steps) >= 0:
+            batch.append(task)
+    lines = trace_for(session, "checks", [task.wanted for task in batch])
+    for task, line in zip(batch, lines, strict=True):
+        task.finish(session, line)
+    return None if any(line.curve for line in lines) else lines
+
+
+def _checks_so_far(session: Session, drawn: list[Line]) -> tuple[Checks, list[_Task]]:
+    checks, tasks = Checks([], [], [], [], []), list[_Task]()
+    for index, timeline in ({session.selected: session.timeline} | session.shown).items():
+        if timeline.log:
+            continue
+        own = [line for line in drawn if line.index == index]
+        by_group, is_left_out = _findings_by_group(session, index, timeline, own, tasks)
+        is_whole = len(by_group) == len(timeline.traced_groups)
+        (checks.checked if is_whole else checks.unchecked).append(timeline.name)
+        checks.left_out.extend([timeline.name] * is_left_out)
+        findings = merged(by_group)
+        for number, finding in enumerate(findings):
+            found = Found(finding, index, number, session.workspace)
+            # Fixes are seen only in their tab, so no other edit waits for their traces.
+            if finding.fix and session.tab == "Checks":
+                found = _with_verified_fix(session, found, findings, tasks)
+            checks.found.append(found)
+    checks.found.sort(key=lambda each: not each.is_warning)
+    return checks, tasks
+
+
+def _findings_by_group(
+    session: Session, index: int, timeline: Timeline, drawn: list[Line], tasks: list[_Task]
+) -> tuple[list[list[Finding]], bool]:
+    """Those that are known, and whether a group is left out. It adds to `tasks` what to trace."""
+    home, by_group, is_left_out = home_of(timeline), [], False
+    is_in_focus = index == session.selected and session.tab == "Checks"
+    for group in timeline.traced_groups if home.is_installed else ():
+        lines = [each for each in drawn if each.group == group]
+        line = next((each for each in lines if each.backend is home), None)
+        request = line.job.request.whole if line else Request.of(timeline, home, group)
+        task = _Task(session.workspace, Wanted(index, timeline, group, request))
+        findings = _findings.get(session, task.key)
+        if findings is None and line and not line.is_sampled:
+            findings = task.finish(session, line)
+        elif findings is None and any(each.is_sampled for each in lines) and not is_in_focus:
+            is_left_out = True
+        elif findings is None:
+            tasks.append(task)
+        if findings is not None:
+            by_group.append(findings)
+    return by_group, is_left_out
+
+
+def _with_verified_fix(
+    session: Session, found: Found, findings: list[Finding], tasks: list[_Task]
+) -> Found:
+    def findings_in(version: Workspace) -> list[Finding]:
+        fixed, by_group = version.timeline(found.finding.name), []
+        for group in fixed.traced_groups:
+            request = Request.of(fixed, home_of(fixed), group)
+            task = _Task(version, Wanted(found.index, fixed, group, request))
+            if (known := _findings.get(session, task.key)) is None:
+                tasks.append(task)
+            else:
+                by_group.append(known)
+        if len(by_group) < len(fixed.traced_groups):
+            raise _NotTracedError
+        return merged(by_group)
+
+    try:
+        finding = verified(found.finding, findings, findings_in)
+    except _NotTracedError:
+        return found
+    return replace(found, finding=finding, is_verified=True)
 
 
 def marks_of(session: Session, checks: Checks) -> list[Mark]:
@@ -93,7 +182,8 @@ def marks_of(session: Session, checks: Checks) -> list[Mark]:
         finding, timeline = each.finding, shown.get(each.index)
         if timeline and finding.step is not None and (each.is_warning or session.tab == "Checks"):
             # Schedules often share a note, and one mark does for them all.
-            label = f"{finding.name}: " * (checks.has_several and each.is_warning) + finding.code
+            name = session.label(finding.name)
+            label = f"{name}: " * (checks.has_several and each.is_warning) + finding.code
             colour = WARNING if each.is_warning else NEUTRAL
             marks[label, finding.step] = Mark(
                 timeline, finding.step, label, colour, each.is_warning
@@ -106,7 +196,7 @@ def preview_of(session: Session, checks: Checks) -> list[Overlay]:
     wanted, label = [], ""
     for each in checks.found:
         finding = each.finding
-        if session.tab == "Checks" and each.key == session.previewed and finding.fix:
+        if each.is_verified and each.key == session.previewed and finding.fix:
             fixed = finding.fix.timeline(finding.name)
             request = Request.of(fixed, home_of(fixed), finding.group)
             wanted = [Wanted(each.index, fixed, finding.group, request)]
@@ -119,8 +209,7 @@ def apply_fix(session: Session, found: Found) -> None:
     # A second click, or an edit that arrived with this one, has made the finding stale.
     if session.workspace is not found.workspace or session.problems:
         return
-    # The kept finding's fix holds the other schedules as they were when it was first made.
-    finding = findings_of(session.workspace, found.finding.name, found.curves)[found.number]
-    if finding.fix:
-        session.replace(finding.fix)
-        session.fixed = finding.fix_label
+    if fix := found.finding.fix:
+        # A kept finding's fix holds the other schedules as they were when it was first made.
+        session.attempt(partial(with_schedule, schedule=schedule_data(fix, found.finding.name)))
+        session.fixed = None if session.workspace is found.workspace else found.finding.fix_label

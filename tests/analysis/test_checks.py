@@ -469,7 +469,7 @@ def test_no_picker_entry_warns(run):
 def test_no_recipe_warns(name):
     own = recipes()[name].workspace
     # Keras is quick at any length, and agrees with torch.
-    found = findings_of(own, name, {None: lrviz.trace(own, backend="keras")})
+    found = findings_of(own, name, None, lrviz.trace(own, backend="keras"))
     assert [each for each in found if each.level == "warning"] == []
     assert warnings_of(recipes()[name].fitted_to(Case(design()).workspace()), name) == {}
 

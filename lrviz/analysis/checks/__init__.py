@@ -1,6 +1,9 @@
 """Finds the mistakes that raise no error in time, from a traced curve and its Call tree."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
+from itertools import chain
+
+import numpy as np
 
 from lrviz.analysis.checks import (
     combining,
@@ -15,13 +18,14 @@ from lrviz.analysis.checks import (
 from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.notes import notes_on
 from lrviz.analysis.checks.subject import Subject
+from lrviz.analysis.checks.verification import verified
 from lrviz.backends import home_of
 from lrviz.engine.job import Request
 from lrviz.engine.tracing import Progress, trace_all
 from lrviz.model.curve import Curve
 from lrviz.model.workspace import Workspace
 
-__all__ = ["CHECKS", "Finding", "check", "findings_of"]
+__all__ = ["CHECKS", "Finding", "check", "findings_of", "merged", "verified"]
 
 _Check = Callable[[Subject], Finding | None]
 
@@ -45,35 +49,40 @@ CHECKS: dict[str, tuple[_Check, _Check | None]] = {
 }
 
 
-def findings_of(
-    workspace: Workspace, name: str, curves: Mapping[str | None, Curve]
-) -> list[Finding]:
-    """From the schedule's curves on its own backend, by parameter group. It traces nothing.
+def findings_of(workspace: Workspace, name: str, group: str | None, curve: Curve) -> list[Finding]:
+    """From one group's curve on the schedule's own backend. The fixes are not verified."""
+    subject = Subject(workspace, workspace.timeline(name), group, curve)
+    looks = (native if subject.timeline.native else design for native, design in CHECKS.values())
+    with np.errstate(all="ignore"):  # a curve may hold infinite rates
+        findings = [found for look in looks if look and (found := look(subject))]
+    return findings + (notes_on(subject) if group is None else [])
 
-    Warnings come first. A code is given once, for the first group that shows it.
-    """
-    timeline = workspace.timeline(name)
-    subjects = Subject(workspace, timeline, curves, None).in_each_group()
-    if timeline.log or not subjects:
-        return []
-    if timeline.is_designed:
-        subjects = subjects[:1]  # its groups are one curve, scaled
-    findings = []
-    for for_native, for_design in CHECKS.values():
-        look = for_native if timeline.native else for_design
-        if look and (found := next(filter(None, map(look, subjects)), None)):
-            findings.append(found)
-    return findings + notes_on(subjects[0])
+
+def merged(by_group: Iterable[list[Finding]]) -> list[Finding]:
+    """Warnings come first. A code is given once, for the first group that shows it."""
+    first: dict[str, Finding] = {}
+    for finding in chain.from_iterable(by_group):
+        first.setdefault(finding.code, finding)
+    warnings = [first.pop(code) for code in CHECKS if code in first]
+    return [*warnings, *first.values()]
 
 
 def check(
     workspace: Workspace, name: str | None = None, progress: Progress | None = None
 ) -> list[Finding]:
-    """Traces the named schedule, or the first, and gives its findings."""
+    """Traces the named schedule, or the first, and gives its findings with verified fixes."""
     timeline = workspace.timeline(name)
     if timeline.log:
         return []
-    groups = timeline.group_names if timeline.native else [None]
-    requests = [Request.of(timeline, home_of(timeline), group) for group in groups]
-    curves = dict(zip(groups, trace_all(requests, progress), strict=True))
-    return findings_of(workspace, timeline.name, curves)
+
+    def findings_for(version: Workspace, group: str | None) -> list[Finding]:
+        own = version.timeline(timeline.name)
+        [curve] = trace_all([Request.of(own, home_of(own), group)], progress)
+        return findings_of(version, own.name, group, curve)
+
+    def findings_in(version: Workspace) -> list[Finding]:
+        # One curve at a time: a long run has no room for those of all its groups.
+        return merged(findings_for(version, group) for group in timeline.traced_groups)
+
+    findings = findings_in(workspace)
+    return [verified(each, findings, findings_in) for each in findings]

@@ -60,7 +60,7 @@ def _unchained(subject: Subject, chain: Member, setter: Member) -> Fix:
     length = ramp.args.total_iters if ramp and hasattr(ramp.args, "total_iters") else 0
     rates = subject.rates_of(chain)
     if ramp is None and setter.name == "LambdaLR" and len(rates):
-        ramp, length = setter, int(np.argmax(rates))  # a function that warms up
+        ramp, length = setter, int(np.argmax(rates == rates.max()))  # a function that warms up
     rest = [each for each in members if each is not ramp]
     if setter in rest or any(_sets_the_rate(layout, each) for each in rest):
         rest = [next(each for each in reversed(rest) if _sets_the_rate(layout, each))]

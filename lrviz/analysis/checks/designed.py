@@ -38,11 +38,15 @@ def _fitted_after(subject: Subject, first: int) -> Edits:
     room, has_open = subject.timeline.total - first, len(lengths) < len(phases)
     if sum(lengths.values()) <= room:
         return {}
+    if len(phases) > room > 0:  # not even a step for each
+        *kept, last = ({**each, "length": 1} for each in phases[:room])
+        return {("phases",): [*kept, last | {"length": None}]}
     factor = (0.5 if has_open else 1) * room / sum(lengths.values())
-    edits: Edits = {
-        ("phases", index, "length"): max(1, int(length * factor))
-        for index, length in lengths.items()
-    }
+    edits: Edits = {}
+    for index, length in lengths.items():
+        later = len(phases) - 1 - index  # each needs a step
+        edits["phases", index, "length"] = length = max(1, min(int(length * factor), room - later))
+        room -= length
     return edits if has_open else edits | {("phases", len(phases) - 1, "length"): None}
 
 
@@ -66,7 +70,7 @@ def unfinished(subject: Subject) -> Finding | None:
             cause = f"The phases start after the {first:,} steps that come before them."
         if timeline.warmup and first >= total:
             first = max(1, first * total // end)
-            edits[("warmup", "length")] = first = min(first, usual_warmup(total))
+            edits[("warmup", "length")] = first = min(first, usual_warmup(total), total - 1)
         fix = fix_by(
             layout, edits | _fitted_after(subject, first), "Fit the phases to the run", cause
         )
@@ -110,6 +114,7 @@ def warmup_never_ends(subject: Subject) -> Finding | None:
     )
     # Phases that overlap a long warmup would have decayed too far by its end.
     shorter = usual_warmup(total // 4 if subject.timeline.warmup_mode == "overlap" else total)
+    shorter = min(shorter, total - 1)
     first = shorter if subject.timeline.warmup_mode == "before" else 0
     edits: Edits = {("warmup", "length"): shorter}
     fix = fix_by(

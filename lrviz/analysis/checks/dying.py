@@ -6,7 +6,7 @@ from lrviz.analysis.checks import designed
 from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.fitting import refitted, stretched, undone
 from lrviz.analysis.checks.layout import Edits, Layout, Member
-from lrviz.analysis.checks.lengths import slowed
+from lrviz.analysis.checks.lengths import slowed, started_at_1
 from lrviz.analysis.checks.miscounts import behind_milestone, in_other_units
 from lrviz.analysis.checks.rewriting import reads_previous_rate, rewritten, with_result
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
@@ -25,6 +25,8 @@ def ends_early(subject: Subject) -> Finding | None:
     if not subject.peak:
         # A frozen group is deliberate.
         return None if total < 3 or subject.group else _never_started(subject)
+    if subject.peak == np.inf:
+        return _infinite(subject)
     dead = total - int(np.argmax(lr[::-1] >= least))
     is_no_rate = not lr[-1] >= -least
     # One step at 0 is how a decay ends, even where that is a tenth of a very short run.
@@ -44,6 +46,15 @@ def ends_early(subject: Subject) -> Finding | None:
     return subject.warning("ends-early", message, dead, _kept_alive(subject, dead))
 
 
+def _infinite(subject: Subject) -> Finding:
+    """Where Python would raise, a compiled function goes on."""
+    layout, step = subject.layout, int(np.argmax(subject.curve.lr == np.inf))
+    starting = (x for x in layout.members if x.start == subject.scheduler_step_at(step))
+    function = next((each for each in starting if each.shape.kind == "function"), None)
+    message = f"At step {step:,} the rate is infinite, so nothing is learnt from there on."
+    return subject.warning("ends-early", message, step, function and started_at_1(layout, function))
+
+
 def _never_started(subject: Subject) -> Finding | None:
     layout, fix = subject.layout, None
     for member in layout.members:
@@ -54,6 +65,8 @@ def _never_started(subject: Subject) -> Finding | None:
         elif member.name == "warmup_constant_schedule" and not member.shape.warmup:
             cause = "With no warmup steps, warmup_constant_schedule stays at init_value."
             fix = fix_by(layout, member.setting(init_value=member.shape.peak), cause=cause)
+    if not fix and (closing := layout.closing) and (closing.end or 0) < layout.count:
+        fix = refitted(layout, closing)
     return subject.warning("ends-early", "The rate is 0 for the whole run.", 0, fix)
 
 
@@ -73,6 +86,12 @@ def _kept_alive(subject: Subject, update: int) -> Fix | None:
     closing = layout.closing
     if closing and closing.shape.peak_key and not closing.shape.peak:
         return fix_by(layout, {closing.at(closing.shape.peak_key): float(rate(subject.peak))})
+    for member in layout.members:
+        shape = member.shape
+        # A warmup that falls this far has its ends the wrong way round.
+        if shape.warmup and shape.peak_key and shape.peak < _FLOOR * (shape.start or 0):
+            ends = {shape.peak_key: shape.start, shape.start_key: shape.peak}
+            return fix_by(layout, member.setting(**ends))
     if closing and closing.end and dead > 0.5 * closing.end and closing.end < layout.count:
         fix = refitted(layout, closing)
         gentler = _gentler(closing, layout) if closing.shape.end_key else {}

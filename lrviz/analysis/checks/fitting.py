@@ -126,8 +126,13 @@ def refitted(layout: Layout, member: Member) -> Fix:
     end, count = member.end or 1, layout.count
     warmup = layout.warming.shape.warmup if layout.warming else 0
     edits = ending_at(member, member.stop)
-    if not member.is_last and edits:
-        return fix_by(layout, edits, cause="Its length should match its turn in the sequence.")
+    if not member.is_last:
+        cause = "Its length should match its turn in the sequence."
+        if edits:
+            return fix_by(layout, edits, cause=cause)
+        factor = (member.stop - member.start) / max(end - member.start, 1)
+        if factor > 0 and (edits := scaling(layout, member, factor)):
+            return fix_by(layout, edits, "Scale its lengths to the run", cause)
     slip, cause = behind_end(layout, end), ""
     if warmup and abs(end - count - warmup) <= 1:
         slip, cause = None, f"Its length counts from the end of the {warmup:,} warmup steps."

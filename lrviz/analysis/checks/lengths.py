@@ -11,8 +11,9 @@ from lrviz.analysis.checks.fitting import refitted, scaling, settled, stretched,
 from lrviz.analysis.checks.layout import SEQUENCES, Layout, Member
 from lrviz.analysis.checks.miscounts import behind_end, behind_milestone, in_other_units
 from lrviz.analysis.checks.rewriting import reads_previous_rate, rewritten, source_of, with_step
-from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
+from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
 from lrviz.analysis.checks.warmups import shortened
+from lrviz.model.curve import Rates
 
 LEAST_LEFT = 0.05
 LAST_MILESTONE = 0.9  # of the run: where a fix puts one when no slip shows
@@ -40,6 +41,8 @@ def _without_the_error(subject: Subject) -> Fix | None:
         shape, args = member.shape, member.args
         if member.name == "OneCycleLR" and step and (member.end or 0) < member.stop:
             return refitted(layout, member)
+        if getattr(args, "pct_start", 0) >= 1:
+            return shortened(layout, member)
         if member.name == "LinearLR" and args.start_factor == 0:
             return fix_by(layout, member.setting(start_factor=1e-3))
         if getattr(args, "last_epoch", -1) != -1:
@@ -53,11 +56,15 @@ def _without_the_error(subject: Subject) -> Fix | None:
                 return shortened(layout, member)
             return refitted(layout, member) if shape.end else None
         if shape.kind == "function" and is_arithmetic and step in (0, member.start):
-            edits = rewritten(member, layout.group_index, with_step("max({step}, 1)"))
-            return fix_by(layout, edits, "Start the function at 1", "Its first step is 0.")
+            return started_at_1(layout, member)
         if shape.kind == "function" and member.start + 1 < step <= member.stop:
             return slowed(layout, member, step - 1)
     return None
+
+
+def started_at_1(layout: Layout, member: Member) -> Fix:
+    edits = rewritten(member, layout.group_index, with_step("max({step}, 1)"))
+    return fix_by(layout, edits, "Start the function at 1", "Its first step is 0.")
 
 
 def slowed(layout: Layout, member: Member, end: int) -> Fix:
@@ -78,18 +85,25 @@ def rises_after_end(subject: Subject) -> Finding | None:
         after = subject.rates(end, member.stop)
         if member.parent and member.parent.name == "ChainedScheduler" and "Cos" not in member.name:
             continue  # it holds, so a climb is another member's
-        if len(after) < 2:
-            continue
-        lowest = np.minimum.accumulate(after)
-        top = int(np.argmax(after - lowest))
-        if after[top] - lowest[top] > _LEAST_CLIMB * subject.peak:
+        low, high = _largest_climb(after)
+        if high - low > _LEAST_CLIMB * subject.peak:
             message = (
                 f"{member.label} ends at its step {end:,}, but the run has {subject.run_steps}, "
-                f"so the rate climbs from {rate(lowest[top])} back to {rate(after[top])}."
+                f"so the rate climbs from {rate(low)} back to {rate(high)}."
             )
             fix = refitted(layout, member) if is_decay else slowed(layout, member, end)
             return subject.warning("rises-after-end", message, subject.update_at(end), fix)
     return None
+
+
+def _largest_climb(rates: Rates) -> tuple[float, float]:
+    low, high, lowest_yet = 0.0, 0.0, math.inf
+    for _, part in in_chunks(rates):
+        lowest = np.minimum(np.minimum.accumulate(part), lowest_yet)
+        top, lowest_yet = int(np.argmax(part - lowest)), lowest[-1]
+        if part[top] - lowest[top] > high - low:
+            low, high = lowest[top], part[top]
+    return low, high
 
 
 def _end_of_cosine_function(subject: Subject, member: Member) -> int | None:
@@ -99,15 +113,18 @@ def _end_of_cosine_function(subject: Subject, member: Member) -> int | None:
     source, rates = source_of(member), subject.rates_of(member)
     if source.count("cos(") != 1 or _REPEATS.search(source) or len(rates) < 4:
         return None
-    moves = np.diff(rates)
-    top = int(np.argmax(moves < 0))
-    bottom = top + int(np.argmax(moves[top:] > 0))
+    falls = rates[1:] < rates[:-1]
+    top = int(np.argmax(falls))
+    bottom = top + int(np.argmax(rates[top + 1 :] > rates[top:-1]))
+    if bottom <= top + 1:
+        return None
     # A restart leaps, where a cosine past its end turns gently.
-    if bottom <= top + 1 or moves[bottom] > np.abs(moves[top:bottom]).max():
+    steepest = max(np.abs(np.diff(part)).max() for _, part in in_chunks(rates[top : bottom + 1]))
+    if rates[bottom + 1] - rates[bottom] > steepest:
         return None
     is_batched = subject.layout.step_every == "batch"
     end = member.start + (subject.scheduler_step_at(bottom) if is_batched else bottom)
-    if (moves[bottom:] < 0).any():
+    if falls[bottom:].any():
         slip = behind_end(subject.layout, end)
         return end if slip and slip.is_in_other_units else None
     return end

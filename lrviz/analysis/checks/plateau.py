@@ -24,8 +24,8 @@ def plateau_direction(subject: Subject) -> Finding | None:
         f'In mode "{mode}" it waits for the metric to {_VERBS[mode]}, but {metric} gets better as '
         f"it {_VERBS[better]}s, so the rate is cut while training still improves."
     )
-    cuts = np.flatnonzero(subject.curve.lr < subject.peak)
-    step = int(cuts[0]) if len(cuts) else None
+    is_cut = subject.curve.lr < subject.peak
+    step = int(np.argmax(is_cut)) if is_cut.any() else None
     fix = fix_by(layout, member.setting(mode=better))
     return subject.warning("plateau-direction", message, step, fix)
 

@@ -12,19 +12,13 @@ _DEEPSPEED_DEFAULT = 1e-4  # configs often spell it out
 
 def rate_as_factor(subject: Subject) -> Finding | None:
     layout, lr = subject.layout, subject.layout.data.get("lr")
-    for index, member in enumerate(layout.members):
+    for member in layout.members:
         if (factor := _rate_returned(subject, member)) is None:
             continue
-        edits: Edits = {}
-        for each in subject.in_each_group():
-            own = each.layout.members[index]
-            if _rate_returned(each, own) is not None:
-                # A function of the group's own returns the group's rate.
-                is_own = isinstance(own.written("lr_lambda"), list)
-                divided = with_result(
-                    f"{{result}} / {each.layout.base_rate if is_own else lr:.12g}"
-                )
-                edits |= rewritten(own, each.layout.group_index, divided)
+        # A function of the group's own returns the group's rate.
+        is_own = isinstance(member.written("lr_lambda"), list)
+        divided = with_result(f"{{result}} / {layout.base_rate if is_own else lr:.12g}")
+        edits = rewritten(member, layout.group_index, divided)
         fix = fix_by(layout, edits, "Divide the function by the optimizer's rate")
         if member.parent is None and factor < layout.base_rate / 2:
             fix = fix_by(layout, {("lr",): 1.0}, "Set the optimizer's rate to 1")
@@ -95,7 +89,8 @@ def floor_above_peak(subject: Subject) -> Finding | None:
     edits: Edits = {}
     for index, member in above:
         # Groups share the floor, so it has to lie under the lowest of their peaks.
-        lowest = min(each.layout.members[index].shape.peak for each in subject.in_each_group())
+        layouts = map(subject.layout_of, subject.timeline.group_names)
+        lowest = min(each.members[index].shape.peak for each in layouts)
         key = member.shape.floor_key
         edits[member.at(key)] = member.value_for(key, lowest / 10, lowest)
     member = above[0][1]

@@ -169,7 +169,10 @@ def _transformers(kind: str) -> Callable[[Any, float], Shape]:
 
 def _custom(a: Any, lr: float) -> Shape:
     """A function, or a warmup that hands over to a real schedule."""
-    pattern = r"if (\w+) < (\d+):\s+return ([\d.e-]+) \* .*\s+return schedule_1\(\1 - \2\)\s*$"
+    pattern = (
+        r"if (\w+) < (\d+):\s+return (\d+(?:\.\d*)?(?:e-?\d+)?) \* .*"
+        r"\s+return schedule_1\(\1 - \2\)\s*$"
+    )
     if found := re.search(pattern, a.rate_at["function"]):
         return Shape("ramp", float(found[3]), warmup=int(found[2]), warmup_key="rate_at", start=0)
     return Shape("function")

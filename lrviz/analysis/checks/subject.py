@@ -1,6 +1,6 @@
 """What every check is given: one schedule's layout and traced curve, for one parameter group."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,9 +12,12 @@ from lrviz.analysis.checks.layout import Edits, Layout, Member
 from lrviz.analysis.edits import schedule_data
 from lrviz.model.curve import Curve, Rates
 from lrviz.model.errors import InputError
+from lrviz.model.fields import Data
 from lrviz.model.quantities import format_number, plural
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
+
+_CHUNK = 2**20
 
 
 @dataclass(frozen=True)
@@ -42,31 +45,39 @@ def fix_by(layout: Layout, edits: Edits, label: str = "", cause: str = "") -> Fi
     return Fix(layout.edited(edits), label or named, cause)
 
 
+def with_schedule(workspace: Workspace, schedule: Data) -> Workspace:
+    """With `schedule` in place of the one that has its name."""
+    data = workspace.to_data()
+    schedules = [schedule if x["name"] == schedule["name"] else x for x in data["schedules"]]
+    return Workspace.from_data(data | {"schedules": schedules})
+
+
+def in_chunks(rates: Rates) -> Iterator[tuple[int, Rates]]:
+    """Views that overlap by one rate, each with its start: a long run has no room for copies."""
+    for start in range(0, len(rates) - 1, _CHUNK):
+        yield start, rates[start : start + _CHUNK + 1]
+
+
 @dataclass(frozen=True, eq=False)
 class Subject:
     workspace: Workspace
     timeline: Timeline
-    curves: Mapping[str | None, Curve]
     group: str | None
+    curve: Curve
 
     @cached_property
     def layout(self) -> Layout:
+        return self.layout_of(self.group)
+
+    def layout_of(self, group: str | None) -> Layout:
         timeline = self.timeline
         data = schedule_data(self.workspace, timeline.name)
-        index = timeline.group_names.index(self.group)
-        return Layout(data, timeline.run, index, timeline.scale_of(self.group))
-
-    @property
-    def curve(self) -> Curve:
-        return self.curves[self.group]
+        index = timeline.group_names.index(group)
+        return Layout(data, timeline.run, index, timeline.scale_of(group))
 
     @cached_property
     def peak(self) -> float:
         return float(np.fmax.reduce(self.curve.lr, initial=0.0))
-
-    def in_each_group(self) -> list["Subject"]:
-        groups = [each for each in self.timeline.group_names if each in self.curves]
-        return [Subject(self.workspace, self.timeline, self.curves, each) for each in groups]
 
     @property
     def _epoch(self) -> int:
@@ -113,12 +124,7 @@ class Subject:
         )
 
     def _with(self, layout: Layout) -> Workspace | None:
-        data = self.workspace.to_data()
-        schedules = [
-            layout.data if each["name"] == self.timeline.name else each
-            for each in data["schedules"]
-        ]
         try:
-            return Workspace.from_data(data | {"schedules": schedules})
+            return with_schedule(self.workspace, layout.data)
         except InputError:
             return None  # such as when a branch no longer fits its trunk

@@ -16,10 +16,11 @@ from lrviz.analysis.checks.rewriting import (
     source_of,
     with_number,
 )
-from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
+from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
 from lrviz.model.curve import Rates
 
 USUAL_PEAK = 1e-3
+_USUAL_SHARE = 0.3  # of one cycle, that it rises for
 
 
 def usual_warmup(count: int) -> int:
@@ -46,6 +47,9 @@ def warmup_never_ends(subject: Subject) -> Finding | None:
 
 def shortened(layout: Layout, member: Member) -> Fix:
     length, closing = member.shape.warmup, layout.closing
+    for key in ("pct_start", "warmup_frac"):
+        if getattr(member.args, key, 0) >= 1:
+            return fix_by(layout, member.setting(**{key: _USUAL_SHARE}))
     if closing and closing.end:
         is_all_too_long = closing.end > 2 * length or behind_end(layout, closing.end)
         if not member.shape.warmup_key or (is_all_too_long and closing.end > 1.5 * length):
@@ -80,11 +84,12 @@ def _function_warmup(subject: Subject) -> tuple[int, Fix | None]:
 
 def line_length(rates: Rates) -> int:
     """How many of the first rates lie on one rising line."""
-    moves = np.diff(rates)
-    if len(moves) < 2 or not moves[1] > 0:
+    if len(rates) < 3 or not (slope := rates[2] - rates[1]) > 0:
         return 0
-    is_off = np.abs(moves[1:] - moves[1]) > moves[1] / 2
-    return int(np.argmax(is_off)) + 2 if is_off.any() else len(rates)
+    for start, part in in_chunks(rates[1:]):
+        if (is_off := np.abs(np.diff(part) - slope) > slope / 2).any():
+            return start + int(np.argmax(is_off)) + 2
+    return len(rates)
 
 
 def _is_level(member: Member) -> bool:

@@ -13,19 +13,28 @@ def show_checks(session: Session, checks: Checks, preview: list[Overlay]) -> Non
     with st.container(gap="xsmall", key="findings"):
         if session.fixed:
             _show_applied(session, session.fixed)
-        if checks.unchecked:
-            st.caption(plain(f"Not checked yet: {listed(checks.unchecked, 'and')}."))
-        elif not checks.lines:
-            st.caption("Checks read a schedule's traced curve. A log has none: open its plan too.")
-        elif not checks.warnings:
-            names = list(dict.fromkeys(line.timeline.name for line in checks.lines))
-            where = plain(listed(names, "or"))
-            st.markdown(f":green[:material/check_circle:] No warnings in {where}.")
+        _show_coverage(checks)
         for each in checks.found:
             _show_finding(session, each, checks.has_several)
             for curve in (x.line.curve for x in preview if each.key == session.previewed):
                 if curve and curve.error:
                     st.error(plain(f"With the fix, the scheduler raises: {curve.error}"))
+
+
+def _show_coverage(checks: Checks) -> None:
+    if checks.checked and not checks.warnings:
+        where = plain(listed(checks.checked, "or"))
+        icon = ":gray[:material/check:]" if checks.unchecked else ":green[:material/check_circle:]"
+        st.markdown(f"{icon} No warnings in {where}.")
+    if waiting := [name for name in checks.unchecked if name not in checks.left_out]:
+        st.caption(plain(f"Not checked yet: {listed(waiting, 'and')}."))
+    if checks.left_out:
+        st.caption(
+            f"Not checked yet: {plain(listed(checks.left_out, 'and'))}. These runs are too long "
+            "to hold at once. Select a schedule to trace and check it."
+        )
+    if not checks.checked + checks.unchecked:
+        st.caption("Checks read a schedule's traced curve. A log has none: open its plan too.")
 
 
 def _show_applied(session: Session, label: str) -> None:
@@ -43,7 +52,7 @@ def _show_applied(session: Session, label: str) -> None:
 
 def _show_finding(session: Session, found: Found, is_named: bool) -> None:
     finding, key = found.finding, f"{found.index}-{found.number}"
-    where = [finding.name] * is_named + [finding.group] * (finding.group is not None)
+    where = [session.label(finding.name)] * is_named + [finding.group] * (finding.group is not None)
     where += [] if finding.step is None else [f"step {finding.step:,}"]
     heading = plain(" · ".join(map(str, ["", *where])))
     card = f"{finding.level}-{key}"  # style.css knows the level by it
@@ -51,12 +60,15 @@ def _show_finding(session: Session, found: Found, is_named: bool) -> None:
         horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key=card
     ):
         text = f"**{plain(finding.code)}** {heading}  \n{plain(finding.message)}"
-        text += f"  \n**Fix:** {plain(finding.fix_label)}" if finding.fix else ""
+        if finding.fix and found.is_verified:
+            text += f"  \n**Fix:** {plain(finding.fix_label)}"
+        elif finding.fix:
+            text += "  \n:gray[Tracing a fix, to see that it clears the warning…]"
         if found.is_warning:
             st.markdown(f":orange[:material/warning:] {text}", width="stretch")
         else:
             st.caption(f":material/info: {text}", width="stretch")
-        if finding.fix:
+        if finding.fix and found.is_verified:
             _offer_fix(session, found, key)
 
 
