@@ -46,7 +46,7 @@ def read_runs(pairings: Sequence[Pairing]) -> tuple[list[Measured], list[str]]:
             tables.append(_with_loss(documents[-1]))
     # Validation loss is less noisy, but it cannot be mixed with training loss.
     is_held_out = all(len(_best(t, True).values) >= 2 * FEWEST_POINTS for t in tables)
-    runs, notes = [], []
+    runs, notes, by_loss = [], [], dict[bytes, Measured]()
     for pairing, document, table in zip(pairings, documents, tables, strict=True):
         with naming(pairing.log.name):
             series = _best(table, is_held_out)
@@ -58,7 +58,12 @@ def read_runs(pairings: Sequence[Pairing]) -> tuple[list[Measured], list[str]]:
                 lr = rates_of(rates := _own_rates(document, pairing.run), name)
                 if rates.steps[0] > 0.01 * len(lr):
                     notes[-1] += f" Up to step {rates.steps[0]:,} a linear warmup is assumed."
-        runs.append(measured(name, lr, loss.steps, loss.lr))
+        runs.append(run := measured(name, lr, loss.steps, loss.lr))
+        if not run.is_part_of(first := by_loss.setdefault(loss.lr.tobytes(), run)):
+            raise InputError(
+                f"{quote(first.name)} and {quote(name)} hold the same loss, so they are one run, "
+                "but their rates differ. Keep the one with the schedule that it was trained on."
+            )
     return runs, notes
 
 

@@ -11,17 +11,21 @@ from lrviz.analysis.forecast.calibrating import Calibration
 from lrviz.model.curve import Curve, Rates
 from lrviz.model.errors import InputError
 from lrviz.model.law import OWN, PUBLISHED, Law
+from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.timeline import Timeline
 from lrviz.ui.axis import COLOURS, Axis, Json, layout_of, right_end, unit_across
+from lrviz.ui.results import Results
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, derived
+
+_forecasts = Results[Forecast](MAX_SCHEDULES * (len(PUBLISHED) + 2))
 
 
 @dataclass(frozen=True)
 class Entry:
     index: int
     timeline: Timeline
-    curve: Curve
+    curve: Curve | None  # if the page still holds it
     forecast: Forecast
 
 
@@ -33,19 +37,39 @@ def chosen_law(session: Session) -> tuple[str, Law]:
     return name, PUBLISHED[name]
 
 
-def entries_for(session: Session, lines: list[Line], law: Law) -> tuple[list[Entry], list[str]]:
-    """Those whose curve is traced, and why any of them has no forecast."""
-    entries, refusals, key = [], [], ("forecast", law.model_dump_json(exclude={"meta"}))
+def entries_for(
+    session: Session, lines: list[Line], law: Law
+) -> tuple[list[Entry], dict[int, str]]:
+    """Those whose curve is traced, or has been, and by index why any other has no forecast."""
+    entries, refusals = [], {}
     for index, timeline in session.shown.items():
-        traced = (x.curve for x in lines if x.subject_key == (index, None) and x.curve)
-        if curve := timeline.log.curve if timeline.log else next(traced, None):
-            try:
-                forecast = derived(curve, key, partial(_forecast, curve, timeline.name, law))
-            except InputError as error:
-                refusals.append(str(error))
-            else:
-                entries.append(Entry(index, timeline, curve, forecast))
+        try:
+            entry = _entry(session, index, timeline, lines, law)
+        except InputError as error:
+            refusals[index] = str(error)
+        else:
+            entries += [entry] if entry else []
     return entries, refusals
+
+
+def _entry(
+    session: Session, index: int, timeline: Timeline, lines: list[Line], law: Law
+) -> Entry | None:
+    constants = law.model_dump_json(exclude={"meta"})
+    if timeline.log:
+        logged = timeline.log.curve
+        compute = partial(_forecast, logged, timeline.name, law)
+        return Entry(index, timeline, logged, derived(logged, ("forecast", constants), compute))
+    own = [line for line in lines if line.subject_key == (index, None)]
+    if not own:
+        return None
+    curve, key = (
+        next((x.curve for x in own if x.curve), None),
+        (own[0].job.request.whole, constants),
+    )
+    if (forecast := _forecasts.get(session, key)) is None and curve:
+        forecast = _forecasts.keep(session, key, _forecast(curve, timeline.name, law))
+    return Entry(index, timeline, curve, forecast) if forecast else None
 
 
 def _forecast(curve: Curve, name: str, law: Law) -> Forecast:
@@ -66,7 +90,7 @@ def forecast_figure(session: Session, entries: list[Entry]) -> Json:
         parts = {"solid": slice(first, min(split + 1, stop)), "dot": slice(max(first, split), stop)}
         for dash, part in parts.items():
             if len(steps := forecast.steps[part]) > (dash == "solid"):
-                name = entry.timeline.name + ", extrapolated" * (dash == "dot")
+                name = session.label(entry.timeline.name) + ", extrapolated" * (dash == "dot")
                 line = {"color": COLOURS[entry.index], "dash": dash, "width": 2}
                 traces.append(_trace(name, axis.position(steps), forecast.loss[part], line=line))
     layout = _layout(layout_of(session, unit, "Predicted loss"))

@@ -8,8 +8,9 @@ import pytest
 import yaml
 
 import lrviz
-from lrviz.analysis.forecast import forecast_of, ranks
-from lrviz.analysis.forecast.suggesting import suggest
+from lrviz.analysis.forecast import forecast_of, is_tested, sudden_steps
+from lrviz.analysis.forecast.ranking import ranks, remarks_on, standings
+from lrviz.analysis.forecast.suggesting import suggest, with_suggestion
 from lrviz.cli import main
 from lrviz.formats import read
 from lrviz.model.law import PUBLISHED
@@ -89,6 +90,44 @@ def test_differences_within_the_error_are_ties():
     assert ranks([3.02, 3.0, 3.003, 3.006], 0.0044) == [4, 1, 1, 3]
 
 
+def logged(last, run=6000, **keys):
+    log = {"steps": [0, 600, last], "lr": [0, 3e-4, 3e-5]} | keys
+    return workspace({"name": "log", "log": log}, run={"steps": run})
+
+
+def test_only_finished_runs_of_one_length_are_ranked():
+    plans = [design(HOLD), design(COSINE, steps=9000), design(COSINE), logged(5990)]
+    plans += [logged(5999, run=9000), design(COSINE, steps=3000)]
+    groups = standings([(each.timeline(), lrviz.forecast(each)) for each in plans], 1e-6)
+    assert [[(x.index, x.rank) for x in group] for group in groups] == [
+        [(1, None)],
+        [(0, 1), (2, 2), (3, 3)],
+        [(5, None)],
+        [(4, None)],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("plan", "words"),
+    [
+        (logged(2000), ["The log stops at step 2,000 of 6,000, so its loss is not final."]),
+        (
+            logged(5999, open_ended=True),
+            ["The log stops at step 5,999, and does not say whether its run ends there."],
+        ),
+        (logged(5990), []),
+    ],
+)
+def test_a_loss_that_is_not_final_says_so(plan, words):
+    remarks = remarks_on(plan.timeline(), lrviz.forecast(plan), LAW)
+    assert [each for each in remarks if "log" in each] == words
+
+
+def test_sudden_steps_are_found_all_through_a_long_run():
+    lr = np.repeat([1.0, 0.5, 0.499, 0.1], 2**20)
+    assert sudden_steps(lr).tolist() == [2**20, 3 * 2**20]
+
+
 def write_log(path, plan, law=LAW, noise=0.0, change=lambda loss: loss, every=1):
     lr, rng = lrviz.trace(plan).lr, np.random.default_rng(len(path.name))
     result, steps = forecast_of(lr, law), np.arange(1, len(lr), every)
@@ -131,6 +170,34 @@ def test_one_run_without_a_decay_says_what_it_cannot_know(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    "plans",
+    [
+        [design(COSINE)] * 3,
+        [design(COSINE), design(COSINE, steps=6200), design(COSINE | {"to": "5%"}, peak=3.1e-4)],
+        [design(HOLD, steps=3000), design(HOLD, steps=4000), design(HOLD, COOLDOWN)],
+        [design(COSINE), design(COSINE), design(HOLD, DROP)],
+    ],
+    ids=["copies", "nearly the same", "cut short", "two schedules"],
+)
+def test_runs_of_one_schedule_earn_no_held_out_error(tmp_path, plans):
+    logs = [write_log(tmp_path / f"{n}.csv", plan, every=10) for n, plan in enumerate(plans)]
+    law = lrviz.calibrate(zip(plans, logs, strict=True))
+    assert [run["left_out_error"] for run in law.meta["runs"]] == [None] * 3
+    assert law.error >= PUBLISHED["400M"].error
+    assert not is_tested(law)
+    assert "nearly the same schedule" in law.meta["doubts"][0]
+    assert "of unknown error" in remarks_on(plans[0].timeline(), lrviz.forecast(plans[0]), law)[0]
+
+
+def test_a_copy_is_left_out_with_its_original(tmp_path):
+    plans = [design(*phases) for phases in ([COSINE], [HOLD], [HOLD, DROP])]
+    runs = [(p, write_log(tmp_path / f"{n}.csv", p, every=10)) for n, p in enumerate(plans)]
+    alone, doubled = (lrviz.calibrate(each).meta["runs"] for each in (runs, [*runs, runs[0]]))
+    held_out = pytest.approx(alone[0]["left_out_error"], rel=0.1)
+    assert [doubled[n]["left_out_error"] for n in (0, 3)] == [held_out] * 2
+
+
 def spoiled(start, value):
     return lambda loss: np.where(np.arange(len(loss)) >= start, value, loss)
 
@@ -164,6 +231,7 @@ def test_other_bad_input(tmp_path):
         (lambda: lrviz.calibrate([(None, losses)]), "Pair it with a schedule"),
         (lambda: lrviz.calibrate([(design(COSINE, steps=3000), log)]), "rates end at step 2,999"),
         (lambda: lrviz.calibrate([(plan, log), (plan, other)]), "does not fit"),
+        (lambda: lrviz.calibrate([(plan, log), (design(HOLD), log)]), "hold the same loss"),
         (lambda: lrviz.calibrate([]), "pairs"),
         (lambda: lrviz.calibrate([log]), "pairs"),
         (lambda: lrviz.forecast(plan, law="7B"), '"25M", "100M", "400M"'),
@@ -185,6 +253,17 @@ def test_a_suggestion_keeps_peak_and_warmup_and_gains_what_it_says(stays_in_rang
     assert (result.extrapolations == ()) == stays_in_range
     assert found.gain == pytest.approx(lrviz.forecast(plan).loss[-1] - result.loss[-1], abs=2e-4)
     assert result.loss[-1] <= lrviz.forecast(design(HOLD, COOLDOWN)).loss[-1]
+
+
+def test_a_suggestion_is_added_once():
+    plan = design(COSINE)
+    schedule = suggest(plan, "a", lrviz.trace(plan).lr, LAW).schedule
+    both, name = with_suggestion(plan, schedule)
+    again = suggest(both, name, lrviz.trace(both, name).lr, LAW).schedule
+    assert with_suggestion(both, again) == (both, "suggested")
+    hidden = workspace(schedule | {"name": "mine", "hidden": True}, run={"steps": 6000})
+    shown, name = with_suggestion(hidden, schedule)
+    assert (name, [each.hidden for each in shown.schedules]) == ("mine", [False])
 
 
 def test_a_peak_under_the_laws_range_gets_no_suggestion():

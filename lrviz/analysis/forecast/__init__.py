@@ -10,6 +10,7 @@ from lrviz.engine.tracing import Progress
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.law import OWN, PUBLISHED, Law, Seen
+from lrviz.model.limits import MAX_STEPS
 from lrviz.model.quantities import format_number
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
@@ -17,6 +18,7 @@ from lrviz.model.workspace import Workspace
 _SUDDEN = 0.01  # of the peak, in one step
 _MOST_SUDDEN = 40
 _AFTER_SUDDEN = np.unique(np.geomspace(1, 4000, 26).astype(np.int64)) - 1
+_CHUNK = 2**20  # steps at a time, since a long run has no room for copies of its curve
 _MARGIN = 0.02  # within which a run is still like those that the law has seen
 
 
@@ -56,9 +58,17 @@ def rates_of(curve: Curve, name: str) -> Rates:
     lr = curve.lr
     if curve.is_logged:
         steps = curve.steps
+        if steps[-1] > MAX_STEPS:
+            raise InputError(
+                f"{quote(name)} goes on to step {steps[-1]:,}, and the limit for a forecast is "
+                f"{MAX_STEPS:,} steps."
+            )
         if steps[0] > 0:
             steps, lr = np.append(0, steps), np.append(0.0, lr)
-        lr = np.interp(np.arange(steps[-1] + 1), steps, lr)
+        points, lr = (steps.astype(float), lr), np.empty(steps[-1] + 1)
+        for start in range(0, len(lr), _CHUNK):
+            part = lr[start : start + _CHUNK]
+            part[:] = np.interp(np.arange(start, start + len(part)), *points)
     if not (lr.min() >= -1e-6 * lr.max() and 0 < lr.max() < np.inf):
         raise InputError(f"The rates of {quote(name)} are all 0, negative or not finite.")
     return np.maximum(lr, 0.0) if lr.min() < 0 else lr
@@ -82,9 +92,14 @@ def forecast_of(lr: Rates, law: Law) -> Forecast:
 
 def sudden_steps(lr: Rates) -> Steps:
     """The first step after each of the largest jumps."""
-    jumps = np.abs(np.diff(lr))
-    found = np.flatnonzero(jumps > _SUDDEN * lr.max())
-    return np.sort(found[np.argsort(-jumps[found], kind="stable")[:_MOST_SUDDEN]]) + 1
+    least, found, sizes = _SUDDEN * lr.max(), np.empty(0, np.int64), np.empty(0)
+    for start in range(0, len(lr), _CHUNK):
+        jumps = np.abs(np.diff(lr[start : start + _CHUNK + 1]))
+        large = np.flatnonzero(jumps > least)
+        found, sizes = np.append(found, start + large), np.append(sizes, jumps[large])
+        kept = np.argsort(-sizes, kind="stable")[:_MOST_SUDDEN]
+        found, sizes = found[kept], sizes[kept]
+    return np.sort(found) + 1
 
 
 def _steps_for(lr: Rates) -> Steps:
@@ -121,11 +136,15 @@ def _extrapolations(lr: Rates, seen: Seen, is_short: bool) -> list[Extrapolation
     return sorted(found, key=lambda each: each.step)
 
 
-def ranks(losses: list[float], error: float) -> list[int]:
-    """From 1. Those within the law's error of the best of their group share its rank."""
-    result, leader, rank = [0] * len(losses), -np.inf, 0
-    for place, index in enumerate(np.argsort(losses, kind="stable"), 1):
-        if losses[index] - leader >= error:
-            leader, rank = losses[index], place
-        result[index] = rank
-    return result
+def doubts_on(law: Law) -> list[str]:
+    """What its calibration could not tell. A file's `meta` is free, so it may hold anything."""
+    doubts = (law.meta or {}).get("doubts")
+    return [str(each)[:300] for each in doubts[:4]] if isinstance(doubts, list) else []
+
+
+def is_tested(law: Law) -> bool:
+    """Whether its error was measured on schedules that it was not fitted to."""
+    runs = (law.meta or {}).get("runs")
+    if not isinstance(runs, list):
+        return True
+    return any(isinstance(run, dict) and run.get("left_out_error") is not None for run in runs)

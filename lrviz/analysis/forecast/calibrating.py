@@ -9,8 +9,9 @@ from lrviz.analysis.forecast import end_of_warmup
 from lrviz.analysis.forecast.measured import Measured
 from lrviz.analysis.forecast.terms import LEAST_RATE, Terms, terms_of
 from lrviz.model.curve import Rates
-from lrviz.model.errors import InputError
+from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.law import PUBLISHED, Law
+from lrviz.model.quantities import plural
 
 # The search is over logarithms of L0, A, alpha, B, C, beta and gamma, with A, B and C made free
 # of the size of the rates and of the loss. A few runs pin the last three down poorly, so all are
@@ -31,7 +32,7 @@ class FittedRun:
     run: Measured
     fitted: Rates
     error: float
-    left_out_error: float | None  # of a law that was fitted on the other runs
+    left_out_error: float | None  # of a law that was fitted on the other schedules
 
 
 @dataclass(frozen=True)
@@ -128,15 +129,18 @@ def calibrate(
             f"{errors[worst]:.3g} on average. The runs must differ only in their schedules."
         )
     left_out: list[float | None] = [None] * len(runs)
-    for index in everyone if len(runs) > 2 else ():
-        progress((index + 1) / (len(runs) + 1))
-        others = problem.solved([each for each in everyone if each != index], point)
-        left_out[index] = problem.error(others, index)
+    groups, held_out = _by_schedule(runs), []
+    for done, group in enumerate(groups if len(groups) > 2 else ()):
+        progress((done + 1) / (len(groups) + 1))
+        others = problem.solved([each for each in everyone if each not in group], point)
+        missed = [problem.error(others, index) for index in group]
+        held_out.append(np.mean(missed))
+        for index, each in zip(group, missed, strict=True):
+            left_out[index] = each
 
-    known = [each for each in left_out if each is not None]
     # The error on runs that it was fitted to flatters a law.
-    error = float(np.mean(known)) if known else max(*errors, PUBLISHED["400M"].error)
-    doubts = _doubts(runs)
+    error = float(np.mean(held_out)) if held_out else max(*errors, PUBLISHED["400M"].error)
+    doubts = _doubts(runs, groups)
     rows = [
         {"name": run.name, "error": round(own, 5), "left_out_error": other and round(other, 5)}
         for run, own, other in zip(runs, errors, left_out, strict=True)
@@ -153,6 +157,18 @@ def calibrate(
     return Calibration(Law.from_data(problem.constants(point) | data), fitted, doubts)
 
 
+def _by_schedule(runs: Sequence[Measured]) -> list[list[int]]:
+    """Runs of nearly one schedule, which are left out together: each would give the others away."""
+    groups: list[list[int]] = []
+    for index in sorted(range(len(runs)), key=lambda index: -len(runs[index].lr)):
+        alike = (group for group in groups if runs[index].is_part_of(runs[group[0]]))
+        if group := next(alike, None):
+            group.append(index)
+        else:
+            groups.append([index])
+    return groups
+
+
 def _seen(problem: _Problem) -> dict[str, float]:
     rates = [run.lr for run in problem.runs]
     seen = {
@@ -166,18 +182,25 @@ def _seen(problem: _Problem) -> dict[str, float]:
     }
 
 
-def _doubts(runs: Sequence[Measured]) -> list[str]:
+def _doubts(runs: Sequence[Measured], groups: list[list[int]]) -> list[str]:
     doubts = []
-    if len(runs) < 3:
+    if len(alike := max(groups, key=len)) > 1:
+        names = [quote(runs[index].name) for index in sorted(alike)]
+        names[2:] = [f"{len(names) - 2} more"] if len(names) > 3 else names[2:]
         doubts.append(
-            "With fewer than three runs none can be left out, so the error on a new schedule is "
-            "unknown, and probably larger than the fit's."
+            f"{listed(names, 'and')} follow nearly the same schedule, so they count as one run. "
+            f"That leaves {plural(len(groups), 'different schedule')}."
+        )
+    if len(groups) < 3:
+        doubts.append(
+            "With fewer than three runs of different schedules none can be left out, so the error "
+            "on a new schedule is unknown, and probably larger than the fit's."
         )
     if not any(run.has_decay for run in runs):
         doubts.append(
             "No run decays, so the fit cannot know what a decay gains. A forecast of any decay "
             "is a guess until you add such a run."
         )
-    elif len(runs) == 1:
+    elif len(groups) == 1:
         doubts.append("One run hardly tells the gain from its decay from that of training longer.")
     return doubts

@@ -13,6 +13,8 @@ from lrviz.model.quantities import format_number, plural
 FEWEST_POINTS = 10
 _WINDOWS = 100
 _TOO_EARLY = 0.02  # of a run: the law does not describe a model's first steps
+# Another schedule differs by this share of the peak, on at least this share of the steps.
+_OTHER_RATE, _OTHER_STEPS = 0.12, 0.03
 _AFTER_SUDDEN = np.array([0, 10, 30, 80, 200, 500])
 
 
@@ -27,6 +29,13 @@ class Measured:
     @property
     def has_decay(self) -> bool:
         return bool(self.lr[end_of_warmup(self.lr) :].min() < 0.8 * self.lr.max())
+
+    def is_part_of(self, other: "Measured") -> bool:
+        """Whether its schedule is nearly the other's, or the start of it."""
+        shared = min(len(self.lr), len(other.lr))
+        steps = np.linspace(0, shared - 1, 1000).astype(np.int64)
+        is_apart = np.abs(self.lr[steps] - other.lr[steps]) > _OTHER_RATE * other.lr.max()
+        return shared >= 0.9 * len(self.lr) and bool(is_apart.mean() < _OTHER_STEPS)
 
 
 def measured(name: str, lr: Rates, steps: Steps, loss: Rates) -> Measured:

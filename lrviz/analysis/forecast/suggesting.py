@@ -1,10 +1,11 @@
 """Searches the decay's shape, length and floor for the lowest forecast. It never moves the peak."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lrviz.analysis.edits import added
 from lrviz.analysis.forecast import end_of_warmup, forecast_of
 from lrviz.analysis.forecast.terms import Terms
 from lrviz.model.curve import Rates
@@ -72,6 +73,19 @@ def suggest(
                 tried.append((_final_loss(Workspace.from_data(data).timeline(), law), schedule))
     loss, best = min(tried, key=lambda each: each[0])
     return Suggestion(best, loss, float(forecast_of(lr, law).loss[-1]) - loss)
+
+
+def with_suggestion(workspace: Workspace, schedule: Data) -> tuple[Workspace, str]:
+    """The workspace with that schedule shown, and its name there. It is added only once."""
+    data = workspace.to_data()
+    alone = {"version": FORMAT_VERSION, "run": data["run"], "schedules": [schedule]}
+    suggested = Workspace.from_data(alone).timeline()
+    for each in data["schedules"]:
+        if replace(workspace.timeline(each["name"]), name=suggested.name, meta={}) == suggested:
+            was_hidden = each.pop("hidden", False)
+            return Workspace.from_data(data) if was_hidden else workspace, each["name"]
+    longer = added(workspace, schedule)
+    return longer, longer.schedules[-1].name
 
 
 def _start_of(workspace: Workspace, timeline: Timeline, lr: Rates) -> tuple[Data, int]:

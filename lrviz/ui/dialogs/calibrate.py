@@ -9,7 +9,7 @@ from lrviz.formats.reading import Missing
 from lrviz.model.errors import InputError
 from lrviz.model.law import OWN
 from lrviz.model.workspace import Workspace
-from lrviz.ui.dialogs.common import finish
+from lrviz.ui.dialogs.common import close
 from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import while_waiting
@@ -19,7 +19,7 @@ from lrviz.ui.wording import plain
 def show(session: Session) -> None:
     st.caption(
         "Use runs of one model, data and batch size that differ in their schedules. "
-        "Three or more, with a decay among them, also tell how good the fit is."
+        "Three different ones or more, with a decay among them, also tell how good the fit is."
     )
     files = st.file_uploader(
         "Logs with a loss", accept_multiple_files=True, help="Any kind of log that lrviz opens."
@@ -29,7 +29,7 @@ def show(session: Session) -> None:
         st.selectbox(
             f"Rates of {plain(file.name)}",
             names,
-            format_func=lambda name: name or "Those in the log",
+            format_func=lambda name: session.label(name) or "Those in the log",
             key=f"rates-{file.file_id}",
             help="The schedule that this run was trained on, or the rates that it logged.",
         )
@@ -59,5 +59,6 @@ def _calibrate(session: Session, logs: list[tuple[Source, str]]) -> None:
     finally:
         bar.empty()
     st.session_state.calibration = result, notes
-    session.change_view(law=OWN)
-    finish(session, Workspace.from_data(workspace.to_data() | {"law": result.law.to_data()}))
+    calibrated = Workspace.from_data(workspace.to_data() | {"law": result.law.to_data()})
+    session.replace(calibrated, law=OWN)
+    close(session)

@@ -1,11 +1,15 @@
 """The Forecast tab: the loss that each schedule leads to, a ranking, and a suggested decay."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import streamlit as st
 
-from lrviz.analysis import edits
-from lrviz.analysis.forecast import ranks, rates_of
+from lrviz.analysis.forecast import doubts_on, is_tested, rates_of
 from lrviz.analysis.forecast.calibrating import Calibration
-from lrviz.analysis.forecast.suggesting import suggest
+from lrviz.analysis.forecast.ranking import Standing, standings, why_not_final
+from lrviz.analysis.forecast.suggesting import suggest, with_suggestion
+from lrviz.model.curve import Curve
 from lrviz.model.errors import listed
 from lrviz.model.law import AUTHORS, OWN, PAPER, PUBLISHED, Law
 from lrviz.model.quantities import format_number
@@ -15,7 +19,7 @@ from lrviz.ui.forecasting import Entry, chosen_law, entries_for, fit_figure, for
 from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line
-from lrviz.ui.wording import plain
+from lrviz.ui.wording import explain, plain
 
 
 def show_forecast(session: Session, lines: list[Line]) -> None:
@@ -36,7 +40,7 @@ def show_forecast(session: Session, lines: list[Line]) -> None:
             "Suggest a decay",
             size="small",
             help="Add the decay with the lowest forecast, for the selected run, peak and warmup.",
-            disabled=own is None or bool(session.problems),
+            disabled=own is None or own.curve is None or bool(session.problems),
         )
         goes_lower = law.seen.lowest_rate > 0 and st.checkbox(
             f"Let it end under {format_number(law.seen.lowest_rate, 3)}",
@@ -48,22 +52,35 @@ def show_forecast(session: Session, lines: list[Line]) -> None:
         f"[{AUTHORS}]({PAPER}). It knows nothing of divergence, so it cannot choose a peak."
     )
     with st.container(gap="xsmall"):
-        if is_asked and own:
+        if is_asked and own and own.curve:
             with showing_refusal(in_form_words=False):
-                _add_suggestion(session, own, law, not goes_lower)
+                _add_suggestion(session, own.curve, law, not goes_lower)
         _show_gain(session, entries, law)
-        for refusal in refusals:
-            st.warning(plain(refusal))
+        for refusal in refusals.values():
+            st.warning(explain(refusal))
+        _show_missing(session, lines, {*refusals, *(each.index for each in entries)})
     if entries:
         chart, ranking = st.columns([5, 3], gap="medium")
         with chart:
             show_chart(forecast_figure(session, entries), "forecast", "The predicted loss.")
         with ranking, st.container(key="ranking", gap="xsmall"):
-            _show_ranking(entries, law)
-    if len(entries) + len(refusals) < len(session.shown):
-        st.caption("A schedule gets its forecast once it is fully traced.")
+            _show_ranking(session, entries, law)
     if name == OWN:
         _show_calibration(session, law)
+
+
+def _show_missing(session: Session, lines: list[Line], settled: set[int]) -> None:
+    missing = {index: each.name for index, each in session.shown.items() if index not in settled}
+    if missing:
+        whole = {line.index for line in lines if line.group is None and not line.is_sampled}
+        advice = "A schedule gets its forecast once it is fully traced."
+        if {line.index for line in lines if line.is_sampled} & missing.keys() - whole:
+            advice = "These runs are too long to hold at once. Select a schedule to forecast it."
+        st.caption(
+            plain(
+                f"Not forecast yet: {listed(map(session.label, missing.values()), 'and')}. {advice}"
+            )
+        )
 
 
 def _choose_law(session: Session, name: str) -> None:
@@ -81,31 +98,43 @@ def _choose_law(session: Session, name: str) -> None:
     )
 
 
-def _add_suggestion(session: Session, entry: Entry, law: Law, stays_in_range: bool) -> None:
-    name, bar = entry.timeline.name, st.progress(0.0)
+def _add_suggestion(session: Session, curve: Curve, law: Law, stays_in_range: bool) -> None:
+    name, bar = session.timeline.name, st.progress(0.0)
     try:
         found = suggest(
             session.workspace,
             name,
-            rates_of(entry.curve, name),
+            rates_of(curve, name),
             law,
             stays_in_range,
             lambda share: bar.progress(share, "Searching shapes, lengths and floors…"),
         )
     finally:
         bar.empty()
-    session.replace(edits.added(session.workspace, found.schedule), selected=-1)
-    st.session_state.suggested = session.timeline.name, name
+    workspace, new = with_suggestion(session.workspace, found.schedule)
+    is_new, place = new not in session.workspace.timelines, list(workspace.timelines).index(new)
+    if workspace is session.workspace:
+        session.select(place)
+    else:
+        session.replace(workspace, place)
+    st.session_state.suggested = new, name, None if is_new else workspace
     st.rerun()
 
 
 def _show_gain(session: Session, entries: list[Entry], law: Law) -> None:
     """From the traced curves, so that it follows edits to either."""
-    finals = {each.timeline.name: float(each.forecast.loss[-1]) for each in entries}
-    new, old = st.session_state.get("suggested", ("", ""))
-    if new != session.timeline.name or not {new, old} <= finals.keys():
+    new, old, found_in = st.session_state.get("suggested", ("", "", None))
+    if new != session.timeline.name:
         return
-    gain = finals[old] - finals[new]
+    if found_in is session.workspace:
+        st.markdown(
+            f":material/lightbulb: **{plain(new)}** is already the best decay that the search "
+            "finds, so nothing was added."
+        )
+    pair = [each for name in (new, old) for each in entries if each.timeline.name == name]
+    if new == old or len(pair) < 2 or len(_standings(pair, law)) > 1:
+        return
+    gain = float(pair[1].forecast.loss[-1] - pair[0].forecast.loss[-1])
     if abs(gain) < law.error:
         outcome = f"ties with {plain(old)}: the difference, {abs(gain):.4f}, is within the error"
     else:
@@ -113,35 +142,51 @@ def _show_gain(session: Session, entries: list[Entry], law: Law) -> None:
     st.markdown(f":material/lightbulb: By this law, **{plain(new)}** {outcome}.")
 
 
-def _show_ranking(entries: list[Entry], law: Law) -> None:
-    finals = [float(each.forecast.loss[-1]) for each in entries]
-    places, rows, notes = ranks(finals, law.error), [], []
-    for final, place, entry in sorted(
-        zip(finals, places, entries, strict=True), key=lambda r: r[0]
-    ):
-        name, beyond = plain(entry.timeline.name), entry.forecast.extrapolations
-        rank = f"{place}, tie" if places.count(place) > 1 else place
-        behind = f" :gray[+{final - min(finals):.4f}]" * (place > 1)
+def _standings(entries: list[Entry], law: Law) -> list[list[Standing]]:
+    return standings([(each.timeline, each.forecast) for each in entries], law.error)
+
+
+def _show_ranking(session: Session, entries: list[Entry], law: Law) -> None:
+    groups = _standings(entries, law)
+    notes = [f"Differences under the law's error, {law.error:.2g}, are ties."]
+    if not is_tested(law):
+        notes = [f"The law's error is unknown. Differences under {law.error:.2g} count as ties."]
+    if len(groups) > 1:
+        notes.append(
+            "A rank counts among finished runs of one length, since a longer run ends lower."
+        )
+    is_even = len(groups) == 1 and not any(why_not_final(x.timeline, x.forecast) for x in entries)
+    columns = ["Rank", "Schedule", *(["Final loss"] if is_even else ["Steps", "Last loss"])]
+    rows = [columns, ["---"] * len(columns)]
+    for standing in chain.from_iterable(groups):
+        entry = entries[standing.index]
+        name = plain(session.label(entry.timeline.name))
+        rank = f"{standing.rank}{', tie' * standing.is_tied}" if standing.rank else ":gray[none]"
         dot = f':color[●]{{foreground="{COLOURS[entry.index]}"}}'
-        rows.append(f"| {rank} | {dot} {name} | {final:.4f}{behind} |")
-        if beyond:
-            reasons = listed((each.reason for each in beyond), "and")
-            notes.append(
-                f"{name} is extrapolated, and dotted, from step {beyond[0].step:,}: {reasons}."
-            )
-    st.markdown("\n".join(["| Rank | Schedule | Final loss |", "|---|---|---|", *rows]))
+        steps = [] if is_even else [f"{standing.steps:,}"]
+        behind = f" :gray[+{standing.behind:.4f}]" * ((standing.rank or 1) > 1)
+        rows.append([rank, f"{dot} {name}", *steps, f"{standing.loss:.4f}{behind}"])
+        notes += _notes_on(entry, name)
+    st.markdown("\n".join(f"| {' | '.join(row)} |" for row in rows))
     if len({each.timeline.run.samples_per_step for each in entries}) > 1:
         notes.append("Their batch sizes differ, which the law does not see.")
-    error = f"Differences under the law's error, {law.error:.2g}, are ties."
-    st.caption("  \n".join([error, *notes]))
+    st.caption("  \n".join(notes))
+
+
+def _notes_on(entry: Entry, name: str) -> Iterator[str]:
+    beyond = entry.forecast.extrapolations
+    if why := why_not_final(entry.timeline, entry.forecast):
+        yield f"{name}: {why}"
+    if beyond:
+        reasons = listed((each.reason for each in beyond), "and")
+        yield f"{name} is extrapolated, and dotted, from step {beyond[0].step:,}: {reasons}."
 
 
 def _show_calibration(session: Session, law: Law) -> None:
     """A file's `meta` is free, so only what has the expected form is shown."""
-    meta = law.meta or {}
-    doubts, runs = (x if isinstance(x := meta.get(k), list) else [] for k in ("doubts", "runs"))
-    for doubt in doubts[:3]:
-        st.warning(plain(str(doubt)[:300]))
+    runs = (law.meta or {}).get("runs")
+    for doubt in doubts_on(law):
+        st.warning(plain(doubt))
     fresh: tuple[Calibration, list[str]] | None = st.session_state.get("calibration")
     fresh = fresh if fresh and fresh[0].law == law else None
     with st.expander("How your law fits its runs", expanded=fresh is not None):
@@ -150,7 +195,7 @@ def _show_calibration(session: Session, law: Law) -> None:
         rows = [
             f"| {plain(str(run.get('name'))[:100])} | {_error(run.get('error'))} "
             f"| {_error(run.get('left_out_error'))} |"
-            for run in runs[:50]
+            for run in (runs[:50] if isinstance(runs, list) else ())
             if isinstance(run, dict)
         ]
         st.markdown("\n".join(["| Run | Mean error | When left out |", "|---|---|---|", *rows]))
