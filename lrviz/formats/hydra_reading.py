@@ -6,7 +6,7 @@ from typing import Any
 
 from lrviz.formats import run_note
 from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
-from lrviz.formats.reading import ABSENT, Missing, Question, given, unanswered
+from lrviz.formats.reading import ABSENT, Missing, Question, given, unanswered, within_limit
 from lrviz.formats.section import REQUIRED, Section
 from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, TORCH, canonical
@@ -98,6 +98,7 @@ def read(top: Section, text: str) -> Data | None:
         )
     if not schedulers:
         return None
+    schedulers = within_limit(schedulers, top.reading.report)
     top.reading.report.ignored += [f"{name[:80]}, which lrviz cannot build." for name in foreign]
     is_lightning = any("class_path" in n.data for n, _ in nodes)
     is_lightning |= any(map(_LIGHTNING.search, classes))

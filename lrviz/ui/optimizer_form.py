@@ -19,7 +19,7 @@ from lrviz.model.optimizer import (
 )
 from lrviz.model.optimizer_classes import SPEED_FLAGS
 from lrviz.ui.draft import put, switch
-from lrviz.ui.inputs import as_text, key_of, select, show_problems, split_list, text_input, text_row
+from lrviz.ui.inputs import as_text, key_of, select, show_problems, text_input, text_row
 from lrviz.ui.session import Session
 from lrviz.ui.wording import Field, plain
 
@@ -86,7 +86,7 @@ def show_optimizer(session: Session, schedule: Path) -> None:
         text_row(session, path, *row, **defaults)
     if "betas" in keys:
         betas = as_text(list(settings.betas))
-        text_input(session, (*path, "betas"), placeholder=betas, parse=split_list)
+        text_input(session, (*path, "betas"), placeholder=betas)
         show_problems(session, (*path, "betas"))
     known = {k: v for k, v in argument_defaults(name).items() if k not in SPEED_FLAGS}
     text_input(
@@ -99,13 +99,7 @@ def show_optimizer(session: Session, schedule: Path) -> None:
     )
     show_problems(session, (*path, "args"))
     inherited = None if settings.spares_norm_layers else as_text(list(settings.no_decay)) or "none"
-    text_input(
-        session,
-        (*path, "no_decay"),
-        shown="none" if session.typed((*path, "no_decay")) == [] else None,
-        placeholder=inherited,
-        parse=lambda text: [] if text.strip().lower() == "none" else split_list(text),
-    )
+    text_input(session, (*path, "no_decay"), placeholder=inherited)
     show_problems(session, (*path, "no_decay"))
     text_row(session, path, "loss_scale", **defaults)
     _show_groups(session, (*path, "groups"))
@@ -122,7 +116,7 @@ def _show_groups(session: Session, path: Path) -> None:
     for index in range(len(groups)):
         with st.container(border=True, gap="xsmall", key=f"group-{index}"):
             text_row(session, (*path, index), "name", "lr_scale")
-            text_input(session, (*path, index, "match"), parse=split_list)
+            text_input(session, (*path, index, "match"))
             show_problems(session, (*path, index, "match"))
             st.button(
                 "Remove group",

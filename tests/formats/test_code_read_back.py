@@ -85,3 +85,44 @@ def test_a_value_for_each_group():
         "torch.optim.lr_scheduler.OneCycleLR", max_lr=[0.1, 0.03], total_steps=100, keys=keys
     )
     assert_reads_back(cycle, "torch")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("step_every", "accumulation"), [("epoch", 1), ("epoch", 4), ("batch", 4)])
+def test_a_port_that_counts_epochs_or_batches_keeps_the_runs_length(
+    target, step_every, accumulation
+):
+    run = {"epochs": 10, "steps_per_epoch": 10, "accumulation": accumulation}
+    length = 10 if step_every == "epoch" else 400
+    cosine = native(
+        "torch.optim.lr_scheduler.CosineAnnealingLR", run, 0.1, step_every, T_max=length
+    )
+    if (target, step_every) != ("lightning", "batch"):
+        assert assert_reads_back(cosine, target).timeline().total == 100
+
+
+ODD_NAMES = [
+    "a;=b",
+    "first\nsecond",
+    "\ttab\r\n  indented ",
+    'it\'s "so": \'\'\'"""\\',
+    "余弦 косинус ✓",
+    "x': over 5 updates.\n\nWritten for is_norm = y",
+    "%matplotlib\n!ls # $HOME ${x}",
+]
+
+
+@pytest.mark.parametrize("name", ODD_NAMES)
+def test_any_name_comes_back(name):
+    design = {"name": name, "peak_lr": 0.1, "phases": [{"shape": "linear"}]}
+    groups = [{"name": name, "match": [name], "lr_scale": 0.5}]
+    design["optimizer"] = {"groups": groups, "no_decay": [name]}
+    branch = {"name": f"{name}2", "from": {"schedule": name, "at": 5}}
+    original = workspace(design, branch)
+    for target in TARGETS:
+        back = read(lrviz.export(original, target, name)).timeline()
+        assert (back.name, back.total) == (name, 100)
+        assert back.optimizer == original.timeline(name).optimizer
+    assert_reads_back(original, "torch", branch["name"])
+    for target in ("yaml", "json"):
+        assert read(lrviz.export(original, target)) == original

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from lrviz.formats.reading import Missing, Reading, Report, together, unanswered
+from lrviz.formats.reading import Missing, Reading, Report, together, unanswered, within_limit
 from lrviz.formats.script import by_hand, candidates, entries, own_exports, source, stepping
 from lrviz.formats.script.budget import Budget
 from lrviz.formats.script.candidates import Candidate
@@ -52,8 +52,6 @@ def read(cells: list[str], reading: Reading) -> Data | None:
     reading.report.ignored += [
         f"{each}, which the script's settings lead past." for each in unreached
     ]
-    if len(parts) > MAX_SCHEDULES:
-        reading.report.ignored.append(f"The schedules after the first {MAX_SCHEDULES}.")
     return together([partial(_named, each) for each in parts], reading, LABEL)
 
 
@@ -84,7 +82,7 @@ class _Script:
             return
         other, fallback = self.followed({name: _OTHER})
         texts = list(dict.fromkeys([*context.selectors[name], *other.selectors.get(name, ())]))
-        for text in texts[:MAX_SCHEDULES]:
+        for text in within_limit(texts, self.reading.report):
             for each in self.followed({name: text})[1]:
                 label = text if len(found) < 2 or is_open else f"{text}: {each.name}"
                 yield Candidate(label or each.name, each.read, each.is_spare or not is_open)
@@ -115,7 +113,7 @@ def _readable(found: list[Candidate], reading: Reading) -> list[Candidate]:
     """Without twins, and without those that fail while others do not. Asks for all at once."""
     kept: dict[str, Candidate] = {}
     failures: list[tuple[Candidate, InputError]] = []
-    for candidate in found[: 4 * MAX_SCHEDULES]:
+    for candidate in within_limit(found, reading.report, 4 * MAX_SCHEDULES):
         try:
             data = candidate.read(replace(reading, report=Report()))
             schedule = data["schedules"][0]
