@@ -1,6 +1,7 @@
 """From pasted code or a notebook to a syntax tree. Nothing is compiled or run."""
 
 import ast
+import builtins
 import json
 import re
 import textwrap
@@ -61,9 +62,15 @@ def is_script(text: str) -> bool:
     return any(
         not isinstance(node, ast.Expr | ast.AnnAssign | ast.Pass)
         or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Call | ast.Lambda))
-        or (isinstance(node, ast.AnnAssign) and node.value is not None)
+        or (isinstance(node, ast.AnnAssign) and node.value is not None and _has_a_type(node))
         for node in tree.body
     )
+
+
+def _has_a_type(node: ast.AnnAssign) -> bool:
+    """Unlike YAML's `optim_args: alpha=0.9`."""
+    word = getattr(node.annotation, "id", "Other")
+    return not word.islower() or hasattr(builtins, word)
 
 
 def parse(cells: list[str], report: Report) -> ast.Module:
