@@ -136,7 +136,8 @@ class Numbers:
         if others and last.suffix and not any(item.suffix or item.unit for item in others):
             scaled = tuple(replace(last, number=item.number) for item in reading)
             if _rises(scaled):  # 10, 20, 30k
-                return [scaled, tuple(replace(item, unit=last.unit) for item in reading)]
+                apart = (_Item(f"{item.amount:.15g}", "", last.unit) for item in reading)
+                return [scaled, tuple(apart)]
         units = [item.unit for item in reading if item.unit]
         bare = [item for item in reading if self._lacks_a_unit(item)]
         if not units or not bare:
@@ -200,9 +201,9 @@ def _items_in(text: str) -> _Reading:
     while position < len(text):
         if not (match := _ITEM.match(text, position)):
             return ()
-        number = re.sub(r"\.0*$|_", "", match["number"])
+        number = re.sub(r"(?<=\d)\.0*$|_", "", match["number"])
         unit = _unit_named(match["unit"]) or match["unit"]
-        items.append(_Item(number or "0", match["suffix"] or "", unit))
+        items.append(_Item(number, match["suffix"] or "", unit))
         position = match.end()
     return tuple(items)
 

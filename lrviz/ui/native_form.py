@@ -100,6 +100,7 @@ def _show_arguments(session: Session, path: Path, signature: Signature) -> None:
 def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
     default = "" if parameter.default is None else as_text(parameter.default)[:12]
     field, typed = Field(parameter.name, plain(parameter.help), default), session.typed(path)
+    has_groups = bool(session.timeline.optimizer.groups)
     match parameter.kind:
         case "call":
             _show_member(session, path)
@@ -134,10 +135,8 @@ def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
             text_input(session, path, field=replace(field, items=items), convert=convert)
         case "numbers":
             text_input(session, path, field=replace(field, items=Numbers()))
-        case "number" if parameter.takes_one_per_group:
-            field = replace(
-                field, items=Numbers(size=None if session.timeline.optimizer.groups else 1)
-            )
+        case "number" if parameter.takes_one_per_group and (has_groups or isinstance(typed, list)):
+            field = replace(field, items=Numbers())
             text_input(session, path, field=field, convert=lambda x: x if len(x) > 1 else x[0])
         case _:
             text_input(session, path, field=field)

@@ -77,7 +77,7 @@ def batch_inputs(session: Session, path: Path, inherited: Run | None = None) -> 
 def show_assumed_epoch(run: Run) -> None:
     if steps := run.assumed_epoch:
         st.warning(
-            f"An epoch is assumed to be {plural(steps, 'step')}. Under **Batch and data**, give "
+            f"An epoch is assumed to be {plural(steps, 'step')}. Under Batch and data, give "
             "the steps per epoch, or the dataset size and the batch size."
         )
 

@@ -7,7 +7,8 @@ from lrviz.engine.job import Request
 from lrviz.model.errors import FieldError, InputError, Path
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
-from lrviz.ui.inputs import as_text, split_list
+from lrviz.ui.inputs import as_text
+from lrviz.ui.lists import read_sweep
 from lrviz.ui.moves import alone, with_value
 from lrviz.ui.overlays import Overlay, Style, spare_style
 from lrviz.ui.session import Session, SweepChoices
@@ -35,7 +36,8 @@ def sweep_of(session: Session) -> Sweep | None:
     is_own = choices.schedule == session.timeline.name and choices.path in numbers
     path = choices.path if is_own else next(iter(numbers))
     text = choices.values if is_own else ""
-    values = split_list(text) or [as_text(each) for each in values_around(numbers[path])]
+    typed = read_sweep(text, numbers[path]) or [as_text([x]) for x in values_around(numbers[path])]
+    values = typed if isinstance(typed, list) else []  # else the form asks what was meant
     members, refusals = {}, []
     if len(values := list(dict.fromkeys(values))) > MOST_VALUES:
         refusals.append(f"Only the first {MOST_VALUES} of these {len(values)} values are drawn.")
@@ -71,7 +73,8 @@ def family_of(session: Session, lines: list[Line]) -> list[Overlay]:
                 request = Request.of(version, backend)
                 wanted[label] = Wanted(session.selected, timeline, None, request)
     traced = dict(zip(wanted, trace_for(session, "sweep", list(wanted.values())), strict=True))
-    failures += [f"{k}. {x.curve.error}" for k, x in traced.items() if x.curve and x.curve.error]
+    curves = {label: line.job.curve for label, line in traced.items()}
+    failures += [f"{label}. {x.error}" for label, x in curves.items() if x and x.error]
     session.sweep_failures = failures
     taken = len(session.workspace.schedules)
     return [

@@ -84,6 +84,9 @@ FIELDS = {
     "period_mult": Field("Length factor", "Each cycle is this many times longer.", "1"),
     "peak_mult": Field("Height factor", "Each cycle is this many times as high.", "1"),
     "optimizer.name": Field("Optimizer", "The optimizer that the exported code builds."),
+    "optimizer.args": Field(
+        "Arguments", "As the framework spells them: amsgrad=True, clipnorm=1.0.", "none"
+    ),
     "weight_decay": Field(
         "Weight decay", "With AdamW, each update shrinks weights by rate × this."
     ),
@@ -123,7 +126,7 @@ _NOT_FOR_THE_PAGE = re.compile(
 
 def field_at(path: Path) -> Field | None:
     keys = [key for key in path if isinstance(key, str)]
-    if "args" in keys:
+    if "args" in keys and keys[-2:] != ["optimizer", "args"]:
         return Field("The call" if keys[-1] in ("args", "call") else keys[-1], "")
     return FIELDS.get(".".join(keys[-2:])) or FIELDS.get("".join(keys[-1:]))
 

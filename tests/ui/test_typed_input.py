@@ -67,7 +67,7 @@ def test_a_list_with_one_meaning(kind, text, items):
         (LENGTHS, "112,500", ["112|500", "112500"]),
         (LENGTHS, "1,5 epochs", ["1 epoch|5 epochs", "1.5 epochs"]),
         (LENGTHS, "500, 2 epochs", ["500 epochs|2 epochs", "500 steps|2 epochs"]),
-        (LENGTHS, "10, 20, 30k", ["10k|20k|30k", "10|20|30k"]),
+        (LENGTHS, "10, 20, 30k", ["10k|20k|30k", "10|20|30000"]),
         (LENGTHS, "30.000, 60.000", ["30|60", "30000|60000"]),
         (RATES, "0,5", ["0|5", "0.5"]),
         (RATES, "0.001, 10%", ["0.001%|10%", "1e-3|10%"]),
@@ -76,6 +76,7 @@ def test_a_list_with_one_meaning(kind, text, items):
 def test_a_list_with_two_meanings_is_asked_about(kind, text, meanings):
     choices = list(kind.read(text).choices.values())
     assert choices == [each.split("|") for each in meanings]
+    assert [kind.read(", ".join(items)) for items in choices] == choices
 
 
 @pytest.mark.parametrize(
