@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from lrviz.formats import deepspeed_config, structured, trainer_optimizer
+from lrviz.formats import deepspeed_config, deepspeed_optimizer, structured, trainer_optimizer
 from lrviz.formats.reading import (
     ABSENT,
     Missing,
@@ -125,7 +125,7 @@ class _Arguments:
     def workspace(self) -> Data:
         reading = self.section.reading
         config = self.section.data.get("deepspeed")
-        name, schedule = LABEL, None
+        name, schedule, top = LABEL, None, None
         if isinstance(config, str) and config.lstrip().startswith("{"):
             config = structured.parse(config)
         if isinstance(config, dict) or reading.deepspeed is not None:
@@ -150,6 +150,8 @@ class _Arguments:
         if schedule is None:
             name, schedule = self._schedule()
         optimizer = trainer_optimizer.read(self.section, self.keys["optim"])
+        if top:
+            optimizer = deepspeed_optimizer.over_trainers(top, optimizer)
         self.section.report_unread()
         run = self.run.to_data() | {"steps": self.total}
         return workspace_data(run, name=name, **schedule, optimizer=optimizer)

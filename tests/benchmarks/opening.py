@@ -1,4 +1,4 @@
-"""`make bench`: the time and memory that opening a log takes, at 10 MB and at 100 MB."""
+"""`make bench`: the time and memory that opening a file takes, and how they grow with it."""
 
 import itertools
 import json
@@ -8,12 +8,15 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 import lrviz
+from lrviz.formats import read
 from tests.support.events import event_record
 
 SIZES = (10**7, 10**8)
@@ -85,7 +88,78 @@ def measured(write):
     return np.median(runs, axis=0).tolist()
 
 
-def main():
+COMMAND = "python train.py --learning_rate 1e-4 --max_steps 100"
+ARGUMENTS = "learning_rate: 1e-4\nmax_steps: 100\n"
+STEP_LR = "{_target_: torch.optim.lr_scheduler.StepLR, step_size: 2}"
+
+
+def repeated(pattern, size):
+    """About `size` characters, with a new number for each # in the pattern."""
+    count = size // (len(pattern) + 4 * pattern.count("#"))
+    return "".join(pattern.replace("#", f"{number:05}") for number in range(count))
+
+
+AWKWARD = {
+    "Shell: many variables and commands": lambda n: repeated("V#=1\nrun --a $V#\n", n) + COMMAND,
+    "Shell: many commands that train": lambda n: repeated(f"V#=1\n{COMMAND}\n", n),
+    "Shell: a variable that gains flags": lambda n: repeated('A+=" --f# 1"\n', n) + f"{COMMAND} $A",
+    'Shell: an unclosed string of `\\"` pairs': lambda n: f'{COMMAND} --a "' + repeated('\\"', n),
+    "Shell: unclosed `$(` and arrays": lambda n: f"{COMMAND}\n" + repeated("a=$( b=(", n),
+    "CSV: an unclosed `tensor(` cell": lambda n: "step,lr\n0,1\n1," + repeated("tensor(", n // 8),
+    "CSV: a wide header over short rows": lambda n: (
+        f"step{repeated(',lr#', n // 8)}\n" + repeated("#,1\n", n)
+    ),
+    "JSON Lines: a long key over many values": lambda n: (
+        2
+        * (json.dumps({"step": 1, "lr": 1, "k" * (n // 20): dict.fromkeys(range(n // 200))}) + "\n")
+    ),
+    "JSON: an unclosed string": lambda n: '{"learning_rate": 1, "a": "' + repeated('\\"', n),
+    "YAML: many keys that name one list": lambda n: (
+        f"a: [{repeated('1, ', n // 2)}]\n{ARGUMENTS}lr_scheduler_kwargs:\n"
+        + repeated("  k#: ${a}\n", n // 2)
+    ),
+    "Hydra: many schedulers": lambda n: "optimizer: {lr: 1}\n" + repeated(f"s#: {STEP_LR}\n", n),
+    "Python: many statements": lambda n: "import torch\n" + repeated("name_# = len(data) + 1\n", n),
+}
+AWKWARD_SIZES = (90_000, 900_000)
+MOST_AWKWARD_GROWTH = 20  # a quadratic reader's is 100
+
+
+def cost(text):
+    """The least CPU time, and the peak of Python's own memory. A refusal counts as an answer."""
+
+    def seconds():
+        started = time.process_time()
+        with suppress(lrviz.InputError):
+            read(text)
+        return time.process_time() - started
+
+    least = min(seconds() for _ in range(REPEATS))
+    tracemalloc.start()
+    seconds()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return least, peak
+
+
+def awkward_files():
+    print("\n| File | CPU time, at ten times the size | Memory | Target |\n|---|---|---|---|")
+    is_met = True
+    for name, text_of in AWKWARD.items():
+        (seconds, memory), (more_seconds, more_memory) = map(cost, map(text_of, AWKWARD_SIZES))
+        growths = more_seconds / seconds, more_memory / memory
+        is_missed = max(growths) > MOST_AWKWARD_GROWTH
+        is_met &= not is_missed
+        print(
+            f"| {name} | {more_seconds:.2f} s: {growths[0]:.1f} × "
+            f"| {more_memory / 1e6:.0f} MB: {growths[1]:.1f} × "
+            f"| at most {MOST_AWKWARD_GROWTH} ×{' (MISSED)' * is_missed} |",
+            flush=True,
+        )
+    return is_met
+
+
+def logs():
     print(
         "\n| Log | Points in 100 MB | CPU time, 10 → 100 MB | Added memory, 10 → 100 MB | Target |"
     )
@@ -101,7 +175,11 @@ def main():
             f"| at most {MOST_GROWTH} ×{' (MISSED)' * (max(growths) > MOST_GROWTH)} |",
             flush=True,
         )
-    return 0 if is_met else 1
+    return is_met
+
+
+def main():
+    return 0 if all([logs(), awkward_files()]) else 1
 
 
 if __name__ == "__main__":

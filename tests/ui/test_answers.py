@@ -2,14 +2,17 @@
 
 import json
 from itertools import product
+from pathlib import Path
 
 import pytest
 
 import lrviz
-from lrviz.formats import read
+from lrviz.formats import read, read_file
 from lrviz.formats.opening import Source, open_together
 from lrviz.formats.reading import Missing, Values
+from lrviz.ui.dialogs import opening
 from lrviz.ui.dialogs.answers import BadAnswers, open_answered
+from lrviz.ui.session import Session
 
 ARGUMENTS = {
     "learning_rate": 1e-4,
@@ -71,6 +74,13 @@ for {loop}:
 """
 BY_STEPS = LOOP.format(total="args.max_steps", loop="step in range(args.max_steps)")
 BY_LOADER = LOOP.format(total="len(loader)", loop="epoch in range(3):\n  for batch in loader")
+DROPS = """\
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+scheduler = torch.optim.lr_scheduler.MultiStepLR(optimizer, args.milestones)
+for step in range(200):
+    optimizer.step()
+    scheduler.step()
+"""
 COSINE = "{_target_: torch.optim.lr_scheduler.CosineAnnealingLR, T_max: 9}"
 COUNTS = [
     (CONFIG, "dataset_size", {"devices": "2"}),
@@ -101,6 +111,8 @@ def test_a_bad_count_is_blamed_on_its_own_box(text, name, others, bad):
         (BY_STEPS, {"args.lr": "abc", "args.max_steps": "9"}, ["args.lr"]),
         (BY_STEPS, {"args.lr": "-3", "args.max_steps": "9"}, ["args.lr"]),
         ("run --learning_rate $A --max_steps 9 --warmup_steps $B", {"A": "0", "B": "0"}, ["A"]),
+        (DROPS, {"args.milestones": "80,120"}, ["args.milestones"]),
+        (DROPS, {"args.milestones": "abc"}, ["args.milestones"]),
         ("run --max_steps 9 --lr_scheduler_type $T", {"T": "cosin"}, ["T"]),
         (CONFIG[:-1] + ', "dataloader_drop_last": true}', {"dataset_size": "3"}, ["dataset_size"]),
     ],
@@ -125,6 +137,13 @@ def test_a_refusal_names_no_path_that_the_file_does_not_have(text, values):
     with pytest.raises(lrviz.InputError) as refusal:
         read(text, values=values)
     assert not any(path in str(refusal.value) for path in ("schedules[", "run.", ".args", "log."))
+
+
+def test_answers_are_read_as_the_pages_other_boxes_are():
+    native = answered(DROPS, {"args.milestones": "60,120,160"}).timeline().native
+    assert list(native.call.args["milestones"]) == [60, 120, 160]
+    answers = {"args.lr": "0,001", "args.max_steps": "10k"}
+    assert answered(BY_STEPS, answers).timeline().native.lr == 0.001
 
 
 def state(**changes):
@@ -169,3 +188,21 @@ def test_what_the_arguments_or_the_user_say_comes_before_the_log():
     for logs in ([state(**longer, epoch=0.13)], [state(), state(max_steps=120)]):
         with pytest.raises(Missing):
             plan_of(CONFIG, *logs)
+
+
+SAMPLES = Path(__file__).parents[1] / "formats/samples"
+
+
+@pytest.mark.parametrize("way", [opening._BY_CONTENT, opening._ADD, opening._REPLACE])
+def test_the_calibrated_law_outlasts_every_way_of_opening(way):
+    calibrated = read_file(SAMPLES / "version-1-law.yaml")
+    plan = json.dumps(ARGUMENTS | {"max_steps": 30})
+    for text in (plan, state()):
+        session = Session(calibrated)
+        opening._open(session, [Source("", text)], opening._Asked(()), way)
+        assert (session.workspace.law, session.view.law) == (calibrated.law, "own")
+    session = Session(read(plan))
+    opening._open(
+        session, [Source.of_file(SAMPLES / "version-1-law.yaml")], opening._Asked(()), way
+    )
+    assert session.workspace.law == calibrated.law

@@ -9,6 +9,7 @@ from lrviz.model.errors import FieldError, InputError, quote
 from lrviz.model.quantities import parse_amount, parse_count, parse_number
 from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.workspace import Workspace
+from lrviz.ui.lists import read_answer
 from lrviz.ui.run_form import parse_run_length
 
 # A script does not say what kind of value a name holds, so this goes by the name's last words.
@@ -29,11 +30,15 @@ def open_answered(
     sources: Sequence[Source], typed: Mapping[Question, str], beside: Workspace | None = None
 ) -> Workspace:
     """An empty answer that is needed is asked for again. A bad one raises `BadAnswers`."""
-    answers = {
-        question: text.strip()
-        for question, text in typed.items()
-        if text.strip() or question.may_be_empty
-    }
+    answers, unread = {}, {}
+    for question, text in typed.items():
+        try:
+            if text.strip() or question.may_be_empty:
+                answers[question] = read_answer(question.name, text.strip())
+        except InputError as error:
+            unread[question.name] = str(error)
+    if unread:
+        raise BadAnswers(unread)
     _require_sound(answers, _problem_in_itself)
     values = {question.name: text for question, text in answers.items()}
     length = parse_run_length(values.get("steps", ""))
