@@ -2,6 +2,7 @@
 
 import ast
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
@@ -14,6 +15,8 @@ from lrviz.model.curve import Rates, Steps
 from lrviz.model.functions import bounded_function
 from lrviz.model.metric import metric_values
 from lrviz.model.tensor_functions import tensor_function
+
+_BLOCK = 250_000  # updates: one step of a scheduler may stand for millions
 
 Constructors = Mapping[str, Callable[..., Any]]
 Trace = Callable[[dict[str, Any], int], Iterator[Rates]]
@@ -86,7 +89,8 @@ def metrics_of(plan: dict[str, Any], updates: int) -> Rates:
     """One for each of the scheduler's steps. Past the end of a saved run, the last one holds."""
     planned = step_count(plan, plan["resume"]["total"] if plan.get("resume") else updates)
     metrics = metric_values(plan["metric"] or "flat", planned)
-    return np.pad(metrics, (0, max(0, step_count(plan, updates) - planned)), mode="edge")
+    beyond = step_count(plan, updates) - planned
+    return np.pad(metrics, (0, beyond), mode="edge") if beyond > 0 else metrics
 
 
 def script_of(plan: dict[str, Any]) -> dict[str, Any]:
@@ -103,11 +107,19 @@ def per_update(
     for chunk in chunks:
         # An update comes with the last of its batches.
         rates = chunk[(batches - 1 - seen) % batches :: batches]
-        if epoch > 1:
-            edges = np.clip(reached + epoch * np.arange(len(rates) + 1), start, stop)
-            reached, rates = reached + epoch * len(rates), np.repeat(rates, np.diff(edges))
         seen += len(chunk)
-        yield rates
+        if epoch == 1:
+            yield rates
+            continue
+        first, reached = reached, reached + epoch * len(rates)
+        for updates in _blocks(max(first, start), min(reached, stop)):
+            yield rates[(updates - first) // epoch]
+
+
+def _blocks(start: int, stop: int) -> Iterator[Steps]:
+    """At least one, though it be empty: a worker turns to other jobs only between them."""
+    for first in range(start, max(stop, start + 1), _BLOCK):
+        yield np.arange(first, min(first + _BLOCK, stop))
 
 
 def through_loop(trace: Trace, plan: dict[str, Any], updates: int) -> Iterator[Rates]:
@@ -115,8 +127,17 @@ def through_loop(trace: Trace, plan: dict[str, Any], updates: int) -> Iterator[R
     if not plan.get("loop"):
         yield from trace(plan, updates)
         return
-    positions = Loop(**plan["loop"]).positions(np.arange(updates))
-    yield from picked(trace(plan, int(positions[-1]) + 1), positions)
+    loop = Loop(**plan["loop"] | {"skipped": np.array(plan["loop"]["skipped"], dtype=np.int64)})
+
+    def position_of(update: int) -> int:
+        return int(loop.positions(np.array(update)))
+
+    seen = done = 0
+    for chunk in trace(plan, position_of(updates - 1) + 1):
+        reached = bisect_left(range(updates), seen + len(chunk), lo=done, key=position_of)
+        for block in _blocks(done, reached):
+            yield chunk[loop.positions(block) - seen]
+        seen, done = seen + len(chunk), reached
 
 
 def picked(chunks: Iterator[Rates], positions: Steps) -> Iterator[Rates]:
