@@ -24,6 +24,9 @@ class Backend:
     # For a framework whose schedules are functions of the step: the Call name of a helper of ours.
     helper: Callable[[str], str] | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
+    # For one that lacks many shapes: its plan that comes closest, and how it takes torch's instead.
+    plan_nearest: Callable[[Timeline], Plan] | None = None
+    torch_usage: str = ""
 
     @property
     def is_installed(self) -> bool:
@@ -49,10 +52,13 @@ class Backend:
             )
         self.require()
         scale, native = timeline.scale_of(group), timeline.native
+        index = timeline.group_names.index(group)
+        if native and native.group_calls and index:
+            scale, native = 1.0, replace(native, call=native.group_calls[index - 1])
         plan = self._native_plan(native, timeline) if native else self.plan_design(timeline)
         if self.helper and plan.lr is None:
             return replace(plan, call=functional.scaled(plan.call, scale, self.helper))
-        return replace(plan, scale=scale, group_index=timeline.group_names.index(group))
+        return replace(plan, scale=scale, group_index=index)
 
     def _native_plan(self, native: Native, timeline: Timeline) -> Plan:
         assert native.backend == self.name, "port it first"
@@ -76,11 +82,24 @@ BACKENDS = {
             keras_planner.helper,
             {"KERAS_BACKEND": "tensorflow"},
         ),
-        Backend("transformers", "transformers", transformers_planner.plan),
+        Backend(
+            "transformers",
+            "transformers",
+            transformers_planner.plan,
+            plan_nearest=transformers_planner.plan_nearest,
+            torch_usage="Trainer takes as optimizers=(optimizer, scheduler)",
+        ),
         Backend(
             "optax", "optax", optax_planner.plan, optax_planner.helper, {"JAX_PLATFORMS": "cpu"}
         ),
-        Backend("deepspeed", "DeepSpeed", deepspeed_planner.plan, None, {"DS_ACCELERATOR": "cpu"}),
+        Backend(
+            "deepspeed",
+            "DeepSpeed",
+            deepspeed_planner.plan,
+            environment={"DS_ACCELERATOR": "cpu"},
+            plan_nearest=deepspeed_planner.plan_nearest,
+            torch_usage="deepspeed.initialize takes as optimizer and lr_scheduler",
+        ),
     )
 }
 

@@ -5,14 +5,15 @@ from importlib import metadata
 
 from lrviz.analysis import fit as fitting
 from lrviz.analysis import forecast as forecasting
+from lrviz.analysis.forecast.ranking import remarks_on
 from lrviz.analysis.porting import trace_on
 from lrviz.backends import BACKENDS
 from lrviz.cli.options import load, parser_for, parser_with_files
 from lrviz.cli.telling import progress_bar, tell, tell_what_was_read
 from lrviz.formats import csv_file, workspace_file
 from lrviz.formats.targets import TARGETS, target_named
-from lrviz.model.errors import listed
-from lrviz.model.law import AUTHORS, OWN, PUBLISHED
+from lrviz.model.errors import Inexpressible, listed
+from lrviz.model.law import OWN, PUBLISHED
 from lrviz.model.workspace import Workspace
 
 _COMMANDS_HELP = """\
@@ -54,15 +55,32 @@ def export(words: list[str]) -> bool:
         "the schedule (default: the first; for yaml and json, all)",
     )
     parser.add_argument("--to", metavar="TARGET", required=True, help=listed(TARGETS))
+    parser.add_argument(
+        "--nearest",
+        action="store_true",
+        help="where the target has no exact form, print its nearest, with a warning inside",
+    )
     options = parser.parse_intermixed_args(words)
     target, workspace = target_named(options.to), load(options.files, options)
     is_whole = options.name is None and options.to.lower() in ("yaml", "json")
     tell_what_was_read(
         workspace.timelines.values() if is_whole else [workspace.timeline(options.name)]
     )
+    if target is TARGETS["csv"]:  # in blocks, since it may not fit in memory
+        with progress_bar() as progress:
+            stop = csv_file.write(workspace.timeline(options.name), sys.stdout.write, progress)
+        if stop:
+            tell(f"lrviz: {stop}")
+        return not stop
     with progress_bar() as progress:
-        text = target.write(workspace, options.name, progress).exact_text()
-    sys.stdout.write(text)
+        written = target.write(workspace, options.name, progress)
+    if written.shortfall and not options.nearest:
+        raise Inexpressible(f"{written.shortfall} For the nearest form, add --nearest.")
+    sys.stdout.write(written.text)
+    if written.shortfall:
+        tell(f"This is only the nearest. {written.shortfall}")
+    for line in (*written.losses, *written.conditions):
+        tell(line)
     return True
 
 
@@ -100,9 +118,8 @@ def forecast(words: list[str]) -> bool:
         result = forecasting.forecast_of(forecasting.traced_rates(timeline, progress), law)
     rows = zip(result.steps.tolist(), result.loss.tolist(), strict=True)
     sys.stdout.writelines(["step,loss\n", *(f"{step},{loss:.6f}\n" for step, loss in rows)])
-    tell(f"An estimate by the law of {AUTHORS}, good to about {law.error:.2g} where it was tested.")
-    for each in result.extrapolations:
-        tell(f"Extrapolated from step {each.step:,}: {each.reason}.")
+    for remark in remarks_on(timeline, result, law):
+        tell(remark)
     return True
 
 

@@ -2,45 +2,107 @@
 
 import csv
 import io
-from collections.abc import Iterator, Mapping
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import IO
 
+import numpy as np
+
+from lrviz.analysis.porting import built
 from lrviz.backends import home_of
 from lrviz.engine.job import Request
 from lrviz.engine.tracing import Progress, trace_all
-from lrviz.model.curve import Curve
+from lrviz.model.curve import Curve, Rates
 from lrviz.model.errors import InputError
+from lrviz.model.limits import MAX_POINTS, MAX_STEPS
+from lrviz.model.quantities import plural
 from lrviz.model.timeline import Timeline
-from lrviz.model.workspace import Workspace
 
-_ROWS_PER_CHUNK = 50_000
+_ROWS_PER_CHUNK = 20_000
+# Where a spreadsheet that splits on semicolons or tabs would find a formula in a name.
+_BEFORE_A_FORMULA = re.compile(r"""([;\t\r\n])(?=[ "]*[=+\-@])""")
 
 
-def write(workspace: Workspace, name: str | None, progress: Progress | None = None) -> str:
-    timeline = workspace.timeline(name)
+def require_room(timeline: Timeline, most_rates: int = MAX_STEPS) -> None:
+    """For a caller that holds the whole text."""
+    log = timeline.log
+    count = len(log.curve.lr) if log else timeline.total * len(timeline.group_names)
+    if count > most_rates:
+        raise InputError(
+            f"This CSV has {count:,} rates, and at most {most_rates:,} fit in memory here. "
+            "The command line writes any number: lrviz export FILE --to csv > rates.csv"
+        )
+
+
+def write(
+    timeline: Timeline, out: Callable[[str], object], progress: Progress | None
+) -> str | None:
+    """Gives `out` the text in blocks. Returns why it ends before the run does, if it does."""
     if timeline.log:
-        return "".join(chunks({"lr": timeline.log.curve}))
+        for chunk in chunks({"lr": timeline.log.curve}):
+            out(chunk)
+        return None
     requests = columns_of(timeline)
-    curves = trace_all(list(requests.values()), progress)
-    for curve in curves:
-        if curve.error:
-            raise InputError(f"The scheduler stopped after {len(curve.lr):,} steps: {curve.error}")
-    return "".join(chunks(dict(zip(requests, curves, strict=True))))
+    # The curves wait on disk, since those of all the groups may not fit in memory.
+    with tempfile.TemporaryFile() as file:
+        stops = [_saved(timeline, request, file, progress) for request in requests.values()]
+        total, error = min(stops, key=lambda stop: (stop[0], not stop[1]))
+        offsets = np.cumsum([0, *(length for length, _ in stops[:-1])])
+        out(_header(requests))
+        for block in _blocks(total):
+            out(
+                _rows(
+                    block, [_loaded(file, offset + block.start, len(block)) for offset in offsets]
+                )
+            )
+    return error and f"The scheduler stopped after {plural(total, 'step')}: {error}"
+
+
+def _saved(
+    timeline: Timeline, request: Request, file: IO[bytes], progress: Progress | None
+) -> tuple[int, str | None]:
+    curve = built(trace_all([request], progress)[0], timeline)
+    try:
+        file.write(curve.lr.data)
+    except OSError as error:
+        raise InputError(f"The temporary folder cannot take the rates: {error.strerror}.") from None
+    return len(curve.lr), curve.error
+
+
+def _loaded(file: IO[bytes], start: int, count: int) -> Rates:
+    size = np.dtype(np.float64).itemsize
+    file.seek(start * size)
+    return np.frombuffer(file.read(count * size))
 
 
 def columns_of(timeline: Timeline) -> dict[str, Request]:
     """The prefix also keeps a spreadsheet from taking a group's name for a formula."""
-    groups = {"lr": None, **{f"lr_{group.name}": group.name for group in timeline.optimizer.groups}}
-    return {column: Request.of(timeline, home_of(timeline), groups[column]) for column in groups}
+    home, groups = home_of(timeline), timeline.group_names
+    return {"lr" if g is None else f"lr_{g}": Request.of(timeline, home, g) for g in groups}
 
 
-def chunks(columns: Mapping[str, Curve]) -> Iterator[str]:
-    """The header, then the rows in blocks. Every number reads back exactly."""
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\r\n").writerow(["step", *columns])
-    yield header.getvalue().removesuffix("\r\n") + "\n"
-    total = len(steps := min((curve.steps for curve in columns.values()), key=len))
-    for start in range(0, total, _ROWS_PER_CHUNK):
-        stop = min(start + _ROWS_PER_CHUNK, total)
-        cells = (map(repr, curve.lr[start:stop].tolist()) for curve in columns.values())
-        rows = zip(map(str, steps[start:stop].tolist()), *cells, strict=True)
-        yield "\n".join(map(",".join, rows)) + "\n"
+def chunks(columns: Mapping[str, Curve], most_rows: int = MAX_POINTS) -> Iterator[str]:
+    """The header, then the rows in blocks."""
+    yield _header(columns)
+    shortest = min(columns.values(), key=lambda curve: len(curve.lr))
+    for block in _blocks(min(len(shortest.lr), most_rows)):
+        part = slice(block.start, block.stop)
+        steps = shortest.steps[part].tolist() if shortest.is_logged else block
+        yield _rows(steps, [curve.lr[part] for curve in columns.values()])
+
+
+def _blocks(total: int) -> Iterator[range]:
+    return (range(total)[n : n + _ROWS_PER_CHUNK] for n in range(0, total, _ROWS_PER_CHUNK))
+
+
+def _header(columns: Iterable[str]) -> str:
+    header, names = io.StringIO(), (_BEFORE_A_FORMULA.sub(r"\1'", name) for name in columns)
+    csv.writer(header, lineterminator="\r\n").writerow(["step", *names])
+    return header.getvalue().removesuffix("\r\n") + "\n"
+
+
+def _rows(steps: Iterable[int], columns: Sequence[Rates]) -> str:
+    """Every number reads back exactly."""
+    cells = (map(repr, rates.tolist()) for rates in columns)
+    return "\n".join(map(",".join, zip(map(str, steps), *cells, strict=True))) + "\n"

@@ -1,25 +1,32 @@
 """DeepSpeed's JSON config, whose scheduler is one of its own or one of torch's."""
 
 import json
+from contextlib import suppress
 
-from lrviz.analysis.porting import ported
-from lrviz.analysis.porting.design import design_of
+from lrviz.analysis.porting import ported, with_advice
+from lrviz.analysis.porting.design import design_of, per_update
 from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.backends.deepspeed import planner
-from lrviz.formats.hydra_config import optimizer_settings
+from lrviz.formats import deepspeed_optimizer, file_notes
 from lrviz.formats.reading import Missing, Question, given, workspace_data
 from lrviz.formats.section import Section
-from lrviz.formats.torch_optimizer import optimizer_keys
-from lrviz.model.call import Call, Function
+from lrviz.model.call import Call, Function, Plan
 from lrviz.model.catalog import CONSTRUCTORS, TORCH
 from lrviz.model.errors import Inexpressible, InputError, listed
-from lrviz.model.fields import Data, parse_flag
+from lrviz.model.fields import Data
 from lrviz.model.quantities import parse_count, parse_number, parse_peak
 from lrviz.model.timeline import Timeline
 
 LABEL, EXTENSION, REACH = "DeepSpeed", "json", planner.REACH
-NOTE = "Weight decay applies to all the parameters that you pass to deepspeed.initialize."
+NOTE = (
+    "DeepSpeed decays all the parameters that you pass it, biases and norms too. "
+    "In 0.20 it also clips gradients at 1.0, unless you set gradient_clipping."
+)
+_NO_BATCH_SIZE = (
+    "The run has no batch size, so train_micro_batch_size_per_gpu is 1. "
+    'Set it to yours, or under Trainer to "auto".'
+)
 
 _TYPES = {
     each.attribute: name
@@ -27,7 +34,6 @@ _TYPES = {
     if name.startswith((TORCH, "deepspeed.")) and each.attribute != "ReduceLROnPlateau"
 }
 _OWN_KEYS = {"zero_optimization", "train_micro_batch_size_per_gpu", "steps_per_print"}
-_OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "lamb": "Lamb"}
 
 
 def is_config(data: object) -> bool:
@@ -55,13 +61,23 @@ def read(top: Section) -> Data | None:
         )
     if schedule["call"].startswith(TORCH):
         top.reading.report.assumed.append("It is stepped on every update, as DeepSpeed does.")
+    batch_size = top.optional("train_micro_batch_size_per_gpu", parse_count)
+    notes = top.data.get(file_notes.KEY)
+    is_stand_in = batch_size == 1 and isinstance(notes, list) and _NO_BATCH_SIZE in notes
     run = given(
-        steps=schedule["args"].get("total_num_steps") or schedule["args"].get("total_steps"),
-        batch_size=top.optional("train_micro_batch_size_per_gpu", parse_count),
+        steps=_total_in(schedule["args"]),
+        batch_size=None if is_stand_in else batch_size,
         accumulation=top.optional("gradient_accumulation_steps", parse_count),
     )
     name = schedule["call"].rpartition(".")[2]
-    return workspace_data(run, name=name, **schedule, **_read_optimizer(top))
+    return workspace_data(run, name=name, **schedule, **deepspeed_optimizer.read(top))
+
+
+def _total_in(args: Data) -> object:
+    """The updates that are left, for a scheduler that is told that it has begun."""
+    total = args.get("total_num_steps") or args.get("total_steps")
+    begun = args.get("last_batch_iteration", -1)
+    return total - begun - 1 if isinstance(total, int) and isinstance(begun, int) else total
 
 
 def scheduler_in(top: Section, automatic: Data) -> Data | None:
@@ -73,7 +89,8 @@ def scheduler_in(top: Section, automatic: Data) -> Data | None:
     params.require(*params.data)
     args = {key: params.get(key) for key in params.data}
     takes_its_rate = call == "deepspeed.WarmupLR" and args.get("warmup_max_lr") is None
-    if takes_its_rate or not CONSTRUCTORS[call].sets_own_rate:
+    has_begun = args.get("last_batch_iteration", -1) != -1  # it then leaves the first rate alone
+    if takes_its_rate or has_begun or not CONSTRUCTORS[call].sets_own_rate:
         args["lr"] = _optimizers_rate(top, "lr" in automatic)
     automatic = automatic | {"warmup_min_lr": 0.0}
     wanted = [key for key, value in args.items() if value == "auto"]
@@ -88,9 +105,9 @@ def scheduler_in(top: Section, automatic: Data) -> Data | None:
         args[key] = automatic[key]
         top.reading.report.find(key if key == "lr" else f"scheduler.params.{key}", args[key])
     if takes_its_rate:
-        args["warmup_max_lr"] = args.pop("lr")
+        args["warmup_max_lr"] = args["lr"] if has_begun else args.pop("lr")
     report = top.reading.report
-    if call.startswith("deepspeed.Warmup") and "warmup_type" not in args:
+    if call.startswith("deepspeed.Warmup") and "warmup_type" not in args and not has_begun:
         report.assumed.append("The warmup is logarithmic, DeepSpeed's default.")
     report.assume_defaults(call, args)
     return given(lr=args.pop("lr", None), call=call) | {"args": args}
@@ -109,50 +126,93 @@ def _optimizers_rate(top: Section, has_trainer: bool) -> float | str:
     return float(params.get("lr", parse_peak))
 
 
-def _read_optimizer(top: Section) -> Data:
-    optimizer = top.section("optimizer")
-    if not optimizer.data:
-        return {}
-    name, params = optimizer.optional("type", str) or "AdamW", optimizer.section("params")
-    if name.lower() == "adam" and params.optional("adam_w_mode", parse_flag) is not False:
-        name = "AdamW"
-    keys = optimizer_keys(name, lambda key: params.optional(key, lambda value: value), 0.0)
-    if scale := top.section("fp16").optional("loss_scale", parse_number):
-        keys.setdefault("optimizer", {})["loss_scale"] = scale
-    return keys
-
-
 def write(timeline: Timeline) -> str:
-    if timeline.native and (timeline.native.step_every != "update" or timeline.native.metric):
-        raise Inexpressible("DeepSpeed steps its scheduler on every update, and with no metric.")
     lr, call = _scheduler(timeline)
     settings, run = timeline.optimizer, timeline.run
-    params = {"lr": lr} | optimizer_settings(timeline)
-    params |= {"adam_w_mode": False} if settings.name == "adam" else {}
     config: Data = {
-        "train_micro_batch_size_per_gpu": run.batch_size or "auto",
+        "train_micro_batch_size_per_gpu": run.batch_size or 1,
         "gradient_accumulation_steps": run.batches_per_step,
-        "optimizer": {"type": _OPTIMIZERS[settings.name], "params": params},
+        "optimizer": deepspeed_optimizer.write(settings, lr),
         "scheduler": {"type": call.short_name, "params": call_data(dict(call.args))},
     }
+    if settings.name not in ("adam", "adamw"):
+        config["zero_allow_untested_optimizer"] = True  # or ZeRO refuses to start
     if settings.loss_scale:
+        is_lamb = config["optimizer"]["type"].lower() == "lamb"
+        if is_lamb or call.name.startswith(TORCH):
+            part = "LAMB" if is_lamb else f"torch's {call.short_name}"
+            raise Inexpressible(
+                f"A DeepSpeed config cannot have {part} beside a fixed loss scale. "
+                "Clear the loss scale, or export to torch."
+            )
         config["fp16"] = {"enabled": True, "loss_scale": settings.loss_scale}
     return json.dumps(config, indent=2) + "\n"
 
 
+def conditions(timeline: Timeline) -> tuple[str, ...]:
+    """Under which the written config trains as drawn."""
+    call = _scheduler(timeline)[1]
+    args, found = call_data(dict(call.args)), []
+    if call.name.startswith(TORCH):
+        listing = "".join(f", {key}={value!r}" for key, value in args.items())
+        found.append(
+            f"DeepSpeed can build torch's {call.short_name} only in fp32 without ZeRO. With bf16, "
+            "fp16 or ZeRO, also pass deepspeed.initialize this: "
+            f"lr_scheduler=lambda optimizer: {call.name}(optimizer{listing})"
+        )
+    if args.get("last_batch_iteration", -1) != -1:
+        found.append(
+            "last_batch_iteration keeps the scheduler from running late. The first update then has "
+            "the optimizer's own lr, so keep that. Trainer refuses these numbers: with it, leave "
+            "out the scheduler and the optimizer, and export Trainer arguments."
+        )
+    if not timeline.run.batch_size:
+        found.append(_NO_BATCH_SIZE)
+    return (*found, _versions(call.short_name, args, timeline.total), NOTE)
+
+
+def _versions(name: str, args: Data, total: int) -> str:
+    written = f"Written for {BACKENDS['deepspeed'].label_with_version}."
+    begun = args.get("last_batch_iteration", -1)
+    if args.get("cycle_first_stair_count") or args.get("cycle_second_stair_count"):
+        return f"{written} Before 0.19.4, OneCycle ignores its stairs."
+    if name == "WarmupCosineLR" and begun + total > args["total_num_steps"]:
+        return f"{written} Before 0.19.3, the cosine climbs again after its end."
+    if name == "WarmupLR" and "warmup_max_lr" not in args:
+        return f"{written} Before 0.17.2, the warmup ends at 1e-3 instead of the optimizer's lr."
+    if name.startswith("Warmup") and begun == -1:
+        return f"{written} Before 0.15.3, the first update has the optimizer's own lr."
+    return f"{written} Its rates hold from 0.13 on."
+
+
 def _scheduler(timeline: Timeline) -> tuple[float, Call]:
-    """An exact one of DeepSpeed's or of torch's, or else the nearest."""
-    for backend in (BACKENDS["deepspeed"], BACKENDS["torch"]):
-        try:
-            plan = backend.plan(ported(timeline, backend))
-        except Inexpressible:
-            continue
-        is_plain = not any(isinstance(node, Function) for node in plan.call.walk())
-        if (
-            plan.lr
-            and is_plain
-            and [each.name for each in plan.call.calls()] in ([n] for n in _TYPES.values())
-        ):
-            return plan.lr.value, plan.call
-    design = design_of(timeline)[1] if timeline.native else timeline
-    return design.peak, planner.nearest(design)
+    """An exact one of DeepSpeed's, or else of torch's, or else the nearest of DeepSpeed's."""
+    native, own = timeline.native, BACKENDS["deepspeed"]
+    if native and native.metric:
+        raise Inexpressible("DeepSpeed steps its scheduler on every update, and with no metric.")
+    try:
+        timeline = per_update(timeline)
+    except Inexpressible as reason:
+        raise Inexpressible(f"DeepSpeed steps its scheduler on every update. {reason}") from None
+    for backend in (own, BACKENDS["torch"]):
+        with suppress(Inexpressible):
+            if _can_be_named(plan := backend.plan(ported(timeline, backend))):
+                return _with_rate(plan)
+    try:
+        design = design_of(timeline)[1] if timeline.native else timeline
+        return _with_rate(planner.plan_nearest(design))
+    except Inexpressible as reason:
+        raise with_advice(reason, timeline, own) from None
+
+
+def _can_be_named(plan: Plan) -> bool:
+    is_plain = not any(isinstance(node, Function) for node in plan.call.walk())
+    return is_plain and len(plan.call.calls()) == 1 and plan.call.name in _TYPES.values()
+
+
+def _with_rate(plan: Plan) -> tuple[float, Call]:
+    """Trainer needs the optimizer's rate to be warmup_max_lr, which overrules it anyway."""
+    assert plan.lr
+    args = call_data(dict(plan.call.args))
+    is_overruled = args.get("last_batch_iteration", -1) == -1 and args.get("warmup_max_lr")
+    return args["warmup_max_lr"] if is_overruled else call_data(plan.lr), plan.call

@@ -1,14 +1,21 @@
 """The table of export targets. Whatever had to be converted is traced beside its original."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from lrviz import formats
-from lrviz.analysis.porting import as_native, ported, prove, require_buildable
-from lrviz.analysis.porting.design import design_of
+from lrviz.analysis.porting import (
+    nearest_port,
+    ported,
+    prove,
+    require_buildable,
+    takes_torch,
+    with_advice,
+)
+from lrviz.analysis.porting.design import per_update
+from lrviz.analysis.porting.groups import changed_scales
 from lrviz.backends import BACKENDS, home_of
-from lrviz.backends.transformers.planner import nearest
 from lrviz.engine.job import Request
 from lrviz.engine.tracing import Progress
 from lrviz.formats import (
@@ -22,6 +29,8 @@ from lrviz.formats import (
     trainer_arguments,
     workspace_file,
 )
+from lrviz.formats.file_notes import with_notes
+from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.trainers import TRAINERS, Trainer
 from lrviz.model.errors import Inexpressible, InputError, quote, suggest
 from lrviz.model.run import Run
@@ -34,12 +43,16 @@ class Export:
     text: str
     shortfall: str | None = None  # set if this is only the nearest that the target can say
     proof: str | None = None  # set if it was converted, and traced to the same curve
+    conditions: tuple[str, ...] = ()  # under which alone it trains as drawn
+    losses: tuple[str, ...] = ()  # what the target's optimizer lacks, which its writer notes
 
     def exact_text(self) -> str:
         if self.shortfall:
             raise Inexpressible(self.shortfall)
         return self.text
 
+
+_TRANSFORMERS = BACKENDS["transformers"]
 
 Writer = Callable[[Workspace, str | None, Progress | None], Export]
 
@@ -48,8 +61,23 @@ Writer = Callable[[Workspace, str | None, Progress | None], Export]
 class Target:
     label: str
     extension: str
-    write: Writer
+    writer: Writer
     note: str = ""
+    optimizers: str | None = None  # the framework whose optimizer it builds, if one may stand in
+
+    def write(self, workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
+        """The file carries its warnings, since it will be read far from the page that gave them."""
+        export = self.writer(workspace, name, progress)
+        if self.extension == "csv":  # which has no comments
+            return export
+        nearest = [f"WARNING: this is only the nearest. {export.shortfall}"] * bool(
+            export.shortfall
+        )
+        if self.optimizers:
+            made = call_in(self.optimizers, workspace.timeline(name).optimizer)
+            export = replace(export, losses=made.losses)
+        notes = [*nearest, *export.conditions]
+        return replace(export, text=with_notes(export.text, self.extension, notes))
 
 
 def _checked(
@@ -72,24 +100,42 @@ def _checked(
     if proof.comparison.agree:
         return Export(text, proof=verdict)
     lack = lack or f"{target.label} has no exact equivalent of {quote(original.name)}."
+    if takes_torch(original, target):
+        verdict += f" For the exact curve use the torch export, which {target.torch_usage}."
     return Export(text, shortfall=f"{lack} {verdict}")
 
 
-def _on(
-    backend: str,
-    write: Callable[[Timeline], str],
-    settle: Callable[[Timeline], Timeline] | None = None,
-) -> Writer:
-    """A target written from one backend's plan. `settle` gives what it will really run."""
+def _on(backend: str, write: Callable[[Timeline], str]) -> Writer:
+    """A target written from one backend's plan."""
 
     def writer(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
         original = workspace.timeline(name)
         timeline, lack = _version_for(original, backend)
-        if settle:
-            timeline, lack = settle(timeline), lack or trainer_arguments.REACH
-        return _checked(write(timeline), original, timeline, backend, lack, progress)
+        if timeline.native and timeline.native.group_calls:
+            raise Inexpressible("Each of its groups needs a schedule of its own there.")
+        export = _checked(write(timeline), original, timeline, backend, lack, progress)
+        return replace(export, conditions=tuple(filter(None, [changed_scales(original, timeline)])))
 
     return writer
+
+
+def _transformers(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
+    if not workspace.timeline(name).trunk:
+        return _on("transformers", torch_code.write_transformers)(workspace, name, progress)
+    usage = f"transformers has no branches, so this is torch's, which {_TRANSFORMERS.torch_usage}."
+    return replace(_on("torch", torch_code.write)(workspace, name, progress), conditions=(usage,))
+
+
+def _trainer(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
+    original = workspace.timeline(name)
+    try:
+        in_updates = per_update(original)
+    except Inexpressible as reason:
+        raise Inexpressible(f"{trainer_arguments.REACH} {reason}") from None
+    timeline, lack = _version_for(in_updates, "transformers")
+    timeline, lack = trainer_arguments.as_run(timeline), lack or trainer_arguments.REACH
+    text = trainer_arguments.write(timeline)
+    return _checked(text, original, timeline, "transformers", lack, progress)
 
 
 def _version_for(timeline: Timeline, name: str) -> tuple[Timeline, str]:
@@ -98,14 +144,22 @@ def _version_for(timeline: Timeline, name: str) -> tuple[Timeline, str]:
     try:
         backend.plan(port := ported(timeline, backend))
     except Inexpressible as lack:
-        if name != "transformers":
-            raise
-        try:
-            design = design_of(timeline)[1] if timeline.native else timeline
-            return as_native(nearest(design), backend, timeline), str(lack)
-        except Inexpressible:
-            raise lack from None
+        if nearest := nearest_port(timeline, backend):
+            return nearest, str(lack)
+        raise with_advice(lack, timeline, backend) from None
     return port, ""
+
+
+def _deepspeed(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
+    export = _config(deepspeed_config, workspace, name, progress)
+    return replace(export, conditions=deepspeed_config.conditions(workspace.timeline(name)))
+
+
+def _csv(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
+    timeline, blocks = workspace.timeline(name), list[str]()
+    csv_file.require_room(timeline)
+    stop = csv_file.write(timeline, blocks.append, progress)
+    return Export("".join(blocks), shortfall=stop)
 
 
 def _config(
@@ -127,30 +181,26 @@ def _whole(write: Callable[[Workspace, str | None], str]) -> Writer:
     return lambda workspace, name, _: Export(write(workspace, name))
 
 
-_CONFIGS: dict[str, Trainer] = {"deepspeed": deepspeed_config, **TRAINERS}
 TARGETS = {
-    "torch": Target("torch", "py", _on("torch", torch_code.write)),
-    "keras": Target("Keras", "py", _on("keras", keras_code.write)),
-    "transformers": Target(
-        "transformers", "py", _on("transformers", torch_code.write_transformers)
+    "torch": Target("torch", "py", _on("torch", torch_code.write), optimizers="torch"),
+    "keras": Target("Keras", "py", _on("keras", keras_code.write), optimizers="keras"),
+    "transformers": Target("transformers", "py", _transformers, optimizers="torch"),
+    "optax": Target("optax", "py", _on("optax", optax_code.write), optimizers="optax"),
+    "lightning": Target(
+        "Lightning", "py", _on("torch", torch_code.write_lightning), optimizers="torch"
     ),
-    "optax": Target("optax", "py", _on("optax", optax_code.write)),
-    "lightning": Target("Lightning", "py", _on("torch", torch_code.write_lightning)),
     "yaml": Target("YAML", "yaml", _whole(workspace_file.to_yaml)),
     "json": Target("JSON", "json", _whole(workspace_file.to_json)),
-    "csv": Target("CSV", "csv", lambda *given: Export(csv_file.write(*given))),
-    "trainer": Target(
-        "Trainer arguments",
-        "yaml",
-        _on("transformers", trainer_arguments.write, trainer_arguments.as_run),
-    ),
-    "hydra": Target("Hydra", "yaml", _on("torch", hydra_config.write)),
+    "csv": Target("CSV", "csv", _csv),
+    "trainer": Target("Trainer arguments", "yaml", _trainer),
+    "hydra": Target("Hydra", "yaml", _on("torch", hydra_config.write), optimizers="torch"),
     "keras-json": Target(
         "Keras JSON", "json", _on("keras", keras_json.write), "It holds no optimizer."
     ),
+    "deepspeed": Target(deepspeed_config.LABEL, deepspeed_config.EXTENSION, _deepspeed),
     **{
         key: Target(trainer.LABEL, trainer.EXTENSION, partial(_config, trainer), trainer.NOTE)
-        for key, trainer in _CONFIGS.items()
+        for key, trainer in TRAINERS.items()
     },
 }
 

@@ -1,7 +1,7 @@
 """The Call tree: a real constructor and its arguments. Workers build it and exports print it."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -53,6 +53,15 @@ class Call:
 
     def calls(self) -> list["Call"]:
         return [node for node in self.walk() if isinstance(node, Call)]
+
+
+def with_leaves(node: Argument, change: Callable[[Argument], Argument]) -> Argument:
+    """The tree with `change` applied to all that is no call, list or dict."""
+    if isinstance(node, Call):
+        return replace(node, args=with_leaves(dict(node.args), change))
+    if isinstance(node, dict):
+        return {change(key): with_leaves(value, change) for key, value in node.items()}
+    return [with_leaves(x, change) for x in node] if isinstance(node, list) else change(node)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ class Native:
     metric: Metric | None = None
     monitor: str | None = None  # the metric's name, in a port of a scheduler that had one
     is_without_momentum: bool = False  # a port of a scheduler that also moves the momentum
+    # In a port to Keras or optax: each group's own schedule, where no scale of `call` gives it.
+    group_calls: tuple[Call, ...] = ()
     constants: Constants = field(default_factory=Constants, compare=False)
 
     @property

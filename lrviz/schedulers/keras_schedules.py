@@ -191,28 +191,6 @@ class Restepped(keras.optimizers.schedules.LearningRateSchedule):
 
 
 @keras.saving.register_keras_serializable(package="schedules")
-class Interpolated(keras.optimizers.schedules.LearningRateSchedule):
-    """Lines or half cosines through rates at given steps, which need not be whole."""
-
-    def __init__(self, steps: list[float], rates: list[float], cosine: bool) -> None:
-        self.steps, self.rates, self.cosine = steps, rates, cosine
-
-    def __call__(self, step: Any) -> Any:
-        step, rate = keras.ops.cast(step, "float32"), self.rates[0]
-        for index in range(len(self.steps) - 1):
-            start, stop = self.steps[index : index + 2]
-            share = keras.ops.clip((step - start) / (stop - start), 0.0, 1.0)
-            if self.cosine:
-                share = keras.ops.sin(math.pi / 2 * share) ** 2
-            value = self.rates[index] * (1 - share) + self.rates[index + 1] * share
-            rate = keras.ops.where(step >= start, value, rate)
-        return rate
-
-    def get_config(self) -> dict[str, Any]:
-        return {"steps": self.steps, "rates": self.rates, "cosine": self.cosine}
-
-
-@keras.saving.register_keras_serializable(package="schedules")
 class CustomSchedule(keras.optimizers.schedules.LearningRateSchedule):
     """A schedule made of a function from the step to the rate.
 

@@ -69,22 +69,6 @@ def cosine_restarts(
     return schedule
 
 
-def interpolated(steps: list[float], rates: list[float], cosine: bool) -> Any:
-    """Lines or half cosines through rates at given steps, which need not be whole."""
-
-    def schedule(step: Any) -> Any:
-        rate: Any = rates[0]
-        for index in range(len(steps) - 1):
-            share = jnp.clip((step - steps[index]) / (steps[index + 1] - steps[index]), 0, 1)
-            if cosine:
-                share = jnp.sin(math.pi / 2 * share) ** 2
-            value = rates[index] * (1 - share) + rates[index + 1] * share
-            rate = jnp.where(step >= steps[index], value, rate)
-        return rate
-
-    return schedule
-
-
 def custom_schedule(rate_at: Any, schedules: Any = None) -> Any:
     """A schedule made of a function from the step to the rate.
 

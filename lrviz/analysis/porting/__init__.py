@@ -2,26 +2,34 @@
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from lrviz.analysis.compare import Comparison, compare
 from lrviz.analysis.porting.design import design_of
 from lrviz.analysis.porting.direct import direct_port
+from lrviz.analysis.porting.groups import of_group, with_scales_in_effect
 from lrviz.backends import BACKENDS, Backend, backend_named, home_of
 from lrviz.engine.job import Request
 from lrviz.engine.tracing import Progress, trace_all
+from lrviz.model.call import Call, Plan, with_leaves
 from lrviz.model.curve import Curve
 from lrviz.model.errors import Inexpressible, InputError, quote
 from lrviz.model.native import Native, scheduler_steps
+from lrviz.model.quantities import tidy
+from lrviz.model.term import Term
 from lrviz.model.timeline import Timeline
 
 
 def as_native(designed: Timeline, backend: Backend, like: Timeline) -> Timeline:
     """`like`, with the backend's plan for `designed` as its scheduler."""
-    plan = backend.plan_design(designed)
-    step_every = like.native.step_every if like.native else "update"
+    return _with_plan(like, backend.plan_design(designed), backend)
+
+
+def _with_plan(timeline: Timeline, plan: Plan, backend: Backend) -> Timeline:
+    step_every = timeline.native.step_every if timeline.native else "update"
     lr = plan.lr.value if plan.lr else None
     return replace(
-        like, native=Native(backend.name, plan.call, lr, step_every, constants=plan.constants)
+        timeline, native=Native(backend.name, plan.call, lr, step_every, constants=plan.constants)
     )
 
 
@@ -32,17 +40,88 @@ def ported(timeline: Timeline, backend: Backend) -> Timeline:
         return timeline
     home_of(timeline).require()
     try:
-        port = (
-            direct_port(native, backend, scheduler_steps(timeline.run, native.step_every))
-            or as_native(design_of(timeline)[1], backend, timeline).native
-        )
-        assert port
-        return replace(timeline, native=replace(port, is_without_momentum=native.moves_momentum))
+        return _port_with_groups(timeline, backend)
     except Inexpressible as reason:
         message = f"{quote(timeline.name)} has no equivalent in {backend.label}. {reason}"
         raise Inexpressible(message) from None
     except (ArithmeticError, TypeError):
         raise Inexpressible(f"The arguments of {quote(timeline.name)} cannot be ported.") from None
+
+
+def _port_with_groups(timeline: Timeline, backend: Backend) -> Timeline:
+    try:
+        scaled = with_scales_in_effect(timeline)
+    except Inexpressible:
+        if not backend.helper:  # one scheduler drives all its groups
+            raise
+        ports = (_port(of_group(timeline, g.name), backend) for g in timeline.optimizer.groups)
+        calls = tuple(_in_numbers(port.call) for port in ports)
+        return replace(timeline, native=replace(_port(timeline, backend), group_calls=calls))
+    port = _port(scaled, backend)
+    if (
+        port.is_callback
+        and not port.metric
+        and any(g.lr_scale != 1 for g in scaled.optimizer.groups)
+    ):
+        raise Inexpressible("LearningRateScheduler would give every parameter group one rate.")
+    return replace(scaled, native=port)
+
+
+def _port(timeline: Timeline, backend: Backend) -> Native:
+    native = timeline.native
+    assert native
+    port = (
+        direct_port(native, backend, scheduler_steps(timeline.run, native.step_every))
+        or as_native(design_of(timeline)[1], backend, timeline).native
+    )
+    assert port
+    return replace(port, is_without_momentum=native.moves_momentum)
+
+
+def _in_numbers(call: Call) -> Call:
+    """Without the named constants, which are the main curve's."""
+
+    def number(term: Term) -> float:
+        return tidy(term.value) if isinstance(term.value, float) else term.value
+
+    plain: Call = with_leaves(call, lambda leaf: number(leaf) if isinstance(leaf, Term) else leaf)
+    return plain
+
+
+def nearest_port(timeline: Timeline, backend: Backend) -> Timeline | None:
+    """The backend's own scheduler that comes closest to a schedule that it lacks, if one does."""
+    if backend.plan_nearest is None or timeline.log:
+        return None
+    try:
+        design = design_of(timeline)[1] if timeline.native else timeline
+        return _with_plan(timeline, backend.plan_nearest(design), backend)
+    except Inexpressible:
+        return None
+
+
+def with_advice(reason: Inexpressible, timeline: Timeline, backend: Backend) -> Inexpressible:
+    """Why the backend lacks the schedule, and then the nearest that it has."""
+    if timeline.log:
+        return reason
+    if (port := nearest_port(timeline, backend)) and port.native:
+        nearest = f"its {port.native.call.args.get('name', port.native.call.short_name)}"
+    elif takes_torch(timeline, backend):
+        nearest = f"the torch export, which {backend.torch_usage}"
+    elif timeline.native and backend.plan_nearest is None:  # it can plan every design
+        nearest = "a designed schedule fitted to its curve"
+    else:
+        nearest = f"the {home_of(timeline).label} export, in a loop of your own"
+    return Inexpressible(f"{reason} The nearest is {nearest}.")
+
+
+def takes_torch(timeline: Timeline, backend: Backend) -> bool:
+    """Whether its trainer, which steps on every update and with no metric, can run torch's port."""
+    try:
+        port = ported(timeline, BACKENDS["torch"]).native
+    except Inexpressible:
+        return False
+    is_plain = port is None or (port.step_every == "update" and not port.metric)
+    return is_plain and bool(backend.torch_usage)
 
 
 @dataclass(frozen=True)
@@ -60,18 +139,17 @@ class Proof:
 def prove(
     original: Timeline, other: Timeline, backend: Backend, progress: Progress | None = None
 ) -> Proof:
-    groups = original.group_names
-    requests = [Request.of(original, home_of(original), group) for group in groups]
-    curves = trace_all(requests + [Request.of(other, backend, group) for group in groups], progress)
-    built(curves[0], original)
-    proofs = [
-        Proof(
-            compare(curves[n], curves[len(groups) + n], original.peak * original.scale_of(group)),
-            group,
-        )
-        for n, group in enumerate(groups)
-    ]
-    return min(proofs, key=lambda proof: proof.comparison.agree)
+    """One group after another, so that two curves are held at a time."""
+
+    def proof_for(group: str | None) -> Proof:
+        requests = Request.of(original, home_of(original), group), Request.of(other, backend, group)
+        first, second = trace_all(requests, progress)
+        peak = original.peak * original.scale_of(group)
+        return Proof(compare(built(first, original), second, peak), group)
+
+    proofs = map(proof_for, dict.fromkeys(original.traced_groups + other.traced_groups))
+    main = next(proofs)
+    return next((each for each in chain([main], proofs) if not each.comparison.agree), main)
 
 
 def proven_port(timeline: Timeline, backend: Backend, progress: Progress | None = None) -> Timeline:
@@ -128,6 +206,8 @@ def ports_of(
             backend.require()
             port = ported(timeline, backend)
             backend.plan(port)
+        except Inexpressible as reason:
+            yield backend, with_advice(reason, timeline, backend)
         except InputError as reason:
             yield backend, reason
         else:

@@ -12,7 +12,7 @@ from lrviz.model.fields import Data
 from lrviz.model.native import Native, scheduler_steps
 from lrviz.model.quantities import tidy
 from lrviz.model.schedule import SHAPE_KEYS, WARMUP_SHAPES
-from lrviz.model.timeline import Timeline
+from lrviz.model.timeline import Segment, Timeline
 from lrviz.model.workspace import FORMAT_VERSION, Workspace
 
 _GRAPHCORE_FLOOR = 1e-7
@@ -53,6 +53,38 @@ def design_of(timeline: Timeline) -> tuple[Data, Timeline]:
     if native.step_every == "update":
         kept["run"] = timeline.run
     return design, replace(laid_out, **kept)
+
+
+def per_update(timeline: Timeline) -> Timeline:
+    """For a consumer that steps on every update: the same schedule, with its lengths in updates."""
+    native, run = timeline.native, timeline.run
+    if native is None or native.step_every == "update" or native.metric:
+        return timeline
+    updates = (run.epoch_steps or 1) if native.step_every == "epoch" else 1 / run.batches_per_step
+    if updates == 1:
+        return replace(timeline, native=replace(native, step_every="update"))
+
+    def stretched(segment: Segment) -> Segment:
+        start, stop = round(segment.start * updates), round(segment.stop * updates)
+        return replace(
+            segment,
+            start=start,
+            length=stop - start,
+            takes_the_rest=segment.takes_the_rest and stop == timeline.total,
+            timescale=max(1, round(segment.timescale * updates)),
+            period=max(1, round(segment.period * updates)),
+            milestones=tuple(int(step * updates) for step in segment.milestones),
+        )
+
+    design = design_of(timeline)[1]
+    warmup, phases = design.warmup and stretched(design.warmup), map(stretched, design.phases)
+    return replace(
+        design,
+        run=run,
+        total=timeline.total,
+        warmup=warmup if warmup and warmup.length else None,
+        phases=tuple(each for each in phases if each.length and each.start < timeline.total),
+    )
 
 
 def _design(native: Native, count: int) -> Data:

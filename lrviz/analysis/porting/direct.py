@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,12 +10,14 @@ from lrviz.analysis.porting.readers import one_cycle_corners
 from lrviz.analysis.porting.spans import arguments_of
 from lrviz.backends import Backend
 from lrviz.model.call import Call, Function, PerGroup
-from lrviz.model.catalog import GET_SCHEDULER, KERAS, TORCH
+from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, GET_SCHEDULER, KERAS, TORCH
 from lrviz.model.errors import Inexpressible
 from lrviz.model.functions import parse_function
 from lrviz.model.limits import MAX_MILESTONES
 from lrviz.model.metric import direction_of
 from lrviz.model.native import Native
+from lrviz.model.quantities import tidy
+from lrviz.model.term import literal
 
 _TORCH_PLATEAU, _KERAS_PLATEAU = f"{TORCH}.ReduceLROnPlateau", "keras.callbacks.ReduceLROnPlateau"
 _KERAS_FUNCTION = "keras.callbacks.LearningRateScheduler"
@@ -32,16 +35,32 @@ def direct_port(native: Native, backend: Backend, count: int) -> Native | None:
         ported = _from_torch_plateau(call, native, backend)
     elif call.short_name == "OneCycleLR" and backend.helper:
         steps, rates = one_cycle_corners(a := arguments_of(call))
-        if any(step % 1 for step in steps):
-            args = {"steps": steps, "rates": rates, "cosine": a.anneal_strategy == "cos"}
-            notes = {"steps": "OneCycleLR turns between two steps"}
-            call = Call(backend.helper("interpolated"), args, notes)
+        # A design can turn only on a whole step, and changes on every update.
+        if any(step % 1 or step < 0 for step in steps) or native.step_every != "update":
+            custom = CONSTRUCTORS[CUSTOM[backend.name]]
+            source = _function_through(steps, rates, a.anneal_strategy == "cos")
+            call = Call(custom.target, {"rate_at": Function("rate_at", source, True, custom.ops)})
             return replace(native, backend=backend.name, call=call, lr=None)
     elif call.short_name == "LambdaLR" and backend.name == "keras":
         ported = _function_as_callback(call, native)
     elif call.name == _KERAS_FUNCTION and backend.name == "torch":
         ported = _callback_as_function(call, native)
     return replace(native, backend=backend.name, call=ported) if ported else None
+
+
+def _function_through(steps: list[float], rates: list[float], is_cosine: bool) -> str:
+    """Lines or half cosines through rates at steps that need not be whole, as a workspace's def."""
+    lines = ["def rate_at(step):"]
+    for (start, stop), (first, to) in zip(pairwise(steps), pairwise(rates), strict=True):
+        if stop > start:
+            elapsed = f"(step - {literal(start)})" if start else "step"
+            share = f"{elapsed} / {literal(tidy(stop - start))}"
+            share = f"(1 - math.cos(math.pi * {share})) / 2" if is_cosine else share
+            rate = (
+                f"{literal(tidy(first))} + ({literal(tidy(to))} - {literal(tidy(first))}) * {share}"
+            )
+            lines += [f"    if step < {literal(stop)}:", f"        return {rate}"]
+    return "\n".join([*lines, f"    return {literal(tidy(rates[-1]))}"])
 
 
 def _staircase(call: Call, lr: float | None) -> tuple[float, int, float] | None:
@@ -63,7 +82,7 @@ def _staircase(call: Call, lr: float | None) -> tuple[float, int, float] | None:
 def _as_staircase(
     native: Native, backend: Backend, count: int, first: float, period: int, factor: float
 ) -> Native | None:
-    if backend.name == "transformers" or period < 1 or first <= 0 or factor <= 0:
+    if backend.name not in ("torch", "keras", "optax") or period < 1 or first <= 0 or factor <= 0:
         return None
     if backend.name == "torch":
         call = Call(f"{TORCH}.StepLR", {"step_size": period, "gamma": factor})

@@ -147,13 +147,29 @@ def _graphcore(a: Any, lr: float, count: int) -> Spans:
 
 @reads("WarmupLR", "WarmupDecayLR")
 def _deepspeed_warmup(a: Any, lr: float, count: int) -> Spans:
+    if a.warmup_min_lr == a.warmup_max_lr and a.last_batch_iteration == -1:
+        return [hold(a.warmup_min_lr, count)]
     if a.warmup_type != "linear":
         raise no_equivalent("a logarithmic warmup")
-    low, peak, warmup = a.warmup_min_lr, a.warmup_max_lr or lr, max(2, a.warmup_num_steps)
-    spans = [hold(low, 1), Span("linear", warmup, low, peak)]  # it runs one step late
+    low, warmup = a.warmup_min_lr, max(2, a.warmup_num_steps)
+    peak = lr if a.warmup_max_lr is None else a.warmup_max_lr
+    is_on_time = a.last_batch_iteration == 0 and math.isclose(
+        lr, low, abs_tol=1e-7 * max(low, peak)
+    )
+    if a.last_batch_iteration != -1 and not is_on_time:
+        raise no_equivalent("a warmup that starts midway (last_batch_iteration)")
+    spans = [hold(low, 0 if is_on_time else 1), Span("linear", warmup, low, peak)]
     if hasattr(a, "total_num_steps"):
         spans.append(Span("linear", a.total_num_steps - warmup, peak, low))
     return spans
+
+
+@reads("WarmupCosineLR")
+def _deepspeed_cosine(a: Any, lr: float, count: int) -> Spans:
+    warmup = max(2, a.warmup_num_steps)
+    if a.last_batch_iteration != warmup - 1:
+        raise no_equivalent("a warmup that stops short of its peak (WarmupCosineLR)")
+    return [Span("cosine", a.total_num_steps - warmup, lr, lr * a.cos_min_ratio)]
 
 
 @reads("OneCycle")

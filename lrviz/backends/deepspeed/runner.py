@@ -26,4 +26,5 @@ def preview(plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
 
 
 def _with_last_batch_iteration(call: dict[str, Any], taken: int) -> dict[str, Any]:
-    return call | {"args": call["args"] | {"last_batch_iteration": taken - 1}}
+    begun = call["args"].get("last_batch_iteration", -1)
+    return call | {"args": call["args"] | {"last_batch_iteration": begun + taken}}

@@ -34,7 +34,8 @@ def plan(timeline: Timeline) -> Plan:
     while ramps and ramps[0].shape == "constant" and ramps[0].target == drawn.peak:
         stable, ramps = True, ramps[1:]
     if len(ramps) > 1:
-        raise _lacks(f"sequence of {listed((ramp.shape for ramp in ramps), 'and')} phases")
+        shapes = listed((ramp.shape for ramp in ramps), "and")
+        raise _lacks(f"sequence of {shapes if len(ramps) < 4 else len(ramps)} phases")
     call = _Types(drawn, warmup).call(ramps[0] if ramps else None, stable)
     return Plan(call, drawn.constants, lr=drawn.peak)
 
@@ -125,7 +126,7 @@ class _Types:
         return self._typed("warmup_stable_decay", stop, options)
 
 
-def nearest(timeline: Timeline) -> Timeline:
+def plan_nearest(timeline: Timeline) -> Plan:
     """Without what these types most often lack: a least rate, and an unusual warmup."""
     warmup = timeline.warmup and replace(
         timeline.warmup, shape="linear", first=0.0, target=timeline.peak
@@ -138,4 +139,5 @@ def nearest(timeline: Timeline) -> Timeline:
     mode = "before" if is_simple else timeline.warmup_mode
     if warmup and len(phases) > 1 and phases[-1].shape in _DECAY_TYPES:
         warmup = replace(warmup, first=phases[-1].target)
-    return replace(timeline, min_lr=0.0, warmup=warmup, warmup_mode=mode, phases=tuple(phases))
+    simpler = replace(timeline, min_lr=0.0, warmup=warmup, warmup_mode=mode, phases=tuple(phases))
+    return plan(simpler)

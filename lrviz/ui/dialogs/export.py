@@ -1,23 +1,28 @@
 """The Export dialog: preview, copy and download."""
 
-import re
+import io
+from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 
+from lrviz.analysis.porting import built
 from lrviz.backends import home_of
 from lrviz.formats import csv_file
-from lrviz.formats.targets import TARGETS, Export
-from lrviz.model.curve import Curve
+from lrviz.formats.targets import TARGETS
 from lrviz.model.errors import listed
+from lrviz.model.names import file_stem
 from lrviz.model.quantities import plural
+from lrviz.model.timeline import Timeline
 from lrviz.ui.checking import Checks
 from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, while_waiting
 from lrviz.ui.verdict import verdict_on
-from lrviz.ui.wording import LAST_VALID, plain
+from lrviz.ui.wording import LAST_VALID, explain, plain
 
 _MOST_PREVIEWED_ROWS = 10_000
+_MOST_DOWNLOADED_RATES = 10_000_000  # the server holds the file, at some 28 bytes a rate
 _MOST_PREVIEWED_LETTERS = 100_000
 _LANGUAGES = {"py": "python", "yaml": "yaml", "json": "json"}
 _WORKSPACE_TARGETS = ("yaml", "json")
@@ -55,36 +60,48 @@ def show(session: Session, lines: list[Line], checks: Checks) -> None:
     _repeat_warnings(checks, name)
 
     with showing_refusal():
-        caption = f"The schedule {plain(name)}." if name else "The whole workspace."
         if key == "csv":
-            caption, preview = (
-                _points_preview(timeline.name, timeline.log.curve)
-                if timeline.log
-                else _csv_preview(session, own_lines)
-            )
-            export = Export(preview)
-        else:
-            with while_waiting() as progress:
-                export = target.write(workspace, name, progress)
+            _show_csv(session, own_lines)
+            return
+        with while_waiting() as progress:
+            export = target.write(workspace, name, progress)
         if export.shortfall:
-            st.warning(f"This is only the nearest. {plain(export.shortfall)}")
-        # An underscore and the target keep the file from shadowing a module such as torch.
-        stem = re.sub(r"\W+", "_", f"lr_{name}_{key}", flags=re.ASCII) if name else "workspace"
-        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-            st.caption(f"{caption} {plain(export.proof or '')} {target.note}")
-            st.download_button(
-                "Download the nearest" if export.shortfall else "Download",
-                (lambda: target.write(workspace, name, None).text) if key == "csv" else export.text,
-                file_name=f"{stem.removesuffix('_csv')}.{target.extension}",
-                mime="text/plain",
-                icon=":material/download:",
-                type="primary",
-                on_click="ignore",
-            )
+            st.warning(f"This is only the nearest. {explain(export.shortfall)}")
+        if export.losses:
+            st.warning(plain(" ".join(export.losses)))
+        if export.conditions:
+            st.info("\n".join(f"- {plain(each)}" for each in export.conditions))
+        caption = f"The schedule {plain(name)}." if name else "The whole workspace."
+        # "lr_" and the target keep the file from shadowing a module such as torch.
+        stem = f"{_stem_of(session)}_{file_stem(key)}" if name else "workspace"
+        _offer(
+            f"{caption} {plain(export.proof or '')} {target.note}",
+            "Download the nearest" if export.shortfall else "Download",
+            export.text,
+            f"{stem}.{target.extension}",
+        )
         if key in _WORKSPACE_TARGETS and len(export.text) > _MOST_PREVIEWED_LETTERS:
             st.caption(f"At {len(export.text) / 1e6:.1f} MB, it is too long to show here.")
         else:
             st.code(export.text, language=_LANGUAGES.get(target.extension), height=400)
+
+
+def _stem_of(session: Session) -> str:
+    return f"lr_{file_stem(session.timeline.name, session.workspace.timelines)}".rstrip("_")
+
+
+def _offer(caption: str, label: str, data: str | Callable[[], bytes], file_name: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        st.caption(caption)
+        st.download_button(
+            label,
+            data,
+            file_name=file_name,
+            mime="text/plain",
+            icon=":material/download:",
+            type="primary",
+            on_click="ignore",
+        )
 
 
 def _repeat_warnings(checks: Checks, name: str | None) -> None:
@@ -98,24 +115,37 @@ def _repeat_warnings(checks: Checks, name: str | None) -> None:
         st.caption(plain(f"Not checked yet: {listed(unchecked, 'and')}."))
 
 
-def _points_preview(name: str, curve: Curve) -> tuple[str, str]:
-    caption = f"Every point of {plain(name)}, at its update."
-    if len(curve.lr) > _MOST_PREVIEWED_ROWS:
-        caption += f" Only the first {_MOST_PREVIEWED_ROWS:,} are shown and copied."
-    first = Curve(curve.lr[:_MOST_PREVIEWED_ROWS], None, curve.steps[:_MOST_PREVIEWED_ROWS])
-    return caption, "".join(csv_file.chunks({"lr": first}))
-
-
-def _csv_preview(session: Session, lines: list[Line]) -> tuple[str, str]:
+def _show_csv(session: Session, lines: list[Line]) -> None:
     """From the curves on the page: a preview must not wait for a trace."""
-    timeline = session.timeline
-    caption = f"Every step of {plain(timeline.name)}, from {home_of(timeline).label}."
-    traced = {line.job.request: line.curve for line in lines}
-    columns = {}
-    for column, request in csv_file.columns_of(timeline).items():
-        if (curve := traced.get(request)) is None:
-            return f"{caption} It is not traced yet, so the download may take a while.", ""
-        columns[column] = Curve(curve.lr[:_MOST_PREVIEWED_ROWS])
-    if timeline.total > _MOST_PREVIEWED_ROWS:
+    timeline, stem = session.timeline, _stem_of(session)
+    csv_file.require_room(timeline, _MOST_DOWNLOADED_RATES)
+    name, home = plain(timeline.name), home_of(timeline)
+    if timeline.log:
+        caption, columns = f"Every point of {name}, at its update.", {"lr": timeline.log.curve}
+    else:
+        traced = {
+            line.job.request: built(line.curve, timeline)
+            for line in lines
+            if line.curve and line.backend is home
+        }
+        requests = csv_file.columns_of(timeline)
+        columns = {key: traced[request] for key, request in requests.items() if request in traced}
+        caption = f"Every step of {name}, from {home.label}."
+        if stops := [len(curve.lr) for curve in columns.values() if curve.error]:
+            steps = plural(min(stops), "step")
+            caption = f"Only the {steps} of {name} before it stopped, of {timeline.total:,}."
+            stem += f"_first_{min(stops)}_steps"
+        if len(columns) < len(requests):
+            caption += " It is not traced yet, so the download may take a while."
+            columns = {}
+    if any(len(curve.lr) > _MOST_PREVIEWED_ROWS for curve in columns.values()):
         caption += f" Only the first {_MOST_PREVIEWED_ROWS:,} are shown and copied."
-    return caption, "".join(csv_file.chunks(columns))
+    _offer(caption, "Download", partial(_csv_bytes, timeline), f"{stem}.csv")
+    if columns:
+        st.code("".join(csv_file.chunks(columns, _MOST_PREVIEWED_ROWS)), language=None, height=400)
+
+
+def _csv_bytes(timeline: Timeline) -> bytes:
+    file = io.BytesIO()
+    csv_file.write(timeline, lambda block: file.write(block.encode()), None)
+    return file.getvalue()

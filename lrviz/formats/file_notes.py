@@ -1,0 +1,21 @@
+"""Puts warnings into an exported file, in a way that its consumer passes over."""
+
+import json
+import textwrap
+from collections.abc import Sequence
+
+KEY = "_comment"  # JSON has no comments, and the consumers of these configs ignore other keys
+_WIDTH = 98
+
+
+def with_notes(text: str, extension: str, notes: Sequence[str]) -> str:
+    if not notes:
+        return text
+    if extension == "json":
+        return json.dumps({KEY: list(notes)} | json.loads(text), indent=2) + "\n"
+    lines = []
+    for note in notes:
+        words = "".join(char if char.isprintable() else " " for char in note)
+        lines += textwrap.wrap(words, _WIDTH)
+    # Python would take "coding: NAME" in one of the first two lines for the file's encoding.
+    return "".join(f"# {line}".rstrip() + "\n" for line in ["Before you train:", "", *lines]) + text
