@@ -289,3 +289,17 @@ def test_a_scheduler_that_raises_is_refused():
     call = "torch.optim.lr_scheduler.OneCycleLR"
     with pytest.raises(lrviz.InputError, match="stopped after 51 steps"):
         fit(designs.native(call, lr=0.1, max_lr=0.1, total_steps=50))
+
+
+def test_a_log_keeps_the_optimizer_of_its_plan():
+    groups = [{"name": "head", "match": ["fc"], "lr_scale": 10}]
+    optimizer = {"name": "sgd", "momentum": 0.9, "weight_decay": 5e-4, "groups": groups}
+    plan = {"name": "plan", "peak_lr": 1.0, "optimizer": optimizer}
+    branch = {"name": "branch", "from": {"schedule": "plan", "at": 5}}
+    log = {"steps": list(range(0, 100, 10)), "lr": [1 - step / 100 for step in range(0, 100, 10)]}
+    schedules = [{"name": "run", "log": log}, plan, branch | {"optimizer": {"momentum": 0.5}}]
+    workspace = designs.workspace(*schedules)
+    assert lrviz.fit(workspace).timeline().optimizer == workspace.timeline("plan").optimizer
+    result = fit(workspace, plan="branch")
+    assert result.workspace.timeline().optimizer == workspace.timeline("branch").optimizer
+    assert 'keeps the optimizer of "branch"' in result.summary

@@ -19,6 +19,7 @@ from lrviz.model.curve import Rates, Steps
 from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NAME_LENGTH, MAX_RATE, MIN_RATE
+from lrviz.model.optimizer import Optimizer
 from lrviz.model.quantities import plural
 from lrviz.model.run import Run
 from lrviz.model.timeline import Timeline
@@ -36,8 +37,16 @@ class Fit:
     summary: str
 
 
-def fit(workspace: Workspace, name: str | None = None, progress: Progress | None = None) -> Fit:
-    """Raises an InputError where the points cannot decide. `progress` follows a native's trace."""
+def fit(
+    workspace: Workspace,
+    name: str | None = None,
+    progress: Progress | None = None,
+    plan: str | None = None,
+) -> Fit:
+    """Raises an InputError where the points cannot decide. `progress` follows a native's trace.
+
+    A log has no optimizer, so its fit takes that of `plan`, or else of the first plan.
+    """
     timeline = timeline_to_fit(workspace, name)
     subject = quote(timeline.name)
     steps, rates, notes = _points_of(timeline, progress)
@@ -70,6 +79,13 @@ def fit(workspace: Workspace, name: str | None = None, progress: Progress | None
             notes.append("Its rate moves only once an epoch, and the fit goes through each start.")
         notes += doubts_about(ranked, total, subject)
     misses /= points.highest
+    plans = [each for each in workspace.timelines.values() if not each.log]
+    owner = (
+        min(plans, key=lambda each: each.name != plan, default=None) if timeline.log else timeline
+    )
+    if owner and timeline.log:
+        scaled = ", whose groups scale these rates" * bool(owner.optimizer.groups)
+        notes.append(f"It keeps the optimizer of {quote(owner.name)}{scaled}.")
     summary = " ".join([*_findings(best, total, steps, misses, is_exact), *notes])
     error = {
         "of": timeline.name,
@@ -80,9 +96,8 @@ def fit(workspace: Workspace, name: str | None = None, progress: Progress | None
         "summary": summary,
     }
     schedule = {"name": f"{timeline.name[: MAX_NAME_LENGTH - 8]} fit"} | best.design.to_data(total)
-    original = next(each for each in workspace.schedules if each.name == timeline.name).to_data()
-    if "optimizer" in original:
-        schedule["optimizer"] = original["optimizer"]
+    if owner and (optimizer := _optimizer_of(workspace, owner).to_data()):
+        schedule["optimizer"] = optimizer
     schedule["meta"] = {"fit": error}
     run = timeline.run if total == timeline.total else Run(steps=total).over(timeline.run)
     data = {"version": FORMAT_VERSION, "run": run.to_data(), "schedules": [schedule]}
@@ -95,6 +110,12 @@ def timeline_to_fit(workspace: Workspace, name: str | None) -> Timeline:
     if name is not None:
         return named
     return min(every, key=lambda each: (not each.log, not each.native))
+
+
+def _optimizer_of(workspace: Workspace, timeline: Timeline) -> Optimizer:
+    """As it is written, with what a branch inherits."""
+    own = next(each for each in workspace.schedules if each.name == timeline.name).optimizer
+    return own.over(_optimizer_of(workspace, timeline.trunk)) if timeline.trunk else own
 
 
 def _points_of(timeline: Timeline, progress: Progress | None) -> tuple[Steps, Rates, list[str]]:
