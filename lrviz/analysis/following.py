@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +19,11 @@ from lrviz.model.quantities import format_number, plural
 from lrviz.model.run import Run
 from lrviz.model.timeline import Timeline
 
-_PAST_THE_END = 2  # steps; loggers add a row after the last update, and may count from 1
+PAST_THE_END = 2  # steps; loggers add a row after the last update, and may count from 1
 _LONGEST_SHIFT = 32  # steps; a longer one is a fault of the run, not a way of counting
-_USUAL_STRIDES = (2, 4, 5, 8, 10, 16, 20, 25, 32, 50, 100, 200, 250, 500, 1000)
+_LONGEST_STRIDE = 10_000
+_MOST_PLACINGS = 200
+_LEAST_INTERVAL = 5  # between a log's steps; closer ones may be the logger's own calls
 _PROBES = 256
 _FLOAT32 = 2e-7  # of the peak
 # A shift that hides under the tolerance is named when it leaves this share of the squared gaps.
@@ -33,7 +37,7 @@ class Following:
     first_step_apart: int | None
     rates_there: tuple[float, float]  # the log's and the plan's
     suggestion: Data | None  # the `offset` and `counts` that would put the points on the plan
-    reason: str  # what that change does, and when it is the right one
+    reason: str  # how the logger would have counted, if that puts the points on the plan
     peak: float
     logged: tuple[int, int]  # the log's first and last step
     is_unfinished: bool
@@ -43,7 +47,12 @@ class Following:
 
     @property
     def outlasts_the_plan(self) -> bool:
-        return not self.plan_error and self.logged[1] >= self.plan_total + _PAST_THE_END
+        return not self.plan_error and self.logged[1] >= self.plan_total + PAST_THE_END
+
+    @property
+    def needs_replay(self) -> bool:
+        """A way of counting is a simpler cause than a fault of the run, so it is the only one."""
+        return self.first_step_apart is not None and not self.reason
 
     @property
     def agree(self) -> bool:
@@ -56,6 +65,8 @@ class Following:
         if self.suggestion:
             changes = listed((f"{key} to {value}" for key, value in self.suggestion.items()), "and")
             findings.append(f"the points lie on the plan {self.reason}: set the log's {changes}")
+        elif self.reason:
+            findings.append(f"the points lie on the plan {self.reason}")
         return "; ".join(findings)
 
     def _rates(self, log: str, plan: str) -> str:
@@ -96,23 +107,22 @@ class Following:
             yield f"its run was set to {self.log_total:,} steps, and the plan has {total}"
 
 
-def follow(log: Timeline, plan: Curve, most_peak: float = math.inf) -> Following:
-    """The tolerance is a share of the plan's peak, or of `most_peak` if that is lower."""
+def follow(log: Timeline, plan: Curve) -> Following:
     if log.log is None:
         raise InputError(f"{quote(log.name)} is not a log.")
     steps, rates, total = log.log.curve.steps, log.log.curve.lr, len(plan.lr)
-    peak = min(float(np.max(plan.lr, where=np.isfinite(plan.lr), initial=0)), most_peak) or 1.0
+    peak = float(np.max(plan.lr, where=np.isfinite(plan.lr), initial=0)) or 1.0
     allowed = TOLERANCE * peak + rounding_of(rates)
     shared = int(np.searchsorted(steps, total))
     gaps = rates[:shared] - plan.lr[steps[:shared]]
     is_apart = ~(np.abs(gaps) <= allowed[:shared])  # written so that NaN counts as apart
     first = int(np.argmax(is_apart)) if is_apart.any() else None
-    is_off = first is not None or steps[-1] >= total + _PAST_THE_END
+    is_off = first is not None or steps[-1] >= total + PAST_THE_END
     placing = None
     if total and (is_off or np.abs(gaps).max(initial=0) > _FLOAT32 * peak):
         squares = None if is_off else float(gaps @ gaps) / shared
         placing = _better_placing(log.log, log.run, plan.lr, peak, squares)
-    spacing = int(np.diff(steps[-_PROBES:]).max(initial=math.ceil(log.log.stride)))
+    spacing = _spacing(log.log)
     return Following(
         steps=steps[:shared],
         gaps=gaps,
@@ -131,24 +141,30 @@ def follow(log: Timeline, plan: Curve, most_peak: float = math.inf) -> Following
     )
 
 
+def _spacing(log: Logged) -> int:
+    """The updates between two of its last rows."""
+    return int(np.diff(log.curve.steps[-_PROBES:]).max(initial=math.ceil(log.stride)))
+
+
 @dataclass(frozen=True)
 class _Placing:
     """Another way to turn the logger's count into steps."""
 
     stride: Fraction
     offset: int
-    changes: Data
+    changes: Data | None  # None where the run lacks the number that `counts` would need
     reason: str
 
     def gaps(self, counted: Rates, rates: Rates, plan: Rates) -> Rates:
         """Of the leading points that the plan has; infinite if they lie well outside it."""
         steps = _steps_of(counted, self.stride) + self.offset
         is_early = steps[0] < -_LONGEST_SHIFT or steps[-3] < 0
-        if is_early or steps[-1] >= len(plan) + _PAST_THE_END:
+        if is_early or steps[-1] >= len(plan) + PAST_THE_END:
             return np.full(len(steps), np.inf)
         shared = int(np.searchsorted(steps, len(plan)))
         gaps = rates[:shared] - plan[np.maximum(steps[:shared], 0)]
-        gaps[: np.searchsorted(steps, 0)] = 0  # a log drops the points before the run's start
+        # A row before the run's start may hold anything, but several hold its first rate.
+        gaps[:1] *= steps[0] >= 0
         return gaps
 
 
@@ -179,9 +195,11 @@ def _better_placing(
         return float(gaps @ gaps) / len(gaps)
 
     offset = int(log.curve.steps[-1] - _steps_of(counted[-1:], log.stride)[0])
-    placings = [*_shifts(log.stride, offset)]
+    placings = [*_shifts(log.stride, offset, _spacing(log))]
     if squares is None:
-        placings += _recounts(log.stride, run, float(counted[-1]), len(plan))
+        few = probes[:: -(-len(probes) // 8)]
+        strides = _strides_through(counted[few], rates[few], allowed[few], plan)
+        placings += islice(_recounts(log, run, counted, len(plan), strides), _MOST_PLACINGS)
     # Among equals the first wins, and the likeliest come first.
     misfits = [max(misfit(each, probes), (_FLOAT32 * peak / 4) ** 2) for each in placings]
     limit = math.inf if squares is None else _SHIFT_LEAVES * squares
@@ -192,12 +210,15 @@ def _better_placing(
     return None
 
 
-def _shifts(stride: Fraction, offset: int) -> Iterator[_Placing]:
+def _shifts(stride: Fraction, offset: int, spacing: int) -> Iterator[_Placing]:
     reasons = {}
     if (period := int(stride)) > 1:
         reasons[period - 1] = "if each row holds the last rate of its epoch, not the first"
         reasons[period] = "if each row holds the rate that follows its epoch's last update"
         reasons[-period] = f"when moved one row ({period:,} steps) earlier"
+    if spacing >= _LEAST_INTERVAL:
+        reasons.setdefault(-spacing, f"when moved one row ({spacing:,} steps) earlier")
+        reasons.setdefault(spacing, f"when moved one row ({spacing:,} steps) later")
     for size in range(1, _LONGEST_SHIFT + 1):
         cause = "a logger counts from 1" if size == 1 else "updates were skipped"
         reasons.setdefault(-size, f"when moved {plural(size, 'step')} earlier, as when {cause}")
@@ -209,20 +230,65 @@ def _shifts(stride: Fraction, offset: int) -> Iterator[_Placing]:
         yield _Placing(stride, offset + shift, {"offset": offset + shift}, reason)
 
 
-def _recounts(current: Fraction, run: Run, last: float, total: int) -> Iterator[_Placing]:
-    units: dict[Fraction, str | int] = {Fraction(1): "updates"}
+def _offsets(period: Any) -> tuple[Any, ...]:
+    """A logger counts from 0 or 1, and holds its period's first rate, its last, or the next."""
+    return 0, -1, period - 1, period, -period, 1
+
+
+def _strides_through(counted: Rates, rates: Rates, allowed: Rates, plan: Rates) -> list[Fraction]:
+    """The whole strides, then their inverses, that put these few points on the plan."""
+    sizes, found = np.arange(2, _LONGEST_STRIDE + 1), []
+    for power in (1, -1):
+        strides, is_kept = sizes.astype(np.float64) ** power, np.zeros(len(sizes), bool)
+        for offset in _offsets(np.ceil(strides).astype(np.int64)):
+            steps = np.floor(np.outer(counted, strides) + 1e-6).astype(np.int64) + offset
+            gaps = np.abs(plan[steps.clip(0, len(plan) - 1)] - rates[:, None])
+            is_on = (gaps <= allowed[:, None]) | (steps < 0) | (steps >= len(plan))
+            is_kept |= is_on.all(axis=0) & (steps[-1] < len(plan) + PAST_THE_END)
+        found += [Fraction(size) ** power for size in sizes[is_kept].tolist()]
+    return found
+
+
+def _recounts(
+    log: Logged, run: Run, counted: Rates, total: int, strides: list[Fraction]
+) -> Iterator[_Placing]:
+    """Other units for the logger's count. One that ends the log with its plan is the likeliest."""
+    end, rows = int(log.curve.steps[-1]), np.diff(counted[-_PROBES:])
+    outlasts = end >= total + PAST_THE_END
+
+    def is_whole(stride: Fraction) -> bool:
+        return bool((counted[-1] + max(1.0, rows.max())) * stride >= total - stride)
+
+    def is_likely(stride: Fraction) -> bool:
+        if stride < 1:
+            return outlasts and (log.is_open_ended or run.total == total)
+        # Otherwise these are updates, and a scheduler that runs so much too fast is the fault.
+        may_be_calls = rows.min() < _LEAST_INTERVAL and stride not in (
+            run.devices,
+            run.accumulation,
+        )
+        return is_whole(stride) or may_be_calls
+
+    if not outlasts and end + _spacing(log) >= total - 1:
+        return  # it ends with its plan as it is
+    units: dict[Fraction, str | int | None] = {Fraction(1): "updates"}
     units.setdefault(Fraction(1, run.batches_per_step), "batches")
     for unit in ("epochs", "samples", "tokens"):
         if size := run.per_step(unit):
             units.setdefault(1 / size, unit)
-    # Strides that end the log where the plan ends, then those of unfinished runs.
-    ending = (total // rows for rows in (int(last) + 1, int(last)) if rows > 0)
-    for size_in_steps in filter(None, (*ending, *_USUAL_STRIDES)):
-        units.setdefault(Fraction(size_in_steps), size_in_steps)
-    units.pop(current, None)
+    ending = (
+        Fraction(total // count) for count in (int(counted[-1]) + 1, int(counted[-1])) if count > 0
+    )
+    for stride in filter(is_likely, filter(None, (*ending, *strides))):
+        units.setdefault(stride, int(stride) or None)
+    units.pop(log.stride, None)
     for stride, counts in units.items():
-        what = counts if isinstance(counts, str) else f"once every {counts:,} updates"
-        period = math.ceil(stride)
-        for offset in dict.fromkeys((0, -1, period - 1, period, -period, 1)):
-            changes = {"counts": counts, "offset": offset}
+        what = counts if isinstance(counts, str) else f"once every {int(stride):,} updates"
+        if counts is None:
+            what = (
+                f"{stride.denominator:,} batches or samples to an update: give the run its "
+                "accumulation or batch size, and set the log's counts"
+            )
+        for offset in dict.fromkeys(_offsets(math.ceil(stride))):
+            changes = {"counts": counts, "offset": offset} if counts else None
             yield _Placing(stride, offset, changes, f"if the logger counts {what}")

@@ -1,6 +1,6 @@
 """Replays the usual slips on a plan, to find the one that reproduces a log which parts from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from lrviz.analysis.slips import Slip, candidates, explain
@@ -12,6 +12,8 @@ from lrviz.ui.overlays import Overlay, Style
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, Wanted, derived, trace_for
 
+_STYLE = Style(MISTAKE, "dash", 1.5)
+
 
 @dataclass(frozen=True)
 class Replay:
@@ -22,8 +24,20 @@ class Replay:
 
 
 def replay_slips(session: Session, match: Match | None) -> Replay | None:
-    """None unless Compare is open on a log that parts from its plan."""
-    if session.tab != "Compare" or match is None or match.following.first_step_apart is None:
+    """Slips are traced at the logged steps, and only the one that fits is traced whole."""
+    replay, wanted = _replay(session, match), []
+    if match and replay and replay.slip:
+        plan = match.plan
+        wanted = [Wanted(plan.index, plan.timeline, plan.group, replay.slip.request.whole)]
+    lines = trace_for(session, "slip", wanted)
+    if not (replay and replay.slip):
+        return replay
+    return replace(replay, overlays=(Overlay(replay.slip.label, lines[0], _STYLE),))
+
+
+def _replay(session: Session, match: Match | None) -> Replay | None:
+    """None unless Compare is open on a log whose difference from its plan is unexplained."""
+    if session.tab != "Compare" or match is None or not match.following.needs_replay:
         trace_for(session, "slips", [])
         return None
     log, plan = match.log, match.plan
@@ -34,15 +48,13 @@ def replay_slips(session: Session, match: Match | None) -> Replay | None:
     tried = derived(points, ("slips", *key), propose)
     wanted = [Wanted(plan.index, plan.timeline, plan.group, each.request) for each in tried]
     lines = trace_for(session, "slips", wanted)
-    traced = [(each, line.curve) for each, line in zip(tried, lines, strict=True) if line.curve]
+    curves = (None if line.is_pending else line.job.curve for line in lines)
+    traced = [(each, curve) for each, curve in zip(tried, curves, strict=True) if curve]
     if len(traced) < len(tried):
         return Replay(tried, lines)
     # In a list, since `derived` does not keep a None.
     [found] = derived(points, ("slip", *key), lambda: [_slip_among(log, traced)])
-    if found is None:
-        return Replay(tried, lines)
-    line = next(each for each in lines if each.job.request == found.request)
-    return Replay(tried, lines, found, (Overlay(found.label, line, Style(MISTAKE, "dash", 1.5)),))
+    return Replay(tried, lines, found)
 
 
 def _slip_among(log: Timeline, traced: list[tuple[Slip, Curve]]) -> Slip | None:

@@ -205,3 +205,51 @@ def test_the_command_line_prints_the_explanation(tmp_path, capsys):
     path.write_text(json.dumps(opened(DESIGN, trained(devices=4), 20).to_data()))
     assert main(["compare", str(path)]) == 1
     assert "as Accelerate does on 4 devices" in capsys.readouterr().out
+
+
+ROWS = np.arange(60)
+
+
+@pytest.mark.parametrize(
+    ("counted", "updates", "run", "words"),
+    [
+        (ROWS, 10 * ROWS + 9, {}, "once every 10 updates"),
+        (ROWS + 1, 10 * ROWS, {}, "once every 10 updates"),
+        (ROWS, 10 * ROWS, {"devices": 10}, "once every 10 updates"),
+        (ROWS[:30], 7 * ROWS[:30] + 6, {}, "once every 7 updates"),
+        (2 * ROWS, 10 * ROWS, {}, "once every 5 updates"),
+        (ROWS[:9], 50 * ROWS[:9], {"steps_per_epoch": 50}, "counts epochs"),
+        (40 * ROWS, 10 * ROWS, {"accumulation": 4}, "counts batches"),
+        (40 * ROWS, 10 * ROWS, {}, "counts 4 batches or samples to an update"),
+        (10 * ROWS + 10, 10 * ROWS + 9, {}, "counts from 1"),
+        (50 * ROWS[1:12], 50 * ROWS[:11], {}, "one row (50 steps) earlier"),
+    ],
+)
+def test_a_healthy_log_that_counts_otherwise_gets_that_diagnosis_alone(
+    counted, updates, run, words, tmp_path, capsys
+):
+    data = opened(DESIGN, rates := trained(), run=run).to_data()
+    data["schedules"][1]["log"] = {"steps": column_of(counted), "lr": column_of(rates[updates])}
+    (path := tmp_path / "both.json").write_text(json.dumps(data))
+    assert main(["compare", str(path)]) == 1
+    [line] = capsys.readouterr().out.splitlines()
+    assert words in line
+
+
+@pytest.mark.parametrize(("every", "run"), [(10, {}), (1, {"devices": 4})])
+def test_an_unfinished_run_that_is_too_fast_is_not_put_down_to_its_logger(every, run):
+    assert named(DESIGN, trained(devices=4)[:120], every, run).key == "per-device"
+
+
+def test_a_long_run_is_replayed_at_its_logged_steps_alone():
+    total, step = 1_500_000, 1_200_000
+    plan = {"peak_lr": 0.1, "phases": [{"shape": "linear"}]}
+    planned = 0.1 * (1 - np.arange(total) / total)
+    logged = np.append(planned[:step], planned[: total - step])
+    log, plan = map(opened(plan, logged, 50, {"steps": total}).timeline, ("log", "plan"))
+    candidates = slips.candidates(log, plan, BACKENDS["optax"], Curve(planned))
+    curves = trace_all([slip.request for slip in candidates])
+    assert max(len(curve.lr) for curve in curves) <= 20_000
+    slip, _ = slips.explain(log, list(zip(candidates, curves, strict=True)))
+    assert "near step 1,200,000 without the optimizer's count" in slip.explanation
+    assert "of the log's 30,000 points" in slip.explanation

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrviz.analysis.following import Following, follow
+from lrviz.analysis.compare import TOLERANCE
+from lrviz.analysis.following import PAST_THE_END, follow
 from lrviz.analysis.porting import ported
-from lrviz.analysis.slips.evidence import FLOAT32, Evidence, Slip
+from lrviz.analysis.rounding import rounding_of
+from lrviz.analysis.slips.evidence import FLOAT32, MOST_POINTS, Evidence, Slip
 from lrviz.analysis.slips.miscounting import miscounting_slips
 from lrviz.analysis.slips.resuming import resuming_slips
 from lrviz.analysis.slips.skipping import skipping_slips
@@ -28,18 +30,21 @@ _SIMPLEST_FIRST = (stepping_slips, miscounting_slips, skipping_slips, resuming_s
 def candidates(
     log: Timeline, plan: Timeline, backend: Backend, plan_curve: Curve, group: str | None = None
 ) -> list[Slip]:
-    """The slips that are worth tracing, simplest first. None if the log is on its plan."""
+    """The slips that are worth tracing, simplest first. None if the log needs no replay."""
     following = follow(log, plan_curve)
-    if following.first_step_apart is None or log.log is None:
+    if not following.needs_replay or log.log is None:
         return []
     evidence = Evidence(
-        following, log.log.curve.lr, ported(plan, backend), backend, plan_curve.lr, group
+        following, log.log.curve, ported(plan, backend), backend, plan_curve.lr, group
     )
     return [slip for slips in _SIMPLEST_FIRST for slip in slips(evidence)]
 
 
 def explain(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> tuple[Slip, Curve] | None:
-    """The first slip that reproduces the log. Its explanation names any other that does too."""
+    """The first slip that reproduces the log, from the curves of their requests.
+
+    Its explanation names any other that does too.
+    """
     fitting = _closest(log, traced)
     if not fitting:
         return None
@@ -47,6 +52,9 @@ def explain(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> tuple[Slip, 
     if others := dict.fromkeys(each.label for each, _ in fitting if each.label != slip.label):
         rivals = f"The log cannot tell this from {listed(map(quote, others))}."
         slip = replace(slip, explanation=f"{slip.explanation} {rivals}")
+    if log.log and (count := len(log.log.curve.lr)) > MOST_POINTS:
+        sampled = f"It was replayed at {len(curve.lr):,} of the log's {count:,} points."
+        slip = replace(slip, explanation=f"{slip.explanation} {sampled}")
     return slip, curve
 
 
@@ -63,19 +71,22 @@ def explained(
 
 def _closest(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> list[tuple[Slip, Curve]]:
     """On a long run, a slip that is a few steps off stays within the tolerance too."""
-    # A faulty loop can run away, and any log lies within a small share of such a peak.
-    highest = float(log.log.curve.lr.max()) if log.log else 0.0
-    errors = [_error(follow(log, curve, highest or math.inf)) for _, curve in traced]
+    assert log.log
+    points = log.log.curve
+    # Of the log's own peak: a faulty loop can run away, and any log is a small share of that.
+    peak, rounding = float(points.lr.max()) or 1.0, rounding_of(points.lr)
+
+    def error(slip: Slip, curve: Curve) -> float:
+        """As a share of the peak; infinite unless the curve reproduces the log."""
+        # A scheduler that raises would have ended the real run there too.
+        is_short = points.steps[-1] >= slip.request.steps + PAST_THE_END
+        if is_short or not 0 < len(curve.lr) == slip.request.rate_count:
+            return math.inf
+        rows = np.searchsorted(points.steps, curve.steps)
+        gaps = np.abs(curve.lr - points.lr[rows])
+        is_on = (gaps <= TOLERANCE * peak + rounding[rows]).all()
+        return float(gaps.max()) / peak if is_on else math.inf
+
+    errors = [error(*each) for each in traced]
     limit = 2 * min(errors, default=0.0) + FLOAT32
-    return [each for each, error in zip(traced, errors, strict=True) if error <= limit < math.inf]
-
-
-def _error(result: Following) -> float:
-    """As a share of the peak; infinite unless the curve reproduces the log."""
-    # A scheduler that raises would have ended the real run there too.
-    is_short = (
-        result.logged[1] > result.plan_total if result.plan_error else result.outlasts_the_plan
-    )
-    if is_short or not len(result.steps) or result.first_step_apart is not None:
-        return math.inf
-    return float(np.abs(result.gaps).max()) / result.peak
+    return [each for each, miss in zip(traced, errors, strict=True) if miss <= limit < math.inf]

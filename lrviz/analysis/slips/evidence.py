@@ -1,6 +1,6 @@
 """A log beside its plan: what the guesses at a slip are made from, and checked against."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +11,15 @@ from lrviz.analysis.rounding import rounding_of
 from lrviz.backends import Backend
 from lrviz.engine.job import Request
 from lrviz.model.call import Plan
-from lrviz.model.curve import Rates, Steps
-from lrviz.model.limits import MAX_STEPS
+from lrviz.model.curve import Curve, Rates, Steps
+from lrviz.model.limits import MAX_RATE, MAX_STEPS
 from lrviz.model.timeline import Timeline
 
 # A number that is inferred from fewer points than this would fit by chance.
 FEWEST_POINTS = 3
+MOST_POINTS = 20_000  # of a log, that a slip is replayed at
 _PROBES = 12
+_VALUES_AT_ONCE = 500_000
 FLOAT32 = 2e-7  # of the peak
 
 # From some values of an unknown number and a logged step to the rates there. NaN is "unknown".
@@ -29,14 +31,14 @@ class Slip:
     key: str
     label: str
     explanation: str
-    request: Request
+    request: Request  # for the logged steps alone, since many are traced at once
 
 
 class Evidence:
     def __init__(
         self,
         following: Following,
-        logged: Rates,
+        logged: Curve,
         plan: Timeline,
         backend: Backend,
         planned: Rates,
@@ -44,8 +46,9 @@ class Evidence:
     ) -> None:
         self.group = group
         self.following, self.plan, self.backend, self.planned = following, plan, backend, planned
-        self.steps, self.rates = following.steps, logged[: len(following.steps)]
-        rounding = rounding_of(logged)[: len(self.steps)]
+        self.steps, self.rates = following.steps, logged.lr[: len(following.steps)]
+        self.logged_steps = logged.steps
+        rounding = rounding_of(logged.lr)[: len(self.steps)]
         self.allowed = TOLERANCE * following.peak + rounding
         self.noise = FLOAT32 * following.peak + rounding
         self.apart = np.flatnonzero(~(np.abs(following.gaps) <= self.allowed))
@@ -70,7 +73,12 @@ class Evidence:
         steps = logged if self.following.outlasts_the_plan else self.plan.total
         if steps * steps_per_update > MAX_STEPS:
             steps = min(steps, logged, MAX_STEPS)
-        return Request.of_plan(plan, self.backend, steps)
+        inside = self.logged_steps[: np.searchsorted(self.logged_steps, steps)]
+        if len(inside) > MOST_POINTS:
+            spread = np.linspace(0, len(inside) - 1, MOST_POINTS - len(self.probes))
+            rows = np.union1d(spread.astype(np.int64), self.probes)
+            inside = inside[rows[rows < len(inside)]]
+        return Request.of_plan(plan, self.backend, steps).at(inside)
 
     def misses(self, values: Steps, forecast: Forecast, row: int) -> Rates:
         return np.abs(forecast(values, int(self.steps[row])) - float(self.rates[row]))
@@ -79,8 +87,14 @@ class Evidence:
         """The roundest of the values that come nearest to the log."""
         misfit = np.zeros(len(values))
         for row in rows:
-            misfit += np.nan_to_num(self.misses(values, forecast, row))
+            misfit += np.nan_to_num(self.misses(values, forecast, row), posinf=MAX_RATE)
         return roundest(values[misfit <= misfit.min() + 1e-3 * self.noise.min()])
+
+
+def in_blocks(first: int, last: int) -> Iterator[Steps]:
+    """The values of an unknown number. A long run's would take too much memory all at once."""
+    for start in range(first, last + 1, _VALUES_AT_ONCE):
+        yield np.arange(start, min(start + _VALUES_AT_ONCE, last + 1))
 
 
 def roundest(values: Steps) -> int:

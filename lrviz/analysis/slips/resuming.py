@@ -14,6 +14,7 @@ from lrviz.analysis.slips.evidence import (
     Evidence,
     Forecast,
     Slip,
+    in_blocks,
     rates_at,
     roundest,
 )
@@ -84,8 +85,8 @@ class _Checkpoints:
         if self.plan.lr is None:
             forecasts = [self._started_again]
         hits, best = max((self._search(forecast) for forecast in forecasts), key=lambda x: x[0])
-        window = np.arange(max(self.last_on + 1, self.earliest), self.parted + 1)
-        usual = roundest(window) if len(window) else self.parted
+        window = in_blocks(max(self.last_on + 1, self.earliest), self.parted)
+        usual = roundest(np.array([roundest(each) for each in window] or [self.parted]))
         guesses = [best, usual] if 2 * hits > len(self.evidence.probes) else [usual]
         if hits == len(self.evidence.probes) and not self.is_dense:
             guesses = [best]
@@ -113,7 +114,16 @@ class _Checkpoints:
         return self._found[after]
 
     def _narrow(self, forecast: Forecast, rows: list[int]) -> tuple[int, int]:
-        checkpoints, hits = np.arange(self.earliest, self.parted + 1), []
+        blocks = in_blocks(self.earliest, self.parted)
+        found = [self._narrow_among(each, forecast, rows) for each in blocks]
+        most = max(hits for hits, _ in found)
+        best = np.array([checkpoint for hits, checkpoint in found if hits == most])
+        return most, self.evidence.likeliest(best, forecast, rows)
+
+    def _narrow_among(
+        self, checkpoints: Steps, forecast: Forecast, rows: list[int]
+    ) -> tuple[int, int]:
+        hits = []
         for row in rows:
             fits = self.evidence.misses(checkpoints, forecast, row) <= self.evidence.allowed[row]
             if fits.any():

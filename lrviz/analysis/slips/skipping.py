@@ -19,8 +19,6 @@ _ROWS_AT_ONCE = 4096
 def skipping_slips(evidence: Evidence) -> Iterator[Slip]:
     if evidence.step_every != "update" or not (skipped := _skipped_updates(evidence)):
         return
-    if len(skipped) == 1 and evidence.following.suggestion:
-        return  # a logger that counts from 1 is far likelier
     text = (
         f"The scheduler missed {plural(len(skipped), 'step')} and fell that far behind, as when "
         "fp16 skips the updates whose gradients overflow."

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrviz.analysis.slips.evidence import FEWEST_POINTS, Evidence, Slip, rates_at
+from lrviz.analysis.slips.evidence import FEWEST_POINTS, Evidence, Slip, in_blocks, rates_at
 from lrviz.model.call import Loop
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.quantities import plural
@@ -71,8 +71,10 @@ class _Loops:
         self.epoch = (run.epoch_steps or 1) if evidence.step_every == "epoch" else 1
         batches = run.batches_per_step if evidence.step_every == "batch" else 1
         # The rate at each of the scheduler's own steps, where the plan shows it.
-        self.own = np.full(len(evidence.planned[:: self.epoch]) * batches, np.nan)
-        self.own[batches - 1 :: batches] = evidence.planned[:: self.epoch]
+        self.own = evidence.planned[:: self.epoch]
+        if batches > 1:
+            self.own = np.full(len(evidence.planned) * batches, np.nan)
+            self.own[batches - 1 :: batches] = evidence.planned
 
     def fits(self, loop: Loop) -> bool:
         evidence = self.evidence
@@ -101,11 +103,11 @@ class _Loops:
 
         if given and given > 1 and len(fitting(np.array([given]), 0)):
             return given
-        if len(evidence.apart) < FEWEST_POINTS or not len(
-            values := fitting(np.arange(2, most + 1), 1)
-        ):
+        if len(evidence.apart) < FEWEST_POINTS:
             return None
-        return evidence.likeliest(values, forecast, evidence.probes)
+        found = (fitting(values, 1) for values in in_blocks(2, most))
+        best = [evidence.likeliest(each, forecast, evidence.probes) for each in found if len(each)]
+        return evidence.likeliest(np.array(best), forecast, evidence.probes) if best else None
 
     def slip(self, key: str, label: str, explanation: str, loop: Loop) -> Slip:
         timeline = self.evidence.plan

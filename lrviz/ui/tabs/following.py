@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
+from lrviz.model.names import short_names
 from lrviz.model.quantities import format_number, plural
 from lrviz.ui.chart import show_chart
 from lrviz.ui.inputs import bind
@@ -26,6 +27,7 @@ def show_log_comparison(session: Session, plans: list[str], match: Match | None)
         st.selectbox(
             "Plan",
             plans,
+            format_func=short_names(plans, 48).__getitem__,
             label_visibility="collapsed",
             width=300,
             **bind(
@@ -50,7 +52,7 @@ def show_replay(replay: Replay | None) -> None:
             )
         elif any(line.is_pending for line in replay.lines):
             st.caption(f"Replaying {slips} on the plan…")
-        elif any(line.curve is None for line in replay.lines):
+        elif any(line.job.failure for line in replay.lines):
             st.caption("The slips could not all be replayed, since a worker failed.")
         else:
             tried = "; ".join(dict.fromkeys(each.label for each in replay.tried))
