@@ -3,9 +3,17 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from lrviz.analysis.resume import Extension, Rehearsal, extended, rehearsals
+from lrviz.analysis.resume import (
+    Continuation,
+    Extension,
+    Rehearsal,
+    continuations,
+    extensions,
+    rehearsals,
+)
 from lrviz.backends import Backend, home_of
 from lrviz.engine.job import Request
+from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, quote
 from lrviz.model.limits import MAX_STEPS
 from lrviz.model.timeline import Timeline
@@ -16,7 +24,7 @@ from lrviz.ui.overlays import Overlay, Style, spare_style
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, Wanted, trace_for
 
-_OFF_THE_TRUNK = "No branch is offered: its trunk would not be the traced curve up to this step."
+_DASHES = ("dash", "dashdot", "12px,3px")
 
 
 class _Planned(NamedTuple):
@@ -35,8 +43,10 @@ class Resuming:
     step: int = 0
     total: int = 0  # of the longer run
     ways: list[Rehearsal] = field(default_factory=list)
-    extension: Extension | None = None
-    overlays: list[Overlay] = field(default_factory=list)  # in the order of `ways`
+    extensions: list[Extension] = field(default_factory=list)
+    continuation: Continuation | None = None  # its overlay is the last
+    reason: str = ""  # why there is none
+    overlays: list[Overlay] = field(default_factory=list)  # in the order of `ways` or `extensions`
     refusal: str | None = None
 
     @property
@@ -73,7 +83,52 @@ def rehearse(session: Session, lines: list[Line]) -> Resuming:
         Overlay(each.label, line, each.style, resuming.step, may_leave_chart=True)
         for each, line in zip(planned, trace_for(session, "resume", wanted), strict=True)
     ]
+    _add_continuation(session, resuming)
     return resuming
+
+
+def traced(line: Line) -> Curve | None:
+    """A finished line's curve, whether whole or at the steps that were asked for."""
+    return None if line.is_pending else line.job.curve
+
+
+def _add_continuation(session: Session, resuming: Resuming) -> None:
+    """The first that shows no fault when it is traced."""
+    offers = _continuations(session, resuming)
+    wanted = [Wanted(session.selected, each.timeline, None, each.request) for each in offers]
+    whole = resuming.unbroken and resuming.unbroken.curve
+    for offer, line in zip(offers, trace_for(session, "continuations", wanted), strict=True):
+        curve = traced(line)
+        resuming.reason = offer.fault(whole, curve) if whole and curve else ""
+        if resuming.reason:
+            continue
+        # An unfinished one too, so that the page waits for it.
+        label = "As a branch" if offer.timeline.trunk else "As a continuation"
+        style = replace(spare_style(len(session.workspace.schedules), 0), dash="dot")
+        resuming.overlays.append(Overlay(label, line, style, resuming.step, may_leave_chart=True))
+        resuming.continuation = offer
+        return
+
+
+def _continuations(session: Session, resuming: Resuming) -> list[Continuation]:
+    unbroken, lines = resuming.unbroken, [each.line for each in resuming.overlays[:1]]
+    is_ready = resuming.total and not (resuming.refusal or any(x.is_pending for x in lines))
+    if not (is_ready and unbroken and unbroken.curve):
+        return []
+    name, resumed = session.timeline.name, traced(lines[0]) if lines else None
+    try:
+        return continuations(
+            session.workspace,
+            name,
+            unbroken.backend,
+            resuming.step,
+            resuming.total,
+            unbroken.curve,
+            resumed,
+        )
+    except InputError as error:
+        resuming.reason = str(error)
+        return []
 
 
 def _unbroken_lines(session: Session, lines: list[Line]) -> dict[str, Line]:
@@ -115,15 +170,10 @@ def _plan_longer(session: Session, backend: Backend, resuming: Resuming) -> list
             f"New total is {quote(typed)}, but it must be over the run's {timeline.total:,} steps, "
             f"and at most {MAX_STEPS:,}."
         )
-    longer = extended(session.workspace, timeline.name, backend, resuming.step, total)
-    whole = resuming.unbroken and resuming.unbroken.curve
-    if longer.branch and not (whole and longer.branch_starts_on(whole)):
-        longer = replace(longer, branch=None, reason=_OFF_THE_TRUNK)
-    resuming.extension = longer
-    label = f"Resumed with a total of {total:,}"
-    planned = [_Planned(label, timeline, longer.request, Style(MISTAKE, "dash", 2.5))]
-    if longer.branch:
-        branch = longer.branch.timeline(longer.branch.schedules[-1].name)
-        style = replace(spare_style(len(session.workspace.schedules), 0), dash="dot")
-        planned.append(_Planned("As a branch", branch, Request.of(branch, backend), style))
-    return planned
+    resuming.extensions = extensions(
+        session.workspace, timeline.name, backend, resuming.step, total
+    )
+    return [
+        _Planned(each.label, timeline, each.request, Style(MISTAKE, dash, 2.5))
+        for each, dash in zip(resuming.extensions, _DASHES, strict=False)
+    ]

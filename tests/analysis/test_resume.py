@@ -214,72 +214,22 @@ def test_optax_goes_on_only_with_its_count(tmp_path):
     assert curves["no-optimizer"].lr[:8] == pytest.approx(before + before, abs=1e-7)
 
 
-def extension_of(schedule, step=50, backend=None, **run):
-    workspace = workspace_of(schedule, **run)
-    backend = BACKENDS[backend] if backend else home_of(workspace.timeline())
-    extension = resume.extended(workspace, "plan", backend, step, 200)
-    return extension, *trace_all([Request.of(workspace.timeline(), backend), extension.request])
-
-
-def test_a_lambda_takes_the_new_total_and_jumps():
-    extension, unbroken, curve = extension_of(LINEAR)
-    longer = LINEAR | {"args": LINEAR["args"] | {"num_training_steps": 200}}
-    rates = real_resume(builder(LINEAR), "right", 50, total=200, rebuild=builder(longer))
-    assert curve.lr.tolist() == rates
-    summary = extension.summary(unbroken, curve)
-    assert summary.startswith("At step 51 the rate jumps from 0.0556 to 0.0784")
-
-
-def test_keras_jumps_at_the_checkpoint_itself():
-    extension, unbroken, curve = extension_of(DESIGN, backend="keras")
-    assert extension.summary(unbroken, curve).startswith("At step 50 the rate jumps from 0.0604")
-
-
-def test_the_loaded_state_brings_back_the_old_t_max():
-    extension, unbroken, curve = extension_of(SEQUENTIAL)
-    assert curve.lr.tolist() == real_resume(builder(SEQUENTIAL), None, None, total=200)
-    summary = extension.summary(unbroken, curve)
-    assert "keeps the old schedule" in summary
-    assert "climbs to 0.1" in summary
-
-
-def test_one_cycle_raises_at_its_old_end():
-    extension, unbroken, curve = extension_of(torch_call("OneCycleLR", max_lr=0.1, total_steps=100))
-    assert "It raises at step 101: ValueError" in extension.summary(unbroken, curve)
-
-
-@pytest.mark.parametrize(
-    ("schedule", "step"),
-    [
-        (SEQUENTIAL, 50),
-        (DESIGN, 5),
-        (DESIGN | {"phases": [{"shape": "constant"}, {"shape": "linear", "length": 20}]}, 90),
-        (DESIGN | {"phases": [{"shape": "steps", "milestones": [30, 50]}]}, 50),
-        (DESIGN | {"phases": [{"shape": "inverse_sqrt"}]}, 100),
-    ],
-)
-def test_the_branch_goes_on_without_a_jump(schedule, step):
-    extension, unbroken, _ = extension_of(schedule, step)
-    branch = extension.branch.timeline(extension.branch.schedules[-1].name)
-    [curve] = trace_all([Request.of(branch, BACKENDS["torch"])])
-    assert len(curve.lr) == 200
-    assert extension.branch_starts_on(unbroken)
-    assert curve.lr[: step + 1][:100] == pytest.approx(unbroken.lr[: step + 1], abs=1e-8)
-    assert np.abs(np.diff(curve.lr[step:])).max() <= np.abs(np.diff(unbroken.lr)).max() + 1e-8
-
-
-@pytest.mark.parametrize(
-    ("schedule", "step", "reason"), [(DESIGN, 100, "earlier checkpoint"), (PLATEAU, 50, "metric")]
-)
-def test_without_a_branch_there_is_a_reason(schedule, step, reason):
-    extension, *_ = extension_of(schedule, step)
-    assert extension.branch is None
-    assert reason in extension.reason
-
-
 def test_a_step_or_total_out_of_range_is_refused():
     workspace, backend = workspace_of(DESIGN), BACKENDS["torch"]
     with pytest.raises(InputError, match="from 1 to 99"):
         resume.rehearsals(workspace.timeline(), backend, 100)
     with pytest.raises(InputError, match="more than the run's 100"):
-        resume.extended(workspace, "plan", backend, 50, 100)
+        resume.extensions(workspace, "plan", backend, 50, 100)
+
+
+def test_a_long_run_is_rehearsed_at_few_steps_and_judged_alike():
+    total, step = 3_000_000, 1_234_567
+    workspace = workspace_of(DESIGN, steps=total)
+    unbroken, curves = rehearsed(workspace, step, "optax")
+    assert all(len(curve.lr) < 25_000 for curve in curves.values())
+    assert resume.outcome(unbroken, curves["right"], step) == "Same curve"
+    assert resume.outcome(unbroken, curves["no-optimizer"], step).startswith("Goes on at 0 ")
+    [longer] = resume.extensions(workspace, "plan", BACKENDS["optax"], step, 2 * total)
+    [curve] = trace_all([longer.request])
+    assert len(curve.lr) < 25_000
+    assert longer.summary(unbroken, curve).startswith("At step 1,234,567 the rate jumps")

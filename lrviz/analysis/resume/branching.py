@@ -2,15 +2,11 @@
 
 from lrviz.analysis.edits import added, schedule_data
 from lrviz.analysis.porting.design import design_of
-from lrviz.analysis.resume.rehearsal import rate_text
-from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.quantities import tidy
 from lrviz.model.schedule import SHAPE_KEYS
 from lrviz.model.timeline import Segment, Timeline
 from lrviz.model.workspace import Workspace
-
-_SPENT = 1e-4  # of the peak
 
 
 def with_branch(workspace: Workspace, name: str, step: int, total: int) -> Workspace:
@@ -19,11 +15,7 @@ def with_branch(workspace: Workspace, name: str, step: int, total: int) -> Works
     if trunk.native:
         workspace = added(workspace, _designed(workspace, trunk))
         trunk = workspace.timeline(workspace.schedules[-1].name)
-    if trunk.rate(step) < _SPENT * trunk.peak:
-        raise Inexpressible(
-            f"At step {step:,} the rate is down to {rate_text(trunk.rate(step))}, and a run that "
-            "goes on from there learns nothing. Take an earlier checkpoint."
-        )
+    step = _next_restart(trunk, step) or step
     branch: Data = {
         "name": f"{name}, to {total:,}",
         "from": {"schedule": trunk.name, "at": step},
@@ -33,17 +25,21 @@ def with_branch(workspace: Workspace, name: str, step: int, total: int) -> Works
     return added(workspace, branch | ({"min_lr": trunk.min_lr} if trunk.min_lr else {}))
 
 
+def _next_restart(trunk: Timeline, step: int) -> int | None:
+    """A branch from inside a cycle would restart from that rate. It can load an earlier count."""
+    while trunk.trunk and step < trunk.branch_step:
+        trunk = trunk.trunk
+    for phase in trunk.phases:
+        if phase.shape == "restarts" and phase.start < step < phase.stop:
+            cycle, progress = phase.cycle_at(step)
+            left = (1 - progress) * phase.period * phase.period_mult**cycle
+            restart = step + round(left) * bool(progress)
+            return restart if restart < min(phase.stop, trunk.total) else None
+    return None
+
+
 def _designed(workspace: Workspace, native: Timeline) -> Data:
-    assert native.native
-    if native.native.step_every != "update":
-        unit = native.native.step_every
-        raise Inexpressible(f"A branch moves on every update, and this scheduler on every {unit}.")
-    try:
-        design = design_of(native)[0]
-    except Inexpressible as reason:
-        raise Inexpressible(
-            f"A branch needs a designed trunk, and this has none. {reason}"
-        ) from None
+    design = design_of(native)[0]
     own = schedule_data(workspace, native.name)
     kept: Data = {key: own[key] for key in ("run", "optimizer") if key in own}
     return {"name": f"{native.name}, designed", **design, **kept}
@@ -68,18 +64,16 @@ def _phases_left(trunk: Timeline, step: int) -> list[Data]:
 
 def _rest_of(phase: Segment, step: int) -> Data:
     elapsed = max(0, step - phase.start)
-    if phase.shape == "restarts" and elapsed:
-        raise Inexpressible(
-            "A branch would restart from this rate, not from the peak. "
-            "Give the period in steps, and a longer total moves no cycle."
-        )
+    cycle, progress = phase.cycle_at(step) if phase.shape == "restarts" and elapsed else (0, 0.0)
+    if progress:  # the last cycle
+        return {"shape": "cosine", "to": tidy(phase.target)}
     keys: Data = {
         "to": tidy(phase.target),
         "power": phase.power,
         "timescale": phase.timescale + elapsed,
         "milestones": [milestone for milestone in phase.milestones if milestone > step],
         "factor": phase.factor,
-        "period": phase.period,
+        "period": phase.period * phase.period_mult**cycle,
         "period_mult": phase.period_mult,
         "peak_mult": phase.peak_mult,
     }

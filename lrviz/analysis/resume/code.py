@@ -73,6 +73,19 @@ _DEEPSPEED_NOTE = (
     "# Under DeepSpeed's engine, save_checkpoint and load_checkpoint handle both states.\n"
 )
 
+# Trainer builds the optimizer, since the checkpoint fits only its own parameter groups.
+_TRAINER = """\
+trainer = Trainer(model, args, ...)  # as before, with max_steps={total}
+trainer.create_optimizer()
+trainer.lr_scheduler = build_scheduler(trainer.optimizer)
+trainer.train(resume_from_checkpoint=path)
+"""
+
+
+def trainer_code(total: int) -> str:
+    """Goes on from a Trainer's checkpoint with an exported scheduler."""
+    return _TRAINER.format(total=total)
+
 
 def correct_code(timeline: Timeline, backend: Backend) -> str:
     plan = backend.plan(ported(timeline, backend))

@@ -1,91 +1,102 @@
 """What follows when a checkpoint is resumed by a script with a longer total."""
 
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lrviz.analysis.compare import TOLERANCE, compare
+from lrviz.analysis.compare import TOLERANCE
 from lrviz.analysis.edits import set_own_run
 from lrviz.analysis.porting import ported
-from lrviz.analysis.resume.branching import with_branch
-from lrviz.analysis.resume.lengths import with_total
-from lrviz.analysis.resume.rehearsal import one_line, percent, rate_text, require_checkpoint
+from lrviz.analysis.resume.lengths import differences, in_proportion, is_restored, with_total
+from lrviz.analysis.resume.rehearsal import (
+    percent,
+    raising,
+    rate_text,
+    require_checkpoint,
+    sampled,
+    shared_rates,
+)
 from lrviz.backends import Backend
 from lrviz.engine.job import Request
-from lrviz.model.call import Plan, Resume
+from lrviz.model.call import Function, Plan, Resume
 from lrviz.model.curve import Curve
-from lrviz.model.errors import InputError
+from lrviz.model.errors import Inexpressible, InputError
 from lrviz.model.limits import MAX_STEPS
+from lrviz.model.quantities import format_number
 from lrviz.model.run import Run
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
 
 _LEAST_JUMP = 1e-3  # of the peak
-_PROBES = 1000
+_MOST_CHANGES_SHOWN = 4
 
 
 @dataclass(frozen=True)
 class Extension:
+    """One way in which a script's numbers may follow its total."""
+
+    label: str
+    changes: str  # the numbers that differ in the longer script
     request: Request
-    branch: Workspace | None  # with a schedule at its end that goes on without a jump
-    reason: str  # why there is no branch
     step: int
     first_stepped: int  # the first update after the rebuilt scheduler has stepped
     why_unchanged: str  # the cause, should the old curve go on
 
     def summary(self, unbroken: Curve, curve: Curve) -> str:
         """What the longer total does, in a sentence or two."""
-        raises = f"t raises at step {len(curve.lr):,}: {one_line(curve.error or '')}."
-        if min(len(curve.lr), len(unbroken.lr) + 1) <= self.step:
-            return f"I{raises}"
+        if len(unbroken.lr) < self.step or not (curve.steps[-1:] >= self.step).any():
+            return f"It raises {raising(curve)}."
         said = self._jump(unbroken, curve) or self._without_a_jump(unbroken, curve)
-        return f"{said} I{raises}" if curve.error else said
-
-    def branch_starts_on(self, unbroken: Curve) -> bool:
-        """Whether the branch's trunk is the traced curve: a native one's design is a claim."""
-        if self.branch is None or len(unbroken.lr) < self.step:
-            return False
-        branch = self.branch.timeline(self.branch.schedules[-1].name)
-        steps = np.linspace(0, min(self.step, len(unbroken.lr) - 1), _PROBES).astype(np.int64)
-        gaps = unbroken.lr[steps] - [branch.rate(step) for step in steps.tolist()]
-        return bool(np.abs(gaps).max() <= TOLERANCE * branch.peak)
+        return f"{said} It raises {raising(curve)}." if curve.error else said
 
     def _jump(self, unbroken: Curve, curve: Curve) -> str:
         old, new, peak = unbroken.lr, curve.lr, float(unbroken.lr.max()) or 1.0
         # torch makes the first update at the loaded rate, so its jump comes one step later.
-        for step in (each for each in (self.step, self.first_stepped) if each < len(new)):
+        for step in (self.step, self.first_stepped):
+            if (row := int(np.searchsorted(curve.steps, step))) == len(new):
+                break
             expected = old[min(step, len(old) - 1)]
             # Past the old end there is nothing to compare with but the last slope.
             drift = 2 * (step - len(old) + 1) * np.ptp(old[-2:]) if step >= len(old) else 0
-            move = abs(new[step] - new[step - 1])
-            if min(abs(new[step] - expected) - drift, move) > _LEAST_JUMP * peak:
+            move = abs(new[row] - new[row - 1])
+            if min(abs(new[row] - expected) - drift, move) > _LEAST_JUMP * peak:
                 return (
-                    f"At step {step:,} the rate jumps from {rate_text(new[step - 1])} to "
-                    f"{rate_text(new[step])}, by {percent(move / peak)} of the peak, "
+                    f"At step {step:,} the rate jumps from {rate_text(new[row - 1])} to "
+                    f"{rate_text(new[row])}, by {percent(move / peak)} of the peak, "
                     "since the schedule is laid out afresh over the new total."
                 )
         return ""
 
     def _without_a_jump(self, unbroken: Curve, curve: Curve) -> str:
-        end, new = len(unbroken.lr), curve.lr
-        last = f"{rate_text(new[-1])} at step {len(new) - 1:,}"
-        if (apart := compare(unbroken, curve).first_step_apart) is not None:
+        (steps, old, shared), new = shared_rates(unbroken, curve), curve.lr
+        end, peak = len(steps), float(unbroken.lr.max())
+        last = f"{rate_text(new[-1])} at step {curve.steps[-1]:,}"
+        if (is_apart := ~(np.abs(shared - old) <= TOLERANCE * peak)).any():
+            apart = steps[np.argmax(is_apart)]
             return f"No jump: the rate leaves the old curve at step {apart:,}, and comes to {last}."
         if len(new) < end + 2:
             return f"No jump: {self.why_unchanged}."
         after = f"comes to {last}"
-        if (highest := new[end:].max()) > new[end - 1] + _LEAST_JUMP * unbroken.lr.max():
+        if (highest := new[end:].max()) > new[end - 1] + _LEAST_JUMP * peak:
             after = f"climbs to {rate_text(highest)}"
-        elif np.ptp(new[end:]) <= TOLERANCE * unbroken.lr.max():
+        elif np.ptp(new[end:]) <= TOLERANCE * peak:
             after = f"stays at {rate_text(new[-1])}"
         return (
             f"No jump: {self.why_unchanged}. The rate is {rate_text(new[end - 1])} at the old end, "
-            f"step {end - 1:,}, and then {after}."
+            f"step {steps[-1]:,}, and then {after}."
         )
 
 
-def extended(workspace: Workspace, name: str, backend: Backend, step: int, total: int) -> Extension:
-    """The checkpoint at `step`, resumed the right way by a script whose total is now `total`."""
+def extensions(
+    workspace: Workspace, name: str, backend: Backend, step: int, total: int
+) -> list[Extension]:
+    """The checkpoint at `step`, resumed the right way by each script whose total is `total`.
+
+    The likeliest is first. There is none if the backend cannot express the longer schedule.
+    """
     timeline = workspace.timeline(name)
     plan = backend.plan(ported(timeline, backend))
     require_checkpoint(step, timeline.total)
@@ -94,39 +105,82 @@ def extended(workspace: Workspace, name: str, backend: Backend, step: int, total
             f"The new total is {total:,} steps. Give more than the run's {timeline.total:,}, "
             f"up to {MAX_STEPS:,}."
         )
-    script = backend.plan(ported(_longer(workspace, timeline, total), backend))
-    resumed = replace(plan, resume=Resume(step, "right", timeline.total, script))
-    branch, reason = None, ""
-    try:
-        branch = with_branch(workspace, name, step, total)
-    except InputError as error:
-        reason = str(error)
-    epoch = plan.updates_per_step
-    return Extension(
-        request=Request.of_plan(resumed, backend, total),
-        branch=branch,
-        reason=reason,
-        step=step,
-        first_stepped=step if plan.lr is None else (step // epoch + 1) * epoch,
-        why_unchanged=_why_unchanged(plan, script, backend),
-    )
+    epoch, found = plan.updates_per_step, dict[Request, Extension]()
+    first_stepped = step if plan.lr is None else (step // epoch + 1) * epoch
+    for label, longer in _scripts(workspace, timeline, total):
+        with suppress(Inexpressible):
+            script = backend.plan(ported(longer, backend))
+            resumed = replace(plan, resume=Resume(step, "right", timeline.total, script))
+            request = Request.of_plan(resumed, backend, total)
+            request = sampled(request, step, first_stepped, timeline.total)
+            why, changes = _why_unchanged(plan, script, backend), _changes(timeline, longer)
+            found.setdefault(request, Extension(label, changes, request, step, first_stepped, why))
+    return list(found.values())
+
+
+def has_function(timeline: Timeline) -> bool:
+    nodes = timeline.native.call.walk() if timeline.native else ()
+    return any(isinstance(node, Function) for node in nodes)
+
+
+def _scripts(
+    workspace: Workspace, timeline: Timeline, total: int
+) -> Iterator[tuple[str, Timeline]]:
+    """A native schedule holds values, and not how its script works them out."""
+    certain = f"Resumed with a total of {total:,}"
+    if not (native := timeline.native):
+        yield certain, _laid_out_again(workspace, timeline, total)
+        return
+    ending, scaled = with_total(timeline, total), in_proportion(timeline, total)
+    if ratioed := _with_warmup_ratio(timeline, ending):
+        yield certain, ratioed
+    elif is_restored(native.call) or native.metric:
+        yield certain, scaled if ending.native == native else ending
+    else:
+        if ending.native != native:
+            yield "If only the end moves", ending
+        if scaled.native != native:
+            yield "If every length grows", scaled
+        if ending.native == native or has_function(timeline):
+            yield certain if scaled.native == native else "If its numbers stay", timeline
+
+
+def _with_warmup_ratio(timeline: Timeline, longer: Timeline) -> Timeline | None:
+    """For Trainer's arguments that were opened with a warmup_ratio, and still have that warmup."""
+    assert longer.native
+    call = longer.native.call
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
+        ratio = float(timeline.meta["read"]["found"]["warmup_ratio"])
+        if ratio and call.args["num_warmup_steps"] == math.ceil(timeline.total * ratio):
+            args = {**call.args, "num_warmup_steps": math.ceil(longer.total * ratio)}
+            return replace(longer, native=replace(longer.native, call=replace(call, args=args)))
+    return None
+
+
+def _changes(timeline: Timeline, longer: Timeline) -> str:
+    if not (timeline.native and longer.native):
+        return ""
+
+    def shown(value: float) -> str:
+        return f"{value:,}" if isinstance(value, int) else format_number(value, 6)
+
+    changes, named = [], ""
+    for key, old, new in differences(timeline.native.call, longer.native.call):
+        changes.append(f"{f'{key} ' * (key != named)}{shown(old)} → {shown(new)}")
+        named = key
+    return "; ".join(changes[:_MOST_CHANGES_SHOWN] + ["…"] * (len(changes) > _MOST_CHANGES_SHOWN))
 
 
 def _why_unchanged(plan: Plan, script: Plan, backend: Backend) -> str:
     if script.to_data() == plan.to_data():
-        return "none of the scheduler's arguments follows the total, so the old curve goes on"
+        return "with the same numbers, the old curve goes on"
     if backend.name == "torch" and plan.call.short_name not in ("LambdaLR", "BranchLR"):
         return "the loaded state keeps the old schedule, whatever the new total"
     return "the old curve goes on"
 
 
-def _longer(workspace: Workspace, timeline: Timeline, total: int) -> Timeline:
-    if timeline.native:
-        try:
-            return with_total(timeline, total)
-        except ValueError as error:
-            raise InputError(f"The new total is {total:,} steps, but {error}") from None
-    # Laid out again, so that lengths in percent follow the total.
+def _laid_out_again(workspace: Workspace, timeline: Timeline, total: int) -> Timeline:
+    """So that lengths in percent follow the total."""
     data = workspace.to_data()
     schedule = next(each for each in data["schedules"] if each["name"] == timeline.name)
     set_own_run(

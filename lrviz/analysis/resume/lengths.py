@@ -1,8 +1,12 @@
 """The schedule that a script builds when it is given another total."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from lrviz.model.call import Argument, Call
+from lrviz.analysis.resume import numbers
+from lrviz.model.call import Argument, Call, Function, PerGroup
+from lrviz.model.catalog import BY_TARGET
+from lrviz.model.errors import InputError
 from lrviz.model.native import scheduler_steps
 from lrviz.model.run import Run
 from lrviz.model.timeline import Segment, Timeline
@@ -13,11 +17,20 @@ _TOTALS = (
     *("decay_steps", "transition_steps"),
 )
 _WARMUPS = ("num_warmup_steps", "warmup_steps", "warmup_num_steps", "warmup_iters")
+# With those, all that count the scheduler's steps.
+_COUNTS = (
+    *_TOTALS,
+    *_WARMUPS,
+    *("milestones", "boundaries", "boundaries_and_scales", "transition_begin", "timescale"),
+    *("num_decay_steps", "num_stable_steps", "first_decay_steps", "T_0", "epochs"),
+    *("step_size", "step_size_up", "step_size_down", "lr_range_test_step_size"),
+    *("cycle_first_step_size", "cycle_second_step_size"),
+)
 _SEQUENCES = {"schedulers": "milestones", "schedules": "boundaries"}
 
 
 def with_total(timeline: Timeline, total: int, scales_warmup: bool = False) -> Timeline:
-    """What ended with the run ends with the new one. Raises a ValueError if it has no room."""
+    """What ended with the run ends with the new one. Raises an InputError if it has no room."""
     run = Run.from_data({"steps": total}).over(timeline.run)
     changed, ratio = replace(timeline, run=run, total=total), total / timeline.total
     if native := timeline.native:
@@ -30,6 +43,59 @@ def with_total(timeline: Timeline, total: int, scales_warmup: bool = False) -> T
         moved = (length - warmup.length) * (timeline.warmup_mode == "before")
         warmup = replace(warmup, length=length)
     return replace(changed, warmup=warmup, phases=_phases(timeline, total, moved))
+
+
+def in_proportion(timeline: Timeline, total: int) -> Timeline:
+    """A native schedule whose every count of steps is a share of the total."""
+    longer, native = with_total(timeline, total), timeline.native
+    assert native
+    old, new = (scheduler_steps(each.run, native.step_every) for each in (timeline, longer))
+
+    def scaled(key: str, value: Argument) -> Argument:
+        if isinstance(value, Function):
+            return numbers.in_proportion(value, new / old)
+        return round(value * new / old) if key in _COUNTS and isinstance(value, int) else value
+
+    return replace(longer, native=replace(native, call=_mapped(native.call, "", scaled)))
+
+
+def is_restored(call: Call) -> bool:
+    """torch's `load_state_dict` brings back every argument but a function."""
+    has_function = any(isinstance(node, Function) for node in call.walk())
+    return BY_TARGET[call.name].backend == "torch" and not has_function
+
+
+def differences(old: Call, new: Call) -> list[tuple[str, float, float]]:
+    """Each number that has changed, with its argument's name."""
+
+    def values_in(call: Call) -> list[tuple[str, float]]:
+        found: list[tuple[str, float]] = []
+
+        def note(key: str, value: Argument) -> Argument:
+            inner = numbers.numbers_in(value) if isinstance(value, Function) else [value]
+            found.extend((key, each) for each in inner)
+            return value
+
+        _mapped(call, "", note)
+        return found
+
+    pairs = zip(values_in(old), values_in(new), strict=False)
+    return list(dict.fromkeys((key, a, b) for (key, a), (_, b) in pairs if a != b))
+
+
+def _mapped(node: Argument, key: str, change: Callable[[str, Argument], Argument]) -> Argument:
+    """With `change` made to each plain value and function, which gets its argument's name too."""
+    if isinstance(node, Call):
+        return replace(node, args=_mapped(dict(node.args), key, change))
+    if isinstance(node, PerGroup):
+        return PerGroup(tuple(_mapped(list(node.values), key, change)))
+    if isinstance(node, list):
+        return [_mapped(each, key, change) for each in node]
+    if isinstance(node, dict) and key == "boundaries_and_scales":
+        return {change(key, step): scale for step, scale in node.items()}
+    if isinstance(node, dict):
+        return {name: _mapped(value, name, change) for name, value in node.items()}
+    return change(key, node)
 
 
 def _phases(timeline: Timeline, total: int, moved: int) -> tuple[Segment, ...]:
@@ -47,7 +113,7 @@ def _phases(timeline: Timeline, total: int, moved: int) -> tuple[Segment, ...]:
 
 def _room(length: int) -> int:
     if length < 1:
-        raise ValueError("the schedule does not fit in that total.")
+        raise InputError("The schedule does not fit in that total.")
     return length
 
 
@@ -59,9 +125,19 @@ def _call(call: Call, old: int, new: int, warmup_ratio: float) -> Call:
         if isinstance(length := args.get(key), int):
             warmup, longer_warmup = length, round(length * warmup_ratio)
             args[key] = longer_warmup
+
+    def with_end(_: str, value: Argument) -> Argument:
+        return numbers.with_end(value, old, new) if isinstance(value, Function) else value
+
     for key, value in call.args.items():
-        if key in _TOTALS and value == old:
-            args[key] = new
+        if isinstance(value, Function | PerGroup):
+            args[key] = _mapped(value, key, with_end)
+        elif key == "cycle_second_step_size" and value == old - args.get(
+            "cycle_first_step_size", 0
+        ):
+            args[key] = _room(value + new - old)
+        elif key in _TOTALS and value == old:
+            args[key] = _room(new)
         elif key in _TOTALS and value == old - warmup:
             args[key] = _room(new - longer_warmup)
         elif key == "epochs" and value * call.args.get("steps_per_epoch", 0) == old:
@@ -69,7 +145,7 @@ def _call(call: Call, old: int, new: int, warmup_ratio: float) -> Call:
         elif isinstance(value, Call):
             args[key] = _call(value, old, new, warmup_ratio)
             if args[key] == value and warmup:
-                args[key] = _call(value, old - warmup, _room(new - longer_warmup), warmup_ratio)
+                args[key] = _call(value, old - warmup, new - longer_warmup, warmup_ratio)
         elif key in _SEQUENCES:
             args |= _sequence(call, key, old, new, warmup_ratio)
     return replace(call, args=args)
@@ -81,8 +157,8 @@ def _sequence(call: Call, key: str, old: int, new: int, ratio: float) -> dict[st
         return {key: [_call(member, old, new, ratio) for member in members]}
     if not all(isinstance(each, int) for each in starts):
         return {}
-    warmup = _room(round(starts[0] * ratio))
+    warmup = round(starts[0] * ratio)
     moved = [each + warmup - starts[0] for each in starts]
     first = _call(members[0], starts[0], warmup, 1)
-    last = _call(members[-1], old - starts[-1], _room(new - moved[-1]), 1)
+    last = _call(members[-1], old - starts[-1], new - moved[-1], 1)
     return {key: [first, *members[1:-1], last], _SEQUENCES[key]: moved}

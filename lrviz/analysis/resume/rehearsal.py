@@ -7,13 +7,17 @@ import numpy as np
 from lrviz.analysis.compare import compare
 from lrviz.analysis.porting import ported
 from lrviz.backends import Backend
-from lrviz.engine.job import Request
+from lrviz.engine.job import Preview, Request
 from lrviz.model.call import Plan, Resume, Way
 from lrviz.model.catalog import OURS
-from lrviz.model.curve import Curve
+from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.errors import InputError
 from lrviz.model.quantities import format_number
 from lrviz.model.timeline import Timeline
+
+# Several curves are traced at once, so those of a longer run are kept only at some steps.
+_MOST_WHOLE_STEPS = 2_000_000
+_SAMPLES, _NEARBY = 20_000, 100
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,28 @@ def ways_of(plan: Plan, backend: Backend) -> dict[Way, str]:
     return ways
 
 
+def sampled(request: Request, *turns: int) -> Request:
+    """For a long run: even steps, and all that are near `turns` or an end."""
+    if request.steps <= _MOST_WHOLE_STEPS:
+        return request
+    near = np.add.outer([0, *turns, request.steps], np.arange(-_NEARBY, _NEARBY))
+    steps = np.union1d(np.linspace(0, request.steps - 1, _SAMPLES).astype(np.int64), near)
+    return request.at(steps[(steps >= 0) & (steps < request.steps)])
+
+
+def shared_rates(unbroken: Curve, other: Curve) -> tuple[Steps, Rates, Rates]:
+    """The steps that both have, and the rates of each. `other` may be sampled."""
+    steps = other.steps[other.steps < len(unbroken.lr)]
+    return steps, unbroken.lr[steps], other.lr[: len(steps)]
+
+
+def raising(curve: Curve) -> str:
+    """Where and why a curve stops."""
+    reached = int(curve.steps[-1]) + 1 if len(curve.lr) else 0
+    place = "at" if reached == len(curve.lr) else "at or soon after"
+    return f"{place} step {reached:,}: {one_line(curve.error or '')}"
+
+
 def require_checkpoint(step: int, last: int) -> None:
     if not 1 <= step <= last:
         accepted = f"Give a step from 1 to {last:,}." if last else "It has only one step."
@@ -66,7 +92,8 @@ def rehearsals(timeline: Timeline, backend: Backend, step: int) -> list[Rehearsa
     require_checkpoint(step, total - 1)
 
     def request(way: Way) -> Request:
-        return Request.of_plan(replace(plan, resume=Resume(step, way, total)), backend, total)
+        resumed = replace(plan, resume=Resume(step, way, total))
+        return sampled(Request.of_plan(resumed, backend, total), step)
 
     return [Rehearsal(way, label, request(way)) for way, label in ways_of(plan, backend).items()]
 
@@ -75,21 +102,23 @@ def outcome(unbroken: Curve, resumed: Curve, step: int) -> str:
     """One short line on what follows the resume."""
     if len(unbroken.lr) < step:
         return f"The run stops before this checkpoint, at step {len(unbroken.lr):,}"
-    result, raises = compare(unbroken, resumed), ""
-    if resumed.error and (resumed.error, len(resumed.lr)) != (unbroken.error, len(unbroken.lr)):
-        raises = f"at step {len(resumed.lr):,}: {one_line(resumed.error)}"
+    steps, old, new = shared_rates(unbroken, resumed)
+    result, raises = compare(Curve(old), Curve(new), float(unbroken.lr.max())), ""
+    stops_alike = len(resumed.lr) == len(unbroken.lr) or isinstance(resumed, Preview)
+    if resumed.error and not (resumed.error == unbroken.error and stops_alike):
+        raises = raising(resumed)
     if (first := result.first_step_apart) is None:
         if raises:
             return f"Raises {raises}"
         # A step gained or lost on a long run hides under the tolerance.
         is_same = result.largest < 1e-9
         return "Same curve" if is_same else f"Nearly the same curve ({result.margin})"
-    planned, got = (rate_text(curve.lr[first]) for curve in (unbroken, resumed))
+    planned, got = (rate_text(rates[first]) for rates in (old, new))
     if planned == got:
-        planned, got = (format_number(float(curve.lr[first]), 7) for curve in (unbroken, resumed))
-    lead = "Goes on" if first == step else f"From step {first:,} goes on"
+        planned, got = (format_number(float(rates[first]), 7) for rates in (old, new))
+    lead = "Goes on" if steps[first] == step else f"From step {steps[first]:,} goes on"
     line = f"{lead} at {got} instead of {planned}"
-    rest = compare(Curve(unbroken.lr[first + 1 :]), Curve(resumed.lr[first + 1 :]), result.peak)
+    rest = compare(Curve(old[first + 1 :]), Curve(new[first + 1 :]), result.peak)
     if rest.first_step_apart is None and all(rest.lengths):
         line += " for one update, then is back on the curve"
     elif result.peak > 1.001 * (peak := float(unbroken.lr.max())):

@@ -4,17 +4,29 @@ from functools import partial
 
 import streamlit as st
 
-from lrviz.analysis.resume import correct_code, outcome
+from lrviz.analysis.resume import Continuation, correct_code, outcome
+from lrviz.analysis.resume.code import trainer_code
+from lrviz.analysis.resume.extension import has_function
 from lrviz.backends import BACKENDS
 from lrviz.model.curve import Curve
 from lrviz.model.workspace import Workspace
 from lrviz.ui.inputs import bind, showing_refusal
-from lrviz.ui.rehearsing import Resuming, usual_step, usual_total
+from lrviz.ui.rehearsing import Resuming, traced, usual_step, usual_total
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, derived
-from lrviz.ui.wording import FIX_FIRST, plain
+from lrviz.ui.wording import FIX_FIRST, explain, plain
 
 _MODES = {False: "The same run", True: "A longer run"}
+_UNSEEN = (
+    "lrviz sees the numbers in a function, not how your script works them out. "
+    "If others follow the total, the rate may jump where these curves do not."
+)
+_HOW_TO_LOAD = {
+    "keras": "Compile with its export, build the optimizer, then call load_weights: "
+    "load_model would bring back the old schedule.",
+    "optax": "Give its export the checkpoint's optimizer state.",
+}
+_HOW_TORCH_LOADS = "Build its scheduler on your optimizer, then load both states of the checkpoint."
 
 
 def show_resume(session: Session, resuming: Resuming) -> None:
@@ -27,13 +39,24 @@ def show_resume(session: Session, resuming: Resuming) -> None:
     _show_choices(session, resuming, unbroken)
     with st.container(gap="xsmall", key="outcomes"), showing_refusal():
         if resuming.refusal:
-            st.error(plain(resuming.refusal))
-        elif unbroken.curve is None or any(x.line.curve is None for x in resuming.overlays):
+            st.error(explain(resuming.refusal))
+            return
+        lines = [unbroken, *(each.line for each in resuming.overlays)]
+        offer = [resuming.continuation] if resuming.continuation else []
+        asked = {each.request for each in [*resuming.ways, *resuming.extensions, *offer]}
+        # The page samples for the screen what it has no room for, and that cannot be judged.
+        if unbroken.is_sampled or not asked <= {line.job.request for line in lines}:
+            st.caption("These curves are too long to judge together. Show fewer of them.")
+        elif unbroken.curve is None or not all(map(traced, lines)):
             st.caption("The outcomes follow once every curve is traced.")
-        elif session.resume.is_longer:
-            _show_longer(session, resuming, unbroken.curve)
         else:
-            _show_ways(resuming, unbroken, unbroken.curve)
+            show = _show_longer if session.resume.is_longer else _show_ways
+            show(session, resuming, unbroken, unbroken.curve)
+            if count := max(x.job.request.rate_count * x.is_sampled for x in lines):
+                st.caption(
+                    f"So long a run is judged at {count:,} of its steps, "
+                    "among them all that are near the checkpoint."
+                )
 
 
 def _show_choices(session: Session, resuming: Resuming, unbroken: Line) -> None:
@@ -75,10 +98,10 @@ def _show_choices(session: Session, resuming: Resuming, unbroken: Line) -> None:
             )
 
 
-def _show_ways(resuming: Resuming, unbroken: Line, whole: Curve) -> None:
+def _show_ways(session: Session, resuming: Resuming, unbroken: Line, whole: Curve) -> None:
     rows, key = [], ("outcome", unbroken.job.request, resuming.step)
     for way, overlay in zip(resuming.ways, resuming.overlays, strict=True):
-        if curve := overlay.line.curve:
+        if curve := traced(overlay.line):
             # The colour is ours; it ties the row to its line in the chart.
             swatch = f':color[●]{{foreground="{overlay.style.colour}"}}'
             label = f"**{plain(way.label)}**" if way.is_right else plain(way.label)
@@ -89,28 +112,53 @@ def _show_ways(resuming: Resuming, unbroken: Line, whole: Curve) -> None:
     st.code(correct_code(unbroken.timeline, unbroken.backend), wrap_lines=True)
 
 
-def _show_longer(session: Session, resuming: Resuming, whole: Curve) -> None:
-    longer, curve = resuming.extension, resuming.overlays[0].line.curve
-    if not (longer and curve):
-        return
+def _show_longer(session: Session, resuming: Resuming, unbroken: Line, whole: Curve) -> None:
+    rows = []
+    for extension, overlay in zip(resuming.extensions, resuming.overlays, strict=False):
+        if curve := traced(overlay.line):
+            key = ("summary", unbroken.job.request)
+            summary = derived(curve, key, partial(extension.summary, whole, curve))
+            changes = f"  \n:gray[{plain(extension.changes)}]" * bool(extension.changes)
+            script = plain(extension.label) + changes
+            rows.append({"Your script": script, "What follows": plain(summary)})
+    if rows:
+        st.table(rows, border="horizontal", hide_index=True, alt="What the longer total does")
+    else:
+        st.caption(f"{unbroken.backend.label} cannot express this schedule with that total.")
+    if has_function(session.timeline):
+        st.caption(_UNSEEN)
+    if resuming.continuation:
+        _show_continuation(session, resuming.continuation, unbroken)
+    else:
+        st.warning(explain(resuming.reason))
+
+
+def _show_continuation(session: Session, offer: Continuation, unbroken: Line) -> None:
+    timeline, backend = offer.timeline, unbroken.backend.name
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(plain(longer.summary(whole, curve)), width="stretch")
-        if longer.branch:
-            st.button(
-                "Add the branch",
-                icon=":material/fork_right:",
-                size="small",
-                disabled=bool(session.problems),
-                help=FIX_FIRST if session.problems else "Adds the dotted curve as a schedule.",
-                on_click=_add_branch,
-                args=(session, session.workspace, longer.branch),
-            )
-    if longer.reason:
-        st.caption(plain(longer.reason))
+        st.markdown(f"**To go on without a jump:** {plain(offer.about)}", width="stretch")
+        st.button(
+            "Add the branch" if timeline.trunk else "Add the continuation",
+            icon=":material/fork_right:",
+            size="small",
+            disabled=bool(session.problems),
+            help=FIX_FIRST if session.problems else "Adds the dotted curve as a schedule.",
+            on_click=_add,
+            args=(session, session.workspace, offer),
+        )
+    if backend == "transformers" != offer.request.backend:
+        st.caption(
+            "transformers has no such scheduler. Export it for torch, and give it to Trainer:"
+        )
+        st.code(trainer_code(timeline.total), wrap_lines=True)
+    else:
+        st.caption(_HOW_TO_LOAD.get(backend, _HOW_TORCH_LOADS))
 
 
-def _add_branch(session: Session, made_from: Workspace, branched: Workspace) -> None:
+def _add(session: Session, made_from: Workspace, offer: Continuation) -> None:
     # After a second click, or an edit that arrived with this one, the offer is stale.
     if session.workspace is made_from and not session.problems:
-        session.replace(branched, selected=-1)
-        session.tab = "Compare"  # here, the branch would be lengthened in its turn
+        backends = list(dict.fromkeys([*session.view.backends, offer.request.backend]))
+        view = {"backends": backends} if offer.timeline.is_designed else {}
+        session.replace(offer.workspace, -1, **view)
+        session.tab = "Compare"  # here, the continuation would be lengthened in its turn

@@ -1,0 +1,264 @@
+"""Schedules that take a run on from its checkpoint to a longer total."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lrviz.analysis.compare import TOLERANCE
+from lrviz.analysis.edits import added, schedule_data
+from lrviz.analysis.porting import ported
+from lrviz.analysis.porting.storing import call_data
+from lrviz.analysis.resume.branching import with_branch
+from lrviz.analysis.resume.lengths import is_restored, with_total
+from lrviz.analysis.resume.numbers import source_of
+from lrviz.analysis.resume.rehearsal import rate_text, sampled, shared_rates
+from lrviz.backends import BACKENDS, Backend, home_of
+from lrviz.engine.job import Request
+from lrviz.model.call import Function, PerGroup
+from lrviz.model.catalog import CUSTOM, STRETCHED
+from lrviz.model.curve import Curve, Rates
+from lrviz.model.errors import Inexpressible, InputError
+from lrviz.model.fields import Data
+from lrviz.model.functions import parse_function
+from lrviz.model.metric import MAX_METRIC_VALUES, metric_values
+from lrviz.model.native import Native, scheduler_steps
+from lrviz.model.quantities import format_number
+from lrviz.model.timeline import Timeline
+from lrviz.model.workspace import Workspace
+
+_SPENT = 1e-4  # of the peak
+_UNFIT = "No continuation starts on this curve. Fit a design to it, and branch from that."
+
+
+@dataclass(frozen=True)
+class Continuation:
+    """A claim, until its traced curve shows no `fault`."""
+
+    workspace: Workspace  # with the schedule at its end
+    request: Request
+    about: str
+    step: int
+    shared: range  # the steps at which it must give the old run's rates
+    is_last_resort: bool  # or else it must also go on as the old run did
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.workspace.timeline(self.workspace.schedules[-1].name)
+
+    def fault(self, unbroken: Curve, curve: Curve) -> str:
+        """Why its traced curve will not do, or nothing."""
+        (steps, old, new), peak = shared_rates(unbroken, curve), float(unbroken.lr.max())
+        rows, allowed = (steps >= self.shared.start) & (steps < self.shared.stop), TOLERANCE * peak
+        if curve.error or not (np.abs(old[rows] - new[rows]) <= allowed).all():
+            return _UNFIT
+        if (ahead := curve.lr[curve.steps >= self.step]).max() < _SPENT * peak:
+            return (
+                f"At step {self.step:,} the rate is down to {rate_text(ahead[0])}, and a run "
+                "that goes on from there learns nothing. Take an earlier checkpoint."
+            )
+        later = curve.lr[len(steps) - 1 :]
+        stalls = np.ptp(later[1:]) <= allowed < np.ptp(old[steps >= min(self.step, steps[-1])])
+        rebounds = _climbs(later, allowed) and not _climbs(old, allowed)
+        is_odd = stalls or rebounds or later.min() < -allowed
+        return _UNFIT if is_odd and not self.is_last_resort else ""
+
+
+def _climbs(rates: Rates, allowed: float) -> bool:
+    """After having fallen, or from its first rate if it never falls."""
+    falls = np.flatnonzero(np.diff(rates) < 0)
+    rates = rates[falls[0] :] if len(falls) else rates
+    return bool((rates - np.minimum.accumulate(rates)).max() > allowed)
+
+
+def continuations(
+    workspace: Workspace,
+    name: str,
+    backend: Backend,
+    step: int,
+    total: int,
+    unbroken: Curve,
+    resumed: Curve | None,
+) -> list[Continuation]:
+    """The plainest first. `resumed` is what follows the checkpoint in a script with that total."""
+    if len(unbroken.lr) < step:
+        raise Inexpressible(
+            f"The run stops at step {len(unbroken.lr):,}. Take a checkpoint from before that."
+        )
+    offers = _Offers(workspace, workspace.timeline(name), backend, step, total)
+    ways = (offers.same, offers.branch, offers.stretched, lambda: offers.scaled(unbroken, resumed))
+    found, refusal = [], None
+    for way in ways:
+        try:
+            found += way()
+        except InputError as reason:
+            refusal = reason
+    if refusal and not found:
+        raise refusal
+    return found
+
+
+@dataclass(frozen=True)
+class _Offers:
+    workspace: Workspace
+    old: Timeline
+    backend: Backend
+    step: int
+    total: int
+
+    def same(self) -> Iterator[Continuation]:
+        if not (native := self.old.native):
+            return
+        longer, keys = self._longer(), {}
+        if native.metric:
+            about = "The same scheduler goes on, since it follows its metric and not the total."
+            count = scheduler_steps(self.old.run, native.step_every)
+            if isinstance(native.metric, str) and count <= MAX_METRIC_VALUES:
+                # A preset would be laid out afresh over the longer run.
+                keys = {"metric": metric_values(native.metric, count).tolist()}
+            yield self._native(_data(native.call) | keys, about, range(0))
+        elif longer.call == native.call:
+            about = "The same scheduler goes on, with its numbers unchanged."
+            yield self._native(_data(native.call), about, is_last_resort=_works_from_rate(native))
+        elif not is_restored(native.call):
+            about = "The same scheduler with the new total has the same curve up to the checkpoint."
+            yield self._native(_data(longer.call), about, is_last_resort=False)
+            if _works_from_rate(native):
+                yield self._native(_data(native.call), "The same function goes on, unchanged.")
+
+    def branch(self) -> Iterator[Continuation]:
+        if (native := self.old.native) and not _suits_a_branch(native, self.old):
+            return
+        branched = with_branch(self.workspace, self.old.name, self.step, self.total)
+        # These two have no branch of their own, and both take one of torch's schedulers.
+        backend = self.backend if self.backend.helper else BACKENDS["torch"]
+        about = "A branch goes on from the checkpoint's rate, through the phases that are left."
+        yield self._offer(branched, backend, about, range(self.step + 1), native is None)
+
+    def stretched(self) -> Iterator[Continuation]:
+        native = self.old.native
+        if not native or native.metric or native.backend == "deepspeed" or _works_from_rate(native):
+            return
+        every, run = native.step_every, self.old.run
+        old = scheduler_steps(run, every)
+        new = max(old + 1, scheduler_steps(with_total(self.old, self.total).run, every))
+        # An update comes with the last of its batches, and has the rate of its epoch's start.
+        start = self.step // (run.epoch_steps or 1) if every == "epoch" else self.step
+        start *= run.batches_per_step if every == "batch" else 1
+        slowed = f"min({{0}}, {start}) + max(0, {{0}} - {start}) * {old - start} / {new - start}"
+        if native.is_callback:
+            function = _with_argument(source_of(native.call.args["schedule"]), slowed)
+            keys = _data(native.call)
+            keys["args"]["schedule"] = {"function": function}
+        elif native.backend in CUSTOM:
+            function = f"lambda step, schedule_1: schedule_1({slowed.format('step')})"
+            args = {"rate_at": {"function": function}, "schedules": [_data(native.call)]}
+            keys = {"call": CUSTOM[native.backend], "args": args}
+        else:
+            base = _in_torch(self.old)
+            counts = {"branch_step": start, "old_steps": old, "new_steps": new}
+            args = {"base_scheduler": _data(base.call), **counts}
+            keys = {"call": STRETCHED, "args": args, "lr": base.lr}
+        about = "The rest of the schedule is slowed down, so that it ends with the longer run."
+        # The checkpoint holds the rate before its first batch, which no update of these has.
+        yield self._native(keys, about, range(self.step + (every != "batch")))
+
+    def scaled(self, unbroken: Curve, resumed: Curve | None) -> Iterator[Continuation]:
+        """A DeepSpeed checkpoint holds only a count, so its config can have any other rates."""
+        native = self.old.native
+        if not (native and native.backend == "deepspeed" and resumed):
+            return
+        epoch = self.backend.plan(self.old).updates_per_step
+        first = (self.step // epoch + 1) * epoch  # until then, the optimizer has the saved rate
+        rate = float(unbroken.lr[min(first, len(unbroken.lr) - 1)])
+        if not (there := resumed.lr[resumed.steps == first]).any():
+            return
+        factor = rate / float(there[0])
+        keys = _data(self._longer().call) | {"lr": (native.lr or 0.0) * factor}
+        for key in (each for each in keys["args"] if each.endswith("_lr")):
+            keys["args"][key] = (np.array(keys["args"][key]) * factor).tolist()
+        about = (
+            f"The same scheduler with the new total, and its rates times {format_number(factor, 3)}"
+            ", meets the checkpoint's rate. Before the checkpoint it is not the old curve."
+        )
+        yield self._native(keys, about, range(first, first + 1))
+
+    def _longer(self) -> Native:
+        longer = with_total(self.old, self.total).native
+        assert longer
+        return longer
+
+    def _native(
+        self, keys: Data, about: str, shared: range | None = None, is_last_resort: bool = True
+    ) -> Continuation:
+        schedule = schedule_data(self.workspace, self.old.name) | keys
+        schedule.pop("meta", None)  # it says what the old schedule's file holds
+        schedule["name"] = f"{self.old.name}, to {self.total:,}"
+        schedule["run"] = with_total(self.old, self.total).run.overrides_from(self.workspace.run)
+        longer = added(self.workspace, schedule)
+        backend = home_of(longer.timeline(longer.schedules[-1].name))
+        shared = range(self.step + 1) if shared is None else shared
+        return self._offer(longer, backend, about, shared, is_last_resort)
+
+    def _offer(
+        self, longer: Workspace, backend: Backend, about: str, shared: range, is_last_resort: bool
+    ) -> Continuation:
+        request = Request.of(longer.timeline(longer.schedules[-1].name), backend)
+        request = sampled(request, self.step, shared.stop, self.old.total)
+        return Continuation(longer, request, about, self.step, shared, is_last_resort)
+
+
+def _suits_a_branch(native: Native, timeline: Timeline) -> bool:
+    """A branch moves on every update, only scales its groups, and needs a checkpoint's count."""
+    has_own_groups = native.backend == "torch" and bool(timeline.optimizer.groups)
+    has_count = native.call.short_name != "ChainedScheduler" and native.backend != "deepspeed"
+    is_plain = has_count and not (has_own_groups or native.moves_momentum or native.metric)
+    return is_plain and native.step_every == "update"
+
+
+def _works_from_rate(native: Native) -> bool:
+    """A Keras callback's function that uses the previous rate cannot be asked for half an epoch."""
+    if not native.is_callback or native.metric:
+        return False
+    node = parse_function(source_of(native.call.args["schedule"]))
+    used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+    return any(each.arg in used for each in node.args.args[1:2])
+
+
+def _in_torch(timeline: Timeline) -> Native:
+    """As a workspace can hold it: a port's function gives the rate, from named constants."""
+    native = ported(timeline, BACKENDS["torch"]).native
+    assert native
+    function = native.call.args.get("lr_lambda")
+    if not isinstance(function, Function) or function.is_users:
+        return native
+    node = parse_function(native.constants.inlined(function.definition))
+    for each in ast.walk(node):
+        if isinstance(each, ast.Return) and each.value:
+            each.value = ast.BinOp(each.value, ast.Div(), ast.Constant(native.lr))
+    args = {"lr_lambda": Function(ast.unparse(node), is_users=True)}
+    return replace(native, call=replace(native.call, args=args))
+
+
+def _with_argument(source: str, template: str) -> str:
+    """The function, with its first argument changed before it is used."""
+    node = parse_function(source)
+    name = node.args.args[0].arg
+    body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
+    head = f"def rate_at({ast.unparse(node.args)}):\n    {name} = {template.format(name)}"
+    [function] = ast.parse(head).body
+    assert isinstance(function, ast.FunctionDef)
+    function.body += body
+    return ast.unparse(function)
+
+
+def _data(node: Any) -> Any:
+    """As a workspace file spells it, with a list for the values of the groups."""
+    node = call_data(node)
+    if isinstance(node, dict):
+        return {key: _data(value) for key, value in node.items()}
+    if isinstance(node, list | PerGroup):
+        return [_data(each) for each in (node if isinstance(node, list) else node.values)]
+    return node
