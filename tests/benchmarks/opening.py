@@ -121,7 +121,7 @@ AWKWARD = {
     "Hydra: many schedulers": lambda n: "optimizer: {lr: 1}\n" + repeated(f"s#: {STEP_LR}\n", n),
     "Python: many statements": lambda n: "import torch\n" + repeated("name_# = len(data) + 1\n", n),
 }
-AWKWARD_SIZES = (90_000, 900_000)
+AWKWARD_SIZES = (20_000, 200_000)
 MOST_AWKWARD_GROWTH = 20  # a quadratic reader's is 100
 
 

@@ -171,7 +171,7 @@ WITHOUT_A_LENGTH = COUNTING_EPOCHS | {
 def test_trainers_state_gives_the_length_in_any_order(text):
     for plan in (
         plan_of(text, state()),
-        plan_of(state(), text),
+        plan_of(state(max_steps=100.0, num_train_epochs="2"), text),
         plan_of(text, beside=read(state())),
     ):
         assert plan.total == 100

@@ -141,7 +141,8 @@ def _epoch_steps(state: Data) -> int | None:
 
 
 def _whole(value: object) -> int | None:
-    return value if type(value) is int and value > 0 else None
+    number = _number(value)
+    return int(number) if number and number > 0 and number.is_integer() else None
 
 
 def _lines(text: str, report: Report) -> Iterator[tuple[int, Any]]:

@@ -110,11 +110,11 @@ def _are_names(names: list[str], first: list[str], wanted: Wanted) -> bool:
             return bool(step) or not any(map(_is_number, names))
     if step_column(first) and not step:  # a title, above a header that has a number for a name
         return False
-    if len(plain) < len(names) or not any(names) or any(map(_is_number, names)):
+    if not any(names) or any(map(_is_number, names)):
         return False
-    return any(map(_is_number, first[:1] if len(names) == 1 else first)) or bool(
-        step and len(names) > 1 and not first
-    )
+    if not first:
+        return bool(step) and len(names) > 1
+    return plain == names and any(map(_is_number, first[:1] if len(names) == 1 else first))
 
 
 def read(text: str, wanted: Wanted, report: Report) -> Table | None:
@@ -159,14 +159,12 @@ def _rows(
     text: str, header: _Header, chosen: list[int], report: Report
 ) -> Iterator[tuple[int, list[str]]]:
     """Each with its line. One may be shorter than the header."""
-    width, first_name = len(header.names), header.names[0]
+    width, first_name = len(header.names), header.names[0] or None
     last_line = text.count("\n") + 1
     for line, row in _records(text, header, chosen, report):
         if header.delimiter == "|" and not "".join(row).strip(_RULE):
             continue
-        is_full = len(row) == width and (
-            row[0].isdecimal() or _name(row[0]) != (first_name or None)
-        )
+        is_full = len(row) == width and (row[0][:1].isdigit() or _name(row[0]) != first_name)
         if is_full and (row[0][:1] != "#" or _ERROR_CELL.fullmatch(row[0])):
             yield line, row
         elif (
