@@ -17,6 +17,7 @@ from tests.analysis.test_checks import (
     function,
     in_turn,
     keras,
+    modelscope,
     old_warmup,
     one_cycle,
     ramp,
@@ -97,9 +98,25 @@ def test_a_warmups_factor_need_not_be_a_number(factor):
     assert warnings_of(Case(schedule).workspace()) == {}
 
 
+@pytest.mark.parametrize(
+    ("schedule", "codes"),
+    [
+        (function("min(step / 1000, 1e999)"), ["warmup-never-ends"]),
+        (function("step / 8 - 1 if step < 8 else 1") | {"lr": 0.25}, ["jump"]),
+        (
+            modelscope(torch("MultiplicativeLR", lr_lambda={"function": "lambda step: -1e20"})),
+            ["not-checked"],
+        ),
+    ],
+)
+def test_extreme_numbers_give_no_traceback(schedule, codes):
+    assert list(warnings_of(Case(schedule, {"steps": 24}).workspace())) == codes
+
+
 def test_on_random_schedules_every_fix_clears_and_most_warnings_have_one():
     counts = counted(range(40)) + counted(range(40, 60), is_wild=True)
     assert counts["cleared"] == counts["fixes"] >= 0.7 * counts["warnings"] > 20
+    assert not counts["not checked"]
 
 
 @pytest.mark.parametrize(

@@ -149,6 +149,7 @@ def counted(seeds, is_wild=False):
         found = warnings_in(random_workspace(seed, is_wild))
         for code, warning in found.items():
             counts["warnings"] += 1
+            counts["not checked"] += code == "not-checked"
             if warning.fix:
                 left = warnings_in(warning.fix).keys()
                 counts["fixes"] += 1

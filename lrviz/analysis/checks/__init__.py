@@ -15,7 +15,7 @@ from lrviz.analysis.checks import (
     rates,
     warmups,
 )
-from lrviz.analysis.checks.finding import Finding
+from lrviz.analysis.checks.finding import NOT_CHECKED, Finding
 from lrviz.analysis.checks.notes import notes_on
 from lrviz.analysis.checks.subject import Subject
 from lrviz.analysis.checks.verification import verified
@@ -52,10 +52,20 @@ CHECKS: dict[str, tuple[_Check, _Check | None]] = {
 def findings_of(workspace: Workspace, name: str, group: str | None, curve: Curve) -> list[Finding]:
     """From one group's curve on the schedule's own backend. The fixes are not verified."""
     subject = Subject(workspace, workspace.timeline(name), group, curve)
-    looks = (native if subject.timeline.native else design for native, design in CHECKS.values())
-    with np.errstate(all="ignore"):  # a curve may hold infinite rates
-        findings = [found for look in looks if look and (found := look(subject))]
+    findings = list(filter(None, (_finding_of(subject, code) for code in CHECKS)))
     return findings + (notes_on(subject) if group is None else [])
+
+
+def _finding_of(subject: Subject, code: str) -> Finding | None:
+    for_native, for_design = CHECKS[code]
+    look = for_native if subject.timeline.native else for_design
+    try:
+        with np.errstate(all="ignore"):  # a curve may hold infinite rates
+            return look(subject) if look else None
+    except (ArithmeticError, RecursionError):
+        # Any number is a valid argument, and a rule that cannot compute must not pass for silent.
+        message = f"The check for {code} cannot work with numbers or functions this extreme."
+        return subject.warning(NOT_CHECKED, message, None, None)
 
 
 def merged(by_group: Iterable[list[Finding]]) -> list[Finding]:
@@ -63,7 +73,7 @@ def merged(by_group: Iterable[list[Finding]]) -> list[Finding]:
     first: dict[str, Finding] = {}
     for finding in chain.from_iterable(by_group):
         first.setdefault(finding.code, finding)
-    warnings = [first.pop(code) for code in CHECKS if code in first]
+    warnings = [first.pop(code) for code in (*CHECKS, NOT_CHECKED) if code in first]
     return [*warnings, *first.values()]
 
 

@@ -5,6 +5,8 @@ from typing import Literal
 
 from lrviz.model.workspace import Workspace
 
+NOT_CHECKED = "not-checked"
+
 
 @dataclass(frozen=True)
 class Finding:

@@ -25,7 +25,9 @@ def leap_at(subject: Subject, step: int, own_step: float) -> tuple[float, float]
     return (before, after) if abs(after - before) - own_step > LEAST_JUMP * subject.peak else None
 
 
-def jump_warning(subject: Subject, step: int, leap: tuple[float, float], fix: Fix) -> Finding:
+def jump_warning(
+    subject: Subject, step: int, leap: tuple[float, float], fix: Fix | None
+) -> Finding:
     update = subject.update_at(step)
     message = (
         f"Where the ramp ends, at step {update:,}, the rate jumps from {rate(leap[0])} "
@@ -58,7 +60,8 @@ def jump(subject: Subject) -> Finding | None:
             continue
         if leap := leap_at(subject, step, own_step):
             fix = _joined(layout, member, following, step, (leap[0] + own_step, leap[1]))
-            return jump_warning(subject, step, leap, fix) if fix else None
+            is_sure = fix or member.shape.kind == "function"
+            return jump_warning(subject, step, leap, fix) if is_sure else None
     return None
 
 
@@ -97,6 +100,8 @@ def _joined(
         cause = "With overlap, the base schedule has been decaying during the warmup."
         return fix_by(layout, edits, "Start the decay after the warmup", cause)
     if shape.kind == "function":
+        if leap[0] <= 0:
+            return None  # no factor aims a ramp that is still under 0
         scaled = f"{{result}} * ({leap[1] / leap[0]:.4g} if {{step}} < {step - ramp.start} else 1)"
         edits = rewritten(ramp, layout.group_index, with_result(scaled))
         return fix_by(layout, edits, "Aim the ramp at the next phase")

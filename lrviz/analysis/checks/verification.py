@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from lrviz.analysis.checks.finding import Finding
+from lrviz.analysis.checks.finding import NOT_CHECKED, Finding
 from lrviz.model.limits import MAX_GROUPS
 from lrviz.model.workspace import Workspace
 
@@ -20,12 +20,13 @@ def verified(
     left, its next fix is applied as well. The same goes for an error that the fix brought about.
     """
     has_raised = any(each.code == "raises" for each in findings)
+    barred = [finding.code, NOT_CHECKED, *([] if has_raised else ["raises"])]
     tried: list[Finding] = []
     left: Finding | None = finding
     while left and left.fix and not _is_stuck(left, tried):
         tried.append(left)
         found = {each.code: each for each in findings_in(left.fix)}
-        left = found.get(finding.code) or (None if has_raised else found.get("raises"))
+        left = next((found[code] for code in barred if code in found), None)
     if left:
         return replace(finding, fix=None, fix_label="")
     label = ". ".join(dict.fromkeys(each.fix_label for each in tried))

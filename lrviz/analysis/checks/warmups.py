@@ -71,7 +71,7 @@ def _function_warmup(subject: Subject) -> tuple[int, Fix | None]:
     if member.shape.kind != "function" or len(lr) < 3 or lr[-1] != subject.peak:
         return 0, None
     source = source_of(member)
-    lengths = [each for each in numbers_in(source) if each >= layout.count and each == int(each)]
+    lengths = [each for each in numbers_in(source) if each >= layout.count and each % 1 == 0]
     if not lengths or not re.search(r"\bif\b|min\(", source) or line_length(lr) < len(lr):
         return 0, None
     length, slip = int(min(lengths)), in_other_units(layout, "update")

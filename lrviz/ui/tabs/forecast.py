@@ -167,6 +167,8 @@ def _show_ranking(session: Session, entries: list[Entry], law: Law) -> None:
         behind = f" :gray[+{standing.behind:.4f}]" * ((standing.rank or 1) > 1)
         rows.append([rank, f"{dot} {name}", *steps, f"{standing.loss:.4f}{behind}"])
         notes += _notes_on(entry, name)
+    if all(len(group) == 1 for group in groups):
+        rows = [row[1:] for row in rows]  # none has a rank
     st.markdown("\n".join(f"| {' | '.join(row)} |" for row in rows))
     if len({each.timeline.run.samples_per_step for each in entries}) > 1:
         notes.append("Their batch sizes differ, which the law does not see.")
