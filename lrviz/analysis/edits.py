@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NAME_LENGTH
-from lrviz.model.optimizer import Optimizer
+from lrviz.model.optimizer import OPTIMIZERS, Optimizer
 from lrviz.model.quantities import Length, Unit
 from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.timeline import Timeline
@@ -77,13 +77,7 @@ def change_trunk(data: Data, workspace: Workspace, name: str, new_trunk: str) ->
     schedule["from"]["schedule"] = new_trunk
     if step_on(trunk, schedule["from"].get("at")) != branch.branch_step:
         schedule["from"]["at"] = branch.branch_step
-    had, offered = (_optimizer_of(workspace, each) for each in (branch, trunk))
-    unused = {"betas", "momentum"} - branch.optimizer.as_rows().keys()
-    optimizer = {
-        key: had.get(key, [] if key == "groups" else None)
-        for key in had | offered
-        if had.get(key) != offered.get(key) and key not in unused
-    }
+    optimizer = _optimizer_over(*(_optimizer_of(workspace, each) for each in (branch, trunk)))
     for key, kept in (("run", branch.run.overrides_from(trunk.run)), ("optimizer", optimizer)):
         if kept:
             schedule[key] = kept | (schedule.get(key) or {})
@@ -144,6 +138,17 @@ def _optimizer_of(workspace: Workspace, timeline: Timeline) -> Data:
     if timeline.trunk:
         own = own.over(Optimizer.from_data(_optimizer_of(workspace, timeline.trunk)))
     return {key: value for key, value in own.to_data().items() if value is not None}
+
+
+def _optimizer_over(wanted: Data, inherited: Data) -> Data:
+    """The keys that turn `inherited` into `wanted`. A null unsets one."""
+    keys = {key for key in wanted | inherited if wanted.get(key) != inherited.get(key)}
+    if "name" in keys:  # arguments stay with their optimizer
+        keys |= wanted.keys() & {"args", "third_party"}
+    name = wanted.get("name", "adamw")
+    taken = {"momentum" if name == "sgd" else "betas", "epsilon"} if name in OPTIMIZERS else set()
+    keys -= {"betas", "momentum", "epsilon"} - taken
+    return {key: wanted.get(key, [] if key == "groups" else None) for key in sorted(keys)}
 
 
 def true_names(before: Workspace, after: Workspace) -> dict[str, str]:

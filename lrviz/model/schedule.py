@@ -14,7 +14,6 @@ from lrviz.model.fields import (
     Meta,
     Model,
     Name,
-    Positive,
     RateField,
     as_it_is,
     list_of,
@@ -52,7 +51,12 @@ _REQUIRED_KEYS = {
     "restarts": ("period", "Give the length of the first cycle, such as 10%."),
 }
 
-_Factor = Annotated[float, number_where(lambda factor: factor >= 0, "a number such as 0.1")]
+_Factor = Annotated[
+    float, number_where(lambda factor: factor >= 0, "a number such as 0.1", is_share=True)
+]
+_Height = Annotated[
+    float, number_where(lambda factor: factor > 0, "a number above 0", is_share=True)
+]
 _Power = Annotated[float, number_where(lambda power: 0 < power <= 1000, "above 0, up to 1000")]
 _Milestones = Annotated[
     tuple[LengthField, ...], list_of("milestones", MAX_MILESTONES, allow_single=True)
@@ -82,7 +86,7 @@ class Phase(Model):
     factor: _Factor = 0.1
     period: LengthField | None = None
     period_mult: Count = 1
-    peak_mult: Positive = 1.0
+    peak_mult: _Height = 1.0
 
     @model_validator(mode="after")
     def _keys_suit_the_shape(self) -> Self:

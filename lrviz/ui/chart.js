@@ -2,6 +2,8 @@
 
 const DOUBLE_CLICK_MS = 350;
 const STALE_OPACITY = 0.15;
+const FONT_SIZE = 13;
+const PICTURE = { width: 1100, height: 560, legendRow: 21, letter: 7 }; // in pixels
 
 const base = location.origin + location.pathname.replace(/\/?$/, "/");
 
@@ -25,7 +27,7 @@ function themed(layout, element) {
   const axis = { gridcolor: `${border}80`, linecolor: border, zerolinecolor: border };
   return {
     ...layout,
-    font: { color: text, family: font, size: 13 },
+    font: { color: text, family: font, size: FONT_SIZE },
     paper_bgcolor: background,
     plot_bgcolor: background,
     hoverlabel: { ...layout.hoverlabel, bgcolor: background, bordercolor: border },
@@ -35,18 +37,28 @@ function themed(layout, element) {
   };
 }
 
-// A picture has no buttons to explain its colours, so it names every line below the plot.
-function withFullLegend({ data, layout }) {
-  return structuredClone({
-    data: data.filter((line) => line.hoverinfo !== "skip")
-      .map((line) => ({ ...line, showlegend: true })),
-    layout: {
-      ...layout,
-      font: { ...layout.font, family: "sans-serif" }, // the page's own font is not embedded
-      showlegend: true,
-      legend: { orientation: "h", x: 0, y: -0.14 },
-      margin: { ...layout.margin, t: 30 },
-    },
+// The chart as it is zoomed, with the legend from figure.py and the overlays' names beside it.
+function save(Plotly, plot, format) {
+  const { picture, span, layout: { annotations, margin }, data: lines } = plot.given;
+  const legend = picture.legend.map((entry) => ({
+    ...entry, x: [null], y: [null], legendgrouptitle: { text: entry.legendgroup },
+  }));
+  const data = [...legend, ...lines];
+  const names = data.filter((line) => line.showlegend !== false).map((line) => line.name);
+  const layout = {
+    ...plot.layout,
+    annotations,
+    margin,
+    font: { ...plot.layout.font, family: "sans-serif", size: FONT_SIZE }, // the page's own font is not embedded
+    showlegend: true,
+    legend: { x: 1.02, y: 1, itemwidth: 40 },
+  };
+  return Plotly.downloadImage(structuredClone(plot.fitted({ data, layout }, span, PICTURE.width)), {
+    format,
+    filename: picture.name,
+    width: PICTURE.width + PICTURE.letter * Math.max(...names.map((name) => name.length), 0) + 60,
+    height: Math.max(PICTURE.height, PICTURE.legendRow * (names.length + 9)),
+    scale: format === "png" ? 2 : 1,
   });
 }
 
@@ -57,14 +69,7 @@ function downloadButton(Plotly, format) {
     name: format,
     title: `Download as ${label}`,
     icon: { svg: `<svg viewBox="0 0 30 16">${text}${label}</text></svg>` },
-    click: (plot) =>
-      Plotly.downloadImage(withFullLegend(plot), {
-        format,
-        filename: "lrviz",
-        width: 1100,
-        height: 560,
-        scale: format === "png" ? 2 : 1,
-      }),
+    click: (plot) => save(Plotly, plot, format),
   };
 }
 
@@ -107,15 +112,30 @@ function keepZoom(layout, shown) {
   }
 }
 
-// From a file that the browser keeps, since this script is sent again with every figure.
+// From files that the browser keeps, since this script is sent again with every figure.
 async function addEditor(plot, url) {
-  const { Editor, styled } = await import(base + url);
+  const [{ Editor, styled }, { fitted }] = await Promise.all(
+    ["editing", "labels"].map((name) => import(`${base}${url}/${name}.js`)),
+  );
   await styled;
-  plot.editor = new Editor(plot, base);
+  Object.assign(plot, { editor: new Editor(plot, base), fitted });
+}
+
+// Plotly changes what it is given, and draws one figure at a time.
+function redraw(plot) {
+  const data = structuredClone(plot.given);
+  plot.drawn = (plot.drawn ?? Promise.resolve())
+    .then(() => draw(plot, data))
+    .catch((error) => { plot.textContent = error.message; });
+}
+
+function resized(Plotly, plot) {
+  if (!plot.offsetParent) return;
+  Plotly.Plots.resize(plot).then(() => plot.fitted && plot.fittedTo !== plot.clientWidth && redraw(plot));
 }
 
 async function draw(plot, data) {
-  const editing = data.selection && !plot.editor && addEditor(plot, data.editorUrl).catch(console.warn);
+  const editing = data.selection && !plot.editor && addEditor(plot, data.staticUrl).catch(console.warn);
   const [Plotly] = await Promise.all([loadPlotly(data.plotlyUrl), editing]);
   const isNew = !plot.layout;
   const sameAxis = plot.layout?.xaxis.uirevision === data.layout.xaxis.uirevision;
@@ -125,7 +145,9 @@ async function draw(plot, data) {
   keepZoom(layout, plot.layout);
   layout.xaxis.visible = layout.yaxis.visible = traces.length > 0;
   const downloads = ["png", "svg"].map((format) => downloadButton(Plotly, format));
-  await Plotly.react(plot, traces, layout, {
+  plot.fittedTo = plot.clientWidth;
+  const figure = plot.fitted?.({ data: traces, layout }, data.span, plot.fittedTo) ?? { data: traces, layout };
+  await Plotly.react(plot, figure.data, figure.layout, {
     displaylogo: false,
     displayModeBar: data.reports,
     doubleClick: "autosize",
@@ -136,7 +158,7 @@ async function draw(plot, data) {
   if (data.reveals && data.reveals !== plot.revealed) plot.scrollIntoView({ block: "nearest", behavior: "smooth" });
   plot.revealed = data.reveals;
   if (isNew) {
-    plot.resizer = new ResizeObserver(() => plot.offsetParent && Plotly.Plots.resize(plot));
+    plot.resizer = new ResizeObserver(() => resized(Plotly, plot));
     plot.resizer.observe(plot);
     if (data.reports) listen(plot);
   }
@@ -152,10 +174,8 @@ export default function ({ parentElement, data: [data], setTriggerValue }) {
   }
   plot.setAttribute("aria-label", data.description);
   plot.report = setTriggerValue;
-  // Plotly changes what it is given, and draws one figure at a time.
-  plot.drawn = (plot.drawn ?? Promise.resolve())
-    .then(() => draw(plot, structuredClone(data)))
-    .catch((error) => { plot.textContent = error.message; });
+  plot.given = data;
+  redraw(plot);
   return () => {
     plot.resizer?.disconnect();
     window.Plotly?.purge(plot);

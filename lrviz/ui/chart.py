@@ -60,7 +60,7 @@ def show_chart(
     options: Json = {"plotlyUrl": PLOTLY_URL, "description": description, "reports": bool(on_zoom)}
     options["reveals"] = reveals
     if selection:
-        options |= {"selection": selection, "editorUrl": f"{STATIC_URL}/editing.js"}
+        options |= {"selection": selection, "staticUrl": STATIC_URL}
     _component()(
         key=key,
         data=[figure | options],  # Streamlit searches a dict for dataframes, and imports pandas

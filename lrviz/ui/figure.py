@@ -1,8 +1,7 @@
 """The Plotly figures, as plain data. chart.js adds the theme's colours."""
 
-import html
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,10 +10,13 @@ import numpy as np
 from lrviz.analysis.compare import TOLERANCE, difference
 from lrviz.analysis.thin import thin
 from lrviz.backends import BACKENDS
-from lrviz.model.curve import Rates, Steps
+from lrviz.engine.job import Preview
+from lrviz.model.curve import Curve, Rates, Steps
+from lrviz.model.names import file_stem, short_names
 from lrviz.model.quantities import format_number
 from lrviz.ui.axis import (
     COLOURS,
+    NEUTRAL,
     Axis,
     Json,
     difference_layout,
@@ -22,8 +24,9 @@ from lrviz.ui.axis import (
     rule_at,
     unit_across,
 )
+from lrviz.ui.chart_text import chart_text, named
 from lrviz.ui.log_figure import log_traces, parting_marks
-from lrviz.ui.marks import WIDTH_OF_A_LETTER, Mark, add_marks
+from lrviz.ui.marks import Mark, add_marks
 from lrviz.ui.matching import Match
 from lrviz.ui.overlays import Overlay, right_end_with
 from lrviz.ui.points import compact, points_of
@@ -43,6 +46,7 @@ _BAND_OPACITY = 0.4
 _MOST_MARKERS = 60
 _HEADROOM = 3  # times the schedules' peak; a higher overlay would flatten them
 _LEGEND = {"orientation": "h", "x": 0, "y": -0.16, "yanchor": "top", "font": {"size": 12}}
+_LONGEST_IN_A_PICTURE = 60
 _PREVIEW_LABEL = {
     **{"x": 1, "xref": "paper", "xanchor": "right", "y": 1, "yref": "paper", "yanchor": "top"},
     **{"text": "Preview", "showarrow": False, "opacity": 0.7},
@@ -68,13 +72,13 @@ def rate_figure(
             c for t in lines if t.subject_key == line.subject_key and (c := t.curve or t.sketch)
         ]
         steps, rates = points_of(curve, twins, axis, session.zoom, first)
-        traces.append(_trace(line, axis, steps, rates, session.zoom))
+        traces.append(_trace(session, line, axis, steps, rates, session.zoom))
         if len(twins) == 1 and traces[-1]["opacity"] < 1:
             # With nothing on top of it, a band would look like a stale curve.
             traces[-1]["opacity"] = 1
             traces[-1]["line"]["width"] /= 2
         if line.group is not None and line.index == session.selected:
-            labels[line.group] = _group_label(line.group, traces[-1], is_log)
+            labels[line.group] = _group_label(_group_name(line), traces[-1], is_log)
 
     traces = [each | {"showlegend": False} for each in traces + log_traces(session, match)]
     ceiling = None if is_log else _HEADROOM * _highest(traces)
@@ -92,10 +96,10 @@ def rate_figure(
         layout["yaxis"]["tickformat"] = ".6~g"
     if is_log and (lowest := _lowest_worth_showing(traces)):
         layout["yaxis"]["autorangeoptions"] = {"clipmin": lowest / 2}
-    end = right_end_with(session, overlays)
+    span = session.zoom or (0, right_end_with(session, overlays))
     if session.selected in session.shown:
-        layout |= _marks(session, Axis(session.timeline, unit), end)
-    add_marks(layout, session, [*parting_marks(match), *marks, *escapes.values()], end)
+        layout |= _marks(session, Axis(session.timeline, unit), span)
+    add_marks(layout, session, [*parting_marks(match), *marks, *escapes.values()])
     layout["annotations"] += filter(None, labels.values())
     if any(line.is_previewed for line in lines):
         layout["annotations"].append(_PREVIEW_LABEL)
@@ -104,7 +108,34 @@ def rate_figure(
         ends = [float(Axis(x.timeline, unit).position(x.timeline.total - 1)) for x in streamed]
         layout["xaxis"]["autorangeoptions"] = {"include": ends}
     pending = [_uid(line) for line in lines if line.is_pending and not line.sketch]
-    return {"data": traces, "layout": layout, "pending": pending}
+    figure = {"data": traces, "layout": layout, "pending": pending, "span": span}
+    return figure | {"picture": _picture(session, [x for x in lines if x.curve or x.sketch])}
+
+
+def _picture(session: Session, lines: list[Line]) -> Json:
+    """A saved chart has no buttons to explain it, so its legend names each colour and each dash."""
+    names = short_names(session.workspace.timelines, _LONGEST_IN_A_PICTURE)
+    drawn, entries = {line.index for line in lines}, []
+    for index, timeline in session.shown.items():
+        look: Json = {"line": {"color": COLOURS[index], "width": 3}}
+        if timeline.log:
+            look = {"mode": "markers", "marker": {"color": COLOURS[index], "size": 7}}
+        if timeline.log or index in drawn:
+            entries.append(("Schedule", names[timeline.name], look))
+    if any(line.group is not None for line in lines):
+        look = {"line": {"color": NEUTRAL, "width": 1}}
+        entries.append(("Schedule", "Thinner: their parameter groups", look))
+    for name, backend in BACKENDS.items():
+        if any(line.backend is backend for line in lines):
+            look = _style_of(name)
+            look["line"]["color"] = NEUTRAL
+            entries.append(("Traced by", backend.label, look))
+    legend = [
+        {"mode": "lines", "name": chart_text(name), "legendgroup": title, **look}
+        for title, name, look in entries
+    ]
+    stem = file_stem(session.timeline.name, session.workspace.timelines)
+    return {"legend": legend, "name": f"lrviz_{stem}".rstrip("_")}
 
 
 def _highest(traces: list[Json]) -> float:
@@ -117,20 +148,24 @@ def _overlay_traces(
     """Also, by uid, a mark at the top of each one that is left to run off the chart."""
     traces, escapes = [], {}
     for number, overlay in enumerate(overlays):
-        line, curve, uid = overlay.line, overlay.line.curve, f"overlay{number}"
-        if not curve or len(curve.lr) <= overlay.first_step:
+        line, uid = overlay.line, f"overlay{number}"
+        curve = line.curve or line.sketch
+        if not curve or not len(curve.lr) or _last_step(curve) < overlay.first_step:
             continue
         # On its own length, which may be longer than its schedule's.
-        axis = Axis(replace(line.timeline, total=len(curve.lr)), unit_across(session))
+        axis = Axis(replace(line.timeline, total=line.job.request.steps), unit_across(session))
         steps, rates = points_of(curve, [curve], axis, session.zoom, overlay.first_step)
-        name = html.escape(overlay.label, quote=False)
         look = {"line": overlay.style.line, "marker": {"size": 6}, "opacity": 1}
-        trace = _trace(line, axis, steps, rates, session.zoom)
-        traces.append(trace | look | {"uid": uid, "name": name})
+        trace = _trace(session, line, axis, steps, rates, session.zoom)
+        traces.append(trace | look | {"uid": uid} | named(overlay.label))
         if overlay.may_leave_chart and ceiling and (top := _highest([trace])) > ceiling:
             step, label = int(steps[trace["y"].index(top)]), f"↑ up to {format_number(top, 3)}"
             escapes[uid] = Mark(line.timeline, step, label, overlay.style.colour, has_rule=False)
     return traces, escapes
+
+
+def _last_step(curve: Curve) -> int:
+    return int(curve.steps[-1]) if isinstance(curve, Preview) else len(curve.lr) - 1
 
 
 def dash_of(backend: str) -> str:
@@ -142,12 +177,16 @@ def _style_of(backend: str) -> Json:
     return {"line": dict(_STYLES[order]), "opacity": _BAND_OPACITY if order == 0 else 1}
 
 
+def _group_name(line: Line) -> str:
+    return short_names(filter(None, line.timeline.group_names), 24)[str(line.group)]
+
+
 def _group_label(group: str, trace: Json, is_log: bool) -> Json | None:
     index = len(trace["y"]) // 3
     if not trace["y"] or not (rate := trace["y"][index]):
         return None
     place = {"x": trace["x"][index], "y": math.log10(rate) if is_log else rate}
-    text = {"text": html.escape(group, quote=False), "font": {"color": trace["line"]["color"]}}
+    text = {"text": chart_text(group), "font": {"color": trace["line"]["color"]}}
     return place | text | {"showarrow": False, "xanchor": "left", "yanchor": "bottom"}
 
 
@@ -164,23 +203,23 @@ def difference_figure(session: Session, pairs: list[Pair], pending: Sequence[Lin
     for pair in pairs:
         key = ("difference", pair.reference.job.request)
         steps, gaps = derived(pair.curves[1], key, partial(_thinned_difference, pair))
-        trace = _trace(pair.other, Axis(pair.other.timeline, unit), steps, gaps, None)
+        trace = _trace(session, pair.other, Axis(pair.other.timeline, unit), steps, gaps, None)
         traces.append(trace | _thin_line(trace, pair.other))
     peak = pairs[0].comparison.peak if pairs else session.usual_peak
     layout = difference_layout(session, TOLERANCE * peak)
     return {"data": traces, "layout": layout, "pending": [_uid(line) for line in pending]}
 
 
-def setting_figure(session: Session, title: str, series: list[tuple[Line, Rates]]) -> Json:
+def setting_figure(session: Session, title: str, series: Iterable[tuple[Line, Rates]]) -> Json:
     """Something other than the rate, for each of a schedule's groups."""
     unit, traces = unit_across(session), []
     for line, values in series:
         steps = thin(values, buckets=250)
-        trace = _trace(line, Axis(line.timeline, unit), steps, values[steps], None)
+        trace = _trace(session, line, Axis(line.timeline, unit), steps, values[steps], None)
         traces.append(trace | _thin_line(trace, line))
     layout = layout_of(session, unit, title)
     layout["margin"]["t"] = 8
-    is_small = max(values.max(initial=0) for _, values in series) < 0.01
+    is_small = _highest(traces) < 0.01
     layout["yaxis"] |= {"tickformat": ".6~e" if is_small else ".6~g", "rangemode": "normal"}
     return {"data": traces, "layout": layout, "pending": []}
 
@@ -203,36 +242,40 @@ def _uid(line: Line) -> str:
 
 
 def _trace(
-    line: Line, axis: Axis, steps: Steps, values: Rates, zoom: tuple[float, float] | None
+    session: Session,
+    line: Line,
+    axis: Axis,
+    steps: Steps,
+    values: Rates,
+    zoom: tuple[float, float] | None,
 ) -> Json:
     style = _style_of(line.backend.name)
     style["line"]["color"] = COLOURS[line.index]
+    short = [session.label(line.timeline.name), line.backend.label]
     if line.group is not None:
         style["line"]["width"] *= 0.6
+        short.insert(1, _group_name(line))
     x = axis.position(steps)
     in_view = np.count_nonzero((x >= zoom[0]) & (x <= zoom[1])) if zoom else len(x)
     return {
         "type": "scatter",
         "uid": _uid(line),
         "mode": "lines+markers" if in_view <= _MOST_MARKERS else "lines",
-        # Plotly reads names as HTML.
-        "name": html.escape(f"{line.subject} · {line.backend.label}", quote=False),
+        **named(f"{line.subject} · {line.backend.label}", " · ".join(short)),
         "x": steps.tolist() if np.array_equal(x, steps) else x.tolist(),
         "y": compact(values),
         "customdata": steps.tolist(),
-        "hovertemplate": "%{y:.6~e} at step %{customdata:,}",
         "marker": {"size": style["line"]["width"] + 4},
         **style,
     }
 
 
-def _marks(session: Session, axis: Axis, end: float) -> Json:
+def _marks(session: Session, axis: Axis, span: tuple[float, float]) -> Json:
     """The selected schedule's phases, and the clicked step."""
     timeline, colour = session.timeline, COLOURS[session.selected]
     warmup_end = timeline.warmup.stop if timeline.warmup else 0
     spans = [("Warmup", 0, warmup_end)]
     spans += [(SHAPES[p.shape], max(p.start, warmup_end), p.stop) for p in timeline.phases]
-    left, right = session.zoom or (0, end)
     shapes: list[Json] = []
     annotations: list[Json] = []
     for label, start, stop in spans:
@@ -242,10 +285,9 @@ def _marks(session: Session, axis: Axis, end: float) -> Json:
         shading = {"fillcolor": colour, "opacity": 0.03 if len(shapes) % 2 else 0.08}
         box = {"type": "rect", "x0": x0, "x1": x1, "y0": 0, "y1": 1, "yref": "paper"}
         shapes.append(box | shading | {"layer": "below", "line": {"width": 0}})
-        x0, x1 = max(x0, left), min(x1, right)
-        if (x1 - x0) / (right - left) >= WIDTH_OF_A_LETTER * len(label):
-            place = {"x": (x0 + x1) / 2, "y": 1, "yref": "paper", "yanchor": "bottom"}
-            annotations.append(place | {"text": label, "showarrow": False, "opacity": 0.7})
+        x0, x1 = max(x0, span[0]), min(x1, span[1])
+        place = {"x": (x0 + x1) / 2, "y": 1, "yref": "paper", "yanchor": "bottom", "room": x1 - x0}
+        annotations.append(place | {"text": label, "showarrow": False, "opacity": 0.7})
     if session.marked_step is not None:
         shapes.append(rule_at(float(axis.position(session.marked_step)), colour))
     return {"shapes": shapes, "annotations": annotations}

@@ -1,6 +1,5 @@
 """A log in the figures: its points, the step where it leaves its plan, and its gaps from it."""
 
-import html
 import math
 from functools import partial
 
@@ -18,6 +17,7 @@ from lrviz.ui.axis import (
     rule_at,
     unit_across,
 )
+from lrviz.ui.chart_text import named
 from lrviz.ui.marks import Mark
 from lrviz.ui.matching import Match
 from lrviz.ui.session import Session
@@ -36,7 +36,9 @@ def log_traces(session: Session, match: Match | None) -> list[Json]:
                 kept = np.union1d(
                     kept, [curve.steps.searchsorted(match.following.first_step_apart)]
                 )
-            traces.append(_points(index, axis, curve.steps[kept], curve.lr[kept], session.zoom))
+            traces.append(
+                _points(session, index, axis, curve.steps[kept], curve.lr[kept], session.zoom)
+            )
     return traces
 
 
@@ -49,7 +51,12 @@ def _points_to_draw(curve: Curve, axis: Axis, zoom: tuple[float, float] | None) 
 
 
 def _points(
-    index: int, axis: Axis, steps: Steps, values: Rates, zoom: tuple[float, float] | None
+    session: Session,
+    index: int,
+    axis: Axis,
+    steps: Steps,
+    values: Rates,
+    zoom: tuple[float, float] | None,
 ) -> Json:
     x = axis.position(steps)
     in_view = np.count_nonzero((x >= zoom[0]) & (x <= zoom[1])) if zoom else len(x)
@@ -57,11 +64,10 @@ def _points(
         "type": "scatter",
         "uid": f"s{index}log",
         "mode": "markers",
-        "name": html.escape(f"{axis.timeline.name} · log", quote=False),
+        **named(f"{axis.timeline.name} · log", f"{session.label(axis.timeline.name)} · log"),
         "x": x.tolist(),
         "y": [value if math.isfinite(value) else None for value in values.tolist()],
         "customdata": steps.tolist(),
-        "hovertemplate": "%{y:.6~e} at step %{customdata:,}",
         "marker": {"color": COLOURS[index], "size": 7 if in_view <= _MOST_LARGE_POINTS else 4},
         "cliponaxis": False,
     }
@@ -76,7 +82,7 @@ def parting_marks(match: Match | None) -> list[Mark]:
 def gap_figure(session: Session, match: Match) -> Json:
     following, axis = match.following, Axis(match.log, unit_across(session))
     kept = thin_points(following.steps, following.gaps, rows=4)
-    trace = _points(match.index, axis, following.steps[kept], following.gaps[kept], None)
+    trace = _points(session, match.index, axis, following.steps[kept], following.gaps[kept], None)
     trace["marker"]["size"] = 4
     layout = difference_layout(session, TOLERANCE * following.peak)
     if following.first_step_apart is not None:

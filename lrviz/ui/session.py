@@ -1,7 +1,7 @@
 """One visitor's state: what they typed, the last valid workspace, and what they can undo."""
 
 import copy
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -38,10 +38,6 @@ class _State:
         return short_names(self.workspace.timelines)
 
 
-class _Asker:
-    """Stands in the pool for one purpose that a visitor has curves traced for."""
-
-
 @dataclass
 class ResumeChoices:
     """What the Resume tab holds, as typed."""
@@ -76,7 +72,6 @@ class Session:
         self.fit_refusal: str | None = None  # until the next change or selection
         self.reports_seen: set[str] = set()
         self.traced_peaks: dict[str, float] = {}  # of the native schedules, by name
-        self.askers: defaultdict[str, object] = defaultdict(_Asker)  # by purpose
         self.tab = "Compare"
         self.previewed: Hashable = None  # the finding whose fix is drawn, until the next change
         self.fixed: str | None = None  # the fix that the last change applied
@@ -207,10 +202,11 @@ class Session:
         count = len(workspace.schedules)
         index = min(self.selected, count - 1) if selected is None else selected % count
         draft, valid = workspace.to_data(), self.workspace.to_data()["schedules"]
-        places = {name: place for place, name in enumerate(self.workspace.timelines)}
-        for fresh in draft["schedules"]:
-            if (place := places.get(fresh["name"])) is not None and not self.problems:
-                keep_aside(self.typed(("schedules", place)), valid[place], fresh)
+        names, typed = self._renames(workspace), self._state.draft["schedules"]
+        fresh = {each["name"]: each for each in draft["schedules"]}
+        for name, old, as_typed in zip(self.workspace.timelines, valid, typed, strict=True):
+            if not self.problems and (new := fresh.get(names.get(name, name))):
+                keep_aside(as_typed, old, new)
         self._advance(_State(draft, workspace, index, view=view))
         self.marked_step = None
 
@@ -278,12 +274,14 @@ class Session:
         self.notice = self.fit_refusal = self.previewed = self.fixed = None
         return back
 
+    def _renames(self, workspace: Workspace) -> dict[str, str]:
+        old, new = self.workspace.timelines, workspace.timelines
+        pairs = zip(old, new, strict=True) if len(old) == len(new) else ()
+        return {a: b for a, b in pairs if a not in new}
+
     def _follow_names(self, workspace: Workspace) -> None:
         """What was chosen for a schedule stays with it when it is renamed."""
-        old, new = self.workspace.timelines, workspace.timelines
-        if len(old) != len(new):
-            return
-        names = {a: b for a, b in zip(old, new, strict=True) if a not in new}
+        names = self._renames(workspace)
         self.compared = {names.get(a, a): names.get(b, b) for a, b in self.compared.items()}
         if self.sweep and self.sweep.schedule in names:
             self.sweep = replace(self.sweep, schedule=names[self.sweep.schedule])

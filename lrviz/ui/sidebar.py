@@ -96,8 +96,6 @@ def _show_heading(session: Session) -> None:
             disabled=bool(session.problems),
             on_click=lambda: act(session, st.session_state["schedule-menu"]),
         )
-    if session.label(schedule.name) != schedule.name:
-        st.caption(plain(schedule.name))
     if schedule.meta and "source" in schedule.meta:
         st.caption(source_of(schedule.meta))
     if not schedule.branching and session.timeline.run != session.workspace.run:

@@ -114,6 +114,7 @@ def show_view(session: Session) -> None:
         help="The frameworks whose schedulers trace the curves.",
         label_visibility="collapsed",
         size="small",
+        wrap=True,
         **bind("backends", list(view.backends), lambda new: session.change_view(backends=new)),
     )
     has_batches = view.axis == "samples" or session.timeline.run.batch_size is not None

@@ -151,10 +151,10 @@ def test_zoom_outlasts_an_edit_and_reaches_single_steps(app):
 
 def test_the_chart_downloads_as_png_and_svg(app):
     name, png = app.download(app.chart.locator('[data-title="Download as PNG"]'))
-    assert (name, png[:4]) == ("lrviz.png", b"\x89PNG")
+    assert (name, png[:4]) == ("lrviz_cosine.png", b"\x89PNG")
     name, svg = app.download(app.chart.locator('[data-title="Download as SVG"]'))
-    assert name == "lrviz.svg"
-    assert "cosine · Keras" in svg.decode()
+    assert name == "lrviz_cosine.svg"
+    assert ">Keras<" in svg.decode()
 
 
 def test_compare_and_values(app):
