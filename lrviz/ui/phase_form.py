@@ -7,7 +7,7 @@ from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_PHASES
 from lrviz.model.schedule import SHAPE_KEYS
 from lrviz.ui.draft import is_zero, switch, value_at
-from lrviz.ui.inputs import key_of, select, show_problems, split_list, text_input, text_row
+from lrviz.ui.inputs import key_of, select, show_problems, text_input, text_row
 from lrviz.ui.session import Session
 from lrviz.ui.wording import SHAPES
 
@@ -65,7 +65,7 @@ def _show_phase(session: Session, schedule: Path, index: int, count: int) -> Non
 
     keys = ["length", *SHAPE_KEYS[shape]]
     if shape == "steps":
-        text_input(session, (*path, "milestones"), parse=split_list)
+        text_input(session, (*path, "milestones"))
         show_problems(session, (*path, "milestones"))
         keys.remove("milestones")
     placeholders = {"to": "unchanged"} if shape == "constant" else {}

@@ -14,6 +14,13 @@ BATCH = {"batch_size": 32, "devices": 8, "sequence_length": 512}
 OPTIMIZER = {"weight_decay": 0.2, "groups": [{"name": "head", "match": ["fc"], "lr_scale": 2}]}
 
 
+def finish(app, label=None):
+    if label:
+        app.click(label, app.dialog)
+    expect(app.dialog).to_be_hidden()
+    return app.agreed()
+
+
 def test_edits_lose_nothing_and_undo_and_redo_give_the_same_links(visit):
     trunk = {"name": "trunk", "peak_lr": 1e-3, "optimizer": OPTIMIZER}
     other = {"name": "other", "peak_lr": 2e-3}
@@ -34,13 +41,13 @@ def test_edits_lose_nothing_and_undo_and_redo_give_the_same_links(visit):
     expect(app.field("Runs until")).to_have_value("900")
 
     app.click("trunk", app.page.locator(".st-key-select-0")).menu("Schedule", "Remove")
-    app.click("Move them to another trunk").click("Remove the trunk", app.dialog)
+    finish(app.click("Move them to another trunk"), "Remove the trunk")
     moved = read(app.page.url).timeline("cooldown at 800")
     assert (moved.trunk.name, moved.optimizer.weight_decay) == ("other", 0.2)
     assert "cooldown at 800 · head · torch" in app.curves()
 
     before = app.page.url
-    app.menu("Schedule", "Rescale batch").click("Add the copy", app.dialog)
+    finish(app.menu("Schedule", "Rescale batch"), "Add the copy")
     after = app.page.url
     assert app.layout("xaxis.title.text") == "Samples"
     assert (app.click("Undo").page.url, app.layout("xaxis.title.text")) == (before, "Steps")
@@ -48,11 +55,11 @@ def test_edits_lose_nothing_and_undo_and_redo_give_the_same_links(visit):
     expect(app.page.get_by_role("button", name="Redo")).to_be_disabled()
 
     app.click("Recipes").choose("Recipe", "Super-convergence, ResNet-56")
-    app.click("Adopt its run for the workspace").click("Add recipe", app.dialog)
+    finish(app.click("Adopt its run for the workspace"), "Add recipe")
     assert read(app.page.url).run.to_data() == {"steps": 10_000} | BATCH
 
     app.open_files(text="version: 1\nrun: {steps: 50}\nschedules: [{name: plan, peak_lr: 0.1}]")
-    opened = read(app.page.url)
+    opened = read(finish(app).page.url)
     assert (list(opened.timelines), opened.law) == (["plan"], PUBLISHED["25M"])
 
 
@@ -87,7 +94,6 @@ def test_names_stay_text_and_apart_in_a_picture_and_on_a_phone(visit):
 
     app.tab("Checks").page.set_viewport_size({"width": 390, "height": 844})
     try:
-        app.page.get_by_test_id("stSidebarCollapseButton").locator("button").dispatch_event("click")
         app.page.wait_for_function(
             "plot => plot.clientWidth > 300 && plot.fittedTo === plot.clientWidth",
             arg=app.chart.element_handle(),
