@@ -7,6 +7,7 @@ Out: "ready" with its fingerprint, "working" when it turns to a job, "rates" wit
      and "done" with an error or None.
 """
 
+import gc
 import importlib
 import os
 import pickle
@@ -123,8 +124,11 @@ def main(backend: str) -> None:
     sys.setswitchinterval(0.0005)  # or an order waits 5 ms for each turn of the listening thread
 
     loaded = fingerprint(backend)
+    gc.disable()  # importing makes little garbage, and collecting it takes a quarter of the time
     runner = importlib.import_module(f"lrviz.backends.{backend}.runner")
     runner.prepare()
+    gc.freeze()  # the framework stays, so no later collection need go through its objects
+    gc.enable()
     worker = _Worker(backend, runner, orders, replies)
     worker.send("ready", 0, loaded)
     worker.serve()

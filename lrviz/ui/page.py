@@ -20,7 +20,7 @@ from lrviz.ui.sidebar import show_sidebar
 from lrviz.ui.tabs import show_tabs
 from lrviz.ui.tracing import Line, trace_lines
 from lrviz.ui.verdict import show_verdict
-from lrviz.ui.wording import plain
+from lrviz.ui.wording import explain, plain
 
 _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32" fill="none" stroke="#1f83c8" '
@@ -70,7 +70,7 @@ def _show_heading(session: Session) -> None:
         toolbar.show_schedules(session)
         update_address(session)
         if session.notice:
-            st.error(plain(session.notice))
+            st.error(explain(session.notice))
     with st.container(horizontal=True, gap="xsmall", key="view"):
         toolbar.show_view(session)
 

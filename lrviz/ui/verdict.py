@@ -9,7 +9,7 @@ from lrviz.ui.matching import Match, logs_in, take_suggestion
 from lrviz.ui.progress import show_progress
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, pairs_in, try_again, versions_of
-from lrviz.ui.wording import describe, plain
+from lrviz.ui.wording import describe, in_form_words, plain
 
 _NO_PLAN = "No plan is drawn to hold the log against. Open its script or config, or fit one."
 
@@ -40,7 +40,7 @@ def show_verdict(
             _say("gray", "info", left_out)
     for version in versions_of(session.timeline, session).values():
         if isinstance(version, InputError):
-            _say("gray", "block", str(version))
+            _say("gray", "block", in_form_words(str(version)))
     if failures := _failures_in(lines + extras):
         _say("red", "error", " ".join(failures))
         st.button("Try again", on_click=try_again, args=(session,))

@@ -70,7 +70,8 @@ def _wait_until_healthy(process):
 
 
 def chromium_on_path():
-    names = ("chromium", "chromium-browser", "google-chrome")
+    # The headless shell is the same engine without the browser around it, and takes less time.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     return next(filter(None, map(shutil.which, names)), None)
 
 

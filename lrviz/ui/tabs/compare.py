@@ -38,6 +38,7 @@ def show_comparison(
                 "Compare with",
                 others,
                 index=None,
+                format_func=session.label,
                 placeholder="Compare with another schedule",
                 label_visibility="collapsed",
                 width=300,
@@ -97,7 +98,7 @@ def _show_copies(session: Session, own: Line | None, copies: list[Line]) -> None
 
 
 def _show_two_schedules(session: Session, first: Line, second: Line) -> None:
-    names = first.timeline.name, second.timeline.name
+    names = session.label(first.timeline.name), session.label(second.timeline.name)
     if first.curve and second.curve:
         pair = Pair(first, second, (first.curve, second.curve))
         st.markdown(plain(pair.comparison.verdict(*names) + "."))

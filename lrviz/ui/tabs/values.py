@@ -34,7 +34,8 @@ def show_values(session: Session, lines: list[Line]) -> None:
     mains = {(line.index, line.backend): line for line in lines if line.group is None}
     rows = []
     for line in lines:
-        row = {"Schedule": plain(line.subject), "Backend": line.backend.label}
+        subject = " · ".join(filter(None, (session.label(line.timeline.name), line.group)))
+        row = {"Schedule": plain(subject), "Backend": line.backend.label}
         row["Steps"] = f"{line.timeline.total:,}"
         if has_branches:
             extra = line.timeline.total - line.timeline.branch_step
@@ -52,7 +53,7 @@ def show_values(session: Session, lines: list[Line]) -> None:
     for timeline in session.shown.values():
         if timeline.log:
             points = timeline.log.curve
-            row = {"Schedule": plain(timeline.name), "Backend": "a log"}
+            row = {"Schedule": plain(session.label(timeline.name)), "Backend": "a log"}
             row["Steps"] = plural(len(points.lr), "point")
             row |= {"Extra steps": ""} if has_branches else {}
             # The mean and the sum of some steps would pass for those of all.
