@@ -38,11 +38,15 @@ class Comparison:
     def margin(self) -> str:
         return margin_of(self.largest)
 
-    def verdict(self, first: str, second: str) -> str:
+    def verdict(self, first: str, second: str, optimizers_differ: bool = False) -> str:
         """One line on the curves called `first` and `second`."""
         if self.agree:
-            steps = plural(self.lengths[0], "step")
-            return f"{first} and {second} agree at all {steps} ({self.margin})"
+            where = f"at all {plural(self.lengths[0], 'step')} ({self.margin})"
+            if optimizers_differ:
+                return (
+                    f"{first} and {second} have the same rates {where}, but not the same optimizer"
+                )
+            return f"{first} and {second} agree {where}"
         findings = [
             f"{label} stopped after {plural(length, 'step')} with {error}"
             for label, length, error in zip((first, second), self.lengths, self.errors, strict=True)

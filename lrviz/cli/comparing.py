@@ -112,17 +112,17 @@ def _compare_logs(workspace: Workspace, name: str | None) -> _Verdicts:
         group, result = min(results, key=lambda pair: _distance(pair[1]))
         label = quote(plan.name) + (f" (group {quote(group)})" if group else "")
         yield result.agree, result.verdict(quote(log.name), label)
-        if result.first_step_apart is not None:
+        if result.needs_replay:
             with progress_bar() as progress:
                 found = explained(log, plan, progress, group)
             if found:
                 yield False, f"A slip reproduces the log. {found[0].explanation}"
-            elif not result.suggestion:
+            else:
                 yield False, "None of the usual slips in stepping or resuming reproduces the log."
 
 
 def _distance(result: Following) -> tuple[bool, bool, float]:
-    return not result.agree, not result.suggestion, float(np.abs(result.gaps).sum())
+    return not result.agree, not result.reason, float(np.abs(result.gaps).sum())
 
 
 def _compare_backends(workspace: Workspace, only: str | None) -> _Verdicts:
@@ -161,6 +161,7 @@ def _compared(first: Curve, request: Request, peak: float) -> Comparison:
 
 def _compare_files(paths: list[str], timelines: list[Timeline]) -> _Verdicts:
     tell_what_was_read(timelines)
+    differences = differing_settings(timelines[0].optimizer, timelines[1].optimizer)
     for group in dict.fromkeys(timelines[0].group_names + timelines[1].group_names):
         # Without that group, a file gives those parameters its main curve.
         requests = [
@@ -169,6 +170,7 @@ def _compare_files(paths: list[str], timelines: list[Timeline]) -> _Verdicts:
         first, second = map(built, _traced(requests), timelines)
         result = compare_curves(first, second)
         del first, second  # or the next group's would be held beside them
-        yield result.agree, (f"Group {quote(group)}: " if group else "") + result.verdict(*paths)
-    for key, values in differing_settings(timelines[0].optimizer, timelines[1].optimizer).items():
+        verdict = result.verdict(*paths, optimizers_differ=bool(differences))
+        yield result.agree, (f"Group {quote(group)}: " if group else "") + verdict
+    for key, values in differences.items():
         yield False, f"{key} differs: {values[0]} in {paths[0]}, {values[1]} in {paths[1]}"

@@ -99,11 +99,12 @@ def _show_copies(session: Session, own: Line | None, copies: list[Line]) -> None
 
 def _show_two_schedules(session: Session, first: Line, second: Line) -> None:
     names = session.label(first.timeline.name), session.label(second.timeline.name)
+    differences = differing_settings(first.timeline.optimizer, second.timeline.optimizer)
     if first.curve and second.curve:
         pair = Pair(first, second, (first.curve, second.curve))
-        st.markdown(plain(pair.comparison.verdict(*names) + "."))
+        st.markdown(plain(pair.comparison.verdict(*names, bool(differences)) + "."))
         _show_difference(session, [pair])
-    if differences := differing_settings(first.timeline.optimizer, second.timeline.optimizer):
+    if differences:
         rows = [
             {
                 "Optimizer setting": plain(key),
