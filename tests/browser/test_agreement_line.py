@@ -35,7 +35,7 @@ def test_runs_too_long_to_hold_are_all_drawn_and_traced_when_selected(visit):
     assert first == pytest.approx([1, 1, 0.1, 0.1, 2, 2, 0.2, 0.2])
 
     rows = app.tab("Values").page.get_by_role("row").filter(has_text="Keras")
-    expect(rows.filter(has_text="a · slow").get_by_role("cell").last).to_have_text("1e6")
+    expect(rows.filter(has_text="a · slow").get_by_role("cell").last).to_have_text("1000000")
     expect(rows.filter(has_text="b · slow")).to_contain_text("not traced")
     app.page.locator(".st-key-select-1 button").click()
     expect(app.verdict).to_contain_text('agree at every step of "b"', timeout=LOADING_MS)
