@@ -2,7 +2,7 @@
 
 from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
-from lrviz.formats import run_note
+from lrviz.formats import run_note, versions
 from lrviz.formats.optimizer_call import OptimizerCall, call_in
 from lrviz.formats.structured import write_yaml
 from lrviz.formats.torch_code import when_to_step
@@ -32,7 +32,8 @@ def optimizer_settings(timeline: Timeline, call: OptimizerCall | None = None) ->
 def write(timeline: Timeline) -> str:
     if timeline.optimizer.groups:
         raise _lacks("parameter groups")
-    plan = BACKENDS["torch"].plan(timeline)
+    backend = BACKENDS["torch"]
+    plan = backend.plan(timeline)
     call = call_in("torch", timeline.optimizer)
     optimizer = {"_target_": call.made.name, "_convert_": "all"}
     optimizer |= {"lr": call_data(plan.lr)} | optimizer_settings(timeline, call)
@@ -44,6 +45,7 @@ def write(timeline: Timeline) -> str:
         )
     if timeline.optimizer.loss_scale:
         notes.append(f"Scale the loss by {timeline.optimizer.loss_scale:g} in the training loop.")
+    notes.append(f"Written for {backend.label_with_version}. {versions.statement(backend, None)}")
     data = {"optimizer": optimizer, "scheduler": {"_target_": None, "_convert_": "all"} | scheduler}
     return _USAGE + "".join(f"# {note}\n" for note in notes) + write_yaml(data, flat=True)
 

@@ -114,6 +114,10 @@ def read(top: Section, text: str) -> Data | None:
             top.reading.report.assumed.append("The metric is a loss that levels off.")
         if CONSTRUCTORS[schedule["call"]].works_from_lr:
             schedule |= _optimizer(node, optimizers, schedule["call"])
+        elif around and node.path[-1] == "learning_rate" and (name := _class_of(around[0].data)):
+            keywords, report = keywords_in(around[0]), top.reading.report
+            framework = "optax" if name.startswith("optax.") else "keras"
+            schedule["optimizer"] = optimizer_keys(name, framework, keywords, report)
         total = next((schedule["args"][key] for key in _TOTALS if key in schedule["args"]), None)
         if total and not run.keys() & {"steps", "epochs"} and schedule["step_every"] == "update":
             run["steps"] = total
@@ -250,8 +254,9 @@ def _optimizer(scheduler: Section, optimizers: list[Section], call: str) -> Data
 
     node = max(optimizers, key=nearness, default=scheduler.inner({}, "optimizer"))
     name, section, keys = _class_of(node.data), _arguments(node), {}
-    if name:
-        keys["optimizer"] = optimizer_keys(name, "torch", keywords_in(section), node.reading.report)
+    if kind := name or section.data.get("name") or section.data.get("type"):
+        keywords = keywords_in(section, "type")
+        keys["optimizer"] = optimizer_keys(str(kind), "torch", keywords, node.reading.report)
     if isinstance(section.data.get("params"), list):
         scheduler.reading.report.ignored.append(
             "The optimizer's parameter groups, and their rates."

@@ -3,10 +3,11 @@
 import re
 
 from lrviz.backends import BACKENDS
-from lrviz.formats import python_code
+from lrviz.formats import python_code, versions
 from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
 from lrviz.model.catalog import OURS
+from lrviz.model.errors import Inexpressible
 from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.term import literal
 from lrviz.model.timeline import Timeline
@@ -62,13 +63,14 @@ def one_optimizer_per_group(model, groups, build):
         raise ValueError("Parameter groups need the built model: call build_optimizer(model).")
     names = weight_names(model)
     group_of = assign_groups(names.values(), groups)
-    optimizers = {None: build(model, 1.0)}
+    optimizers = {None: build(model, None, 1.0)}
     by_pattern, not_earlier = keras.optimizers.OptimizerMap(optimizers[None]), ""
     # Patterns and not whole paths: the names that Keras makes up can change on load_model.
     for group, (parts, scale) in groups.items():
         if group in group_of.values():
             pattern = "|".join([*map(re.escape, parts), *nested_layer_patterns(model, parts)])
-            optimizers[group] = by_pattern[f"{not_earlier}.*(?:{pattern}).*"] = build(model, scale)
+            optimizers[group] = build(model, group, scale)
+            by_pattern[f"{not_earlier}.*(?:{pattern}).*"] = optimizers[group]
             not_earlier += f"(?!.*(?:{pattern}))"
     for weight in model.weights:
         if by_pattern(weight) is not optimizers[group_of[names[id(weight)]]]:
@@ -128,15 +130,17 @@ def write(timeline: Timeline) -> str:
     backend = BACKENDS["keras"]
     plan = backend.plan(timeline)
     module = Module(timeline, backend, plan.constants, _USAGE, ["import keras"])
-    schedule = Printer().source(plan.call, depth=1, lead=len("return "))
-    function = "build_callback" if _is_callback(timeline) else "build_schedule"
-    module.usage += "    model.fit(..., callbacks=[build_callback()])\n" * _is_callback(timeline)
-    module.definitions += [
-        *Printer().definitions(plan),
-        f"def {function}():\n    return {schedule}",
-    ]
+    builder, calls = python_code.schedule_builder(backend, timeline)
+    if _is_callback(timeline):
+        if python_code.has_schedule_per_group(timeline):
+            raise Inexpressible("One Keras callback cannot give each group a curve of its own.")
+        builder = builder.replace("build_schedule", "build_callback", 1)
+        module.usage += "    model.fit(..., callbacks=[build_callback()])\n"
+    module.definitions += [*Printer().definitions(plan), builder]
     _add_optimizer(module, timeline, "optimizer", "")
-    module.notes += call_in("keras", timeline.optimizer).losses
+    optimizer = call_in("keras", timeline.optimizer)
+    module.notes += optimizer.losses
+    module.need = versions.need_of(backend, timeline, plan.call, optimizer.made.name)
     if timeline.optimizer.groups and timeline.optimizer.args.get("global_clipnorm"):
         module.notes.append("Each group has its own optimizer, so global_clipnorm clips it alone.")
     if timeline.trunk:
@@ -146,7 +150,7 @@ def write(timeline: Timeline) -> str:
     wrappers = [
         f"{OURS}.keras_schedules.{each}" for each in ("Scaled", "PerUpdate") if f"{each}(" in code
     ]
-    used = [call.name for call in plan.call.calls()] + wrappers
+    used = [call.name for call in calls] + wrappers
     if classes := python_code.carried(used):
         module.definitions[:0] = classes
         module.usage += "\nImport this file before load_model, so that Keras finds its classes.\n"
@@ -171,7 +175,7 @@ def _add_optimizer(module: Module, timeline: Timeline, noun: str, prefix: str) -
         return
     scale = f", loss_scale_factor={prefix}LOSS_SCALE" if settings.loss_scale else ""
     module.definitions += [
-        "\n".join([f"def build_group_{noun}(model, scale):", *body]),
+        "\n".join([f"def build_group_{noun}(model, group, scale):", *body]),
         f"def build_{noun}(model=None):\n"
         f"    optimizers = one_optimizer_per_group(model, {prefix}GROUPS, build_group_{noun})\n"
         f"    return keras.optimizers.MultiOptimizer(optimizers{scale})",
@@ -199,6 +203,8 @@ def _settings(timeline: Timeline, prefix: str) -> list[str]:
 def _optimizer_body(timeline: Timeline, prefix: str) -> list[str]:
     settings = timeline.optimizer
     schedule = "Scaled(build_schedule(), scale)" if settings.groups else "build_schedule()"
+    if python_code.has_schedule_per_group(timeline):
+        schedule = "build_schedule(group)"
     args = {"learning_rate": schedule, "weight_decay": f"{prefix}WEIGHT_DECAY"}
     optimizer = call_in("keras", settings)
     args |= {key: plain(value) for key, value in optimizer.args.items()}

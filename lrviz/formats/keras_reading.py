@@ -56,7 +56,7 @@ def _table_in(text: str) -> Data:
 def _layers(section: Section, name: str = "") -> Iterator[tuple[str, Section]]:
     """The section and those that it wraps, each with the name of the class around it."""
     name = str(section.data.get("class_name") or name)
-    yield name.rpartition(">")[2], section
+    yield name.replace("Addons>", "tensorflow_addons.").rpartition(">")[2], section
     for key in _WRAPPERS:
         if isinstance(section.data.get(key), dict):
             yield from _layers(section.section(key), name if key == "config" else "")
@@ -68,7 +68,9 @@ def read(top: Section) -> Data | None:
         rate = section.data.get(_rate_key(section))
         is_keras = name or _is_bare_config(section)
         if (isinstance(rate, dict) and "class_name" in rate) or (rate is not None and is_keras):
-            return _read_optimizer(name or str(section.data.get("name")), section, layers)
+            # Keras names an instance after its class: adam_1, or rm_sprop.
+            own_name = re.sub(r"_\d+$|_", "", str(section.data.get("name"))[:60])
+            return _read_optimizer(name or own_name, section, layers)
     name = layers[0][0]
     if f"{KERAS}.{name}" in CONSTRUCTORS or re.search("sched|warm|decay", name, re.IGNORECASE):
         return _workspace(_call(top), {}, top.reading.run.accumulation)

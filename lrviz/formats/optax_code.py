@@ -1,7 +1,7 @@
 """The `optax` export."""
 
 from lrviz.backends import BACKENDS
-from lrviz.formats import python_code
+from lrviz.formats import python_code, versions
 from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
 from lrviz.model.optimizer import OptimizerSettings
@@ -60,36 +60,31 @@ def write(timeline: Timeline) -> str:
     backend, settings = BACKENDS["optax"], timeline.optimizer
     plan = backend.plan(timeline)
     module = Module(timeline, backend, plan.constants, _USAGE + _branch_usage(timeline))
-    module.definitions += python_code.carried(call.name for call in plan.call.calls())
-    schedule = Printer().source(plan.call, depth=1, lead=len("return "))
-    module.definitions += Printer().definitions(plan)
-    module.definitions.append(f"def build_schedule():\n    return {schedule}")
+    builder, calls = python_code.schedule_builder(backend, timeline)
+    module.definitions += python_code.carried(call.name for call in calls)
+    module.definitions += [*Printer().definitions(plan), builder]
     _add_helpers(module, settings)
 
     call = call_in("optax", settings)
     module.notes += call.losses
+    module.need = versions.need_of(backend, timeline, plan.call, call.made.name)
     if settings.has_exclusions and call.made.decay_key and not call.made.mask_key:
         module.notes.append(f"{call.made.name} takes no mask, so its weight decay spares nothing.")
     lines = [*python_code.warnings_of(call), *map(comment, settings.differences)]
-    if settings.groups:
-        body = [f"    {line}" for line in _base(settings, "lambda step: scale * schedule(step)")]
-        module.definitions.append(
-            "\n".join(
-                [
-                    "def build_group_optimizer(scale):",
-                    "    schedule = build_schedule()",
-                    *body,
-                    "    return optimizer",
-                ]
-            )
-        )
+    if python_code.has_schedule_per_group(timeline):
+        _add_group_optimizer(module, "group", _base(settings, "build_schedule(group)"))
+        steps = ['optimizers = {group: build_group_optimizer(group) for group in ["", *GROUPS]}']
+    elif settings.groups:
+        scaled = _base(settings, "lambda step: scale * schedule(step)")
+        _add_group_optimizer(module, "scale", ["schedule = build_schedule()", *scaled])
         steps = [
             'scales = {"": 1.0} | {group: scale for group, (_, scale) in GROUPS.items()}',
             "optimizers = {group: build_group_optimizer(scale) for group, scale in scales.items()}",
-            "optimizer = optax.multi_transform(optimizers, group_labels)",
         ]
     else:
         steps = _base(settings, "build_schedule()")
+    if settings.groups:
+        steps.append("optimizer = optax.multi_transform(optimizers, group_labels)")
     clips = [key for key in OPTAX_CLIPS if key in call.args]
     steps += [
         f"optimizer = optax.chain({OPTAX_CLIPS[key]}({key.upper()}), optimizer)" for key in clips
@@ -110,6 +105,11 @@ def write(timeline: Timeline) -> str:
     needed = {"import jax": "jax.tree", "import jax.numpy as jnp": "jnp.", "import optax": ""}
     module.imports += [line for line, sign in needed.items() if sign in code]
     return module.source()
+
+
+def _add_group_optimizer(module: Module, parameter: str, body: list[str]) -> None:
+    lines = [f"def build_group_optimizer({parameter}):", *body, "return optimizer"]
+    module.definitions.append("\n    ".join(lines))
 
 
 def _branch_usage(timeline: Timeline) -> str:

@@ -44,6 +44,8 @@ def optimizer_keys(
     dotted: str, framework: str, keywords: Mapping[str, Any], report: Report
 ) -> Data:
     """The keys under `optimizer`. What they cannot hold is named in the report."""
+    if dotted in ("transformers.AdamW", "transformers.optimization.AdamW"):  # it left for torch's
+        dotted, keywords = "torch.optim.AdamW", {"weight_decay": 0.0, "eps": 1e-6, **keywords}
     if made := class_of(dotted, framework):
         return _keys_of(made, keywords, report)
     kind = next((k for k in ("lamb", "sgd") if k in dotted.rpartition(".")[2].lower()), "adamw")
@@ -57,7 +59,7 @@ def optimizer_keys(
 def not_kept(name: str, report: Report, stand_in: str = "adamw") -> Data:
     name = "".join(filter(str.isprintable, name)).strip()[-60:] or "an unnamed optimizer"
     report.ignored.append(
-        f"The optimizer {name}, which is not kept: it is not the framework's own. "
+        f"The optimizer {name}, which is not kept: lrviz cannot build it. "
         f"Exported code has {OPTIMIZERS[stand_in]} in its place, and says so."
     )
     return {"third_party": name}

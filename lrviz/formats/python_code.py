@@ -10,7 +10,7 @@ from importlib import resources
 
 from lrviz.analysis.quirks import quirks_of
 from lrviz.backends import Backend
-from lrviz.formats import run_note
+from lrviz.formats import run_note, versions
 from lrviz.formats.optimizer_call import OptimizerCall
 from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
 from lrviz.model.catalog import BY_TARGET, GET_SCHEDULER, OURS, TORCH
@@ -225,6 +225,7 @@ class Module:
     settings: list[str] = field(default_factory=list)
     definitions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # a paragraph each, in the docstring
+    need: versions.Need | None = None
 
     def source(self) -> str:
         body = "\n\n\n".join(definition.strip("\n") for definition in self.definitions)
@@ -235,16 +236,41 @@ class Module:
         ]
         types = [name for name in ("Any", "Literal") if re.search(rf"\b{name}[][,:)]", body)]
         standard += [f"from typing import {', '.join(types)}"] * bool(types)
-        notes = [*self.notes, *quirks_of(self.timeline)]
+        notes = [
+            *self.notes,
+            *quirks_of(self.timeline),
+            versions.statement(self.backend, self.need),
+        ]
         quirks = "".join(f"\n{textwrap.fill(string(each)[1:-1], _WIDTH - 4)}\n" for each in notes)
         head = [
             f'"""{headline}\n\n{version} {self.usage}{quirks}'.rstrip() + '\n"""',
             "\n".join(standard),
             "\n".join(self.imports),
+            versions.guard(self.backend, self.need) if self.need else "",
             "\n".join(self.constants.used_by(self.usage + body)),
             "\n".join(self.settings),
         ]
         return "\n\n".join(filter(None, head)) + "\n\n\n" + body + "\n"
+
+
+def schedule_builder(backend: Backend, timeline: Timeline) -> tuple[str, list[Call]]:
+    """`build_schedule` for Keras or optax, and the calls that it makes."""
+    call, lines, calls = backend.plan(timeline).call, [], []
+    for group in timeline.optimizer.groups if has_schedule_per_group(timeline) else ():
+        own = backend.plan(timeline, group.name).call
+        source = Printer().source(own, depth=2, lead=len("return "))
+        lines += [f"    if group == {string(group.name)}:", f"        return {source}"]
+        calls += own.calls()
+    head = ["def build_schedule():"]
+    if lines:
+        note = "Each group has a curve of its own, with its scale in it already."
+        head = ["def build_schedule(group=None):", comment(note)]
+    last = f"    return {Printer().source(call, depth=1, lead=len('return '))}"
+    return "\n".join([*head, *lines, last]), call.calls() + calls
+
+
+def has_schedule_per_group(timeline: Timeline) -> bool:
+    return bool(timeline.native and timeline.native.group_calls)
 
 
 def group_settings(timeline: Timeline, prefix: str) -> list[str]:

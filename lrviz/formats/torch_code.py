@@ -3,7 +3,7 @@
 import re
 
 from lrviz.backends import BACKENDS, Backend
-from lrviz.formats import python_code
+from lrviz.formats import python_code, versions
 from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
 from lrviz.model.call import PerGroup, Plan
@@ -119,10 +119,11 @@ def _module(timeline: Timeline, backend: Backend, is_lightning: bool = False) ->
         module.imports.append(_import_from_schedulers(own))
     module.definitions += python_code.carried(names)
 
+    module.need = versions.need_of(backend, timeline, plan.call, "")
     _add_optimizer(module, timeline, plan, "build_optimizer", "")
     printer = Printer(passes_optimizer=True)
     module.definitions += [_PER_GROUP] * _has_values_per_group(plan) + printer.definitions(plan)
-    scheduler = printer.source(plan.call, depth=1, lead=len("return "))
+    scheduler = printer.source(versions.with_its_timescale(plan.call), depth=1, lead=len("return "))
     advice = "" if is_lightning else comment(f"{when_to_step(timeline)} {_RESUMING}") + "\n"
     module.definitions.append(f"def build_scheduler(optimizer):\n{advice}    return {scheduler}")
     if timeline.optimizer.loss_scale:

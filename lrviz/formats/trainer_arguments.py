@@ -5,7 +5,8 @@ from dataclasses import replace
 from lrviz.analysis.porting import as_native
 from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
-from lrviz.formats import trainer_optimizer
+from lrviz.formats import trainer_optimizer, versions
+from lrviz.formats.python_code import comment
 from lrviz.formats.structured import write_yaml
 from lrviz.model.call import Call
 from lrviz.model.catalog import GET_SCHEDULER, TRANSFORMERS_TYPES
@@ -13,6 +14,17 @@ from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 
 REACH = "Trainer makes its scheduler span max_steps, and steps it on every update."
+
+_DECAYS_NORMS = (
+    "Trainer leaves biases and LayerNorm out of weight decay, but it decays BatchNorm and "
+    "GroupNorm weights, unless their layer is named norm. The design leaves those out too: for "
+    "that, use the transformers export."
+)
+# A config cannot test a version, but it can hold a key that older versions refuse.
+_GUARD = """\
+# This key changes nothing, but versions before 5.6 refuse it. From {need} on, you may delete it.
+ddp_static_graph: null
+"""
 
 _TYPE_OF = {function: name for name, function in TRANSFORMERS_TYPES.items()}
 
@@ -75,8 +87,10 @@ def write(timeline: Timeline) -> str:
         data |= {"metric_for_best_model": "accuracy" if is_max else "loss"}
     data |= trainer_optimizer.write(timeline.optimizer)
     devices = f" on {run.devices} devices" if (run.devices or 1) > 1 else ""
-    version = BACKENDS["transformers"].label_with_version
-    head = f"# Keywords for the TrainingArguments of {version}{devices}.\n"
-    return head + write_yaml(
-        {key: value for key, value in data.items() if value is not None}, flat=True
-    )
+    backend = BACKENDS["transformers"]
+    need = versions.trainers_need(native.call, "optim_args" in data)
+    notes = [f"Keywords for the TrainingArguments of {backend.label_with_version}{devices}."]
+    notes += [versions.statement(backend, need), *[_DECAYS_NORMS] * bool(data["weight_decay"])]
+    head = "".join(f"{comment(note, depth=0)}\n" for note in notes)
+    text = write_yaml({key: value for key, value in data.items() if value is not None}, flat=True)
+    return head + text + (_GUARD.format(need=need) if need else "")

@@ -34,10 +34,12 @@ def lacks(part: str) -> Inexpressible:
 def read(section: Section, key: str) -> Data:
     """The keys under `optimizer`. `key` is how the section spells `optim`."""
     report = section.reading.report
-    name = (section.optional(key, str) or "adamw").strip()
-    if re.fullmatch(r"OptimizerNames\.\w+", name):
-        name = name.partition(".")[2]
-    optim = "adamw_torch" if name.lower() in ("adamw", "adamw_hf") else name.lower()
+    # A model card has a sentence: "Use OptimizerNames.SGD and the args are: ...".
+    words = (section.optional(key, str) or "").strip()[:1000]
+    optim = re.sub(r"^use |optimizernames\.| .*", "", words.lower(), flags=re.DOTALL)
+    printed = re.search(r"betas=\(([\d.]+), ?([\d.]+)\) and epsilon=([\d.e-]+)", words)
+    if optim in ("", "adamw", "adamw_hf") or (optim == "adam" and printed):  # cards said Adam
+        optim = "adamw_torch"
     keys: Data = {"weight_decay": section.optional("weight_decay", parse_number) or 0.0}
     text = section.optional("optim_args", str) or ""
     options = {k: parse_value(v) for k, v in re.findall(r"\b(\w+) ?= ?([^,]*)", text[:1000])}
@@ -48,10 +50,14 @@ def read(section: Section, key: str) -> Data:
         keywords = fixed | {k: v for k, v in options.items() if k in taken}
         own = optimizer_keys(made, "torch", keywords, report)
         return {k: v for k, v in own.items() if k != "no_decay"} | keys
+    if printed:
+        keys |= {"betas": printed.groups()[:2], "epsilon": printed[3]}
     betas = [section.optional(f"adam_beta{n}", parse_number) for n in (1, 2)]
     if any(beta is not None for beta in betas):
         keys["betas"] = [0.9 if betas[0] is None else betas[0], betas[1] or 0.999]
     keys |= given(epsilon=section.optional("adam_epsilon", parse_number), args=fixed)
+    if optim == "adam":  # no name of Trainer's, but some scripts around it take it
+        return valid_settings(keys) | {"name": optim}
     return valid_settings(keys) | ({} if made else not_kept(optim, report))
 
 

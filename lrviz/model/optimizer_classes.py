@@ -10,7 +10,8 @@ from typing import Any
 from lrviz.model.fields import Data
 
 # The arguments from the rate on, in order. `...` is an object, such as a dtype or a function.
-# Those that only one framework has, and that all its classes share, are in _SHARED.
+# What all of a framework's classes take is in _SHARED. optax's rprop, sm3 and polyak_sgd are left
+# out, as they take no schedule.
 _SIGNATURES = """
 torch.optim.Adadelta(lr=1.0, rho=0.9, eps=1e-6, weight_decay=0, foreach=None, capturable=False,
     maximize=False, differentiable=False)
@@ -110,11 +111,9 @@ optax.radam(learning_rate=None, b1=0.9, b2=0.999, eps=1e-8, eps_root=0, threshol
     nesterov=False)
 optax.rmsprop(learning_rate=None, decay=0.9, eps=1e-8, initial_scale=0, eps_in_sqrt=True,
     centered=False, momentum=None, nesterov=False, bias_correction=False)
-optax.rprop(learning_rate=None, eta_minus=0.5, eta_plus=1.2, min_step_size=1e-6, max_step_size=50.0)
 optax.sgd(learning_rate=None, momentum=None, nesterov=False, accumulator_dtype=...)
 optax.sign_sgd(learning_rate=None)
 optax.signum(learning_rate=None, beta=0.9, accumulator_dtype=...)
-optax.sm3(learning_rate=None, momentum=0.9, eps=1e-8)
 optax.yogi(learning_rate=None, b1=0.9, b2=0.999, eps=1e-3)
 """
 

@@ -11,15 +11,19 @@ import optax
 import pytest
 import torch
 import transformers
+from flax import nnx
 
-from lrviz.formats import keras_code, optax_code, torch_code, trainer_optimizer
+from lrviz.analysis.porting import ported
+from lrviz.backends import BACKENDS
+from lrviz.formats import keras_code, optax_code, read, torch_code, trainer_optimizer
 from lrviz.model.optimizer_classes import CLASSES, OPTAX_CLIPS
-from tests.support.designs import workspace
+from tests.support.designs import native, workspace
 
 WRITERS = {"torch": torch_code.write, "keras": keras_code.write, "optax": optax_code.write}
 PACKAGES = {"torch": torch, "keras": keras, "optax": optax, "transformers": transformers}
 START = np.array([[1.0, -2.0], [0.5, 3.0]], "float32")
 GRADIENTS = [np.cos(START * step) / step**2 for step in range(1, 9)]
+GROUP = {"name": "head", "match": ["head"], "lr_scale": 0.1}
 OWN = [name for name in CLASSES if name.partition(".")[0] in PACKAGES]
 
 
@@ -154,7 +158,6 @@ def test_a_trainer_decays_the_norms_that_its_export_says(tmp_path):
 
 
 def test_the_optax_mask_and_groups_on_flax_nnx():
-    nnx = pytest.importorskip("flax.nnx")
     rngs = nnx.Rngs(0)
     layers = nnx.Linear(1, 1, rngs=rngs), nnx.BatchNorm(1, rngs=rngs), nnx.Linear(1, 1, rngs=rngs)
     model = nnx.Sequential(*layers)
@@ -166,3 +169,32 @@ def test_the_optax_mask_and_groups_on_flax_nnx():
     optimizer.update(model, jax.tree.map(jax.numpy.zeros_like, ones))
     weights = layers[0].kernel, layers[1].scale, layers[2].kernel, layers[2].bias
     assert [each[...].item() for each in weights] == pytest.approx([0.99, 1, 0.9, 1])
+
+
+@pytest.mark.parametrize("framework", ["keras", "optax"])
+def test_a_group_whose_curve_is_no_scale_of_the_main_one(framework):
+    groups = {"optimizer": {"name": "sgd", "groups": [GROUP]}}
+    cosine = "torch.optim.lr_scheduler.CosineAnnealingLR"
+    each = native(cosine, {"steps": 6}, 0.5, T_max=6, eta_min=0.02, keys=groups)
+    text, code = WRITERS[framework](ported(each.timeline(), BACKENDS[framework])), {}
+    exec(text, code)
+    weights = {"body": np.zeros(1, "float32"), "head": np.zeros(1, "float32")}
+    if framework == "keras":
+        layers = (keras.layers.Dense(1, None, False, "zeros", name=name) for name in weights)
+        model = keras.Sequential([keras.Input((1,)), *layers])
+        optimizer = code["build_optimizer"](model)
+        for _ in range(6):
+            optimizer.apply([keras.ops.ones((1, 1))] * 2, model.trainable_variables)
+        weights = dict(zip(weights, model.get_weights(), strict=True))
+    else:
+        optimizer = code["build_optimizer"]()
+        state, ones = optimizer.init(weights), jax.tree.map(np.ones_like, weights)
+        for _ in range(6):
+            updates, state = optimizer.update(ones, state, weights)
+            weights = optax.apply_updates(weights, updates)
+    for name, peak in (("body", 0.5), ("head", 0.05)):
+        rates = 0.02 + (peak - 0.02) * (1 + np.cos(np.pi * np.arange(6) / 6)) / 2
+        assert -weights[name].item() == pytest.approx(rates.sum(), rel=1e-5)
+    back = read(text)
+    assert back.timeline().group_names == [None]
+    assert "curve of their own" in back.schedules[0].meta["read"]["ignored"][0]

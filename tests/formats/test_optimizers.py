@@ -28,6 +28,11 @@ from tests.support.designs import workspace
 RMSPROP = "torch.optim.RMSprop"
 WRITERS = {"torch": torch_code.write, "keras": keras_code.write, "optax": optax_code.write}
 TRAINER = "learning_rate: 0.01\nlr_scheduler_type: linear\nmax_steps: 10\n"
+CARD = """The following hyperparameters were used during training:
+- learning_rate: 2e-05
+- optimizer: {}
+- lr_scheduler_type: linear
+"""
 WARMUP_LR = {"type": "WarmupLR", "params": {"warmup_max_lr": 0.1, "warmup_num_steps": 3}}
 
 
@@ -97,6 +102,16 @@ KEPT = [
      {"scale_parameter": False, "relative_step": False}),
     (deepspeed("Adagrad", lr=0.1, lr_decay=0.5), "torch.optim.Adagrad", {"lr_decay": 0.5}),
     (modelscope(type="RMSprop", alpha=0.5), RMSPROP, {"alpha": 0.5}),
+    (optax_script("optax.inject_hyperparams(optax.lion)(learning_rate=lr, b1=0.8)"), "optax.lion",
+     {"b1": 0.8}),
+    ("from transformers import *\nimport torch\no = torch.optim.RMSprop(p)\n"
+     "Trainer(args=TrainingArguments(max_steps=9), optimizers=(o, None))", RMSPROP, {}),
+    (CARD.format("Adam with betas=(0.9,0.98) and epsilon=1e-06"), "adamw", {}),
+    (CARD.format("Use OptimizerNames.ADAMW_TORCH_FUSED with betas=(0.9,0.999) and epsilon=1e-08 "
+     "and optimizer_args=No additional optimizer arguments"), "adamw", {"fused": True}),
+    ("{'name': 'adam_1', 'learning_rate': 0.1, 'beta_1': 0.9, 'amsgrad': True}", "adam",
+     {"amsgrad": True}),
+    (hydra({"name": "rmsprop", "lr": 0.1}), RMSPROP, {}),
     ("SOLVER: {OPTIMIZER: Momentum, NESTEROV: true}", "sgd", {"nesterov": True}),
 ]  # fmt: skip
 
@@ -123,6 +138,7 @@ def test_an_export_to_its_own_framework_reopens_with_the_same_optimizer(name):
         (torch_script("Lion(m.parameters(), lr=0.1)", "from lion_pytorch import Lion"), "Lion"),
         (torch_script("AdamW(p, lr=0.1)", "from bitsandbytes.optim import AdamW"), "bitsandbytes"),
         (torch_script("Prodigy(model.parameters(), lr=1.0)"), "Prodigy"),
+        (torch_script("bnb.optim.Adam(p, lr=0.1)", "import bitsandbytes as bnb"), "bitsandbytes"),
         (optax_script("optax.contrib.muon(lr)"), "muon"),
         (hydra({"_target_": "timm.optim.Lars", "lr": 0.1}), "timm.optim.Lars"),
         (TRAINER + "optim: paged_adamw_8bit", "paged_adamw_8bit"),
@@ -132,7 +148,7 @@ def test_an_export_to_its_own_framework_reopens_with_the_same_optimizer(name):
 )
 def test_a_third_partys_is_named_in_the_report_and_in_the_export(text, name):
     each = opened(text)
-    assert f"{name}" in ignored(each)
+    assert name in ignored(each)
     assert "not kept" in ignored(each)
     design = timeline(each.schedules[0].optimizer.to_data())
     for write in WRITERS.values():
@@ -150,6 +166,17 @@ def test_an_argument_that_is_not_plain_is_reported():
     assert "mask of adamw" in ignored(each)
     assert "mu_dtype of adamw" in ignored(each)
     assert each.timeline().optimizer.betas == (0.9, 0.95)
+
+
+def test_an_optimizer_made_of_optaxs_parts_is_reported():
+    chain = "optax.chain(optax.scale_by_rms(), optax.scale_by_learning_rate(lr))"
+    assert "optax.scale_by_rms on line 3" in ignored(opened(optax_script(chain)))
+
+
+def test_weight_decay_that_only_the_groups_hold():
+    groups = "[{'params': a, 'weight_decay': 0.1}, {'params': b, 'weight_decay': 0}]"
+    settings = opened(torch_script(f"torch.optim.AdamW({groups})")).timeline().optimizer
+    assert (settings.weight_decay, settings.spares_norm_layers) == (0.1, True)
 
 
 def test_a_note_that_an_older_file_has_in_its_meta_still_counts():
@@ -254,7 +281,9 @@ def test_a_config_refuses_what_it_cannot_name():
     for trainer in ("aws", "graphcore"):
         with pytest.raises(Inexpressible, match="no amsgrad"):
             TRAINERS[trainer].write(amsgrad)
-    written = json.loads(TRAINERS["modelscope"].write(opened(KEPT[-2][0]).timeline()))
+    written = json.loads(
+        TRAINERS["modelscope"].write(opened(modelscope(type="RMSprop", alpha=0.5)).timeline())
+    )
     assert written["train"]["optimizer"].items() >= {"type": "RMSprop", "alpha": 0.5}.items()
 
 

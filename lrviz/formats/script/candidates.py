@@ -17,7 +17,7 @@ from lrviz.formats.script.calls import Calls, plain_value
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.rates import label_of, require_known
 from lrviz.formats.script.run_length import run_of
-from lrviz.formats.script.values import SPREAD, Optimizer, Scheduler, Thing, unknowns_in
+from lrviz.formats.script.values import SPREAD, Optimizer, Scheduler, Thing, is_number, unknowns_in
 from lrviz.formats.section import Section
 from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, TORCH
@@ -180,18 +180,29 @@ def optimizer_keys(optimizer: Optimizer | None, report: Report) -> Data:
             report.assumed.append("The optimizer is AdamW: lrviz cannot see which one it is.")
         return {}
     name, keywords = optimizer.label, dict(optimizer.attributes["defaults"])
-    keywords.pop(SPREAD, None)
+    if keywords.pop(SPREAD, None) is not None:
+        report.ignored.append(f"The optimizer's ** arguments on line {optimizer.line}.")
     if optimizer.family == "keras":
         return {"optimizer": keras_reading.keras_optimizer_keys(name, keywords, report)}
-    return {"optimizer": keys_of_class(name, optimizer.family, keywords, report)}
+    decays = [group.get("weight_decay") for group in optimizer.attributes["param_groups"]]
+    if highest := max((each for each in decays if is_number(each)), default=0):
+        keywords["weight_decay"] = highest
+    keys = keys_of_class(name, optimizer.family, keywords, report)
+    if any(is_number(each) and each == 0 for each in decays) and any(each != 0 for each in decays):
+        report.assumed.append("The group without weight decay holds the biases and the norms.")
+        del keys["no_decay"]
+    return {"optimizer": keys}
 
 
 def _arguments(thing: Thing, reading: Reading) -> Data:
     require_known(thing.attributes.get(SPREAD))
-    data = {key: _as_setting(value) for key, value in thing.attributes.items()}
+    data = {key: _as_setting(v) for key, v in thing.attributes.items() if key != "optimizers"}
     default_rate = 5e-5 if label_of(thing).endswith("TrainingArguments") else None
     section = Section(given(**data), reading)
-    return trainer_reading.read_arguments(section, None, False, default_rate)
+    workspace = trainer_reading.read_arguments(section, None, False, default_rate)
+    if isinstance(own := thing.attributes.get("optimizers"), Optimizer):
+        workspace["schedules"][0] |= optimizer_keys(own, reading.report)
+    return workspace
 
 
 def _as_setting(value: Any) -> Any:

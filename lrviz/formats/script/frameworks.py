@@ -37,6 +37,9 @@ _OPTIMIZER = re.compile(
 _SCHEDULER = re.compile(r"(?i:schedul|warm_?up|anneal)(?!.{0,200}(Type|Config)$)|LR$|Decay$")
 _NOT_TRAINING = re.compile(r"(?i)save|load|log|print|zero|clip|scale|get_|state|check|eval|sched")
 _NOT_THE_RATE = ("momentum", "weight_decay", "b1", "b2")
+_OPTAX_PARTS = re.compile(
+    r"scale_by_(?!schedule|learning_rate)\w+|trace|ema|add_noise|adaptive_grad_clip|clip_by_block_rms"
+)
 _OPTAX_SETTINGS = {name: key for key, name in OPTAX_CLIPS.items()}
 _OPTAX_SETTINGS["optax.add_decayed_weights"] = "weight_decay"
 _TRAINER_DEFAULTS = {"learning_rate": 5e-5, "gradient_accumulation_steps": 1, "warmup_steps": 0}
@@ -70,6 +73,13 @@ def call(context: Context, dotted: str, call: Invocation) -> Any:
         context.report.ignored.append(f"The factor of optax.scale on line {call.line}.")
     if dotted in _OPTAX_SETTINGS and call.values:
         return Thing("transformation", {_OPTAX_SETTINGS[dotted]: call.values[0]})
+    if dotted == "optax.inject_hyperparams" and call.args:
+        return call.args[0]
+    if package == "optax" and _OPTAX_PARTS.fullmatch(name):
+        context.report.ignored.append(
+            f"optax.{name} on line {call.line}, which exports leave out. They build one of optax's "
+            "ready-made optimizers, AdamW unless the script has another."
+        )
     if dotted == "optax.chain":
         _take_in_transformations(call.args)
     if package == "transformers" and name == "create_optimizer":
@@ -211,7 +221,9 @@ def call_unknown(context: Context, callee: Any, call: Invocation) -> Any:
         or ("lr" in call.kwargs and re.search("(?i)optim", call.text))
         or ("lr" in call.kwargs and re.match(r"[\w.]*[A-Z]\w*\([\w.]+\.parameters\(", call.source))
     ):
-        return _optimizer(context, dotted or name, call)
+        head, _, rest = call.text.partition(".")
+        source = context.imported.get(head) if rest else None
+        return _optimizer(context, dotted or (f"{source}.{rest}" if source else name), call)
     # A bare model.train() only switches the mode.
     is_named_so = re.search("train|fit", name) and (call.values or "." not in call.text)
     takes_part = has_optimizer or re.search(r"[(,=] ?(self\.)?opt\w*[,)]", call.source)

@@ -46,12 +46,18 @@ def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | Non
     context.run(_UNWRAPPING, context.module)
     groups = known.get("GROUPS")
     groups = groups if isinstance(groups, dict) else {}
+    functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
+    code = "\n".join(map(ast.unparse, functions))
+    given_to_group: Data = {"scale": 1.0}
+    if "def build_schedule(group=None)" in code:
+        reading.report.ignored.append("The parameter groups, which each have a curve of their own.")
+        groups, given_to_group = {}, {"group": None}
 
     def called(name: str, *args: Any, **kwargs: Any) -> Any:
         return context.call(known[name], Invocation(name, list(args), kwargs, 1))
 
     if isinstance(known.get("build_group_optimizer"), Closure):
-        called("build_group_optimizer", scale=1.0)
+        called("build_group_optimizer", **given_to_group)
     else:
         called("build_optimizer")
     optimizer = next(iter(context.optimizers[-1:]), None)
@@ -64,8 +70,6 @@ def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | Non
     if CONSTRUCTORS[schedule["call"]].works_from_lr:
         require_known(rate)
         schedule["lr"] = rate
-    functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
-    code = "\n".join(map(ast.unparse, functions))
     settings = schedule.get("optimizer", {}) | _optimizer(known, groups, code)
     if clips := given(**{key: known.get(key.upper()) for key in OPTAX_CLIPS}):
         settings["args"] = settings.get("args", {}) | clips

@@ -46,6 +46,7 @@ def transformers(context: Context, call: Invocation) -> Thing:
             _take_over(context, arguments, scheduler)
         case (Optimizer() as optimizer, None) if arguments:
             arguments.attributes["learning_rate"] = optimizer.attributes["param_groups"][0]["lr"]
+            arguments.attributes["optimizers"] = optimizer
     return Thing("trainer", line=call.line)
 
 
