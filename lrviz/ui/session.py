@@ -17,9 +17,7 @@ from lrviz.model.names import short_names
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import View, Workspace
 from lrviz.recipes import OPENING
-from lrviz.ui.draft import keep_aside, set_value
-from lrviz.ui.draft import put as put
-from lrviz.ui.draft import value_at as value_at
+from lrviz.ui.draft import keep_aside, set_value, value_at
 
 _UNDO_DEPTH = 100
 
@@ -232,7 +230,7 @@ class Session:
         """Takes a workspace just as it was saved, with its view."""
         view = workspace.view.model_dump()
         self._advance(_State(workspace.to_data(), workspace, _selected_in(workspace), view=view))
-        self.compared, self.marked_step = {}, None
+        self.compared, self.marked_step, self.sweep = {}, None, self.sweep and SweepChoices()
         self.reset_zoom()
 
     def select(self, index: int) -> None:

@@ -6,10 +6,12 @@ from functools import cache
 
 import pytest
 
+import lrviz
 from lrviz import InputError, Workspace
 from lrviz.analysis import edits
 from lrviz.analysis.handles import handles_of
 from lrviz.analysis.rescale import rescale
+from lrviz.analysis.resume.branching import with_branch
 from lrviz.formats import link
 from lrviz.model.law import PUBLISHED
 from lrviz.model.run import LENGTH_KEYS
@@ -254,6 +256,21 @@ def rescale_the_batch(session, rng):
     session.replace(result.workspace, -1, axis="samples")
 
 
+def go_on_for_longer(session, rng):
+    select(session, rng, lambda each: not each.log)
+    yield []
+    name, total = session.timeline.name, session.timeline.total
+    session.replace(with_branch(session.workspace, name, total // 4, 2 * total), -1)
+
+
+def apply_a_fix(session, rng):
+    at = select(session, rng, lambda each: each.is_designed and each.total < 5000)
+    fixes = [each.fix for each in lrviz.check(session.workspace, session.timeline.name) if each.fix]
+    yield [(at[1], key) for key in ("peak_lr", "min_lr", "warmup", "phases")]
+    if fixes:
+        session.replace(rng.choice(fixes))
+
+
 def calibrate(session, rng):
     yield [("law",), ("view", "law")]
     law = {"law": PUBLISHED["400M"].to_data()}
@@ -280,7 +297,7 @@ EDITS = [
     *(type_in_the_run, type_in_a_schedule, type_in_a_schedule, change_the_warmup, change_a_shape),
     *(add_a_phase, move_or_remove_a_phase, drag, move_a_branch, choose_another_trunk),
     *(remove_a_trunk, use_the_menu, rename, add_a_recipe, rescale_the_batch, calibrate),
-    *(open_a_plan_beside, open_a_plan_instead),
+    *(open_a_plan_beside, open_a_plan_instead, go_on_for_longer, apply_a_fix, apply_a_fix),
 ]
 
 
@@ -331,7 +348,7 @@ def journey(seed):
     return made
 
 
-SEEDS = range(40)
+SEEDS = range(50)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
