@@ -233,7 +233,7 @@ def read_sweep(text: str, swept: object) -> object:
 def read_answer(name: str, text: str) -> str:
     """A value that a file left open, as Python would have it. It may be a list, or any text."""
     is_list = text.startswith(("[", "(")) or re.search("milestones|boundaries", name.lower())
-    if name in Run.model_fields or not re.search(r"\d[ ,;]", text):
+    if name in Run.model_fields or name.startswith("len(") or not re.search(r"\d[ ,;]", text):
         return with_decimal_point(text)
     if re.search(r"[\"'{]|.[(\[]", text) or not re.match(r"[\s([]*[-+.\d]", text):
         return text
