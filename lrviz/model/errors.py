@@ -60,7 +60,10 @@ class FieldError(InputError):
 
 def refuse(path: Path, value: object, reason: str) -> FieldError:
     """The error that reads `<path> is <value>, but <reason>`."""
-    reason = value.reason if isinstance(value, Unread) else reason
+    if isinstance(value, Unread):
+        reason = value.reason
+        if "\n" in value.text or len(value.text) > _LONGEST_QUOTE:
+            return FieldError(Problem(path, f"is not read yet: {reason}"))
     return FieldError(Problem(path, f"is {quote(value)}, but {reason}"))
 
 

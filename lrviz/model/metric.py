@@ -9,6 +9,7 @@ from lrviz.model.errors import suggest
 from lrviz.model.quantities import parse_signed
 
 MAX_METRIC_VALUES = 10_000
+_BLOCK = 100_000
 PRESETS = {
     "plateau": "A loss that falls, then stays flat",
     "noisy": "A loss that flattens, with noise",
@@ -46,14 +47,17 @@ def direction_of(monitor: str, mode: str) -> str:
 def metric_values(metric: Metric, count: int) -> Rates:
     """One value for each step of the scheduler. A list that is too short holds its last."""
     if not isinstance(metric, str):
-        return np.array(metric)[np.minimum(np.arange(count), len(metric) - 1)]
-    progress = np.arange(count) / count
-    settling = 0.5 + 2 * np.maximum(0, 1 - progress / 0.3) ** 2
-    shapes: dict[str, Rates] = {
-        "plateau": settling,
-        "noisy": settling + 0.02 * np.random.default_rng(0).standard_normal(count),
-        "flat": np.ones(count),
-        "improving": 2.5 - 2 * progress,
-        "accuracy": 1.1 - 0.4 * settling,
-    }
-    return shapes[metric]
+        return np.pad(metric[:count], (0, max(0, count - len(metric))), mode="edge")
+    values, noise = np.empty(count), np.random.default_rng(0)
+    for start in range(0, count, _BLOCK):  # a long run leaves no room for full-length temporaries
+        progress = np.arange(start, min(start + _BLOCK, count)) / count
+        settling = 0.5 + 2 * np.maximum(0, 1 - progress / 0.3) ** 2
+        shapes: dict[str, Rates] = {
+            "plateau": settling,
+            "noisy": settling + 0.02 * noise.standard_normal(len(progress)),
+            "flat": np.ones(len(progress)),
+            "improving": 2.5 - 2 * progress,
+            "accuracy": 1.1 - 0.4 * settling,
+        }
+        values[start : start + _BLOCK] = shapes[metric]
+    return values

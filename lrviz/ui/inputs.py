@@ -52,10 +52,6 @@ def as_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def split_list(text: str) -> list[str] | None:
-    return [item.strip() for item in text.split(", ") if item.strip()] or None
-
-
 def steps_in(label: str, text: str, run: Run) -> int:
     """A typed length in steps. A refusal names the input by its label."""
     try:

@@ -68,7 +68,7 @@ def _show_fit_button(session: Session) -> None:
 def _add_fit(session: Session) -> None:
     name = session.timeline.name
     try:
-        fitted = fit(session.workspace, name)
+        fitted = fit(session.workspace, name, plan=session.compared.get(name))
         session.replace(edits.merged([session.workspace, fitted.workspace]), selected=-1)
     except InputError as reason:
         session.fit_refusal = str(reason)

@@ -196,26 +196,32 @@ def _chosen(text: str, names: list[str], rows: list[_Row], monitor: str | None) 
         raise ValueError(f"its only column is {quote(names[0])}, which is no metric.")
     counter = min(counters, key=lambda index: "epoch" not in names[index].lower(), default=None)
     labels = {index: names[index] or f"column {index + 1}" for index in others}
-    if len(others) > 1:
-        choices = {}
-        for index, label in labels.items():
-            if all(_is_number(cell) for cell in columns[index] if cell):
-                choices[label] = _values(rows, index, counter)[0]
-        if counter is None and not any(names):
-            flat = [(number, [cell]) for number, cells in rows for cell in cells]
-            choices["all, row by row"] = _values(flat, 0, None)[0]
-        reason = "it has several columns. Which is the metric?"
-        return Pasted(Unread(text, reason, choices))
-    values, counts = _values(rows, others[0], counter)
+    if len(others) == 1:
+        label = labels[others[0]] if len(numeric) > 1 else names[others[0]]
+        return Pasted(_column(text, names, rows, others[0], counter), label)
+    choices = {label: _column(text, names, rows, index, counter) for index, label in labels.items()}
+    if counter is None and not any(names):
+        flat = [(number, [cell]) for number, cells in rows for cell in cells]
+        choices["all, row by row"] = _column(text, names, flat, 0, None)
+    return Pasted(Unread(text, "it has several columns. Which is the metric?", choices))
+
+
+def _column(
+    text: str, names: list[str], rows: list[_Row], index: int, counter: int | None
+) -> list[float] | Unread:
+    try:
+        values, counts = _values(rows, index, counter)
+    except ValueError as reason:
+        return Unread(text, str(reason))
     if counter is not None and "step" not in names[counter].lower():
         for before, after in pairwise(counts):
             if after - before != 1:
-                reason = (
+                gap = (
                     f"its {names[counter] or 'first column'} goes from {before:g} to {after:g}, "
                     "and the scheduler takes one value at each of its steps."
                 )
-                return Pasted(Unread(text, reason, {"Take them one after another": values}))
-    return Pasted(values, labels[others[0]] if len(names) > 1 else names[0])
+                return Unread(text, gap, {"Take them one after another": values})
+    return values
 
 
 def _values(rows: list[_Row], index: int, counter: int | None) -> tuple[list[float], list[float]]:

@@ -135,6 +135,8 @@ def test_a_single_number_takes_a_comma_as_decimal_only_where_it_can_be_nothing_e
 
 
 def test_a_share_may_be_in_percent():
+    group = {"name": "g", "match": "g", "lr_scale": "10%"}
+    assert workspace(optimizer={"groups": [group]}).timeline().optimizer.groups[0].lr_scale == 0.1
     cycle = native(f"{TORCH}.OneCycleLR", max_lr=0.1, total_steps=100, pct_start="30%")
     assert cycle.schedules[0].args["pct_start"] == 0.3
     with pytest.raises(InputError, match="max_lr"):
