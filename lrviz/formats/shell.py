@@ -14,16 +14,17 @@ from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_CONFIG_BYTES
 
 # No pattern here may give back what it took, or read far and then fail more than once.
+# Before Python 3.11.5, a group under *+ or ++ goes wrong unless it is atomic.
 # cmd.exe continues a line with ^, and PowerShell with a backtick.
 _CONTINUED = r"(?:\\|(?<=[ \t])[`^])[ \t]*+\n"
-_DOUBLE_QUOTED = r'"(?:\\[\s\S]|[^"\\])*+"'
+_DOUBLE_QUOTED = r'"(?>\\[\s\S]|[^"\\])*+"'
 # An apostrophe inside a word is more often prose than a quote that goes on over lines.
 _SINGLE_QUOTED = r"(?<![^\s=])'[^']*+'|'[^'\n]*+'"
-_OUTPUT = r"\$\((?:[^()\n]|\((?:[^()\n]|\([^()\n]*+\))*+\))*+\)|`[^`\n]++`"
-_ARRAY = rf"(?<==)\((?:#.*+|{_DOUBLE_QUOTED}|'[^'\n]*+'|\$\(++[^()]*+\)++|[^()\"#])*+\)?"
+_OUTPUT = r"\$\((?>[^()\n]|\((?>[^()\n]|\([^()\n]*+\))*+\))*+\)|`[^`\n]++`"
+_ARRAY = rf"(?<==)\((?>#.*+|{_DOUBLE_QUOTED}|'[^'\n]*+'|\$\(++[^()]*+\)++|[^()\"#])*+\)?"
 _WORD = re.compile(
     rf"(?P<continued>{_CONTINUED})|(?P<comment>`#[^`\n]*+`|#.*)|(?P<end>[\n;|&]+)"
-    rf"|(?:{_ARRAY}|{_OUTPUT}|{_DOUBLE_QUOTED}|{_SINGLE_QUOTED}"
+    rf"|(?>{_ARRAY}|{_OUTPUT}|{_DOUBLE_QUOTED}|{_SINGLE_QUOTED}"
     rf"|(?<=\S)\\\n(?!\s|--)|(?!{_CONTINUED})(?:\\.|[^\s;|&]))++"
 )
 # A backslash before a letter stays, for the paths of Windows.

@@ -27,7 +27,7 @@ _SCALARS = {
 }
 # Strings are matched so that they are kept. The rest is what people add to JSON by hand.
 _BY_HAND = re.compile(
-    r'("(?:[^"\\\n]|\\.)*+"?)|//.*|#.*|/\*(?s:.*?)(?:\*/|\Z)|,(?=(?:\s|//.*+|#.*+)*+[\]}])'
+    r'("(?>[^"\\\n]|\\.)*+"?)|//.*|#.*|/\*(?s:.*?)(?:\*/|\Z)|,(?=(?>\s|//.*+|#.*+)*+[\]}])'
 )
 _FastestSafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -117,7 +117,7 @@ def parse(text: str) -> object:
         return _parse_json(text)
     except json.JSONDecodeError as error:
         json_problem = f"Line {error.lineno} is not valid JSON: {error.msg} (column {error.colno})."
-    if re.match(r"(?:\s|//.*+|/\*.*+)*+\{", text):
+    if re.match(r"(?>\s|//.*+|/\*.*+)*+\{", text):
         with suppress(json.JSONDecodeError):
             return _parse_json(plain_json(text))
     # Text copied from a web page has no-break spaces where YAML needs plain ones.

@@ -81,6 +81,12 @@ def test_a_last_row_that_is_cut_inside_its_quotes_is_left_out():
     assert "Line 5, which has a quote that is never closed" in said(opened(text))
 
 
+@pytest.mark.parametrize("cell", ["tensor([0.1, 0.2])", "tensor(0,1)", "tensor(0.1"])
+def test_a_tensor_that_is_not_one_number_is_refused(cell):
+    with pytest.raises(lrviz.InputError, match=r"Line 3 has .* which is not a number"):
+        opened(f"step;lr\n0;1\n1;{cell}\n")
+
+
 def test_two_columns_of_one_name_both_open():
     assert list(opened(table("step,lr,lr")).timelines) == ["lr", "lr 2"]
 

@@ -35,7 +35,7 @@ _TOTALS = ("max_steps", "total_steps")
 
 
 def read(text: str, wanted: Wanted, report: Report) -> Table | None:
-    head = re.sub(r"\A(?:\s|//.*+)*+", "", text[:200_000])
+    head = re.sub(r"\A(?>\s|//.*+)*+", "", text[:200_000])
     if head.startswith("{") and re.search(r'"log_history"\s*:', head):
         return _trainer_state(text, wanted, report)
     if re.match(r'\[\s*\{\s*"', head) and not re.match(r'\[\s*\{\s*"(_target_|class_path)', head):

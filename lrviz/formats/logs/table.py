@@ -23,14 +23,14 @@ from lrviz.model.errors import InputError, quote
 _HEAD = 200_000  # characters in which to look for the header
 _MOST_TITLE_ROWS = 30
 _EMPTY = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "undefined"}
-_NUMBER = re.compile(r"[-+−]?[.,]?\d(?:[\d.,]|[' \xa0\u202f]\d{3})*+([eE][-+−]?\d+)?")
+_NUMBER = re.compile(r"[-+−]?[.,]?\d(?>[\d.,]|[' \xa0\u202f]\d{3})*+([eE][-+−]?\d+)?")
 _ERROR_CELL = re.compile(r"#[A-Z/0]+[!?]?")  # a spreadsheet's, and no comment
 _RULE = "-:| "  # the line under a Markdown table's header
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 # A number as a framework prints it, such as tensor(0.001, device='cuda:0').
 _TENSOR = re.compile(
     r"\b(?:tensor|tf\.Tensor|[aA]rray|np\.float\d++)\(\[?([^,()\[\]\n]*+)\]?"
-    r"(?:,(?:[^()\n]|\([^()\n]*+\))*+)?\)"
+    r"(?:, *+[a-z_]++=(?>[^()\n]|\([^()\n]*+\))*+)?\)"
 )
 _MOST_LINES_IN_A_NAME = 5
 
