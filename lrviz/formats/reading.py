@@ -210,10 +210,10 @@ class Reading:
         """The run's length from a log, for a file that has none. The report says so."""
         if self.logged:
             self.report.assumed.append(f"The run has the log's {self.logged.steps:,} steps.")
-        return self.logged and self.logged.steps
+        return self.logged.steps if self.logged else None
 
     def logged_epoch(self) -> int | None:
-        if steps := self.logged and self.logged.steps_per_epoch:
+        if steps := self.logged.steps_per_epoch if self.logged else None:
             self.report.assumed.append(f"An epoch has {steps:,} steps, as in the log.")
         return steps
 
@@ -248,9 +248,3 @@ def together(
             keys = given(name=name, meta=meta, run=run.overrides_from(base))
             whole["schedules"].append(schedule | keys)
     return whole
-
-
-def unmodelled(optimizer: str) -> Data:
-    """The `meta` for an optimizer that lrviz has no settings for."""
-    note = f"Its optimizer, {optimizer}, is not one that lrviz builds: exported code uses AdamW."
-    return {"source": "its trainer's config", "note": note, "optimizer": optimizer}

@@ -245,9 +245,10 @@ class _Arguments:
             raise ask_for_steps()
         devices = [Question("devices", "how many devices each take a batch", may_be_empty=True)]
         devices *= not self.run.devices
+        sizes = "dataset_size and devices" if devices else "dataset_size"
         raise Missing(
             f"It trains for {epochs:g} epoch{'s' * (epochs != 1)}, but does not say how long an "
-            f"epoch is. It takes dataset_size{' and devices' * len(devices)}, or steps_per_epoch.",
+            f"epoch is. That takes {sizes}, or steps_per_epoch.",
             Question("dataset_size", "the samples in one epoch", may_be_empty=True),
             *devices,
             Question("steps_per_epoch", "or else the updates in one epoch", may_be_empty=True),
