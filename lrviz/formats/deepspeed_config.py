@@ -21,7 +21,7 @@ from lrviz.model.timeline import Timeline
 LABEL, EXTENSION, REACH = "DeepSpeed", "json", planner.REACH
 NOTE = (
     "DeepSpeed decays all the parameters that you pass it, biases and norms too. "
-    "In 0.20 it also clips gradients at 1.0, unless you set gradient_clipping."
+    "From 0.19.3 it also clips gradients at 1.0, unless you set gradient_clipping."
 )
 _NO_BATCH_SIZE = (
     "The run has no batch size, so train_micro_batch_size_per_gpu is 1. "
@@ -65,7 +65,7 @@ def read(top: Section) -> Data | None:
     notes = top.data.get(file_notes.KEY)
     is_stand_in = batch_size == 1 and isinstance(notes, list) and _NO_BATCH_SIZE in notes
     run = given(
-        steps=_total_in(schedule["args"]),
+        steps=_total_in(schedule["call"], schedule["args"]),
         batch_size=None if is_stand_in else batch_size,
         accumulation=top.optional("gradient_accumulation_steps", parse_count),
     )
@@ -73,11 +73,13 @@ def read(top: Section) -> Data | None:
     return workspace_data(run, name=name, **schedule, **deepspeed_optimizer.read(top))
 
 
-def _total_in(args: Data) -> object:
+def _total_in(call: str, args: Data) -> object:
     """The updates that are left, for a scheduler that is told that it has begun."""
     total = args.get("total_num_steps") or args.get("total_steps")
     begun = args.get("last_batch_iteration", -1)
-    return total - begun - 1 if isinstance(total, int) and isinstance(begun, int) else total
+    if begun == -1 or not isinstance(total, int) or not isinstance(begun, int):
+        return total
+    return total - begun - call.endswith("CosineLR")  # which counts one ahead
 
 
 def scheduler_in(top: Section, automatic: Data) -> Data | None:
@@ -180,7 +182,8 @@ def _versions(name: str, args: Data, total: int) -> str:
         return f"{written} Before 0.19.3, the cosine climbs again after its end."
     if name == "WarmupLR" and "warmup_max_lr" not in args:
         return f"{written} Before 0.17.2, the warmup ends at 1e-3 instead of the optimizer's lr."
-    if name.startswith("Warmup") and begun == -1:
+    is_level = name == "WarmupLR" and args.get("warmup_min_lr") == args["warmup_max_lr"]
+    if name.startswith("Warmup") and begun == -1 and not is_level:
         return f"{written} Before 0.15.3, the first update has the optimizer's own lr."
     return f"{written} Its rates hold from 0.13 on."
 

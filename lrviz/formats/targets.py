@@ -111,8 +111,6 @@ def _on(backend: str, write: Callable[[Timeline], str]) -> Writer:
     def writer(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
         original = workspace.timeline(name)
         timeline, lack = _version_for(original, backend)
-        if timeline.native and timeline.native.group_calls:
-            raise Inexpressible("Each of its groups needs a schedule of its own there.")
         export = _checked(write(timeline), original, timeline, backend, lack, progress)
         return replace(export, conditions=tuple(filter(None, [changed_scales(original, timeline)])))
 

@@ -149,10 +149,12 @@ def _graphcore(a: Any, lr: float, count: int) -> Spans:
 def _deepspeed_warmup(a: Any, lr: float, count: int) -> Spans:
     if a.warmup_min_lr == a.warmup_max_lr and a.last_batch_iteration == -1:
         return [hold(a.warmup_min_lr, count)]
-    if a.warmup_type != "linear":
-        raise no_equivalent("a logarithmic warmup")
     low, warmup = a.warmup_min_lr, max(2, a.warmup_num_steps)
     peak = lr if a.warmup_max_lr is None else a.warmup_max_lr
+    if hasattr(a, "total_num_steps") and a.last_batch_iteration == warmup and lr == peak:
+        return [Span("linear", a.total_num_steps - warmup, peak, low)]
+    if a.warmup_type != "linear":
+        raise no_equivalent("a logarithmic warmup")
     is_on_time = a.last_batch_iteration == 0 and math.isclose(
         lr, low, abs_tol=1e-7 * max(low, peak)
     )

@@ -57,21 +57,15 @@ def _own_class(ramps: list[Ramp], drawn: Outline) -> tuple[Call, Term] | None:
     ramp, shapes = ramps[0], [each.shape for each in ramps]
     args: dict[str, Argument]
     if len(ramps) == 1 and (level := _level_of(ramp)):
-        args = {"warmup_min_lr": level, "warmup_max_lr": level}
+        args = {"warmup_min_lr": level, "warmup_max_lr": level, "warmup_num_steps": 1}
         return Call("deepspeed.WarmupLR", args), level if level.value else drawn.peak
     if shapes == ["cosine"] and ramp.first.value:
-        args = {
-            "total_num_steps": ramp.length + 2,
-            "warmup_num_steps": 2,
-            "cos_min_ratio": ramp.target / ramp.first,
-            "last_batch_iteration": 1,
-        }
-        notes = {
-            "total_num_steps": "with the warmup, which cannot be under 2 steps",
-            "last_batch_iteration": "skips that warmup",
-        }
-        return Call("deepspeed.WarmupCosineLR", args, notes), ramp.first
-    if shapes == ["linear"] and ramp.segment.stop < drawn.total.value:
+        args = {"cos_min_ratio": ramp.target / ramp.first, "last_batch_iteration": 1}
+        return _decay("WarmupCosineLR", ramp, args), ramp.first
+    if shapes == ["linear"] and ramp.target.value < ramp.first.value:
+        args = {"warmup_min_lr": ramp.target, "warmup_max_lr": ramp.first}
+        return _decay("WarmupDecayLR", ramp, args | {"last_batch_iteration": 2}), ramp.first
+    if shapes == ["linear"]:
         args = {
             "warmup_min_lr": ramp.first,
             "warmup_max_lr": ramp.target,
@@ -81,19 +75,25 @@ def _own_class(ramps: list[Ramp], drawn: Outline) -> tuple[Call, Term] | None:
         }
         first = ramp.first if ramp.first.value else drawn.peak * _ALMOST_ZERO
         return Call("deepspeed.WarmupLR", args, {"last_batch_iteration": _ON_TIME}), first
-    comes_back = shapes == ["linear", "linear"] and ramp.first.value == ramps[1].target.value
-    if shapes == ["linear"] or (comes_back and ramp.target.value == ramps[1].first.value):
+    if shapes == ["linear", "linear"] and ramp.first.value == ramps[1].target.value:
         args = {
             "cycle_min_lr": ramp.first,
             "cycle_max_lr": ramp.target,
             "cycle_first_step_size": ramp.length,
-            "cycle_second_step_size": ramps[-1].length,
+            "cycle_second_step_size": ramps[1].length,
             "cycle_momentum": False,
         }
-        falls = ramp.target.value < ramp.first.value
-        notes = {"cycle_min_lr": "where the line starts, though it falls" * falls}
-        return Call("deepspeed.OneCycle", args, notes), drawn.peak
+        return Call("deepspeed.OneCycle", args), drawn.peak
     return None
+
+
+def _decay(name: str, ramp: Ramp, args: dict[str, Argument]) -> Call:
+    lengths = {"total_num_steps": ramp.length + 2, "warmup_num_steps": 2}
+    notes = {
+        "total_num_steps": "with the warmup, which cannot be under 2 steps",
+        "last_batch_iteration": "skips that warmup",
+    }
+    return Call(f"deepspeed.{name}", lengths | args, notes)
 
 
 def plan_nearest(timeline: Timeline) -> Plan:

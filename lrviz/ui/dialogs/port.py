@@ -11,7 +11,7 @@ from lrviz.backends import BACKENDS, Backend, home_of
 from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
-from lrviz.ui.dialogs.common import finish
+from lrviz.ui.dialogs.common import close
 from lrviz.ui.inputs import showing_refusal
 from lrviz.ui.session import Session
 from lrviz.ui.tabs.compare import show_calls
@@ -72,8 +72,6 @@ def _port(timeline: Timeline, backend: Backend) -> Timeline:
 
 
 def _add(session: Session, schedule: Data, backend: Backend) -> None:
-    workspace = edits.added(session.workspace, schedule)
-    session.change_view(
-        backends=[each for each in BACKENDS if each in (*session.view.backends, backend.name)]
-    )
-    finish(session, workspace, selected=-1)
+    backends = [each for each in BACKENDS if each in (*session.view.backends, backend.name)]
+    session.replace(edits.added(session.workspace, schedule), selected=-1, backends=backends)
+    close(session)
