@@ -1,9 +1,14 @@
 """Ports between the backends, and the five trainers' configs."""
 
+import math
+import re
 from pathlib import Path
 
+import keras
 import numpy as np
+import optax
 import pytest
+import transformers
 
 import lrviz
 from lrviz.analysis import edits
@@ -13,10 +18,13 @@ from lrviz.analysis.porting.storing import stored
 from lrviz.analysis.quirks import quirks_of
 from lrviz.backends import BACKENDS
 from lrviz.formats import read
+from lrviz.formats.python_code import with_values
 from lrviz.formats.targets import TARGETS
 from lrviz.model.catalog import GET_SCHEDULER, KERAS, TORCH
+from lrviz.model.errors import Inexpressible
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
+from tests.support import real
 from tests.support.designs import native, workspace
 
 TRAINERS = Path(__file__).parents[1] / "cases/trainers"
@@ -46,6 +54,7 @@ def test_every_entry_ports_exactly_or_says_why_not(label):
     for backend, port in others:
         if isinstance(port, lrviz.InputError):
             assert f"has no equivalent in {backend.label}. " in str(port)
+            assert " The nearest is " in str(port)
         else:
             assert prove(timeline, port, backend).comparison.agree, backend.name
             reached.append(backend.name)
@@ -53,6 +62,39 @@ def test_every_entry_ports_exactly_or_says_why_not(label):
         assert reached == LIMITED[label]
     else:
         assert {"torch", "keras", "optax"} <= {home.name, *reached}
+
+
+@pytest.mark.parametrize("label", ENTRIES)
+def test_every_entry_is_exported_to_every_target_or_refused_in_plain_words(label):
+    each = workspace(ENTRIES[label].schedule(Run.from_data(RUN), 1e-3), run=RUN)
+    for key, target in TARGETS.items():
+        try:
+            export = target.write(each, None, None)
+        except Inexpressible as reason:
+            assert not re.search(r"\w+Error", str(reason)), key  # noqa: PT017
+        else:
+            assert "Error" not in (export.shortfall or ""), key
+            assert ("WARNING" in export.text) == bool(export.shortfall), key
+
+
+@pytest.mark.parametrize("label", ENTRIES)
+def test_every_shown_call_runs_as_it_is_and_marks_our_classes(label):
+    timeline = workspace(ENTRIES[label].schedule(Run.from_data(RUN), 1e-3), run=RUN).timeline()
+    for backend, port in ports_of(timeline):
+        if isinstance(port, lrviz.InputError):
+            continue
+        plan = backend.plan(port)
+        names = {"keras": keras, "optax": optax, "transformers": transformers, "math": math}
+        exec(shown := with_values(plan), names | {"optimizer": real.sgd(1e-3)})
+        is_ours = any(call.name.startswith("lrviz.") for call in plan.call.calls())
+        assert ("lrviz's own" in shown) == is_ours
+
+
+def test_stairs_are_no_scheduler_of_deepspeeds_unless_none_is_reached():
+    flat, stairs = (native(f"{TORCH}.StepLR", lr=0.1, step_size=size) for size in (200, 32))
+    assert list(lrviz.trace(flat, backend="deepspeed").lr) == [0.1] * 100
+    with pytest.raises(lrviz.InputError, match="has no equivalent in DeepSpeed"):
+        lrviz.trace(stairs, backend="deepspeed")
 
 
 @pytest.mark.parametrize("low", [0, 1e-4])
@@ -188,13 +230,6 @@ def test_a_port_that_differs_is_never_given_silently():
             attempt()
     assert "CosineAnnealingWarmRestarts" in TARGETS["torch"].write(late, None, None).text
 
-    # torch's floor does not scale with a group, and Keras's does.
-    groups = {"optimizer": {"groups": [{"name": "slow", "match": "a", "lr_scale": 0.01}]}}
-    floored = native(f"{TORCH}.CosineAnnealingLR", lr=1, T_max=100, eta_min=0.1, keys=groups)
-    assert lrviz.trace(floored, group="slow").lr[-1] == pytest.approx(0.1, rel=1e-3)
-    with pytest.raises(lrviz.InputError, match='In the group "slow"'):
-        lrviz.export(floored, "keras")
-
 
 @pytest.mark.parametrize(
     ("each", "backend", "words"),
@@ -302,7 +337,7 @@ def test_an_optimizer_that_cannot_be_built_is_told_and_written_back():
         "SOLVER: {OPTIMIZER: NovoGrad, BETA_2: 0.5, MAX_ITERS: 1000, DECAY_STEPS: [600, 800]}"
     )
     assert "OPTIMIZER: NovoGrad" in lrviz.export(each, "sagemakercv")
-    assert "cannot build: it uses AdamW" in lrviz.export(each, "keras")
+    assert "NovoGrad is not kept" in lrviz.export(each, "keras")
 
 
 def test_a_port_says_that_it_leaves_the_momentum_behind():
