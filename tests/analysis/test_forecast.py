@@ -118,9 +118,12 @@ def test_only_finished_runs_of_one_length_are_ranked():
         (logged(5990), []),
     ],
 )
-def test_a_loss_that_is_not_final_says_so(plan, words):
-    remarks = remarks_on(plan.timeline(), lrviz.forecast(plan), LAW)
-    assert [each for each in remarks if "log" in each] == words
+def test_the_command_says_if_a_loss_is_not_final(tmp_path, capsys, plan, words):
+    (path := tmp_path / "run.yaml").write_text(lrviz.export(plan, "yaml"))
+    assert main(["forecast", str(path)]) == 0
+    said = capsys.readouterr().err
+    assert [each for each in said.splitlines() if each.startswith("The log")] == words
+    assert "Compare it only with finished runs of that length." in said
 
 
 def test_sudden_steps_are_found_all_through_a_long_run():

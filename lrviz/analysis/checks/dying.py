@@ -52,7 +52,8 @@ def _infinite(subject: Subject) -> Finding:
     starting = (x for x in layout.members if x.start == subject.scheduler_step_at(step))
     function = next((each for each in starting if each.shape.kind == "function"), None)
     message = f"At step {step:,} the rate is infinite, so nothing is learnt from there on."
-    return subject.warning("ends-early", message, step, function and started_at_1(layout, function))
+    fix = started_at_1(layout, function) if function else None
+    return subject.warning("ends-early", message, step, fix)
 
 
 def _never_started(subject: Subject) -> Finding | None:
