@@ -116,7 +116,7 @@ def _list_as_text(field: Field, items: list[Any]) -> str:
     return as_text(items)
 
 
-def show_choices(unread: Unread, key: str, choose: Callable[[Any], object]) -> None:
+def show_choices(unread: Unread, key: str, choose: Callable[[Any], None]) -> None:
     """A button for each thing that a text can mean."""
     if unread.choices:
         with st.container(horizontal=True, gap="xsmall"):
