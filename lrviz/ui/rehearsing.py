@@ -115,16 +115,16 @@ def _continuations(session: Session, resuming: Resuming) -> list[Continuation]:
     is_ready = resuming.total and not (resuming.refusal or any(x.is_pending for x in lines))
     if not (is_ready and unbroken and unbroken.curve):
         return []
-    name, resumed = session.timeline.name, traced(lines[0]) if lines else None
+    curve = traced(lines[0]) if lines else None
     try:
         return continuations(
             session.workspace,
-            name,
+            session.timeline.name,
             unbroken.backend,
             resuming.step,
             resuming.total,
             unbroken.curve,
-            resumed,
+            (resuming.extensions[0], curve) if curve else None,
         )
     except InputError as error:
         resuming.reason = str(error)

@@ -237,6 +237,14 @@ def test_the_export_takes_the_real_checkpoint_and_trains_as_drawn(schedule, loop
     assert again[52:] == pytest.approx(rates[52:], abs=1e-9)
 
 
+def test_groups_with_rates_of_their_own_go_on_too():
+    groups = {"groups": [{"name": "head", "match": ["fc"], "lr_scale": 1}]}
+    schedule = torch_call("OneCycleLR", max_lr=[0.1, 0.5], total_steps=100) | {"optimizer": groups}
+    offer = lengthened(workspace_of(schedule)).continuation
+    old, new = (lrviz.trace(offer.workspace, x, group="head").lr for x in offer.workspace.timelines)
+    assert (new[:51].tolist(), new[-1], new.max()) == (old[:51].tolist(), old[-1], 0.5)
+
+
 def test_a_checkpoint_from_after_the_continuation_starts_is_refused():
     schedule = PER_EPOCH | torch_call("CosineAnnealingLR", T_max=20)
     code = export_of(lengthened(workspace_of(schedule, steps_per_epoch=5)), "torch")
@@ -244,12 +252,14 @@ def test_a_checkpoint_from_after_the_continuation_starts_is_refused():
         real_resume(builder(schedule), "right", 60, epoch=5, rebuild=code["build_scheduler"])
 
 
-def test_deepspeeds_config_meets_the_checkpoints_rate():
-    resuming = lengthened(workspace_of(DEEPSPEED))
+@pytest.mark.parametrize("schedule", [DEEPSPEED, DESIGN | {"warmup": None}])
+def test_deepspeeds_config_meets_the_checkpoints_rate(schedule):
+    workspace = workspace_of(schedule)
+    resuming = lengthened(workspace, backend="deepspeed")
     offer = resuming.continuation
     config = json.loads(lrviz.export(offer.workspace, "deepspeed", offer.timeline.name))
     old = real.sgd(0.1)
-    scheduler = builder(DEEPSPEED)(old)
+    scheduler = real.deepspeed_scheduler(json.loads(lrviz.export(workspace, "deepspeed")), old)
     real.torch_loop(old, scheduler, 50)
     optimizer = real.sgd(config["optimizer"]["params"]["lr"])
     rebuilt = real.deepspeed_scheduler(config, optimizer)
@@ -287,7 +297,7 @@ def test_a_real_trainer_resumes_on_the_branch(tmp_path):
     data = [{"x": torch.ones(1)}] * 200
     resuming = lengthened(read(json.dumps(settings | {"max_steps": 10})), 5, 20)
     trainer(10).train()
-    code = export_of(resuming, "torch")
+    code = export_of(resuming, "transformers")
     code |= {"trainer": trainer(20), "path": str(tmp_path / "checkpoint-5")}
     exec(trainer_code(20).partition("\n")[2], code)
     rows = code["trainer"].state.log_history[:20]

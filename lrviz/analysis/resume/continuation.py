@@ -12,12 +12,13 @@ from lrviz.analysis.edits import added, schedule_data
 from lrviz.analysis.porting import ported
 from lrviz.analysis.porting.storing import call_data
 from lrviz.analysis.resume.branching import with_branch
+from lrviz.analysis.resume.extension import Extension
 from lrviz.analysis.resume.lengths import is_restored, with_total
 from lrviz.analysis.resume.numbers import source_of
 from lrviz.analysis.resume.rehearsal import rate_text, sampled, shared_rates
 from lrviz.backends import BACKENDS, Backend, home_of
 from lrviz.engine.job import Request
-from lrviz.model.call import Function, PerGroup
+from lrviz.model.call import Call, Function, PerGroup, with_leaves
 from lrviz.model.catalog import CUSTOM, STRETCHED
 from lrviz.model.curve import Curve, Rates
 from lrviz.model.errors import Inexpressible, InputError
@@ -80,22 +81,23 @@ def continuations(
     step: int,
     total: int,
     unbroken: Curve,
-    resumed: Curve | None,
+    resumed: tuple[Extension, Curve] | None,
 ) -> list[Continuation]:
-    """The plainest first. `resumed` is what follows the checkpoint in a script with that total."""
+    """The plainest first. `resumed` is the likeliest script with that total, and its curve."""
     if len(unbroken.lr) < step:
         raise Inexpressible(
             f"The run stops at step {len(unbroken.lr):,}. Take a checkpoint from before that."
         )
     offers = _Offers(workspace, workspace.timeline(name), backend, step, total)
     ways = (offers.same, offers.branch, offers.stretched, lambda: offers.scaled(unbroken, resumed))
-    found, refusal = [], None
+    found: list[Continuation] = []
+    refusal: InputError = Inexpressible(_UNFIT)
     for way in ways:
         try:
             found += way()
         except InputError as reason:
             refusal = reason
-    if refusal and not found:
+    if not found:
         raise refusal
     return found
 
@@ -129,10 +131,11 @@ class _Offers:
                 yield self._native(_data(native.call), "The same function goes on, unchanged.")
 
     def branch(self) -> Iterator[Continuation]:
-        if (native := self.old.native) and not _suits_a_branch(native, self.old):
+        native = self.old.native
+        if self.backend.name == "deepspeed" or (native and not _suits_a_branch(native, self.old)):
             return
         branched = with_branch(self.workspace, self.old.name, self.step, self.total)
-        # These two have no branch of their own, and both take one of torch's schedulers.
+        # transformers has no branch of its own, and Trainer takes torch's.
         backend = self.backend if self.backend.helper else BACKENDS["torch"]
         about = "A branch goes on from the checkpoint's rate, through the phases that are left."
         yield self._offer(branched, backend, about, range(self.step + 1), native is None)
@@ -154,7 +157,7 @@ class _Offers:
             keys["args"]["schedule"] = {"function": function}
         elif native.backend in CUSTOM:
             function = f"lambda step, schedule_1: schedule_1({slowed.format('step')})"
-            args = {"rate_at": {"function": function}, "schedules": [_data(native.call)]}
+            args: Data = {"rate_at": {"function": function}, "schedules": [_data(native.call)]}
             keys = {"call": CUSTOM[native.backend], "args": args}
         else:
             base = _in_torch(self.old)
@@ -165,18 +168,18 @@ class _Offers:
         # The checkpoint holds the rate before its first batch, which no update of these has.
         yield self._native(keys, about, range(self.step + (every != "batch")))
 
-    def scaled(self, unbroken: Curve, resumed: Curve | None) -> Iterator[Continuation]:
+    def scaled(
+        self, unbroken: Curve, resumed: tuple[Extension, Curve] | None
+    ) -> Iterator[Continuation]:
         """A DeepSpeed checkpoint holds only a count, so its config can have any other rates."""
-        native = self.old.native
-        if not (native and native.backend == "deepspeed" and resumed):
+        if self.backend.name != "deepspeed" or not resumed:
             return
-        epoch = self.backend.plan(self.old).updates_per_step
-        first = (self.step // epoch + 1) * epoch  # until then, the optimizer has the saved rate
-        rate = float(unbroken.lr[min(first, len(unbroken.lr) - 1)])
-        if not (there := resumed.lr[resumed.steps == first]).any():
+        extension, curve = resumed
+        script, first = extension.script, extension.first_stepped
+        if not (script.lr and (there := curve.lr[curve.steps == first]).any()):
             return
-        factor = rate / float(there[0])
-        keys = _data(self._longer().call) | {"lr": (native.lr or 0.0) * factor}
+        factor = float(unbroken.lr[min(first, len(unbroken.lr) - 1)] / there[0])
+        keys = _data(script.call) | {"lr": script.lr.value * factor}
         for key in (each for each in keys["args"] if each.endswith("_lr")):
             keys["args"][key] = (np.array(keys["args"][key]) * factor).tolist()
         about = (
@@ -193,8 +196,9 @@ class _Offers:
     def _native(
         self, keys: Data, about: str, shared: range | None = None, is_last_resort: bool = True
     ) -> Continuation:
-        schedule = schedule_data(self.workspace, self.old.name) | keys
-        schedule.pop("meta", None)  # it says what the old schedule's file holds
+        old = schedule_data(self.workspace, self.old.name)
+        kept = ("lr", "step_every", "metric", "optimizer")
+        schedule = {key: old[key] for key in kept if key in old} | keys
         schedule["name"] = f"{self.old.name}, to {self.total:,}"
         schedule["run"] = with_total(self.old, self.total).run.overrides_from(self.workspace.run)
         longer = added(self.workspace, schedule)
@@ -213,7 +217,7 @@ class _Offers:
 def _suits_a_branch(native: Native, timeline: Timeline) -> bool:
     """A branch moves on every update, only scales its groups, and needs a checkpoint's count."""
     has_own_groups = native.backend == "torch" and bool(timeline.optimizer.groups)
-    has_count = native.call.short_name != "ChainedScheduler" and native.backend != "deepspeed"
+    has_count = native.call.short_name != "ChainedScheduler"
     is_plain = has_count and not (has_own_groups or native.moves_momentum or native.metric)
     return is_plain and native.step_every == "update"
 
@@ -254,11 +258,6 @@ def _with_argument(source: str, template: str) -> str:
     return ast.unparse(function)
 
 
-def _data(node: Any) -> Any:
+def _data(node: Call) -> Any:
     """As a workspace file spells it, with a list for the values of the groups."""
-    node = call_data(node)
-    if isinstance(node, dict):
-        return {key: _data(value) for key, value in node.items()}
-    if isinstance(node, list | PerGroup):
-        return [_data(each) for each in (node if isinstance(node, list) else node.values)]
-    return node
+    return call_data(with_leaves(node, lambda x: list(x.values) if isinstance(x, PerGroup) else x))

@@ -40,6 +40,7 @@ class Extension:
 
     label: str
     changes: str  # the numbers that differ in the longer script
+    script: Plan
     request: Request
     step: int
     first_stepped: int  # the first update after the rebuilt scheduler has stepped
@@ -114,7 +115,8 @@ def extensions(
             request = Request.of_plan(resumed, backend, total)
             request = sampled(request, step, first_stepped, timeline.total)
             why, changes = _why_unchanged(plan, script, backend), _changes(timeline, longer)
-            found.setdefault(request, Extension(label, changes, request, step, first_stepped, why))
+            extension = Extension(label, changes, script, request, step, first_stepped, why)
+            found.setdefault(request, extension)
     return list(found.values())
 
 

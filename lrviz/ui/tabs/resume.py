@@ -24,6 +24,7 @@ _UNSEEN = (
 _HOW_TO_LOAD = {
     "keras": "Compile with its export, build the optimizer, then call load_weights: "
     "load_model would bring back the old schedule.",
+    "deepspeed": "Export its config, and load the checkpoint as before.",
     "optax": "Give its export the checkpoint's optimizer state.",
 }
 _HOW_TORCH_LOADS = "Build its scheduler on your optimizer, then load both states of the checkpoint."
@@ -42,8 +43,8 @@ def show_resume(session: Session, resuming: Resuming) -> None:
             st.error(explain(resuming.refusal))
             return
         lines = [unbroken, *(each.line for each in resuming.overlays)]
-        offer = [resuming.continuation] if resuming.continuation else []
-        asked = {each.request for each in [*resuming.ways, *resuming.extensions, *offer]}
+        asked = {each.request for each in resuming.ways} | {x.request for x in resuming.extensions}
+        asked |= {resuming.continuation.request} if resuming.continuation else set()
         # The page samples for the screen what it has no room for, and that cannot be judged.
         if unbroken.is_sampled or not asked <= {line.job.request for line in lines}:
             st.caption("These curves are too long to judge together. Show fewer of them.")
