@@ -1,7 +1,7 @@
 """A mapping in a config, read key by key. What is read, and what is not, goes into the report."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,12 +75,12 @@ class Section:
             self.reading.report.ignored.append(f"{dotted((*self.path, key))}, which has no value.")
             return None
 
-    def require(self, *keys: Any) -> None:
-        """Asks for all that these keys lack, in one go."""
+    def require(self, *keys: Any, needed: Container[Any] = ()) -> None:
+        """Asks for all that these keys lack, in one go. Those not `needed` may stay empty."""
         questions: list[Question] = []
         for key in keys:
             try:
-                self.raw(key, may_be_empty=True)
+                self.raw(key, may_be_empty=key not in needed)
             except Missing as missing:
                 questions += missing.questions
         if questions:

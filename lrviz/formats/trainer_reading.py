@@ -113,6 +113,8 @@ class _Arguments:
             self.keys["warmup_steps"],
             *[self.keys["max_steps"]] * (not section.reading.logged),
             *(_AXOLOTL_SHAPES + _AXOLOTL_RESTARTS) * is_axolotl,
+            needed=["learning_rate"] * (default_rate is None)
+            + [self.type_key] * (not default_type),
         )
         self.lr = section.get("learning_rate", parse_peak, default_rate)
         if self.lr is None:

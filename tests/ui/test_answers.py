@@ -89,6 +89,7 @@ COUNTS = [
     ("run --learning_rate $LR --max_steps $N --warmup_steps $W", "N", {"LR": "1", "W": "0"}),
     (f"optimizer: {{lr: 1}}\nscheduler: {COSINE}", "steps", {}),
     (BY_STEPS, "args.max_steps", {"args.lr": "0.1"}),
+    (BY_STEPS.replace("max_steps", "epochs"), "args.epochs", {"args.lr": "0.1"}),
     (BY_LOADER, "len(loader)", {"args.lr": "0.1"}),
     ("epoch,lr\n0,1\n1,0.5", "steps_per_epoch", {}),
 ]
@@ -112,6 +113,11 @@ def test_a_bad_count_is_blamed_on_its_own_box(text, name, others, bad):
         (BY_STEPS, {"args.lr": "-3", "args.max_steps": "9"}, ["args.lr"]),
         ("run --learning_rate $A --max_steps 9 --warmup_steps $B", {"A": "0", "B": "0"}, ["A"]),
         (DROPS, {"args.milestones": "80,120"}, ["args.milestones"]),
+        (
+            BY_STEPS.partition("for ")[0],
+            {"args.lr": "1", "args.max_steps": "0"},
+            ["args.max_steps"],
+        ),
         (DROPS, {"args.milestones": "abc"}, ["args.milestones"]),
         ("run --max_steps 9 --lr_scheduler_type $T", {"T": "cosin"}, ["T"]),
         (CONFIG[:-1] + ', "dataloader_drop_last": true}', {"dataset_size": "3"}, ["dataset_size"]),
@@ -137,6 +143,24 @@ def test_a_refusal_names_no_path_that_the_file_does_not_have(text, values):
     with pytest.raises(lrviz.InputError) as refusal:
         read(text, values=values)
     assert not any(path in str(refusal.value) for path in ("schedules[", "run.", ".args", "log."))
+
+
+@pytest.mark.parametrize(
+    ("flags", "answers"),
+    [
+        ("--num_train_epochs $E", {"E": "1.5"}),
+        ("--max_steps $N", {"N": "-1"}),
+        ("--lr_scheduler_kwargs '{\"lr_end\": '$END_LR'}'", {"END_LR": "0"}),
+    ],
+)
+def test_an_odd_but_sound_answer_leads_on_to_the_next_questions(flags, answers):
+    with pytest.raises(Missing, match="dataset_size"):
+        answered(f"run --learning_rate 1 --output_dir o {flags}", answers)
+
+
+def test_a_box_that_is_needed_does_not_say_that_it_may_stay_empty():
+    questions = questions_of("trl sft --learning_rate $LR --max_steps 9 --warmup_steps $W")
+    assert {each.name: each.may_be_empty for each in questions} == {"LR": False, "W": True}
 
 
 def test_answers_are_read_as_the_pages_other_boxes_are():

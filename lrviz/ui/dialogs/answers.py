@@ -15,9 +15,13 @@ from lrviz.ui.run_form import parse_run_length
 # A script does not say what kind of value a name holds, so this goes by the name's last words.
 _KINDS: dict[str, Callable[[object], object]] = {
     r"warm\w*(steps|iters|epochs|ratio)|min_lr|lr_min|eta_min|gamma|power": parse_number,
-    r"steps|iters|iterations|updates|size|per_epoch|devices|gpus|t_max|t_0": parse_count,
-    r"epochs|(?<![a-z])lr|rate": parse_amount,
+    r"steps|iters|iterations|updates|epochs|size|per_epoch|devices|gpus|t_max|t_0": parse_count,
+    r"(?<![a-z])lr|rate": parse_amount,
 }
+_WHOLE_RUN = re.compile(
+    r"(?i)(?<!\w)((total|max|num|n)_(train(ing)?_)?(steps|iters|epochs)|epochs|t_max)\W*$"
+)
+_MOST_ROUNDS = 3
 
 
 class BadAnswers(InputError):
@@ -40,17 +44,50 @@ def open_answered(
     if unread:
         raise BadAnswers(unread)
     _require_sound(answers, _problem_in_itself)
+
+    try:
+        return _opened(sources, answers, beside)
+    except InputError as error:
+        message = "" if isinstance(error, Missing) else str(error)
+        _require_sound(answers, lambda question, text: _refusal_of(question, text, message))
+
+        def problem(question: Question, text: str) -> str | None:
+            """An odd number, such as end_lr=0, may be meant, unless a plain one does better."""
+            found = _problem_for_its_kind(question, text)
+            if not found or isinstance(parse_value(text), str):
+                return found
+            plain = _trouble(sources, answers | {question: "10"}, beside)
+            return found if plain < _trouble(sources, answers, beside) else None
+
+        _require_sound(answers, problem)
+        raise
+
+
+def _opened(
+    sources: Sequence[Source], answers: dict[Question, str], beside: Workspace | None
+) -> Workspace:
     values = {question.name: text for question, text in answers.items()}
     length = parse_run_length(values.get("steps", ""))
     if length:  # also 3 epochs, as the sidebar takes it
         del values["steps"]
-    try:
-        return open_together(sources, Values(values, Run.from_data(length)), beside)
-    except InputError as error:
-        message = "" if isinstance(error, Missing) else str(error)
-        _require_sound(answers, _problem_for_its_kind)
-        _require_sound(answers, lambda question, text: _refusal_of(question, text, message))
-        raise
+    return open_together(sources, Values(values, Run.from_data(length)), beside)
+
+
+def _trouble(
+    sources: Sequence[Source], answers: dict[Question, str], beside: Workspace | None
+) -> tuple[bool, int]:
+    """Whether a trial ends in a refusal, and how many further questions it meets."""
+    further: dict[Question, str] = {}
+    for _ in range(_MOST_ROUNDS):
+        try:
+            _opened(sources, answers | further, beside)
+        except Missing as missing:
+            further |= {each: each.suggestion or "10" for each in missing.questions}
+        except InputError:
+            return True, len(further)
+        else:
+            break
+    return False, len(further)
 
 
 def _require_sound(
@@ -66,10 +103,12 @@ def _require_sound(
 
 
 def _problem_in_itself(question: Question, text: str) -> str | None:
-    """For the answers whose kind is certain: the run's keys, and lengths of loaders or data."""
+    """What is bad whatever the file does with it."""
     name = "dataset_size" if question.name.startswith("len(") else question.name
     if name not in Run.model_fields or (name in LENGTH_KEYS and text == "-1" and _key(question)):
-        return None
+        is_negative = text.startswith("-") and text != "-1"  # which often stands for none
+        is_no_run = text == "0" and _WHOLE_RUN.search((_key(question) or name)[-80:])
+        return _problem_for_its_kind(question, text) if is_negative or is_no_run else None
     try:
         Run.from_data(parse_run_length(text) if name == "steps" else {name: text})
     except FieldError as error:
@@ -84,7 +123,7 @@ def _key(question: Question) -> str:
 
 def _problem_for_its_kind(question: Question, text: str) -> str | None:
     names = [_key(question), question.name]
-    if text == "-1" and any("max_steps" in name.lower() for name in names):
+    if not text or (text == "-1" and any("max_steps" in name.lower() for name in names)):
         return None  # Trainer's and Lightning's way to count epochs instead
     for name in names:
         for words, parse in _KINDS.items():
@@ -104,6 +143,6 @@ def _refusal_of(question: Question, text: str, message: str) -> str | None:
             subject, found, reason = line.partition(f" is {quote(value)}, but ")
             is_number = not isinstance(parse_value(text), str)  # which other settings may have too
             words = re.findall(r"\w+", _key(question) or question.name)[-1:]
-            if found and (not is_number or any(word in subject for word in words)):
+            if found and (not is_number or set(words) & set(re.findall(r"\w+", subject))):
                 return f"is {quote(text)}, but {reason}"
     return None
