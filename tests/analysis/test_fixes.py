@@ -113,6 +113,12 @@ def test_extreme_numbers_give_no_traceback(schedule, codes):
     assert list(warnings_of(Case(schedule, {"steps": 24}).workspace())) == codes
 
 
+@pytest.mark.parametrize(("steps", "codes"), [(1, []), (20, ["warmup-ignored"])])
+def test_deepspeeds_way_to_write_a_constant_is_no_mistake(steps, codes):
+    level = call("deepspeed.WarmupLR", warmup_min_lr=0.1, warmup_max_lr=0.1, warmup_num_steps=steps)
+    assert list(warnings_of(Case(level).workspace())) == codes
+
+
 def test_on_random_schedules_every_fix_clears_and_most_warnings_have_one():
     counts = counted(range(40)) + counted(range(40, 60), is_wild=True)
     assert counts["cleared"] == counts["fixes"] >= 0.7 * counts["warnings"] > 20

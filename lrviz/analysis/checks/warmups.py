@@ -131,4 +131,6 @@ def warmup_ignored(subject: Subject) -> Finding | None:
 
 def _is_a_hold(member: Member) -> bool:
     """A level line is a common way to write a constant, and a level 0 has no peak to go to."""
+    if member.name == "WarmupLR" and member.args.warmup_num_steps <= 2:
+        return True  # DeepSpeed has no other constant, and no shorter warmup
     return "warmup" not in member.shape.warmup_key or not member.shape.peak
