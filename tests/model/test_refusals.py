@@ -86,7 +86,7 @@ GROUP = {"name": "g", "match": ["x"], "lr_scale": 1}
         (data(optimizer={"momentum": 0.9}), "AdamW has no such setting"),
         (
             data(optimizer={"groups": [GROUP | {"lr_scale": 0}]}),
-            "lr_scale is 0, but it must be a pos",
+            "lr_scale is 0, but it must be a factor",
         ),
         (data(optimizer={"groups": [GROUP | {"lr_scale": -1}]}), "lr_scale is -1"),
         (data(optimizer={"groups": [GROUP | {"match": []}]}), "match is empty"),
