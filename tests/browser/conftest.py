@@ -10,7 +10,8 @@ from tests.support.app import App, chromium, chromium_on_path, free_port, new_ta
 def browser():
     if not chromium_on_path():
         subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
-    with chromium() as launched:
+    # A test's page is gone before the optimising compiler has paid for itself.
+    with chromium("--js-flags=--max-opt=1") as launched:
         yield launched
 
 

@@ -25,6 +25,13 @@ _FLAGS = [
     "--disable-sync",
     "--disable-gpu",
 ]
+# Without a GPU, drawing Streamlit's spinners and fades is a third of a test's time.
+_NO_ANIMATIONS = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync(`*, ::before, ::after {
+        animation-duration: 0s !important; transition-duration: 0s !important }`);
+    document.adoptedStyleSheets.push(sheet);
+}"""
 
 expect.set_options(timeout=20_000)
 
@@ -76,15 +83,19 @@ def chromium_on_path():
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium_on_path(), args=_FLAGS)
+        browser = playwright.chromium.launch(
+            executable_path=chromium_on_path(), args=[*_FLAGS, *flags]
+        )
         yield browser
         browser.close()
 
 
 def new_tab(browser, **options):
-    return browser.new_context(viewport={"width": 1366, "height": 768}, **options).new_page()
+    context = browser.new_context(**{"viewport": {"width": 1366, "height": 768}} | options)
+    context.add_init_script(_NO_ANIMATIONS)
+    return context.new_page()
 
 
 class App:
@@ -134,6 +145,7 @@ class App:
                 if (busy || !window.idleSince) window.idleSince = performance.now();
                 return performance.now() - window.idleSince > 350 && !(window.idleSince = 0);
             }""",
+            polling=40,  # by default it would have the page draw every frame
             timeout=LOADING_MS,
         )
         self.page.evaluate(
