@@ -13,8 +13,7 @@ class BranchLR(torch.optim.lr_scheduler.LambdaLR):
         super().__init__(optimizer, lr_lambda)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        is_deepspeeds = "last_batch_iteration" in state_dict
-        step = state_dict["last_batch_iteration"] + 1 if is_deepspeeds else state_dict["last_epoch"]
+        step = state_dict["last_epoch"]
         if step > self.branch_step and state_dict.get("branch_step") != self.branch_step:
             raise ValueError(
                 f"This checkpoint is from update {step} of the trunk, "

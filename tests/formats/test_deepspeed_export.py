@@ -144,7 +144,7 @@ def test_a_missing_batch_size_is_said_and_not_invented():
     assert read(sized).timeline().run.batch_size == 1
 
 
-@pytest.mark.parametrize("label", ["cosine", "line", "line, then held", "warmup"])
+@pytest.mark.parametrize("label", ["constant", "cosine", "line", "line, then held", "warmup"])
 def test_a_reopened_config_ports_back_and_has_no_warning(label):
     each = OWN[label][0]
     again = read(lrviz.export(each, "deepspeed"), Run.from_data({"steps": STEPS}))

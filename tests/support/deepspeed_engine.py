@@ -26,15 +26,15 @@ def rates_used(config, updates, lr_scheduler=None, torch_export=None):
     engine = deepspeed.initialize(
         model=model, model_parameters=model.parameters(), config=config, **given
     )[0]
-    rates = []
+    rates = {}  # by update, since ZeRO steps the optimizer once for each group
     engine.basic_optimizer.register_step_pre_hook(
-        lambda optimizer, *_: rates.append(optimizer.param_groups[0]["lr"])
+        lambda optimizer, *_: rates.update({engine.global_steps: optimizer.param_groups[0]["lr"]})
     )
     batch = torch.ones(engine.train_micro_batch_size_per_gpu(), 2, dtype=model.weight.dtype)
     for _ in range(updates * engine.gradient_accumulation_steps()):
         engine.backward(engine(batch).square().mean())
         engine.step()
-    return rates
+    return list(rates.values())
 
 
 def main(cases, results):
