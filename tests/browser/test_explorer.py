@@ -222,18 +222,24 @@ def test_a_damaged_link_is_explained_and_left_in_place(app, visit):
 
 
 def test_a_name_stays_text(visit):
-    name = "<img src=x onerror=alert(1)> **b** :red[x] :smile: $x$ www.a.bc -> %{y} :material/add:"
-    app = visit().open(workspace(name=name))
-    app.click("Values").page.mouse.move(*app.point(0.5))
-    expect(app.chart.locator(".hoverlayer")).to_contain_text("at step")
-    for place in (
-        app.page.locator(".st-key-select-0"),
-        app.sidebar.locator(".st-key-heading h2"),
-        app.chart.locator(".hoverlayer"),
-        app.page.get_by_role("cell").first,
-    ):
-        assert name in place.text_content().replace("\u2060", "")
-        expect(place.locator("img, a[href^=http], strong")).to_have_count(0)
+    # Each is short enough to be shown whole.
+    names = ["**b** :red[x] :smile: $x$ %{y}", "www.a.bc -> :material/add:"]
+    names.append("<img src=x onerror=alert(1)>")
+    app = visit().open(workspace(*({"name": name, "peak_lr": 1} for name in names))).click("Values")
+    for index, name in enumerate(names):
+        button = app.page.locator(f".st-key-select-{index}")
+        button.click()
+        expect(app.page.locator(f".st-key-pick-{index}-is-selected")).to_be_visible()
+        app.settled().page.mouse.move(*app.point(0.5))
+        expect(app.chart.locator(".hoverlayer")).to_contain_text("at step")
+        for place in (
+            button,
+            app.sidebar.locator(".st-key-heading h2"),
+            app.chart.locator(".hoverlayer"),
+            app.page.get_by_role("table").first,
+        ):
+            assert name in place.text_content().replace("\u2060", "")
+            expect(place.locator("img, a[href^=http], strong")).to_have_count(0)
     file_name, code = app.export("torch")
     assert file_name.replace("_", "").removesuffix(".py").isalnum()
     assert name in ast.get_docstring(ast.parse(code))
