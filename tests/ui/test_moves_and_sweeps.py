@@ -96,12 +96,15 @@ def test_a_grip_of_any_design_lands_where_it_is_put():
 def test_a_sweep_traces_each_value_and_keeps_one():
     session = session_of()
     assert traced_family(session) == {}
-    choose(session, ("warmup", "length"), "20, 4 epochs, soon")
+    for unclear in ("20, 4 epochs", "20, soon"):
+        choose(session, ("warmup", "length"), unclear)
+        assert traced_family(session) == {}
+    choose(session, ("warmup", "length"), "20 steps, 4 epochs, -3 steps")
     family = traced_family(session)
     assert {label: lr[10] for label, lr in family.items()} == pytest.approx(
-        {"Warmup: 20": 0.5, "Warmup: 4 epochs": 0.25}
+        {"Warmup: 20 steps": 0.5, "Warmup: 4 epochs": 0.25}
     )
-    assert ["soon" in refusal for refusal in sweep_of(session).refusals] == [True]
+    assert ["negative" in refusal for refusal in sweep_of(session).refusals] == [True]
     assert not session.can_undo
     keep(session, ("warmup", "length"), "4 epochs")
     assert (session.timeline.warmup.length, traced_family(session)) == (40, {})
