@@ -50,8 +50,9 @@ def _parse_name(value: object) -> str:
     classes = [each for each in NAMES if each.lower().endswith(f".{word}")]
     advice = suggest(value, classes or OPTIMIZERS)
     if not classes:
-        advice = f"{did_you_mean(value, NAMES[4:]) * ('.' in word)} {advice}".lstrip()
         advice += " Or name a framework's class, such as torch.optim.RMSprop."
+    if "." in word:
+        advice = did_you_mean(value, NAMES) or advice
     raise ValueError(f"there is no such optimizer. {advice}")
 
 
@@ -222,14 +223,15 @@ class Optimizer(Model):
         name = self.name or "adamw"
         default_decay = 0.01 if name in ("adamw", "lamb") else 0.0
         default_epsilon = 1e-6 if name == "lamb" else 1e-8
-        if name in CLASSES:
-            default_decay = CLASSES[name].default_decay
+        betas, epsilon = self.betas, self.epsilon
+        if name in CLASSES:  # which has no use for a trunk's betas and epsilon
+            default_decay, betas, epsilon = CLASSES[name].default_decay, None, None
         decay = default_decay if self.weight_decay is None else self.weight_decay
         return OptimizerSettings(
             name=name,
             weight_decay=decay if takes_weight_decay(name) else 0.0,
-            betas=self.betas or DEFAULT_BETAS,
-            epsilon=self.epsilon or default_epsilon,
+            betas=betas or DEFAULT_BETAS,
+            epsilon=epsilon or default_epsilon,
             momentum=(self.momentum or 0.0) if name == "sgd" else 0.0,
             loss_scale=self.loss_scale,
             no_decay=DEFAULT_NO_DECAY if self.no_decay is None else self.no_decay,
