@@ -45,7 +45,8 @@ def write(timeline: Timeline) -> str:
         )
     if timeline.optimizer.loss_scale:
         notes.append(f"Scale the loss by {timeline.optimizer.loss_scale:g} in the training loop.")
-    notes.append(f"Written for {backend.label_with_version}. {versions.statement(backend, None)}")
+    statement = versions.statement(backend, versions.need_of(backend, timeline, plan.call))
+    notes.append(f"Written for {backend.label_with_version}. {statement}")
     data = {"optimizer": optimizer, "scheduler": {"_target_": None, "_convert_": "all"} | scheduler}
     return _USAGE + "".join(f"# {note}\n" for note in notes) + write_yaml(data, flat=True)
 

@@ -119,7 +119,7 @@ def _module(timeline: Timeline, backend: Backend, is_lightning: bool = False) ->
         module.imports.append(_import_from_schedulers(own))
     module.definitions += python_code.carried(names)
 
-    module.need = versions.need_of(backend, timeline, plan.call, "")
+    module.need = versions.need_of(backend, timeline, plan.call)
     _add_optimizer(module, timeline, plan, "build_optimizer", "")
     printer = Printer(passes_optimizer=True)
     module.definitions += [_PER_GROUP] * _has_values_per_group(plan) + printer.definitions(plan)
@@ -131,7 +131,7 @@ def _module(timeline: Timeline, backend: Backend, is_lightning: bool = False) ->
         module.definitions.append(_GRAD_SCALER)
     if timeline.trunk and not is_lightning:
         _add_checkpoint_loader(module, timeline, timeline.trunk, plan)
-    code = "\n".join(module.definitions)
+    code = "\n".join([*module.definitions, f"{backend.name}.__version__" * bool(module.need)])
     module.imports[:0] = [line for sign, line in _IMPORTS.items() if re.search(sign, code, re.M)]
     return module
 

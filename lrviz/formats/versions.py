@@ -29,6 +29,7 @@ _OF_OPTIMIZERS = {
 }
 _ACCUMULATION = Need((3, 5), "accumulation may give other updates")
 _WSD_FLOOR = Need((4, 49), "warmup_stable_decay warms up from 0, and not from its floor")
+_SEQUENCE = Need((2, 8), "SequentialLR may give other rates with these members")
 _TIMESCALE = Need((5, 4), "inverse_sqrt drops timescale")
 _OPTIM_ARGS = Need((5, 3), "this optimizer ignores optim_args")
 
@@ -40,9 +41,11 @@ def statement(backend: Backend, need: Need | None) -> str:
     return f"Back to {oldest} it trains the same, or raises an error for what a version lacks."
 
 
-def need_of(backend: Backend, timeline: Timeline, call: Call, optimizer: str) -> Need | None:
+def need_of(backend: Backend, timeline: Timeline, call: Call, optimizer: str = "") -> Need | None:
     """For exported code, which builds `call` and the optimizer class of that name."""
     needs = [_OF_OPTIMIZERS.get(optimizer), _WSD_FLOOR if _warms_up_from_a_floor(call) else None]
+    if any(map(_has_a_delicate_member, call.calls())):
+        needs.append(_SEQUENCE)
     if backend.name == "keras" and timeline.run.batches_per_step > 1:
         needs.append(_ACCUMULATION)
     return max(filter(None, needs), default=None)
@@ -54,6 +57,12 @@ def trainers_need(call: Call, has_optim_args: bool) -> Need | None:
     needs = {_TIMESCALE: is_dropped, _OPTIM_ARGS: has_optim_args}
     needs[_WSD_FLOOR] = _warms_up_from_a_floor(call)
     return max((need for need, applies in needs.items() if applies), default=None)
+
+
+def _has_a_delicate_member(call: Call) -> bool:
+    members = call.args["schedulers"] if call.short_name == "SequentialLR" else []
+    names = [each.short_name for each in members]
+    return "MultiplicativeLR" in names[1:] or bool({"SequentialLR", "ChainedScheduler"} & {*names})
 
 
 def _warms_up_from_a_floor(call: Call) -> bool:

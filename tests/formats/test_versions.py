@@ -8,7 +8,7 @@ import transformers
 import yaml
 
 from lrviz.formats import hydra_config, keras_code, optax_code, read, torch_code, trainer_arguments
-from lrviz.model.catalog import GET_SCHEDULER
+from lrviz.model.catalog import GET_SCHEDULER, TORCH
 from tests.support.designs import native, workspace
 
 LINEAR = {"warmup": {"length": 5}, "phases": [{"shape": "linear"}]}
@@ -22,6 +22,11 @@ WSD = native(
     num_warmup_steps=5,
     scheduler_specific_kwargs=FLOOR,
 )
+MEMBERS = [
+    {"call": f"{TORCH}.LinearLR"},
+    {"call": f"{TORCH}.MultiplicativeLR", "args": {"lr_lambda": {"function": "lambda step: 0.9"}}},
+]
+SEQUENCE = native(f"{TORCH}.SequentialLR", lr=0.1, schedulers=MEMBERS, milestones=[5])
 
 
 def inverse_sqrt(timescale):
@@ -53,6 +58,7 @@ def test_each_export_states_its_versions(write, oldest):
 @pytest.mark.parametrize(
     ("write", "each", "package", "refused", "accepted"),
     [
+        (torch_code.write, SEQUENCE, "torch", "2.5.1+cu121", "2.10.0a0+git1"),
         (torch_code.write_transformers, WSD, "transformers", "4.48.3", "4.49.0.dev0"),
         (keras_code.write, ACCUMULATING, "keras", "3.0.5", "3.10.0"),
         (keras_code.write, NADAM, "keras", "2.15.0", "3.0.5"),
