@@ -114,10 +114,10 @@ def read(top: Section, text: str) -> Data | None:
             top.reading.report.assumed.append("The metric is a loss that levels off.")
         if CONSTRUCTORS[schedule["call"]].works_from_lr:
             schedule |= _optimizer(node, optimizers, schedule["call"])
-        elif around and node.path[-1] == "learning_rate" and (name := _class_of(around[0].data)):
+        elif around and node.path[-1] == "learning_rate" and (own := _class_of(around[0].data)):
             keywords, report = keywords_in(around[0]), top.reading.report
-            framework = "optax" if name.startswith("optax.") else "keras"
-            schedule["optimizer"] = optimizer_keys(name, framework, keywords, report)
+            framework = "optax" if own.startswith("optax.") else "keras"
+            schedule["optimizer"] = optimizer_keys(own, framework, keywords, report)
         total = next((schedule["args"][key] for key in _TOTALS if key in schedule["args"]), None)
         if total and not run.keys() & {"steps", "epochs"} and schedule["step_every"] == "update":
             run["steps"] = total
