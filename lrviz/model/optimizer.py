@@ -245,9 +245,14 @@ class Optimizer(Model):
         defaults, args = argument_defaults(name), {}
         for key, value in (self.args or {}).items():
             if key not in defaults:
-                advice = suggest(key, defaults) if defaults else "It has none."
-                if key in (*_OWN_KEYS, "weight_decay", "lr", "learning_rate"):
-                    advice = f"The rate and common settings have keys of their own. {advice}"
+                advice = did_you_mean(key, defaults) or suggest(key, defaults)
+                if key in (
+                    "weight_decay",
+                    "lr",
+                    "learning_rate",
+                    *_OWN_KEYS * (name in OPTIMIZERS),
+                ):
+                    raise FieldError(Problem(("args",), f"has {key}, which is set on its own."))
                 text = f"has {quote(key)}, which is not for {OPTIMIZERS.get(name, name)}."
                 raise FieldError(Problem(("args",), f"{text} {advice}"))
             with blaming(("args", key), value):

@@ -69,7 +69,7 @@ def _show_choice(session: Session, path: Path, name: str, settings: OptimizerSet
             f"{plain(settings.third_party)} is not kept. Exported code has {settings.label} in its "
             "place, and says so."
         )
-        st.button(f"Use {settings.label}", type="tertiary", on_click=session.edit, args=(accept,))
+        st.button(f"Use {settings.label}", on_click=session.edit, args=(accept,))
 
 
 def show_optimizer(session: Session, schedule: Path) -> None:

@@ -1,5 +1,7 @@
 """The Optimizer tab: the weight decay that follows from the rates, and momentum where it moves."""
 
+from collections.abc import Iterable
+
 import streamlit as st
 
 from lrviz.analysis.decay import accumulated_decay, decay_per_update, total_decay
@@ -39,13 +41,14 @@ def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
     )
     if not own:
         return
+    series: Iterable[tuple[Line, Rates]]  # one at a time, as a curve may be huge
     with showing_refusal():
         if view == _MOMENTUM:
             series = _momentum(own[0])
             caption = "The scheduler sets it at every step: SGD's momentum, or Adam's first beta."
         else:
             rates = [(line, line.curve.lr) for line in own if line.curve]
-            series = [(line, _DECAY_VIEWS[view](lr, settings.weight_decay)) for line, lr in rates]
+            series = ((line, _DECAY_VIEWS[view](lr, settings.weight_decay)) for line, lr in rates)
             lost = 100 * total_decay(rates[0][1], settings.weight_decay)
             caption = (
                 f"Each update removes its rate × {format_number(settings.weight_decay)} of a "
