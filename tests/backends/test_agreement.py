@@ -83,7 +83,9 @@ def test_transformers_uses_its_own_type_or_names_what_it_lacks(design, outcome):
         with pytest.raises(lrviz.InputError, match=outcome):
             lrviz.export(workspace, "transformers")
         return
-    assert f'name="{outcome}"' in lrviz.export(workspace, "transformers")
+    # Older versions of get_scheduler drop the timescale, so that export calls the function itself.
+    call = "get_inverse_sqrt_schedule(" if outcome == "inverse_sqrt" else f'name="{outcome}"'
+    assert call in lrviz.export(workspace, "transformers")
     lr = lrviz.trace(workspace, backend="transformers").lr
     np.testing.assert_allclose(lr, closed_form.curve(drawn, "a"), rtol=0, atol=1e-12)
 
