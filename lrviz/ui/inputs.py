@@ -10,7 +10,7 @@ import streamlit as st
 from lrviz.model.errors import InputError, Path, Unread, quote
 from lrviz.model.quantities import Length, format_amount, format_number
 from lrviz.model.run import Run
-from lrviz.ui.lists import LENGTHS, Numbers, names_as_text, read_names, summary, with_decimal_point
+from lrviz.ui.lists import LENGTHS, Numbers, names_as_text, read_names, read_number, summary
 from lrviz.ui.session import Session
 from lrviz.ui.wording import Field, describe, explain, field_at, plain
 
@@ -55,7 +55,7 @@ def as_text(value: object) -> str:
 def steps_in(label: str, text: str, run: Run) -> int:
     """A typed length in steps. A refusal names the input by its label."""
     try:
-        return run.to_steps(Length.parse(with_decimal_point(text)))
+        return run.to_steps(Length.parse(read_number(text, is_count=True)))
     except ValueError as reason:
         raise InputError(f"{label} is {quote(text)}, but {reason}") from None
 
@@ -86,7 +86,7 @@ def text_input(
             session.set(path, _read_list(field, text, convert))
             st.session_state[_LAST_LIST] = (path, session.typed(path))
             return
-        text = text if path[-1] == "name" else with_decimal_point(text)
+        text = text if path[-1] == "name" else read_number(text, field.is_count)
         (change or (lambda text: session.set(path, parse(text))))(text)
 
     if shown is None:

@@ -22,11 +22,13 @@ _QUESTION = "Which is it?"
 _SIZES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 _UNITS = ("steps", "epochs", "samples", "tokens")
 _SYNONYMS = {"iterations": "steps", "iters": "steps", "updates": "steps", "percent": "%"}
+_SYNONYMS |= {"ep": "epochs", "it": "steps"}
 _ITEM = re.compile(
     r"(?P<number>[-+]?(?:(?:0|[1-9](?:_?\d)*)(?:\.\d*)?|\.\d+)(?:e[-+]?\d{1,3})?)"
     r"(?: ?(?P<suffix>[kmbt])\b)? ?(?P<unit>%|[a-z]*)(?:[ ,;]+|$)"
 )
 _TIGHT_COMMA = r"(?<=\d),(?=\d)"
+_COUNTS = r"(?i)([^%a-z]|steps?|samples?|tokens?)*"  # of things that have no thousandths
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class Numbers:
             yield grouped
         if not re.search(r"[1-9]\d*,\d*0\b", text):  # nobody writes 30.60
             yield re.sub(_TIGHT_COMMA, ".", text)
-        if self.are_steps and not re.search(r"[%a-z]", text):
+        if self.are_steps and re.fullmatch(_COUNTS, text):
             yield _without_groups(text, r"\.")
 
     def _is_possible(self, reading: _Reading) -> bool:
@@ -170,15 +172,18 @@ def _bare(text: str) -> str:
     """Without what code and prose put around numbers, and with a leading unit moved to the end."""
     text = text.lower().replace("−", "-").replace("\uff0c", ",")
     text = re.sub(r"(?<=\d)['\u2019\xa0\u2009\u202f](?=\d{3}\b)", "", text)
-    text = re.sub(r"^\s*[\w.-]+\s*=|^\s*at\b|[][(){}\"']", " ", text)
-    text = " ".join(re.sub(r"\band\b|[&\n]", ";", text).split()).strip(" ,;")
-    word, _, rest = text.partition(" ")
-    return f"{rest} {word.rstrip(':')}" if _unit_named(word.rstrip(":")) else text
+    text = re.sub(r"^\s*at\b|[][(){}\"']|(?<=[a-z%])\.\s*$", " ", text)
+    text = " ".join(re.sub(r"\b(and|or)\b|[&\n]", ";", text).split()).strip(" ,;")
+    if not (lead := re.match(r"(--[a-z][\w.-]*|[a-z_][\w.-]*(?= ?[=:])|[a-z]+(?= ))[ =:]+", text)):
+        return text
+    if _unit_named(lead[1]):  # epoch 30, epoch 60
+        return f"{text.replace(lead[0], '')} {lead[1]}"
+    return text if lead[0].strip().isalpha() else text[lead.end() :]
 
 
 def _unit_named(word: str) -> str | None:
     known = {"%": "%"} | {unit: unit for unit in _UNITS} | _SYNONYMS
-    names = (name for name in known if name == word or (len(word) > 1 and name.startswith(word)))
+    names = (name for name in known if name == word or (len(word) > 2 and name.startswith(word)))
     return known.get(next(names, ""))
 
 
@@ -234,7 +239,9 @@ def read_answer(name: str, text: str) -> str:
     """A value that a file left open, as Python would have it. It may be a list, or any text."""
     is_list = text.startswith(("[", "(")) or re.search("milestones|boundaries", name.lower())
     if name in Run.model_fields or name.startswith("len(") or not re.search(r"\d[ ,;]", text):
-        return with_decimal_point(text)
+        return read_number(
+            text, is_count=name in Run.model_fields.keys() - {"epochs"} or "len(" in name
+        )
     if re.search(r"[\"'{]|.[(\[]", text) or not re.match(r"[\s([]*[-+.\d]", text):
         return text
 
@@ -273,12 +280,15 @@ def names_as_text(names: list[str]) -> str:
     return ", ".join(map(written, names)) or "none"
 
 
-def with_decimal_point(text: str) -> str:
-    """For a field of one number: 0,001 or 1,5 epochs, where the comma can be nothing else."""
-    if re.fullmatch(
-        r"\s*-?(0,\d+|\d,\d\d?|\d+,\d|\d,\d{4,}|\d,\d+(?=e-))(e[-+]?\d+)?[ a-z%]*",
-        text,
-        re.IGNORECASE,
-    ):
+def read_number(text: str, is_count: bool = False) -> str:
+    """A field of one number, respelled where its marks can mean only one thing.
+
+    0,001 and 1,5 epochs have decimals. 10 000 has thousands, and so has 10.000 as a count of steps.
+    """
+    decimals = r"\s*-?(0,\d+|\d,\d\d?|\d+,\d|\d,\d{4,}|\d,\d+(?=e-))(e[-+]?\d+)?[ a-z%]*"
+    if re.fullmatch(decimals, text, re.IGNORECASE):
         return text.replace(",", ".")
+    mark = r"[\s'\u2019.]" if is_count and re.fullmatch(_COUNTS, text) else r"[\s'\u2019]"
+    if re.fullmatch(rf"\s*-?[1-9]\d{{0,2}}({mark}\d{{3}})+[ a-z]*", text, re.IGNORECASE):
+        return re.sub(rf"(?<=\d){mark}(?=\d)", ",", text)
     return text

@@ -19,7 +19,10 @@ _NAMED = re.compile(
     rf"""({_NUMBER}(?:,\d+)?|nan|inf)""",
     re.IGNORECASE,
 )
-_COUNTER = re.compile(r"(.*[\W_])?(epochs?|steps?|iter|iterations?|index)|#|", re.IGNORECASE)
+_COUNTER = re.compile(  # but not Lightning's val_loss_epoch
+    r"(.*/)?(global|current|num|train|training)?[\W_]*(epochs?|steps?|iter|iterations?|index)|#|",
+    re.IGNORECASE,
+)
 _NO_METRIC = re.compile(r"(.*[\W_])?(lr|learning.rate|\w*time|timestamp)", re.IGNORECASE)
 
 _Row = tuple[int, list[str]]  # with the number of its line
@@ -48,6 +51,8 @@ def read_metric(text: str, monitor: str | None = None) -> Pasted:
 def _lines_in(text: str) -> list[tuple[int, str]]:
     """Those that hold something. Each pair or series of a printed list or dict becomes one."""
     text = re.sub(r"\b(?:np\.float\d+|tensor|array)\(([^()]*)\)", r"\1", text.replace("−", "-"))
+    text = re.sub(r"(?<=\d)[ \xa0]%", "%", text)
+    text = re.sub(r"(?i)(epoch \[?\d+)/\d+", r"\1", text)
     return [
         (number, part)
         for number, line in enumerate(text.lstrip("\ufeff").splitlines(), 1)
@@ -108,6 +113,15 @@ def _commas_in(text: str, header: str) -> str:
     """The delimiter of rows that have no tabs, semicolons or bars. Other commas are decimal."""
     if "," not in text:
         return " "
+    firsts = [line.partition(",")[0] for line in text.split("\n")]
+    is_grouped = re.fullmatch(r"([1-9]\d{0,2}(,\d{3})*(\.\d+)? *\n)++", text + "\n")
+    if (
+        is_grouped
+        and firsts[1:]
+        and not _counts(firsts)
+        and ("." in text or text.count(",") != len(firsts))
+    ):
+        raise ValueError("its commas may group thousands. Paste the values without those.")
     if "." in text and re.fullmatch(r"(-?\d+([.,]\d+)? *\n)++", text + "\n"):
         return " "
     if "," in header or re.search(r'[."]|\de-', text):
@@ -118,7 +132,6 @@ def _commas_in(text: str, header: str) -> str:
         if "\n" in text or re.search(r"\b0,|,0\d|^(\d,\d\d+,?)+$", text):
             raise ValueError("its commas may be decimal commas. Put semicolons between the values.")
         return ","
-    firsts = [line.partition(",")[0] for line in text.split("\n")]
     return "," if len(firsts) > 2 and _counts(firsts) and not header else " "
 
 
@@ -185,15 +198,17 @@ def _chosen(text: str, names: list[str], rows: list[_Row], monitor: str | None) 
     counters = [
         index
         for index in numeric
-        if len(numeric) > 1
+        if (names[index] or len(numeric) > 1)
         and _COUNTER.fullmatch(names[index])
         and (names[index] or (not index and (_counts(columns[0]) or _counts(columns[0][::-1]))))
     ]
-    others = [index for index in numeric or [len(names) - 1] if index not in counters]
+    others = [index for index in numeric if index not in counters]
     others = [index for index in others if not _NO_METRIC.fullmatch(names[index])] or others
-    others = [index for index in others if names[index] == monitor] or others or counters[-1:]
-    if others == [0] and len(names) == 1 and names[0] and _COUNTER.fullmatch(names[0]):
-        raise ValueError(f"its only column is {quote(names[0])}, which is no metric.")
+    others = [index for index in others if names[index] == monitor] or others
+    # A column of words is taken only to say which of them is no number.
+    others = others or [index for index in range(len(names)) if index not in counters][-1:]
+    if not others:
+        raise ValueError(f"{quote(names[-1])} counts the rows, and it has no metric.")
     counter = min(counters, key=lambda index: "epoch" not in names[index].lower(), default=None)
     labels = {index: names[index] or f"column {index + 1}" for index in others}
     if len(others) == 1:

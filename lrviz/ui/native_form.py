@@ -139,7 +139,7 @@ def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
             field = replace(field, items=Numbers())
             text_input(session, path, field=field, convert=lambda x: x if len(x) > 1 else x[0])
         case _:
-            text_input(session, path, field=field)
+            text_input(session, path, field=replace(field, is_count=parameter.kind == "count"))
     show_problems(session, path)
 
 
@@ -255,7 +255,7 @@ def _remove_button(path: Path, remove: Callable[[], None] | None) -> None:
 def _show_members(session: Session, path: Path, is_call: bool) -> None:
     members = session.typed(path) or []
     for index in range(len(members)):
-        remove = partial(session.edit, partial(_remove_member, path, index, members[index]))
+        remove = partial(session.edit, partial(remove_member, path, index, members[index]))
         if is_call:
             _show_member(session, (*path, index), remove if len(members) > 1 else None)
         elif signature := signature_of(_CYCLE):
@@ -268,7 +268,7 @@ def _show_members(session: Session, path: Path, is_call: bool) -> None:
         type="tertiary",
         icon=":material/add:",
         on_click=session.edit,
-        args=(partial(_add_member, path, _sizes(session).total),),
+        args=(partial(add_member, path, _sizes(session).total),),
     )
 
 
@@ -278,7 +278,7 @@ def _switch_points(draft: Data, members: Path) -> list[Any] | None:
     return points if isinstance(points, list) else None
 
 
-def _add_member(path: Path, total: int, draft: Data) -> None:
+def add_member(path: Path, total: int, draft: Data) -> None:
     """Another like the last, which takes over halfway through what is left."""
     members = value_at(draft, path)
     members.append(copy.deepcopy(members[-1]))
@@ -287,7 +287,7 @@ def _add_member(path: Path, total: int, draft: Data) -> None:
         points.append((int(last) + total) // 2 if last.isdecimal() else total)
 
 
-def _remove_member(path: Path, index: int, member: Data, draft: Data) -> None:
+def remove_member(path: Path, index: int, member: Data, draft: Data) -> None:
     members = value_at(draft, path)
     if len(members) > 1 and members[index : index + 1] == [member]:
         del members[index]

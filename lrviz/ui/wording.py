@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -38,9 +39,11 @@ class Field:
     help: str
     placeholder: str = ""
     items: Numbers | Literal["names"] | None = None  # of a list
+    is_count: bool = False  # or a length
 
 
-_RUN_LENGTH = Field("Run length", "Optimizer updates, or 3 epochs, or 2B tokens.")
+_count = partial(Field, is_count=True)
+_RUN_LENGTH = _count("Run length", "Optimizer updates, or 3 epochs, or 2B tokens.")
 
 # By the last one or two keys of a field's path.
 FIELDS = {
@@ -48,39 +51,39 @@ FIELDS = {
     "run.steps": _RUN_LENGTH,
     "run.epochs": _RUN_LENGTH,
     "run.tokens": _RUN_LENGTH,
-    "batch_size": Field("Batch size", "Samples in one batch on one device."),
-    "devices": Field("Devices", "How many devices each take a batch.", "1"),
-    "accumulation": Field("Accumulation", "Batches that add up to one update.", "1"),
-    "sequence_length": Field("Sequence length", "Tokens in one sample."),
-    "dataset_size": Field("Dataset size", "Samples in one epoch."),
-    "steps_per_epoch": Field(
+    "batch_size": _count("Batch size", "Samples in one batch on one device."),
+    "devices": _count("Devices", "How many devices each take a batch.", "1"),
+    "accumulation": _count("Accumulation", "Batches that add up to one update.", "1"),
+    "sequence_length": _count("Sequence length", "Tokens in one sample."),
+    "dataset_size": _count("Dataset size", "Samples in one epoch."),
+    "steps_per_epoch": _count(
         "Steps per epoch", "Updates in one epoch. Overrules the dataset size."
     ),
     "drop_last": Field("Drop the last batch", "Leave out an epoch's incomplete last batch."),
     "name": Field("Name", "What the chart and the exports call it."),
     "from.schedule": Field("Trunk", "The schedule that this one follows at first."),
-    "from.at": Field("Branches at", "Where it leaves the trunk: 8000, 80% or 2 epochs."),
+    "from.at": _count("Branches at", "Where it leaves the trunk: 8000, 80% or 2 epochs."),
     "lr": Field("Optimizer's rate", "The rate that the scheduler works from, such as 1e-3."),
     "step_every": Field("Stepped every", "When the training loop steps the scheduler."),
     "metric": Field("Metric", "What the scheduler sees at each of its steps."),
     "log.counts": Field("Step unit", "What one of the logger's steps stands for."),
-    "log.offset": Field("Offset", "Moves every point: -1, 500 or -1 epoch.", "0"),
+    "log.offset": _count("Offset", "Moves every point: -1, 500 or -1 epoch.", "0"),
     "peak_lr": Field("Peak learning rate", "The rate after the warmup, such as 3e-4."),
     "min_lr": Field("Least rate", "No step goes under this: 1e-6, or 1% of the peak.", "0"),
-    "warmup.length": Field("Warmup", "Its length: 500, 5%, 2 epochs or 375M tokens.", "none"),
+    "warmup.length": _count("Warmup", "Its length: 500, 5%, 2 epochs or 375M tokens.", "none"),
     "warmup.start": Field("Warmup starts at", "A rate, or a share of the peak such as 1%.", "0"),
     "warmup.shape": Field("Warmup shape", "How the rate rises to the peak."),
     "warmup.mode": Field("The phases", "Whether the phases wait for the warmup or run under it."),
     "shape": Field("Shape", "How the rate moves during this phase."),
-    "length": Field("Length", "500, 20% or 2 epochs. Leave it empty for the rest.", "the rest"),
+    "length": _count("Length", "500, 20% or 2 epochs. Leave it empty for the rest.", "the rest"),
     "to": Field("Ends at", "A rate such as 1e-5, or a share of the peak such as 10%.", "0"),
     "power": Field("Power", "1 is a straight line; more falls faster at first.", "2"),
-    "timescale": Field("Timescale", "The rate falls to 71% after this long.", "the warmup"),
+    "timescale": _count("Timescale", "The rate falls to 71% after this long.", "the warmup"),
     "milestones": Field(
         "Drops at", "Counted from the run's start: 30, 60, 90 epochs.", items=LENGTHS
     ),
     "factor": Field("Factor", "Each drop multiplies the rate by this.", "0.1"),
-    "period": Field("First cycle", "Its length: 1000, 10% or 2 epochs."),
+    "period": _count("First cycle", "Its length: 1000, 10% or 2 epochs."),
     "period_mult": Field("Length factor", "Each cycle is this many times longer.", "1"),
     "peak_mult": Field("Height factor", "Each cycle is this many times as high.", "1"),
     "optimizer.name": Field("Optimizer", "The optimizer that the exported code builds."),
@@ -95,7 +98,7 @@ FIELDS = {
     ),
     "epsilon": Field("Epsilon", "Added to the denominator of each update."),
     "momentum": Field("Momentum", "0 is plain gradient descent.", "0"),
-    "loss_scale": Field("Loss scale", "A fixed factor on the loss, for float16.", "none"),
+    "loss_scale": _count("Loss scale", "A fixed factor on the loss, for float16.", "none"),
     "no_decay": Field(
         "No weight decay for",
         "Parts of parameter names, with commas between. Type none to decay them all.",

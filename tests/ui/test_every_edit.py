@@ -1,5 +1,6 @@
 """Random edits of random workspaces: each changes only what it names, and can be taken back."""
 
+import copy
 import random
 from collections import Counter
 from functools import cache
@@ -9,15 +10,23 @@ import pytest
 import lrviz
 from lrviz import InputError, Workspace
 from lrviz.analysis import edits
+from lrviz.analysis.fit import fit
+from lrviz.analysis.forecast.suggesting import with_suggestion
 from lrviz.analysis.handles import handles_of
+from lrviz.analysis.porting import ported
+from lrviz.analysis.porting.storing import port_schedule, stored
 from lrviz.analysis.rescale import rescale
 from lrviz.analysis.resume.branching import with_branch
+from lrviz.backends import BACKENDS
 from lrviz.formats import link
 from lrviz.model.law import PUBLISHED
+from lrviz.model.optimizer import NAMES
 from lrviz.model.run import LENGTH_KEYS
 from lrviz.model.schedule import SHAPE_KEYS, WARMUP_MODES, WARMUP_SHAPES
 from lrviz.recipes import Recipe, recipes
-from lrviz.ui import phase_form, sidebar
+from lrviz.ui import native_form, optimizer_form, phase_form, sidebar
+from lrviz.ui.dialogs.branch import new_branch
+from lrviz.ui.draft import switch
 from lrviz.ui.dragging import take_move
 from lrviz.ui.session import Session
 from tests.support.designs import random_data, workspace
@@ -33,7 +42,15 @@ OPTIMIZERS = [
 ]
 BATCHES = [{}, {"batch_size": 32, "devices": 8, "sequence_length": 512}, {"steps_per_epoch": 10}]
 NATIVE = {"call": "torch.optim.lr_scheduler.StepLR", "lr": 0.1, "args": {"step_size": 5}}
-LOG = {"log": {"steps": [0, 1, 2], "lr": [0.1, 0.2, 0.1]}}
+CHAIN = {
+    "call": "torch.optim.lr_scheduler.SequentialLR",
+    "lr": 0.1,
+    "args": {
+        "schedulers": [{"call": NATIVE["call"], "args": {"step_size": n}} for n in (2, 3)],
+        "milestones": [4],
+    },
+}
+LOG = {"log": {"steps": [0, 1, 2, 3], "lr": [0.1] * 4}}
 TYPED = {
     ("peak_lr",): ["1e-3", "0.02"],
     ("min_lr",): ["1%", None],
@@ -59,7 +76,8 @@ def random_workspace(rng):
         "phases": [{"shape": "linear", "length": "10%", "to": "50%"}, {"shape": "cosine"}],
     } | rng.choice([{}, {"run": {"steps": 2 * total}}])
     data["schedules"][0]["optimizer"], other["optimizer"] = rng.choices(OPTIMIZERS, k=2)
-    data["schedules"] += [other, cooldown, {"name": "native"} | NATIVE, {"name": "log"} | LOG]
+    native = {"name": "native", "optimizer": rng.choice(OPTIMIZERS)} | rng.choice([NATIVE, CHAIN])
+    data["schedules"] += [other, cooldown, native, {"name": "log"} | LOG]
     extras = {"law": PUBLISHED["25M"].to_data(), "view": {"law": "own"}, "meta": {"by": "me"}}
     return Workspace.from_data(data | rng.choice([{}, extras]))
 
@@ -263,6 +281,68 @@ def go_on_for_longer(session, rng):
     session.replace(with_branch(session.workspace, name, total // 4, 2 * total), -1)
 
 
+def use_the_branch_dialog(session, rng):
+    select(session, rng, lambda each: each.is_designed)
+    yield []
+    trunk, kind = session.timeline, rng.choice(["cooldown", "continuation"])
+    branch = new_branch(trunk, kind, rng.choice(["0", "80%"]), rng.choice(["1", "1.000", "10%"]))
+    session.replace(edits.added(session.workspace, branch), -1)
+    assert session.timeline.optimizer == trunk.optimizer
+
+
+def choose_an_optimizer(session, rng):
+    at = select(session, rng, lambda each: not each.log)
+    path, old = (*at, "optimizer", "name"), session.timeline.optimizer
+    yield [(n, "optimizer") for n in family(session)]
+
+    def keys_of(name):
+        return optimizer_form._keys_of(name or old.name)
+
+    session.edit(lambda draft: switch(draft, path, rng.choice(NAMES), keys_of))
+    new, back = session.timeline.optimizer, copy.deepcopy(session)
+    assert (new.groups, new.loss_scale) == (old.groups, old.loss_scale)
+    back.edit(lambda draft: switch(draft, path, old.name, keys_of))
+    assert (back.timeline.optimizer, back.problems) == (old, ())
+
+
+def add_or_remove_a_member(session, rng):
+    at = select(session, rng, lambda each: each.native and "schedulers" in each.native.call.args)
+    members = session.typed(path := (*at, "args", "schedulers"))
+    last, is_added = len(members) - 1, rng.random() < 0.5
+    yield [
+        (at[1], "args", "schedulers", last + is_added),
+        (at[1], "args", "milestones", last + is_added - 1),
+    ]
+    if is_added:
+        session.edit(lambda draft: native_form.add_member(path, session.timeline.total, draft))
+    else:
+        session.edit(lambda draft: native_form.remove_member(path, last, members[last], draft))
+
+
+def port(session, rng):
+    select(session, rng, lambda each: each.native and each.native.backend == "torch")
+    yield [("view", "backends")]
+    original = session.timeline
+    made = ported(original, BACKENDS["optax"])
+    data = edits.schedule_data(session.workspace, original.name)
+    schedule = port_schedule(data, stored(original, made), made, "in optax")
+    session.replace(edits.added(session.workspace, schedule), -1, backends=["torch", "optax"])
+    assert (session.timeline.run, session.timeline.optimizer) == (original.run, original.optimizer)
+
+
+def fit_a_log(session, rng):
+    select(session, rng, lambda each: each.log)
+    yield []
+    fitted = fit(session.workspace, session.timeline.name).workspace
+    session.replace(edits.merged([session.workspace, fitted]), -1)
+
+
+def add_a_suggestion(session, rng):
+    yield []
+    schedule = {"name": "suggested", "peak_lr": rng.random(), "phases": [{"shape": "linear"}]}
+    session.replace(with_suggestion(session.workspace, schedule)[0], -1)
+
+
 def apply_a_fix(session, rng):
     at = select(session, rng, lambda each: each.is_designed and each.total < 5000)
     fixes = [each.fix for each in lrviz.check(session.workspace, session.timeline.name) if each.fix]
@@ -284,11 +364,13 @@ def open_a_plan_beside(session, rng):
 
 
 def open_a_plan_instead(session, rng):
-    kept = [("law",), ("view", "law")] if session.workspace.law else []
+    view = [("view", key) for key in ("axis", "backends")]
     yield [
-        key
-        for key in [("run",), ("meta",), ("view", "axis"), ("view", "law"), *zip(range(16))]
-        if key not in kept
+        ("run",),
+        ("meta",),
+        *view,
+        *[("view", "law")] * (not session.workspace.law),
+        *zip(range(16)),
     ]
     session.open(Workspace.from_data(random_data(rng.random())))
 
@@ -298,6 +380,8 @@ EDITS = [
     *(add_a_phase, move_or_remove_a_phase, drag, move_a_branch, choose_another_trunk),
     *(remove_a_trunk, use_the_menu, rename, add_a_recipe, rescale_the_batch, calibrate),
     *(open_a_plan_beside, open_a_plan_instead, go_on_for_longer, apply_a_fix, apply_a_fix),
+    *(use_the_branch_dialog, choose_an_optimizer, add_or_remove_a_member, port, fit_a_log),
+    add_a_suggestion,
 ]
 
 

@@ -16,7 +16,7 @@ from lrviz.ui.lists import (
     names_as_text,
     read_answer,
     read_names,
-    with_decimal_point,
+    read_number,
 )
 from lrviz.ui.metric_table import read_metric
 from lrviz.ui.session import Session
@@ -42,6 +42,10 @@ RATES, BETAS = Numbers(), Numbers(size=2)
         (LENGTHS, "60 120 160", "60|120|160"),
         (LENGTHS, "[60, 120, 160]", "60|120|160"),
         (LENGTHS, "milestones=[80,120]", "80|120"),
+        (LENGTHS, '"milestones": [30, 60],', "30|60"),
+        (LENGTHS, "--lr-steps 30 60", "30|60"),
+        (LENGTHS, "epoch 30, epoch 60.", "30 epochs|60 epochs"),
+        (LENGTHS, "30 or 60 ep.", "30 epochs|60 epochs"),
         (LENGTHS, "30,60", "30|60"),
         (LENGTHS, "500,1000,1500", "500|1000|1500"),
         (LENGTHS, "500, 2k", "500|2k"),
@@ -69,6 +73,7 @@ def test_a_list_with_one_meaning(kind, text, items):
         (LENGTHS, "500, 2 epochs", ["500 epochs|2 epochs", "500 steps|2 epochs"]),
         (LENGTHS, "10, 20, 30k", ["10k|20k|30k", "10|20|30000"]),
         (LENGTHS, "30.000, 60.000", ["30|60", "30000|60000"]),
+        (LENGTHS, "10.000 steps", ["10 steps", "10000 steps"]),
         (RATES, "0,5", ["0|5", "0.5"]),
         (RATES, "0.001, 10%", ["0.001%|10%", "1e-3|10%"]),
     ],
@@ -80,7 +85,12 @@ def test_a_list_with_two_meanings_is_asked_about(kind, text, meanings):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("60, 120 epcohs", 'mean "epochs"'), ("30/60, 90", '"30/60" is not')]
+    ("text", "cause"),
+    [
+        ("60, 120 epcohs", 'mean "epochs"'),
+        ("60 to 90", "unit is not known"),
+        ("30/60, 90", '"30/60" is not'),
+    ],
 )
 def test_a_refused_list_names_the_cause(text, cause):
     assert cause in LENGTHS.read(text).reason
@@ -121,6 +131,7 @@ def test_answers_in_the_open_dialog():
     assert read_answer("args.milestones", "60,120,160") == "[60, 120, 160]"
     assert read_answer("args.drops", "60 and 120") == "[60, 120]"
     assert read_answer("args.total", "50,000") == "50000"
+    assert read_answer("dataset_size", "50.000") == "50,000"
     assert read_answer("args.lr", "0,001") == "0.001"
     for name, text in [("dataset_size", "1,281,167"), ("steps", "3 epochs"), ("kind", "a, b")]:
         assert read_answer(name, text) == text
@@ -131,7 +142,21 @@ def test_answers_in_the_open_dialog():
 def test_a_single_number_takes_a_comma_as_decimal_only_where_it_can_be_nothing_else():
     typed = ["0,001", "1,5 epochs", "2,5e-4", "12,5%", "1,500", "60,120", "60,90"]
     read = ["0.001", "1.5 epochs", "2.5e-4", "12.5%", "1,500", "60,120", "60,90"]
-    assert list(map(with_decimal_point, typed)) == read
+    assert list(map(read_number, typed)) == read
+
+
+@pytest.mark.parametrize(
+    ("typed", "as_count", "otherwise"),
+    [
+        ("10.000", "10,000", "10.000"),
+        ("1.500 Steps", "1,500 Steps", "1.500 Steps"),
+        ("1.281.167", "1,281,167", "1.281.167"),
+        ("10 000 steps", "10,000 steps", "10,000 steps"),
+        *((same, same, same) for same in ("1.500 epochs", "1.125B tokens", "0.100", "2.500%")),
+    ],
+)
+def test_a_point_groups_thousands_only_in_a_count(typed, as_count, otherwise):
+    assert (read_number(typed, is_count=True), read_number(typed)) == (as_count, otherwise)
 
 
 def test_a_share_may_be_in_percent():
@@ -166,6 +191,9 @@ def test_a_share_may_be_in_percent():
         "   epoch  loss\n0      1   0.9\n1      2   0.8\n2      3   0.75",
         "epoch 1 2 3\nloss 0.9 0.8 0.75",
         "{'loss': [3.0, 2.0, 1.0], 'val_loss': [0.9, 0.8, 0.75]}",
+        "Epoch 1/3: 0.9\nEpoch 2/3: 0.8\nEpoch 3/3: 0.75",
+        "epoch;error\n1;0,9 %\n2;0,8 %\n3;0,75 %",
+        "epoch,val_f1_epoch,step\n0,0.9,9\n1,0.8,19\n2,0.75,29",
         "Epoch 1: 0.9\nEpoch 2: 0.8\nEpoch 3: 0.75",
         "".join(f"9/9 - loss: 1.5 - val_loss: {x}\n" for x in (0.9, 0.8, 0.75)),
     ],
@@ -183,6 +211,9 @@ def test_a_metric_is_read_as_the_table_it_is(text):
         ("epoch,loss\n1,0,9\n2,0,8", "line 2 has 3 cells, and the header 2", {}),
         ("0.9\n\nnan", '"nan" on line 3', {}),
         ("epoch\n1\n2", "no metric", {}),
+        ("epoch,step\n1,10\n2,20", "no metric", {}),
+        ("epoch,loss\n1,0.9±0.1\n2,0.8±0.1", '"0.9±0.1" on line 2', {}),
+        ("1,234.5\n1,100.2\n990.1", "thousands", {}),
         (" ", "no values", {}),
         pytest.param("0.5 " * 10_001, "10,001 values", {}, id="too many"),
     ],

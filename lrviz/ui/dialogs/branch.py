@@ -4,6 +4,8 @@ import streamlit as st
 
 from lrviz.analysis import edits
 from lrviz.model.errors import InputError, quote
+from lrviz.model.fields import Data
+from lrviz.model.timeline import Timeline
 from lrviz.ui.dialogs.common import finish
 from lrviz.ui.inputs import showing_refusal, steps_in
 from lrviz.ui.session import Session
@@ -28,7 +30,10 @@ def show(session: Session) -> None:
     )
     left, right = st.columns(2)
     at = left.text_input(
-        "Branch at", f"{marked:,}", help="A step of the trunk. 80% or 2 epochs is turned into one."
+        "Branch at",
+        f"{marked:,}",
+        placeholder=f"{marked:,}",
+        help="A step of the trunk. 80% or 2 epochs is turned into one.",
     )
     usual = f"{max(1, trunk.total // 10 if kind == 'cooldown' else trunk.total):,}"
     typed = right.text_input(
@@ -37,23 +42,22 @@ def show(session: Session) -> None:
         placeholder=usual,
         help="How long it trains after leaving the trunk: 1000, 10% or 1B tokens.",
     )
-    extra = typed.strip() or usual
-    if not st.button("Add branch", type="primary"):
-        return
-    with showing_refusal():
-        step, steps = (
-            steps_in("Branch at", at, trunk.run),
-            steps_in("Extra steps", extra, trunk.run),
-        )
-        if steps < 1:
-            raise InputError(f"Extra steps is {quote(extra)}, but it must be one step or more.")
-        phases: list[dict[str, object]] = [{"shape": "one_minus_sqrt"}]
-        if kind == "continuation":
-            phases = [{"shape": "constant"}, {"shape": "one_minus_sqrt", "length": steps // 5}]
-        branch = {
-            "name": f"{kind} at {step}",
-            "from": {"schedule": trunk.name, "at": step},
-            "run": {"steps": step + steps},
-            "phases": phases,
-        }
-        finish(session, edits.added(session.workspace, branch), selected=-1)
+    if st.button("Add branch", type="primary"):
+        with showing_refusal():
+            branch = new_branch(trunk, kind, at.strip() or str(marked), typed.strip() or usual)
+            finish(session, edits.added(session.workspace, branch), selected=-1)
+
+
+def new_branch(trunk: Timeline, kind: str, at: str, extra: str) -> Data:
+    step, steps = steps_in("Branch at", at, trunk.run), steps_in("Extra steps", extra, trunk.run)
+    if steps < 1:
+        raise InputError(f"Extra steps is {quote(extra)}, but it must be one step or more.")
+    phases: list[Data] = [{"shape": "one_minus_sqrt"}]
+    if kind == "continuation":
+        phases = [{"shape": "constant"}, {"shape": "one_minus_sqrt", "length": steps // 5}]
+    return {
+        "name": f"{kind} at {step}",
+        "from": {"schedule": trunk.name, "at": step},
+        "run": {"steps": step + steps},
+        "phases": phases,
+    }
