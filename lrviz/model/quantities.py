@@ -82,7 +82,11 @@ def parse_whole(value: object) -> int:
     if str(value).strip() in ("-1", "-1.0"):
         return -1
     number, unit = _split(value, "a whole number such as 1000")
-    if unit or number != number.to_integral_value() or number > MAX_LENGTH_STEPS:
+    if unit:
+        raise ValueError(
+            "it must be a whole number such as 1000, with no unit, as the framework takes it."
+        )
+    if number != number.to_integral_value() or number > MAX_LENGTH_STEPS:
         raise ValueError(f"it must be a whole number such as 1000, up to {MAX_LENGTH_STEPS:,}.")
     return int(number)
 

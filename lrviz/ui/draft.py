@@ -72,11 +72,13 @@ def switch(
     kind: str,
     keys_of: Callable[[Any], Mapping[str, str]],
     needs: Callable[[Data], Data] = lambda _: {},
+    opening: Data | None = None,
 ) -> None:
     """Sets the kind at `path`, such as a phase's shape, so that switching back loses nothing.
 
     `keys_of(kind)` gives a kind's keys, each with its meaning: kinds share a value only where it
     means the same. `needs(part)` gives what the new kind cannot do without; that goes with it.
+    `opening` holds its values for the first time that it is chosen.
     """
     old, key = value_at(draft, path[:-1]) or {}, str(path[-1])
     part = _Part(old)
@@ -87,8 +89,8 @@ def switch(
             part.aside[meaning] = value
     part[key] = kind
     for name, meaning in keys_of(kind).items():
-        if part.aside.get(meaning) is not None:
-            part[name] = part.aside[meaning]
+        if (value := part.aside.get(meaning, (opening or {}).get(name))) is not None:
+            part[name] = value
     part.filled = needs(part)
     part.update(part.filled)
     put(draft, path[:-1], part)
@@ -96,6 +98,6 @@ def switch(
 
 def keep_aside(typed: Data, valid: Data, fresh: Data) -> None:
     """Carries what a schedule has set aside into its `fresh` data, where that is still `valid`."""
-    for key in ("phases", "warmup", "optimizer"):
+    for key in ("phases", "warmup", "optimizer", "args"):
         if key in typed and key in fresh and fresh[key] == valid.get(key):
             fresh[key] = typed[key]

@@ -13,6 +13,7 @@ from lrviz.ui.wording import FIELDS, plain
 
 _OWN = "own"
 _LAST_PASTE = "last-metric"
+_SET_ASIDE = "own-metrics"  # by schedule, while a preset is tried
 
 
 def show_metric(session: Session, schedule: Path) -> None:
@@ -21,7 +22,11 @@ def show_metric(session: Session, schedule: Path) -> None:
     is_preset = isinstance(typed, str) and typed in PRESETS
 
     def choose(choice: str) -> None:
-        session.set(path, [1.0, 0.8, 0.7, 0.7] if choice == _OWN else choice)
+        aside = st.session_state.setdefault(_SET_ASIDE, {})
+        if not is_preset:
+            aside[session.timeline.name] = typed
+        own = aside.get(session.timeline.name, [1.0, 0.8, 0.7, 0.7])
+        session.set(path, own if choice == _OWN else choice)
 
     def paste(text: str) -> None:
         pasted = read_metric(text, session.typed((*schedule, "args", "monitor")))
@@ -35,6 +40,8 @@ def show_metric(session: Session, schedule: Path) -> None:
         help=FIELDS["metric"].help,
         **bind(key_of((*path, "preset")), typed if is_preset else _OWN, choose),
     )
+    if warning := _endless_patience(session):
+        st.warning(warning)
     if is_preset:
         return
     st.text_area(
@@ -48,6 +55,20 @@ def show_metric(session: Session, schedule: Path) -> None:
         column = last.column if last and last.values == typed else ""
         needed = scheduler_steps(session.timeline.run, native.step_every)
         st.caption(plain(_usage(len(typed), needed, native.step_every, column)))
+
+
+def _endless_patience(session: Session) -> str | None:
+    """A picked patience suits the run as it was then, or as it was assumed to be."""
+    native, args = session.timeline.native, session.workspace.schedules[session.selected].args or {}
+    patience = (args.get("scheduler_specific_kwargs") or args).get("patience")
+    if not native or not isinstance(patience, int | float):
+        return None
+    if patience < (count := scheduler_steps(session.timeline.run, native.step_every)):
+        return None
+    return (
+        f"The run steps the scheduler {plural(count, 'time')}, so with a patience of "
+        f"{as_text(patience)} the rate never changes."
+    )
 
 
 def _usage(count: int, needed: int, step_every: str, column: str) -> str:

@@ -19,7 +19,7 @@ from lrviz.model.quantities import Length, round_half_up
 from lrviz.model.schedule import STEPPINGS
 from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
 from lrviz.recipes.picker import ENTRIES, Entry, Sizes
-from lrviz.ui.draft import put, value_at
+from lrviz.ui.draft import put, switch, value_at
 from lrviz.ui.inputs import (
     as_text,
     bind,
@@ -121,7 +121,7 @@ def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
             checkbox(session, path, parameter.default, field)
         case "choice":
             is_type = session.typed((*path[:-2], "call")) == GET_SCHEDULER and path[-1] == "name"
-            change = partial(_set_type, session, path[:-2]) if is_type else None
+            change = partial(set_type, session, path[:-2]) if is_type else None
             select(
                 session, path, {c: c for c in parameter.choices}, parameter.default, change, field
             )
@@ -196,16 +196,21 @@ def _function_input(session: Session, path: Path, field: Field) -> None:
     )
 
 
-def _set_type(session: Session, schedule: Path, name: str) -> None:
-    """Each lr_scheduler_type has options of its own, so those start over."""
+def set_type(session: Session, schedule: Path, name: str) -> None:
+    """Each lr_scheduler_type has options of its own, and all share the numbers of steps."""
     opening = ENTRIES[f"transformers · {name}"].opening(_sizes(session))
+    steps = ("num_warmup_steps", "num_training_steps")
+
+    def keys_of(kind: str) -> dict[str, str]:
+        return {key: key for key in steps} | {"scheduler_specific_kwargs": f"options of {kind}"}
+
+    def needs(args: Data) -> Data:
+        return {key: opening[key] for key in steps if key in opening and key not in args}
 
     def apply(draft: Data) -> None:
-        kept = {
-            k: v for k, v in value_at(draft, (*schedule, "args")).items() if k.startswith("num_")
-        }
-        put(draft, (*schedule, "args"), opening | kept)
-        put(draft, (*schedule, "metric"), None)
+        switch(draft, (*schedule, "args", "name"), name, keys_of, needs, opening)
+        if not watches_metric(GET_SCHEDULER, opening):
+            put(draft, (*schedule, "metric"), None)
 
     session.edit(apply)
 

@@ -1,7 +1,7 @@
 """The labels and one-line helps of the form, and how users' text is kept as text."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Literal
@@ -49,8 +49,8 @@ _RUN_LENGTH = _count("Run length", "Optimizer updates, or 3 epochs, or 2B tokens
 FIELDS = {
     "run": _RUN_LENGTH,
     "run.steps": _RUN_LENGTH,
-    "run.epochs": _RUN_LENGTH,
-    "run.tokens": _RUN_LENGTH,
+    "run.epochs": replace(_RUN_LENGTH, label="Run length in epochs"),
+    "run.tokens": replace(_RUN_LENGTH, label="Run length in tokens"),
     "batch_size": _count("Batch size", "Samples in one batch on one device."),
     "devices": _count("Devices", "How many devices each take a batch.", "1"),
     "accumulation": _count("Accumulation", "Batches that add up to one update.", "1"),

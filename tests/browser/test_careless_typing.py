@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from lrviz.formats import read
 from lrviz.model.catalog import TORCH
+from lrviz.model.metric import PRESETS
 from tests.support.designs import workspace
 
 RUN = {"epochs": 200, "steps_per_epoch": 2}
@@ -45,13 +46,16 @@ def test_a_plateau_takes_the_typed_epoch_and_a_pasted_table(visit):
     expect(app.sidebar).to_contain_text("An epoch is assumed to be 2 steps")
     app.click("Batch and data").type("Dataset size", "80").type("Batch size", "4")
     expect(app.sidebar).not_to_contain_text("assumed")
+    expect(app.sidebar).to_contain_text("5 times, so with a patience of 8 the rate never changes")
 
     app.type("patience", "0").choose("Metric", "My own values")
     rows = (f"{epoch}\t2,5\t{loss}" for epoch, loss in enumerate(["0,9", "0,8", *["0,85"] * 4]))
     app.field("Metric values").fill("\n".join(["Epoch\tTrain loss\tVal loss", *rows]))
     app.field("Metric values").blur()
-    app.settled().click("Val loss").agreed()
+    app.settled().click("Val loss")
+    app.choose("Metric", PRESETS["plateau"]).choose("Metric", "My own values").agreed()
     expect(app.sidebar).to_contain_text("Read 6 values. The run uses the first 5")
+    expect(app.sidebar).not_to_contain_text("never changes")
     rates = app.curves()["ReduceLROnPlateau · torch"]
     assert [rates[59], rates[60], rates[80]] == [1, 0.5, 0.25]
 

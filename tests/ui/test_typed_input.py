@@ -159,6 +159,11 @@ def test_a_point_groups_thousands_only_in_a_count(typed, as_count, otherwise):
     assert (read_number(typed, is_count=True), read_number(typed)) == (as_count, otherwise)
 
 
+def test_a_unit_on_a_frameworks_count_is_refused_with_the_cause():
+    with pytest.raises(InputError, match="with no unit"):
+        native(f"{TORCH}.StepLR", lr=0.1, step_size="30 epochs")
+
+
 def test_a_share_may_be_in_percent():
     group = {"name": "g", "match": "g", "lr_scale": "10%"}
     assert workspace(optimizer={"groups": [group]}).timeline().optimizer.groups[0].lr_scale == 0.1
@@ -256,7 +261,7 @@ def test_an_assumed_epoch_gives_way_to_the_one_that_is_typed(label, where, typed
         ({"warmup": {"length": "2 epochs"}}, "Give the steps per epoch, or the dataset size and"),
         ({"phases": [{"shape": "steps", "milestones": [1, "x"]}]}, "phase 1: Drops at, item 2, is"),
         ({"phases": [{"shape": "linear", "colour": 1}]}, "Schedule 1: Phase 1 has the unknown key"),
-        ({"run": {"epochs": 3}}, "opened. Run length is 3"),
+        ({"run": {"epochs": 3}}, "opened. Run length in epochs is 3"),
     ],
 )
 def test_the_page_has_labels_where_the_api_has_paths(keys, words):

@@ -6,12 +6,14 @@ import pytest
 
 from lrviz import Workspace
 from lrviz.analysis import edits
+from lrviz.model.catalog import GET_SCHEDULER
 from lrviz.model.law import PUBLISHED
 from lrviz.model.schedule import SHAPE_KEYS
+from lrviz.ui.native_form import set_type
 from lrviz.ui.phase_form import arrange, reshape
 from lrviz.ui.session import Session
 from lrviz.ui.sidebar import act, set_warmup
-from tests.support.designs import data, workspace
+from tests.support.designs import data, native, workspace
 
 FIRST, BRANCH = ("schedules", 0), ("schedules", 1)
 VALUES = {"to": "10%", "power": 3.0, "timescale": 7, "milestones": [5, 9], "factor": 0.5}
@@ -128,3 +130,16 @@ def test_undo_takes_back_only_the_view_that_the_edit_set():
     assert (session.view.axis, session.view.scale, session.zoom) == ("steps", "log", None)
     session.redo()
     assert (session.view.axis, session.timeline.peak, session.can_redo) == ("samples", 2, False)
+
+
+@pytest.mark.parametrize("other", ["cosine_with_min_lr", "constant", "reduce_lr_on_plateau"])
+@pytest.mark.parametrize("options", [{}, {"scheduler_specific_kwargs": {"power": 3}}])
+def test_another_transformers_type_and_back_keeps_the_options(other, options):
+    steps = {"num_warmup_steps": 3, "num_training_steps": 70}
+    first = native(GET_SCHEDULER, lr=0.1, name="polynomial", **steps, **options)
+    session = Session(first)
+    set_type(session, ("schedules", 0), other)
+    assert not session.problems
+    assert session.workspace.schedules[0].args.items() >= (steps | {"name": other}).items()
+    set_type(session, ("schedules", 0), "polynomial")
+    assert session.workspace == first

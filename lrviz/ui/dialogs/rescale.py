@@ -8,6 +8,7 @@ from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
 from lrviz.ui.dialogs.common import close
 from lrviz.ui.inputs import showing_refusal
+from lrviz.ui.lists import read_number
 from lrviz.ui.session import Session
 from lrviz.ui.wording import FIELDS, plain
 
@@ -24,7 +25,7 @@ def show(session: Session) -> None:
             "Batch size now", help="Samples in one batch on one device. The run does not say."
         )
         with showing_refusal():
-            batch_size = Run.from_data({"batch_size": typed.strip() or None}).batch_size
+            batch_size = Run.from_data({"batch_size": _count(typed) or None}).batch_size
         if batch_size is None:
             return
         workspace = _with_batch_size(session, batch_size)
@@ -32,8 +33,10 @@ def show(session: Session) -> None:
     batch = {}
     for key, column in zip(("batch_size", "devices", "accumulation"), st.columns(3), strict=True):
         field, now = FIELDS[key], getattr(workspace.timeline(timeline.name).run, key) or 1
-        typed = column.text_input(f"New {field.label.lower()}", str(now), help=field.help)
-        batch[key] = typed.strip() or now
+        typed = column.text_input(
+            f"New {field.label.lower()}", str(now), help=field.help, placeholder=str(now)
+        )
+        batch[key] = _count(typed) or now
     rule = st.radio(
         "Peak learning rate",
         list(_RULES),
@@ -57,6 +60,10 @@ def show(session: Session) -> None:
             view = {"axis": axis} if session.view.axis == "steps" else {}
             session.replace(changed, len(workspace.schedules), **view)
             close(session)
+
+
+def _count(typed: str) -> str:
+    return read_number(typed.strip(), is_count=True)
 
 
 def _with_batch_size(session: Session, batch_size: int) -> Workspace:
