@@ -40,6 +40,7 @@ _BEARS_ON_THE_RATE = re.compile(
 IS_THE_TOTAL = re.compile(
     r"(?i)(total|max|num)_(train(ing)?_)?(steps|iters|updates)|estimated_stepping_batches"
 )
+_MOST_WATCHED = 20  # optimizers
 _IS_HELD_OUT = re.compile(r"(?i)val|test|dev(?!ice)")
 
 
@@ -207,6 +208,10 @@ class Context:
         optimizer.attributes["param_groups"] = self.memory.new(groups)
         optimizer.loops = tuple(self.loops)
         self.optimizers.append(optimizer)
+        if len(self.optimizers) == _MOST_WATCHED + 1:
+            self.report.ignored.append(
+                f"Rates set by hand in any but the last {_MOST_WATCHED} optimizers."
+            )
         return optimizer
 
     def as_optimizer(self, value: Any, line: int) -> Optimizer:
@@ -227,5 +232,5 @@ class Context:
     def rates_now(self) -> dict[Thing, list[Any]]:
         return {
             optimizer: [group["lr"] for group in optimizer.attributes["param_groups"]]
-            for optimizer in self.optimizers[-20:]
+            for optimizer in self.optimizers[-_MOST_WATCHED:]
         }

@@ -12,6 +12,7 @@ from lrviz.formats.script.values import Class, Closure, Invocation, Loop, Schedu
 _RELEVANT = re.compile(
     r"(?i:sched|optim|warmup)|LR$|Decay$|^(step|fit|set_value)$|Arguments$|Config$|Trainer$"
 )
+_MOST_TRIED = 40
 
 
 def follow(context: Interpreter, tree: ast.Module) -> int:
@@ -70,7 +71,12 @@ def _unreached(context: Interpreter) -> Iterator[Closure]:
         (each for each in words if each in relevant and names[each] != "step"),
         key=lambda each: (names[each] in called, "step" in words[each]),
     )
-    return (each for each in ordered[:40] if each.node not in context.reached)
+    yield from (each for each in ordered[:_MOST_TRIED] if each.node not in context.reached)
+    context.report.ignored += [
+        f"{names[each][:60]}(), past the limit of {_MOST_TRIED} functions that nothing calls."
+        for each in ordered[_MOST_TRIED:]
+        if each.node not in context.reached
+    ]
 
 
 def _enter(context: Interpreter, function: Closure) -> None:
@@ -87,10 +93,10 @@ def _enter(context: Interpreter, function: Closure) -> None:
 def _try_classes(context: Interpreter) -> None:
     """A scheduler class that is never built, or a wrapper that is never stepped."""
     classes = [each for each in context.module.names.values() if isinstance(each, Class)]
-    for made in classes[:40]:
-        is_base = any(made in other.lineage()[1:] for other in classes)
+    bases = {id(base) for each in classes for base in each.lineage()[1:]}
+    for made in {id(each): each for each in classes}.values():
         sets_rate = "step" in made.names and "param_groups" in ast.dump(made.node)
-        if is_base or not (_is_scheduler(made) or sets_rate):
+        if id(made) in bases or not (_is_scheduler(made) or sets_rate):
             continue
         call = Invocation(made.node.name, [], {}, made.node.lineno)
         instance = context.instances.get(made) or context.instance(made, call)
