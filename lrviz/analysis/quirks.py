@@ -1,4 +1,4 @@
-"""What a native schedule does that its arguments do not suggest."""
+"""What a native schedule or an optimizer does that its arguments do not suggest."""
 
 from lrviz.model.call import PerGroup
 from lrviz.model.catalog import BY_TARGET
@@ -12,9 +12,9 @@ _WORK_FROM_THE_LAST_RATE = (
 
 
 def quirks_of(timeline: Timeline) -> list[str]:
-    native, notes = timeline.native, []
+    native, notes = timeline.native, list(filter(None, [timeline.optimizer.rate_quirk]))
     if native is None:
-        return []
+        return notes
     for call in native.call.calls():
         base = (
             call.args["base_scheduler"].short_name if call.short_name == "ModelScopeWarmup" else ""

@@ -87,7 +87,8 @@ BACKENDS = {
             "transformers",
             transformers_planner.plan,
             plan_nearest=transformers_planner.plan_nearest,
-            torch_usage="Trainer takes as optimizers=(optimizer, scheduler)",
+            torch_usage="Trainer takes as optimizers=(optimizer, scheduler), "
+            "or with DeepSpeed only from its create_optimizer and create_scheduler",
         ),
         Backend(
             "optax", "optax", optax_planner.plan, optax_planner.helper, {"JAX_PLATFORMS": "cpu"}

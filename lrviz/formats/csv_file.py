@@ -15,24 +15,13 @@ from lrviz.engine.job import Request
 from lrviz.engine.tracing import Progress, trace_all
 from lrviz.model.curve import Curve, Rates
 from lrviz.model.errors import InputError
-from lrviz.model.limits import MAX_POINTS, MAX_STEPS
+from lrviz.model.limits import MAX_POINTS
 from lrviz.model.quantities import plural
 from lrviz.model.timeline import Timeline
 
 _ROWS_PER_CHUNK = 20_000
 # Where a spreadsheet that splits on semicolons or tabs would find a formula in a name.
 _BEFORE_A_FORMULA = re.compile(r"""([;\t\r\n])(?=[ "]*[=+\-@])""")
-
-
-def require_room(timeline: Timeline, most_rates: int = MAX_STEPS) -> None:
-    """For a caller that holds the whole text."""
-    log = timeline.log
-    count = len(log.curve.lr) if log else timeline.total * len(timeline.group_names)
-    if count > most_rates:
-        raise InputError(
-            f"This CSV has {count:,} rates, and at most {most_rates:,} fit in memory here. "
-            "The command line writes any number: lrviz export FILE --to csv > rates.csv"
-        )
 
 
 def write(

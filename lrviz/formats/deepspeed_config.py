@@ -9,6 +9,7 @@ from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.backends.deepspeed import planner
 from lrviz.formats import deepspeed_optimizer, file_notes
+from lrviz.formats.optimizer_call import without_clipping
 from lrviz.formats.reading import Missing, Question, given, workspace_data
 from lrviz.formats.section import Section
 from lrviz.model.call import Call, Function, Plan
@@ -26,6 +27,10 @@ NOTE = (
 _NO_BATCH_SIZE = (
     "The run has no batch size, so train_micro_batch_size_per_gpu is 1. "
     'Set it to yours, or under Trainer to "auto".'
+)
+_UNDER_TRAINER = (
+    'For this curve under Trainer, delete "optimizer" and "scheduler" here, and use the export '
+    "for Trainer arguments or for transformers."
 )
 
 _TYPES = {
@@ -130,13 +135,14 @@ def _optimizers_rate(top: Section, has_trainer: bool) -> float | str:
 
 def write(timeline: Timeline) -> str:
     lr, call = _scheduler(timeline)
-    settings, run = timeline.optimizer, timeline.run
+    (settings, norm), run = without_clipping(timeline.optimizer), timeline.run
     config: Data = {
         "train_micro_batch_size_per_gpu": run.batch_size or 1,
         "gradient_accumulation_steps": run.batches_per_step,
         "optimizer": deepspeed_optimizer.write(settings, lr),
         "scheduler": {"type": call.short_name, "params": call_data(dict(call.args))},
     }
+    config |= given(gradient_clipping=norm)
     if settings.name not in ("adam", "adamw"):
         config["zero_allow_untested_optimizer"] = True  # or ZeRO refuses to start
     if settings.loss_scale:
@@ -151,9 +157,9 @@ def write(timeline: Timeline) -> str:
     return json.dumps(config, indent=2) + "\n"
 
 
-def conditions(timeline: Timeline) -> tuple[str, ...]:
+def conditions(timeline: Timeline, is_nearest: bool) -> tuple[str, ...]:
     """Under which the written config trains as drawn."""
-    call = _scheduler(timeline)[1]
+    lr, call = _scheduler(timeline)
     args, found = call_data(dict(call.args)), []
     if call.name.startswith(TORCH):
         listing = "".join(f", {key}={value!r}" for key, value in args.items())
@@ -165,9 +171,16 @@ def conditions(timeline: Timeline) -> tuple[str, ...]:
     if args.get("last_batch_iteration", -1) != -1:
         found.append(
             "last_batch_iteration keeps the scheduler from running late. The first update then has "
-            "the optimizer's own lr, so keep that. Trainer refuses these numbers: with it, leave "
-            "out the scheduler and the optimizer, and export Trainer arguments."
+            "the optimizer's own lr, so keep that."
         )
+    # It wants its own numbers in the config, and its error advises "auto".
+    trainers = {"total_num_steps": timeline.total, "warmup_max_lr": lr}
+    if any(args.get(key, value) != value for key, value in trainers.items()):
+        found.append(
+            f'Trainer refuses these numbers, and "auto" gives another curve. {_UNDER_TRAINER}'
+        )
+    elif is_nearest or call.name.startswith(TORCH):
+        found.append(_UNDER_TRAINER)
     if not timeline.run.batch_size:
         found.append(_NO_BATCH_SIZE)
     return (*found, _versions(call.short_name, args, timeline.total), NOTE)

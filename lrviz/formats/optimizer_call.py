@@ -1,6 +1,6 @@
 """The call that builds a schedule's optimizer in one framework, and what it cannot carry over."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lrviz.model.errors import Inexpressible, listed, quote
 from lrviz.model.fields import Data
@@ -80,6 +80,13 @@ def _left_out(settings: OptimizerSettings, made: OptimizerClass, args: Data) -> 
         ending = f": {'; '.join(advice)}." if advice else "."
         losses.append(f"{made.name} has no counterpart of {named}{ending}")
     return losses
+
+
+def without_clipping(settings: OptimizerSettings) -> tuple[OptimizerSettings, float | None]:
+    """And the norm that it clipped to, for a trainer that clips the gradients itself."""
+    args = dict(settings.args)
+    norm = args.pop("global_clipnorm", None)
+    return replace(settings, args=args), norm
 
 
 def is_plain(settings: OptimizerSettings) -> bool:

@@ -52,8 +52,6 @@ class Export:
         return self.text
 
 
-_TRANSFORMERS = BACKENDS["transformers"]
-
 Writer = Callable[[Workspace, str | None, Progress | None], Export]
 
 
@@ -120,7 +118,7 @@ def _on(backend: str, write: Callable[[Timeline], str]) -> Writer:
 def _transformers(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
     if not workspace.timeline(name).trunk:
         return _on("transformers", torch_code.write_transformers)(workspace, name, progress)
-    usage = f"transformers has no branches, so this is torch's, which {_TRANSFORMERS.torch_usage}."
+    usage = "transformers has no branches, so this is torch's. Its docstring has a Trainer for it."
     return replace(_on("torch", torch_code.write)(workspace, name, progress), conditions=(usage,))
 
 
@@ -150,12 +148,12 @@ def _version_for(timeline: Timeline, name: str) -> tuple[Timeline, str]:
 
 def _deepspeed(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
     export = _config(deepspeed_config, workspace, name, progress)
-    return replace(export, conditions=deepspeed_config.conditions(workspace.timeline(name)))
+    conditions = deepspeed_config.conditions(workspace.timeline(name), bool(export.shortfall))
+    return replace(export, conditions=conditions)
 
 
 def _csv(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
     timeline, blocks = workspace.timeline(name), list[str]()
-    csv_file.require_room(timeline)
     stop = csv_file.write(timeline, blocks.append, progress)
     return Export("".join(blocks), shortfall=stop)
 

@@ -1,8 +1,10 @@
 """The `torch` export, and those built on it: `transformers` and `lightning`."""
 
 import re
+import textwrap
 
 from lrviz.backends import BACKENDS, Backend
+from lrviz.backends.transformers.trainer import SCHEDULER_TRAINER
 from lrviz.formats import python_code, versions
 from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
@@ -35,11 +37,24 @@ Continue from it like this, and train until scheduler.last_epoch reaches TOTAL_S
     scheduler = build_scheduler(optimizer)
     load_trunk_checkpoint(model, optimizer, scheduler, "trunk.pt")
 
-With a transformers Trainer, set max_steps to TOTAL_STEPS and replace only its scheduler:
+With transformers, keep the trunk's optimizer and arguments, but set max_steps to TOTAL_STEPS:
 
-    trainer.create_optimizer()
-    trainer.lr_scheduler = build_scheduler(trainer.optimizer)
-    trainer.train(resume_from_checkpoint=...)
+{trainer}
+    MyTrainer(model, args, ...).train(resume_from_checkpoint=...)
+"""
+
+_TRAINER_USAGE = """
+A Trainer takes them as optimizers=(optimizer, scheduler), but with DeepSpeed it silently drops
+both. There, leave "optimizer" and "scheduler" out of the DeepSpeed config, and train with:
+
+    class MyTrainer(transformers.Trainer):
+        def create_optimizer(self, model=None):
+            self.optimizer = build_optimizer(self.model)
+            return self.optimizer
+
+        def create_scheduler(self, num_training_steps, optimizer=None):
+            self.lr_scheduler = build_scheduler(self.optimizer)
+            return self.lr_scheduler
 """
 
 _RESUMING = "To resume, build the optimizer and the scheduler first, then load both states."
@@ -76,7 +91,7 @@ def write(timeline: Timeline) -> str:
 def write_transformers(timeline: Timeline) -> str:
     module = _module(timeline, BACKENDS["transformers"])
     if timeline.native is None or timeline.native.step_every == "update":
-        module.usage += "\nA Trainer takes them as optimizers=(optimizer, scheduler).\n"
+        module.usage += _TRAINER_USAGE
     return module.source()
 
 
@@ -226,7 +241,8 @@ def _parameter_groups(
 
 
 def _add_checkpoint_loader(module: Module, timeline: Timeline, trunk: Timeline, plan: Plan) -> None:
-    module.usage = _BRANCH_USAGE.format(step=timeline.branch_step)
+    trainer = textwrap.indent(SCHEDULER_TRAINER, "    ")
+    module.usage = _BRANCH_USAGE.format(step=timeline.branch_step, trainer=trainer)
     if timeline.optimizer == trunk.optimizer:
         optimizer = ['optimizer.load_state_dict(checkpoint["optimizer"])']
     elif python_code.shares_state(timeline, trunk):

@@ -6,6 +6,7 @@ from lrviz.analysis.porting import as_native
 from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
 from lrviz.formats import trainer_optimizer, versions
+from lrviz.formats.optimizer_call import without_clipping
 from lrviz.formats.python_code import comment
 from lrviz.formats.structured import write_yaml
 from lrviz.model.call import Call
@@ -20,6 +21,7 @@ _DECAYS_NORMS = (
     "GroupNorm weights, unless their layer is named norm. The design leaves those out too: for "
     "that, use the transformers export."
 )
+_CLIPS = "Trainer clips the gradients' norm at 1.0, unless you set max_grad_norm."
 # A config cannot test a version, but it can hold a key that older versions refuse.
 _GUARD = """\
 # This key changes nothing, but versions before 5.6 refuse it. From {need} on, you may delete it.
@@ -85,12 +87,14 @@ def write(timeline: Timeline) -> str:
             else {"eval_strategy": "steps", "eval_steps": 1}
         )
         data |= {"metric_for_best_model": "accuracy" if is_max else "loss"}
-    data |= trainer_optimizer.write(timeline.optimizer)
+    settings, norm = without_clipping(timeline.optimizer)
+    data |= trainer_optimizer.write(settings) | {"max_grad_norm": norm}
     devices = f" on {run.devices} devices" if (run.devices or 1) > 1 else ""
     backend = BACKENDS["transformers"]
     need = versions.trainers_need(native.call, "optim_args" in data)
     notes = [f"Keywords for the TrainingArguments of {backend.label_with_version}{devices}."]
     notes += [versions.statement(backend, need), *[_DECAYS_NORMS] * bool(data["weight_decay"])]
+    notes += [_CLIPS] * (norm is None)
     head = "".join(f"{comment(note, depth=0)}\n" for note in notes)
     text = write_yaml({key: value for key, value in data.items() if value is not None}, flat=True)
     return head + text + (_GUARD.format(need=need) if need else "")

@@ -21,7 +21,18 @@ DEFAULT_NO_DECAY = ("bias", "LayerNorm", "layer_norm")
 
 _OWN_KEYS = ("betas", "beta_1", "beta_2", "b1", "b2", "eps", "epsilon", "momentum")
 _WORDS = ("line_search_fn", "adjust_lr_fn")
+_CLIPS = ("clipnorm", "global_clipnorm", "clipvalue")
 _MAY_BE_OFF = ("clipping_threshold", "rms_rate", "adam_weight_decay")
+
+# By class: the argument that makes it so, if any does, and what it makes of the drawn rate.
+_OWN_RATES = {
+    "torch.optim.Adafactor": ("", "caps the rate at 1 / sqrt(step)"),
+    "torch.optim.Adagrad": ("lr_decay", "divides the rate by 1 + lr_decay × step"),
+    "torch.optim.ASGD": ("lambd", "decays the rate further by itself"),
+    "torch.optim.Rprop": ("", "uses only the first update's rate, so no schedule acts on it"),
+    "keras.optimizers.ScheduleFreeAdamW": ("warmup_steps", "adds a warmup of its own"),
+    "transformers.Adafactor": ("relative_step", "takes no rate unless relative_step is False"),
+}
 
 _BelowOne = Annotated[float, number_where(lambda number: number < 1, "at least 0 and under 1")]
 _Decay = Annotated[float, number_where(lambda number: number >= 0, "a number such as 0.1")]
@@ -80,7 +91,10 @@ def parse_argument(key: str, value: object, default: object) -> Any:
         return value
     if isinstance(value, str | int | float) and not isinstance(value, bool):
         with suppress(ValueError, OverflowError):
-            if math.isfinite(number := float(value)):
+            number = float(value)
+            if number <= 0 and key in _CLIPS:
+                return None  # as Keras takes it, where optax would clip every gradient to 0
+            if math.isfinite(number):
                 return int(value) if re.fullmatch(r"-?\d+", str(value)) else number
     raise ValueError("it must be a number.")
 
@@ -131,6 +145,12 @@ class OptimizerSettings:
     @property
     def has_exclusions(self) -> bool:
         return self.weight_decay > 0 and bool(self.no_decay)
+
+    @property
+    def rate_quirk(self) -> str | None:
+        """How it departs from the rate that it is given, if it does."""
+        key, effect = _OWN_RATES.get(self.name, ("", ""))
+        return f"{self.name} {effect}." if effect and self.values.get(key, True) else None
 
     @property
     def differences(self) -> list[str]:

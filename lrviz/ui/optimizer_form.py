@@ -64,6 +64,8 @@ def _show_choice(session: Session, path: Path, name: str, settings: OptimizerSet
         put(draft, (*path, "third_party"), None)
 
     select(session, (*path, "name"), _CHOICES, name, choose)
+    if settings.rate_quirk:
+        st.warning(plain(settings.rate_quirk))
     if settings.third_party:
         st.warning(
             f"{plain(settings.third_party)} is not kept. Exported code has {settings.label} in its "

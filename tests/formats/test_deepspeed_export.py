@@ -70,10 +70,35 @@ TORCHS = {
     "OneCycleLR": (of_torch("OneCycleLR", max_lr=0.01, total_steps=STEPS), "OneCycleLR"),
 }
 NEAREST = design(name="a;=b\n学习率", warmup=WARMUP, phases=COSINE)
+BRANCH = workspace(
+    {"name": "trunk", "peak_lr": 0.01, "warmup": WARMUP, "phases": COSINE},
+    {"name": "branch", "from": {"schedule": "trunk", "at": 12}, "phases": LINE},
+    run=RUN,
+)
 
 
 def export(each):
     return TARGETS["deepspeed"].write(each, None, None)
+
+
+def under_trainer():
+    """In this order: the branch goes on from the checkpoint of the first."""
+    zero = {"zero_optimization": {"stage": 2}}
+    bare = zero | {"train_micro_batch_size_per_gpu": "auto"}
+    plain = f"max_steps: {STEPS}\nlearning_rate: 0.01\nweight_decay: 0.01\n"
+    saving = f"{lrviz.export(NEAREST, 'trainer')}save_strategy: steps\nsave_steps: 12"
+    branch = lrviz.export(BRANCH, "transformers", "branch")
+    cases = {
+        "arguments": {"arguments": saving},
+        "code": {"arguments": f"max_steps: {STEPS}", "code": lrviz.export(NEAREST, "transformers")},
+        "branch": {"arguments": plain, "code": branch, "checkpoint": "checkpoint-12"},
+    }
+    for label in ("warmup and line", "cosine", "warmup"):
+        config = json.loads(export(OWN[label][0]).text) | bare
+        config["optimizer"]["params"]["torch_adam"] = True
+        warmup = config["scheduler"]["params"].get("warmup_num_steps", 0)
+        cases[label] = {"config": config, "arguments": f"{plain}warmup_steps: {warmup}"}
+    return {(label, "Trainer"): {"config": bare} | case for label, case in cases.items()}
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +120,7 @@ def trained(tmp_path_factory):
     for mode, keys in MODES.items():
         config, code = {"train_batch_size": 1} | keys, lrviz.export(NEAREST, "torch")
         cases["torch", mode, True] = {"config": config, "updates": STEPS, "torch_export": code}
+    cases |= under_trainer()
     (folder / "cases").write_text(json.dumps(list(cases.values())))
     command = [sys.executable, "-P", ENGINE, folder / "cases", folder / "results"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=folder, check=False)
@@ -121,6 +147,17 @@ def test_the_engine_trains_every_config_as_drawn_or_as_its_conditions_say(traine
         assert_as_drawn(trained["torch", mode, True], NEAREST, f"the torch export, {mode}")
 
 
+def test_under_trainer_a_config_runs_or_names_the_exports_that_do(trained):
+    assert_as_drawn(trained["warmup and line", "Trainer"], OWN["warmup and line"][0], "config")
+    for label in ("cosine", "warmup"):
+        assert "mismatch TrainingArguments" in trained[label, "Trainer"]
+    for label in ("arguments", "code"):
+        assert_as_drawn(trained[label, "Trainer"], NEAREST, label)
+    drawn = lrviz.trace(BRANCH, "branch").lr
+    assert trained["branch", "Trainer"] == pytest.approx(list(drawn[12:]), abs=1e-8)
+    assert "For this curve under Trainer" in export(NEAREST).text
+
+
 @pytest.mark.parametrize("label", OWN | TORCHS)
 def test_deepspeeds_own_schedulers_come_first_and_the_file_has_the_conditions(label):
     each, name = (OWN | TORCHS)[label]
@@ -131,6 +168,7 @@ def test_deepspeeds_own_schedulers_come_first_and_the_file_has_the_conditions(la
     assert ("only in fp32 without ZeRO" in written.text) == (label in TORCHS)
     has_begun = "last_batch_iteration" in config["scheduler"]["params"]
     assert ("Trainer refuses these numbers" in written.text) == has_begun
+    assert ("For this curve under Trainer" in written.text) == (has_begun or label in TORCHS)
 
 
 def test_a_missing_batch_size_is_said_and_not_invented():

@@ -17,6 +17,7 @@ from lrviz.formats.file_notes import with_notes
 from lrviz.formats.targets import TARGETS
 from lrviz.model.catalog import GET_SCHEDULER, KERAS, TORCH
 from lrviz.model.run import Run
+from lrviz.ui.dialogs.export import require_room
 from tests.support import real
 from tests.support.designs import native, workspace
 
@@ -125,19 +126,21 @@ def groups(*names):
 
 
 def test_no_delimiter_makes_a_formula_of_a_name():
-    each = workspace(optimizer=groups("a;=1+1", "b\n@SUM(1)", "学习率\t-2", "c;d"))
+    each = workspace(optimizer=groups("a;=1+1", "b\n@SUM(1)", "学习率\t-2", "c;d", "no_decay"))
     text = lrviz.export(each, "csv")
     header = next(csv.reader(io.StringIO(text, newline="")))
-    assert header[2:] == ["lr_a;'=1+1", "lr_b\n'@SUM(1)", "lr_学习率\t'-2", "lr_c;d"]
+    assert header[2:-1] == ["lr_a;'=1+1", "lr_b\n'@SUM(1)", "lr_学习率\t'-2", "lr_c;d"]
+    names = ["a;=1+1", "b @SUM(1)", "学习率 -2", "c;d", "no_decay"]
+    assert list(read(text).timelines) == ["lr", *(f"lr_{name}" for name in names)]
     for delimiter in ",;\t":
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
         assert not [cell for row in rows for cell in row if cell.startswith(tuple("=+-@"))]
 
 
-def test_a_csv_that_is_too_large_to_hold_points_to_the_command():
+def test_a_csv_that_is_too_large_for_the_page_points_to_the_command():
     each = workspace(run={"steps": 20_000_000}, optimizer=groups("a"))
     with pytest.raises(lrviz.InputError, match=r"40,000,000 rates.*lrviz export FILE --to csv"):
-        lrviz.export(each, "csv")
+        require_room(each.timeline())
 
 
 def test_proofs_and_csvs_hold_two_curves_at_most(monkeypatch):

@@ -171,6 +171,8 @@ def test_an_argument_that_is_not_plain_is_reported():
 def test_an_optimizer_made_of_optaxs_parts_is_reported():
     chain = "optax.chain(optax.scale_by_rms(), optax.scale_by_learning_rate(lr))"
     assert "optax.scale_by_rms on line 3" in ignored(opened(optax_script(chain)))
+    code = optax_code.write(opened(optax_script(chain)).timeline())
+    assert "optax.scale_by_rms is not kept" in code
 
 
 def test_weight_decay_that_only_the_groups_hold():
@@ -305,3 +307,43 @@ def test_a_trainer_builds_the_optimizer_of_its_deepspeed_config():
 )
 def test_arguments_as_people_type_them(text, args):
     assert parse_arguments(text) == args
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("o = keras.optimizers.legacy.Adam(s, decay=0.01)", "The decay on line 3"),
+        ("keras.optimizers.AdamW(s).exclude_from_weight_decay(v)", "exclusions from weight decay"),
+        (
+            "o = getattr(keras.optimizers, args.name)(s, lr=1)",
+            "getattr(keras.optimizers, args.name)",
+        ),
+        (
+            "if args.sgd:\n  o = keras.optimizers.SGD(s)\nelse:\n  o = keras.optimizers.Lion(s)",
+            "Of the script's optimizers, it has that of line",
+        ),
+    ],
+)
+def test_what_a_script_leaves_open_about_its_optimizer_is_reported(text, words):
+    script = f"import keras\ns = keras.optimizers.schedules.CosineDecay(1e-3, 100)\n{text}"
+    assert words in str(opened(script).timeline().meta["read"])
+
+
+def test_a_trainer_that_clips_by_itself_is_given_the_norm():
+    each = workspace(optimizer={"args": {"global_clipnorm": 0.5}})
+    assert yaml.safe_load(lrviz.export(each, "trainer"))["max_grad_norm"] == 0.5
+    assert json.loads(lrviz.export(each, "deepspeed"))["gradient_clipping"] == 0.5
+    assert "clips the gradients' norm at 1.0" in lrviz.export(workspace(), "trainer")
+
+
+def test_an_optimizer_that_changes_the_drawn_rate_says_so():
+    def code(name, **args):
+        return lrviz.export(workspace(optimizer={"name": name, "args": args}), "torch")
+
+    assert "no schedule acts on it" in code("torch.optim.Rprop")
+    assert "divides the rate" in code("torch.optim.Adagrad", lr_decay=0.1)
+    assert "divides the rate" not in code("torch.optim.Adagrad")
+
+
+def test_clipping_at_0_is_off_as_in_keras():
+    assert "clip" not in lrviz.export(workspace(optimizer={"args": {"clipvalue": 0}}), "optax")

@@ -104,6 +104,8 @@ def scheduled(context: Context, scheduler: Scheduler, group: int, reading: Readi
     if "lr" in schedule:
         report.find("the optimizer's rate", schedule["lr"])
         report.assumed += filter(None, [optimizer and optimizer.assumption])
+    if optimizer and len({each.label for each in context.optimizers if each.family}) > 1:
+        report.assumed.append(f"Of the script's optimizers, it has that of line {optimizer.line}.")
     if takes_metric := watches_metric(schedule["call"], args):
         schedule["metric"] = _metric(context, scheduler, args)
         preset = PRESETS[schedule["metric"]].lower()
@@ -119,6 +121,12 @@ def scheduled(context: Context, scheduler: Scheduler, group: int, reading: Readi
     run = run_of(context, training, every, _own_total(scheduler), report)
     if schedule["call"] == naming.AWS and optimizer is None:
         schedule["optimizer"] = {"name": "lamb"}
+    if (
+        constructor.backend == "optax"
+        and optimizer is None
+        and (parts := context.events_of("part"))
+    ):
+        schedule["optimizer"] = {"third_party": parts[0].subject}
     is_seen = training.update is not None and bool(stepping.steps_of(context, scheduler))
     step_every = every if every != "update" or is_seen else None
     return workspace_data(

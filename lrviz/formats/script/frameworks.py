@@ -76,6 +76,7 @@ def call(context: Context, dotted: str, call: Invocation) -> Any:
     if dotted == "optax.inject_hyperparams" and call.args:
         return call.args[0]
     if package == "optax" and _OPTAX_PARTS.fullmatch(name):
+        context.record("part", f"optax.{name}", call.line)
         context.report.ignored.append(
             f"optax.{name} on line {call.line}, which exports leave out. They build one of optax's "
             "ready-made optimizers, AdamW unless the script has another."
@@ -223,7 +224,8 @@ def call_unknown(context: Context, callee: Any, call: Invocation) -> Any:
     ):
         head, _, rest = call.text.partition(".")
         source = context.imported.get(head) if rest else None
-        return _optimizer(context, dotted or (f"{source}.{rest}" if source else name), call)
+        label = dotted or (f"{source}.{rest}" if source else name)
+        return _optimizer(context, label if dotted or name.isidentifier() else call.text, call)
     # A bare model.train() only switches the mode.
     is_named_so = re.search("train|fit", name) and (call.values or "." not in call.text)
     takes_part = has_optimizer or re.search(r"[(,=] ?(self\.)?opt\w*[,)]", call.source)
@@ -261,6 +263,9 @@ def _optimizer(context: Context, dotted: str, call: Invocation) -> Thing:
     optimizer.attributes["defaults"] = settings | {"lr": rate}
     if isinstance(rate, Scheduler):
         rate.optimizer = optimizer
+        if family == "keras" and settings.get("decay"):
+            note = f"The decay on line {call.line}, by which Keras 2 lowers this schedule's rate."
+            context.report.ignored.append(note)
     elif family == "optax" and not is_number(rate) and not isinstance(rate, Unknown):
         context.record("built", as_schedule(rate, optimizer, call.line), call.line)
     elif family == "keras" and isinstance(rate, Closure | Partial):

@@ -174,7 +174,7 @@ class Statements(Assignments):
             first_event, left = len(self.events), self.budget.left
             with self.within(self.loops, loop):
                 self.memory.trial(iteration)
-            trains = any(e.kind not in ("built", "stop") for e in self.events[first_event:])
+            trains = any(e.kind not in ("built", "part", "stop") for e in self.events[first_event:])
             del self.events[first_event:]
             if isinstance(node, ast.While):
                 test = self.condition(node.test, scope).test

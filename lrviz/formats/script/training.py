@@ -95,6 +95,10 @@ def call_method(context: Context, owner: Any, call: Invocation) -> Any:
         trainers.save_hyperparameters(context, owner, context.frames[-1].names)
     elif name == "add_param_group" and is_optimizer(owner):
         context.report.ignored.append(f"The parameter group added on line {call.line}.")
+    elif name == "exclude_from_weight_decay" and is_optimizer(owner):
+        context.report.ignored.append(
+            f"The exclusions from weight decay on line {call.line}. List them in no_decay."
+        )
     elif name.startswith("set_") and isinstance(owner, Thing) and owner.kind == "arguments":
         trainers.set_arguments(owner, call)
         return owner

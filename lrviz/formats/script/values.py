@@ -172,7 +172,7 @@ class Condition:
 class Event:
     """Something the script does that bears on the rate."""
 
-    kind: str  # built, foreign, step, update, training, set, stop or run
+    kind: str  # built, foreign, part (of an optimizer), step, update, training, set, stop or run
     subject: Any
     value: Any
     line: int

@@ -10,7 +10,7 @@ from lrviz.analysis.porting import built
 from lrviz.backends import home_of
 from lrviz.formats import csv_file
 from lrviz.formats.targets import TARGETS
-from lrviz.model.errors import listed
+from lrviz.model.errors import InputError, listed
 from lrviz.model.names import file_stem
 from lrviz.model.quantities import plural
 from lrviz.model.timeline import Timeline
@@ -115,10 +115,20 @@ def _repeat_warnings(checks: Checks, name: str | None) -> None:
         st.caption(plain(f"Not checked yet: {listed(unchecked, 'and')}."))
 
 
+def require_room(timeline: Timeline) -> None:
+    log = timeline.log
+    count = len(log.curve.lr) if log else timeline.total * len(timeline.group_names)
+    if count > _MOST_DOWNLOADED_RATES:
+        raise InputError(
+            f"This CSV has {count:,} rates, and the page gives at most {_MOST_DOWNLOADED_RATES:,}. "
+            "Download the YAML, and run: lrviz export FILE --to csv > rates.csv"
+        )
+
+
 def _show_csv(session: Session, lines: list[Line]) -> None:
     """From the curves on the page: a preview must not wait for a trace."""
     timeline, stem = session.timeline, _stem_of(session)
-    csv_file.require_room(timeline, _MOST_DOWNLOADED_RATES)
+    require_room(timeline)
     name, home = plain(timeline.name), home_of(timeline)
     if timeline.log:
         caption, columns = f"Every point of {name}, at its update.", {"lr": timeline.log.curve}
