@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from lrviz.formats.placeholders import Unanswered
@@ -40,6 +40,8 @@ _SETTING = re.compile(r"([A-Za-z_]\w*+)(\+?)=(.*)", re.DOTALL)
 _REFERENCE = re.compile(r"\$(?:\{(\w+|@)(?:\[[@*]\])?\}|(\w+|[@*]))")
 _DEFAULT = re.compile(r"\$\{(\w+):?=.*\}")
 _PROGRAM = re.compile(r"^-[A-Za-z]|\.(?:py|sh)$")
+# The two words before a command that is given as text, as in srun bash -c "$LAUNCHER $CMD".
+_RUNS_TEXT = re.compile(r"(?:/(?:ba|z)?sh -[a-z]*c|^/ eval| --wrap)$")
 _BEFORE_A_COMMAND = {"export", "local", "readonly", "declare", "set", "env", "then", "else", "do"}
 _MOST_EXPANDED = 2 * MAX_CONFIG_BYTES  # characters
 
@@ -77,19 +79,8 @@ class Command:
 
 def commands_in(text: str) -> list[Command]:
     """Those that have settings. Lines that hold only flags continue the command above."""
-    script, text = _Script(), f"{text}\n".replace("\xa0", " ")
-    is_cut, is_continued, line = False, False, list[re.Match[str]]()
-    for word in _WORD.finditer(text):
-        if word["end"] and line:
-            script.follow(_closed(line), is_cut)
-            is_cut, line = is_cut and line[0][0].startswith("--"), []
-        if word["comment"] and is_continued and word[0][0] == "#":
-            script.follow(_closed(line), is_cut)
-            is_cut, line = True, []
-        is_continued = bool(word["continued"])
-        if word.lastgroup is None:
-            line.append(word)
-    script.follow(_closed(line), is_cut)
+    script = _Script()
+    script.read(text.replace("\xa0", " "))
     return script.finish()
 
 
@@ -127,6 +118,20 @@ class _Script:
         self.depth = 0  # of if and case
         self.expanded = 0
 
+    def read(self, text: str) -> None:
+        is_cut, is_continued, line = False, False, list[re.Match[str]]()
+        for word in _WORD.finditer(f"{text}\n"):
+            if word["end"] and line:
+                self.follow(_closed(line), is_cut)
+                is_cut, line = is_cut and line[0][0].startswith("--"), []
+            if word["comment"] and is_continued and word[0][0] == "#":
+                self.follow(_closed(line), is_cut)
+                is_cut, line = True, []
+            is_continued = bool(word["continued"])
+            if word.lastgroup is None:
+                line.append(word)
+        self.follow(_closed(line), is_cut)
+
     def follow(self, line: list[str], is_cut: bool) -> None:
         words = [_unquoted(word) for word in line]
         self.depth += sum(word in ("if", "case") for word in words[:2])
@@ -147,6 +152,10 @@ class _Script:
             elif word not in _BEFORE_A_COMMAND and not (self.depth and word.endswith(")")):
                 break
             start += 1
+        for (program, _), (option, word) in pairwise(pairwise(["", *words[start:]])):
+            if " " in word and _RUNS_TEXT.search(f"/{program[-9:]} {option[:9]}"):
+                self._spend(len(word))
+                self.read(word)
         command = self._command(list(self._expanded(words[start:])))
         if command.flags and self.commands and _FLAG.fullmatch(words[start]):
             self.commands[-1].flags.update(command.flags)
@@ -188,10 +197,13 @@ class _Script:
         for word in words:
             name = (match[1] or match[2]) if (match := _REFERENCE.fullmatch(word)) else ""
             self.handed_on.add(name)
-            self.expanded += sum(len(each) + 8 for each in self.bundles.get(name, ()))
-            if self.expanded > _MOST_EXPANDED:
-                raise InputError("The script's variables expand too far.")
+            self._spend(sum(len(each) + 8 for each in self.bundles.get(name, ())))
             yield from self.bundles.get(name, [word])
+
+    def _spend(self, characters: int) -> None:
+        self.expanded += characters
+        if self.expanded > _MOST_EXPANDED:
+            raise InputError("The script's variables expand too far.")
 
     def _command(self, words: list[str]) -> Command:
         command = Command(assignments=self.assignments, assigned=len(self.assignments))

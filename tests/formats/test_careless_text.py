@@ -180,3 +180,22 @@ def test_what_a_limit_cuts_is_reported(text, words):
 def test_long_arithmetic_is_read_to_its_end():
     total = " + ".join(["2"] * 100)
     assert summary(opened(f"run --learning_rate 1 {REST} --max_steps $(({total}))"))[3] == 200
+
+
+@pytest.mark.parametrize(
+    "runner", ["srun --wait 60 bash -c", "/bin/sh -lc", "eval", "sbatch --wrap"]
+)
+def test_a_command_that_is_given_as_text_is_read_whole(runner):
+    script = 'CMD="train.py --learning_rate 1e-4 --max_steps 100"\n'
+    script += f'{runner} "cd work && torchrun $CMD --warmup_steps 7" 2>&1'
+    [plan] = opened(script).timelines.values()
+    assert plan.native.call.args["num_warmup_steps"] == 7
+
+
+def test_a_last_row_counts_if_its_open_quote_hides_neither_step_nor_rate():
+    assert points('step,lr,note\n0,1,a\n1,2,"b') == {0: 1, 1: 2}
+
+
+def test_a_groups_column_keeps_its_name():
+    workspace = opened("step,lr_no_decay,lr_a;'=b,lr_decay\n0,1,1,1\n1,2,2,1")
+    assert list(workspace.timelines) == ["lr_no_decay", "lr_a;=b"]

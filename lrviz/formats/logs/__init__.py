@@ -1,6 +1,7 @@
 """Reads the log of a real run: a schedule for each of its columns of rates."""
 
 import math
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -44,6 +45,7 @@ def schedules_in(found: Table, reading: Reading, run: Run) -> list[Data]:
         report = reading.report.copy()
         log = _log(series, found, reading, report, run)
         name = series.name if len(filled) > 1 else _stem(reading.name) or series.name
+        name = re.sub(r"""(?<=[; ])'(?=[ "]*[=+\-@])""", "", name)  # as our CSV defuses a formula
         name = "".join(char for char in name if char.isprintable())[-120:].strip() or "log"
         name = unique_name(name, (each["name"] for each in schedules))
         schedules.append({"name": name, "log": log, "meta": reading.meta(found.kind, report)})

@@ -21,7 +21,7 @@ _RATE = re.compile(r"(?<![a-z])(lrs?|learn(ing)?[\s_.-]?rates?)(?![a-z])")
 _LOSS = re.compile(r"(?<![a-z])(loss|nll|cross.?entropy)(?![a-z])")
 _NOT_A_RATE = re.compile(
     r"__m(in|ax)$|momentum|weight.?decay|beta|psnr|ssim"
-    r"|_(type|name|scale|ratio|steps?|epochs?|iters|decay|gamma|factor|mult|patience)$"
+    r"|(?<![\W_]no)_(type|name|scale|ratio|steps?|epochs?|iters|decay|gamma|factor|mult|patience)$"
 )
 
 Wanted = Callable[[str], bool]

@@ -217,7 +217,7 @@ def _records(
                 rows = (_cells(line.replace('"', "").strip(" "), delimiter) for line in held)
                 if any(held[1:]) and sum(map(has_value, rows)) > has_value(row):
                     raise _unclosed(start)
-            if len(held) > 1 and not held[-1]:
+            if len(held) > 1 and not held[-1] and len(row) - 1 <= max(*chosen, step or 0):
                 report.ignored.append(f"Line {start:,}, which has a quote that is never closed.")
             else:
                 yield start, row
