@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import combinations, permutations
 from pathlib import Path
 
 from lrviz.analysis.edits import has_only_logs, merged
@@ -90,7 +90,7 @@ def open_together(
         if any(documents[index].reading.name in each.reading.taken for each in documents):
             continue
         with naming(sources[index].name):
-            found = documents[index].read()
+            found = _read(documents[index])
             if isinstance(found, Table):
                 tables[index] = found
             else:
@@ -114,6 +114,30 @@ def _introduce(documents: list[Document]) -> list[Document]:
             each.reading.companions[name] = other.data
             named.append(other)
     return named
+
+
+def _read(document: Document) -> Found | Table:
+    """What a log knows of the run is not asked for. As little as will do is borrowed."""
+    reading, report = document.reading, document.reading.report.copy()
+    try:
+        return document.read()
+    except Missing as missing:
+        fewest = missing
+    borrowable = {}
+    if not reading.run.epoch_steps:
+        borrowable["steps_per_epoch"] = reading.logged_epoch
+    # A file that asks how long its epochs are may have more of them than the log.
+    if not reading.run.length and all(each.name != "steps_per_epoch" for each in fewest.questions):
+        borrowable["steps"] = reading.logged_steps
+    for keys in (*combinations(borrowable, 1), *combinations(borrowable, 2)):
+        reading.report = report.copy()
+        if all((taken := {key: borrowable[key]() for key in keys}).values()):
+            reading.borrowed = Run.from_data(taken)
+            try:
+                return document.read()
+            except Missing as missing:
+                fewest = min(fewest, missing, key=lambda each: len(each.questions))
+    raise fewest
 
 
 def _completed(found: Found, reading: Reading) -> Workspace:

@@ -199,12 +199,13 @@ class Reading:
     deepspeed: Data | None = None  # a config that was opened with it
     took_deepspeed: bool = False
     logged: LoggedRun | None = None  # from a log that was opened with it
+    borrowed: Run = field(default_factory=Run)  # from that log, in place of asking
     companions: dict[str, Data] = field(default_factory=dict)  # that it may take in, by name
     taken: set[str] = field(default_factory=set)  # those that it has made part of itself
 
     @property
     def run(self) -> Run:
-        return self.values.run
+        return self.values.run.over(self.borrowed)
 
     def logged_steps(self) -> int | None:
         """The run's length from a log, for a file that has none. The report says so."""

@@ -224,7 +224,10 @@ class _Arguments:
         with suppress(Missing):
             if (self.section.get(self.keys["max_steps"], parse_whole) or 0) <= 0:
                 epochs = epochs or self.section.get(self.keys["num_train_epochs"], parse_amount)
-        is_same_run = not epochs or reading.logged.epochs in (None, math.ceil(epochs))
+        logged = reading.logged
+        is_same_run = not epochs or logged.epochs in (None, math.ceil(epochs))
+        if epochs and logged.steps_per_epoch and logged.steps % logged.steps_per_epoch == 0:
+            is_same_run = logged.steps == math.ceil(epochs * logged.steps_per_epoch)
         if not self.run.epoch_steps:
             self.run = self.run.model_copy(update=given(steps_per_epoch=reading.logged_epoch()))
         if is_same_run:
@@ -242,7 +245,7 @@ class _Arguments:
                 return users.over(self.run).total, False
         epochs = users.epochs or section.get(key, parse_amount, default)
         if self.run.epoch_steps:
-            return math.ceil(epochs * self.run.epoch_steps), True
+            return self._total_of(epochs, self.run.epoch_steps), True
         if users.tokens:
             raise ask_for_steps()
         devices = [Question("devices", "how many devices each take a batch", may_be_empty=True)]
@@ -255,6 +258,15 @@ class _Arguments:
             *devices,
             Question("steps_per_epoch", "or else the updates in one epoch", may_be_empty=True),
         )
+
+    def _total_of(self, epochs: float, epoch_steps: int) -> int:
+        """Up to 4.51, Trainer does not count an epoch's last, partial update. A log shows that."""
+        reading, batches = self.section.reading, self.run.batches_per_epoch or 0
+        floored = math.ceil(epochs * (batches // self.run.batches_per_step))
+        is_short = batches % self.run.batches_per_step and not self.run.steps_per_epoch
+        if is_short and reading.logged and reading.logged.steps == floored:
+            return reading.logged_steps() or floored
+        return math.ceil(epochs * epoch_steps)
 
     def _from_share(self, length: float) -> int:
         return int(length) if length >= 1 else math.ceil(self.total * length)

@@ -125,19 +125,25 @@ def _trainer_state(text: str, wanted: Wanted, report: Report) -> Table:
         raise InputError(f"log_history is {quote(history)}, but it must be a list of records.")
     table = _collect("Trainer's state", enumerate(history, 1), wanted, report)
     if total := _whole(state.get("max_steps")):
-        epochs = _number(state.get("num_train_epochs"))
-        table.run = LoggedRun(total, math.ceil(epochs) if epochs else None, _epoch_steps(state))
+        table.run = _run_in(state, total)
     # This key came in spring 2025, shortly before rows began to hold the rate just used.
     table.offset = -1 if "best_global_step" in state else 0
     return table
 
 
-def _epoch_steps(state: Data) -> int | None:
-    """From how far the run has come, if that is not rounded too much to tell."""
+def _run_in(state: Data, total: int) -> LoggedRun:
+    epochs = math.ceil(_number(state.get("num_train_epochs")) or 0)
+    if epochs > MAX_STEPS:  # streamed data, where Trainer calls the whole run one epoch
+        return LoggedRun(total)
     step, epoch = _whole(state.get("global_step")), _number(state.get("epoch"))
     if not (step and epoch and step <= MAX_STEPS and epoch > 1e-9):
-        return None
-    return _whole(steps) if abs(step / epoch - (steps := round(step / epoch))) < 1e-6 else None
+        return LoggedRun(total, epochs or None)
+    length = step / epoch
+    # Older versions leave an epoch's last, partial update out of their total.
+    if epochs > 0 and total % epochs == 0 and 0 <= length - total // epochs < 1:
+        length = total // epochs
+    is_whole = abs(length - round(length)) < 1e-6
+    return LoggedRun(total, epochs or None, _whole(round(length)) if is_whole else None)
 
 
 def _whole(value: object) -> int | None:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from lrviz.formats.opening import Source, open_together
 from lrviz.formats.reading import Missing, Question, Values, parse_value
@@ -22,6 +24,7 @@ _WHOLE_RUN = re.compile(
     r"(?i)(?<!\w)((total|max|num|n)_(train(ing)?_)?(steps|iters|epochs)|epochs|t_max)\W*$"
 )
 _MOST_ROUNDS = 3
+_PLAIN = "10"
 
 
 class BadAnswers(InputError):
@@ -47,19 +50,8 @@ def open_answered(
 
     try:
         return _opened(sources, answers, beside)
-    except InputError as error:
-        message = "" if isinstance(error, Missing) else str(error)
-        _require_sound(answers, lambda question, text: _refusal_of(question, text, message))
-
-        def problem(question: Question, text: str) -> str | None:
-            """An odd number, such as end_lr=0, may be meant, unless a plain one does better."""
-            found = _problem_for_its_kind(question, text)
-            if not found or isinstance(parse_value(text), str):
-                return found
-            plain = _trouble(sources, answers | {question: "10"}, beside)
-            return found if plain < _trouble(sources, answers, beside) else None
-
-        _require_sound(answers, problem)
+    except InputError:
+        _require_sound(answers, _Trials(sources, answers, beside).problem)
         raise
 
 
@@ -73,21 +65,55 @@ def _opened(
     return open_together(sources, Values(values, Run.from_data(length)), beside)
 
 
-def _trouble(
-    sources: Sequence[Source], answers: dict[Question, str], beside: Workspace | None
-) -> tuple[bool, int]:
-    """Whether a trial ends in a refusal, and how many further questions it meets."""
-    further: dict[Question, str] = {}
-    for _ in range(_MOST_ROUNDS):
-        try:
-            _opened(sources, answers | further, beside)
-        except Missing as missing:
-            further |= {each: each.suggestion or "10" for each in missing.questions}
-        except InputError:
-            return True, len(further)
-        else:
-            break
-    return False, len(further)
+@dataclass
+class _Trials:
+    """Finds the bad answers by trying plain ones in their place."""
+
+    sources: Sequence[Source]
+    answers: dict[Question, str]
+    beside: Workspace | None
+
+    def problem(self, question: Question, text: str) -> str | None:
+        value, (refusal, further) = parse_value(text), self._as_typed
+        is_number = isinstance(value, int | float)
+        # A sound number may be refused only for the made-up answers to further questions.
+        subject, refused = _refusal_of(text, "" if further and is_number and value > 0 else refusal)
+        word = re.findall(r"\w+", _key(question) or question.name)[-1:]
+        if refused and (not is_number or set(word) & set(re.findall(r"\w+", subject))):
+            return refused
+        found = refused or _problem_for_its_kind(question, text)
+        if found and isinstance(value, str):
+            return found
+        if not found and isinstance(value, str | None):
+            # A word may be one that the file knows, unless the file does better with a number.
+            if not self._is_better(question, self._outcome({question: "?"})):
+                return None
+            found = f"is {quote(text)}, but it must be a bare number."
+        # An odd number, such as end_lr=0, may be meant.
+        return found if found and self._is_better(question, self._as_typed) else None
+
+    def _is_better(self, question: Question, other: tuple[str, int]) -> bool:
+        """Whether a plain number for this question does better than that."""
+        refusal, further = self._outcome({question: _PLAIN})
+        return (bool(refusal), further) < (bool(other[0]), other[1])
+
+    @cached_property
+    def _as_typed(self) -> tuple[str, int]:
+        return self._outcome({})
+
+    def _outcome(self, changed: dict[Question, str]) -> tuple[str, int]:
+        """The refusal that a trial ends in, if any, and how many further questions it meets."""
+        further: dict[Question, str] = {}
+        for _ in range(_MOST_ROUNDS):
+            try:
+                _opened(self.sources, self.answers | further | changed, self.beside)
+            except Missing as missing:
+                further |= {each: each.suggestion or _PLAIN for each in missing.questions}
+            except InputError as error:
+                return str(error), len(further)
+            else:
+                break
+        return "", len(further)
 
 
 def _require_sound(
@@ -136,13 +162,11 @@ def _problem_for_its_kind(question: Question, text: str) -> str | None:
     return None
 
 
-def _refusal_of(question: Question, text: str, message: str) -> str | None:
-    """The reader's own words, where it refused this very value."""
+def _refusal_of(text: str, message: str) -> tuple[str, str | None]:
+    """Where the reader refused this very value: as what, and in which words."""
     for value in (text, parse_value(text)):
         for line in message.splitlines():
             subject, found, reason = line.partition(f" is {quote(value)}, but ")
-            is_number = not isinstance(parse_value(text), str)  # which other settings may have too
-            words = re.findall(r"\w+", _key(question) or question.name)[-1:]
-            if found and (not is_number or set(words) & set(re.findall(r"\w+", subject))):
-                return f"is {quote(text)}, but {reason}"
-    return None
+            if found:
+                return subject, f"is {quote(text)}, but {reason}"
+    return "", None

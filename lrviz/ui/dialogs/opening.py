@@ -161,5 +161,10 @@ def _open(session: Session, sources: list[Source], asked: _Asked, way: str) -> N
             )
         session.replace(edits.joined(workspace, opened), selected=len(workspace.schedules))
         session.reset_zoom()
+        if opened.law and opened.law != session.workspace.law:
+            session.notice = (
+                "The schedules were added without their calibrated law, since this workspace has "
+                "its own. To forecast with theirs, open the file again and replace this workspace."
+            )
     else:
         session.open(opened)
