@@ -20,9 +20,10 @@ from lrviz.backends import BACKENDS
 from lrviz.formats import read
 from lrviz.formats.python_code import with_values
 from lrviz.formats.targets import TARGETS
-from lrviz.model.catalog import GET_SCHEDULER, KERAS, TORCH
+from lrviz.model.catalog import GET_SCHEDULER, KERAS, TORCH, TRANSFORMERS_TYPES
 from lrviz.model.errors import Inexpressible
 from lrviz.model.run import Run
+from lrviz.model.signatures import signature_of
 from lrviz.recipes.picker import ENTRIES
 from tests.support import real
 from tests.support.designs import native, workspace
@@ -88,6 +89,20 @@ def test_every_shown_call_runs_as_it_is_and_marks_our_classes(label):
         exec(shown := with_values(plan), names | {"optimizer": real.sgd(1e-3)})
         is_ours = any(call.name.startswith("lrviz.") for call in plan.call.calls())
         assert ("lrviz's own" in shown) == is_ours
+
+
+@pytest.mark.parametrize("kind", TRANSFORMERS_TYPES)
+def test_transformers_own_functions_port_or_say_why_not(kind):
+    call = f"transformers.{TRANSFORMERS_TYPES[kind]}"
+    args = {"num_warmup_steps": 10, "num_training_steps": 100, "num_decay_steps": 20}
+    args |= {"min_lr_rate": 0.1}
+    args = {key: value for key, value in args.items() if key in signature_of(call).parameters}
+    timeline = native(call, lr=1e-3, **args).timeline()
+    for backend, port in list(ports_of(timeline))[1:]:
+        if isinstance(port, lrviz.InputError):
+            assert " The nearest is " in str(port)
+        else:
+            assert prove(timeline, port, backend).comparison.agree, backend.name
 
 
 def test_stairs_are_no_scheduler_of_deepspeeds_unless_none_is_reached():
