@@ -1,5 +1,6 @@
 """What one owner, a visitor or a waiting call, wants of the pool."""
 
+import math
 import time
 
 from lrviz.engine.job import Job, Request
@@ -23,6 +24,10 @@ class Demand:
         return any(
             not (job.is_queued or job.failure or job.request.is_preview) for job in self.jobs
         )
+
+    @property
+    def queued_since(self) -> float:
+        return min((job.asked_at for job in self.jobs if job.is_queued), default=math.inf)
 
     @property
     def idle_seconds(self) -> float:

@@ -107,7 +107,8 @@ class Pool:
         with self._lock:
             self._let_go_of_unwanted()
             admitted = []
-            for demand in list(self._demands.values()):
+            # The longest wait first, or an owner who keeps editing would keep its turn for good.
+            for demand in sorted(self._demands.values(), key=lambda each: each.queued_since):
                 if queued := [job for job in demand.jobs if job.is_queued]:
                     has_room = self._make_room(demand)
                     for job in queued:
@@ -127,22 +128,20 @@ class Pool:
         return sum(job.request.size for job in begun.union(besides))
 
     def _make_room(self, demand: Demand) -> bool:
-        """Evicts the curves of idle owners, the longest idle first, until all of `demand` fits."""
+        """Evicts the curves of idle owners, the longest idle first, until all of `demand` fits.
+
+        A light owner neither waits nor is waited for.
+        """
         light = _LIGHT_SHARE * self._curve_bytes
-        if demand.size <= light:
-            return True
-        rivals = [
-            other
-            for other in self._demands.values()
-            if other is not demand and other.size > light and other.holds_curves
-        ]
+        rivals = [x for x in self._demands.values() if x is not demand and x.holds_curves]
         for rival in sorted(rivals, key=lambda rival: -rival.idle_seconds):
             if self._bytes_held(demand.jobs) <= self._curve_bytes:
                 break
-            if rival.idle_seconds < _IDLE_SECONDS:
+            if rival.idle_seconds >= _IDLE_SECONDS:
+                rival.give_up_curves()
+                self._let_go_of_unwanted()
+            elif min(demand.size, rival.size) > light:
                 return False
-            rival.give_up_curves()
-            self._let_go_of_unwanted()
         return True
 
     def _let_go_of_unwanted(self) -> None:

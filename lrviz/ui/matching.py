@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from lrviz.analysis.following import Following, follow
+from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, derived
@@ -59,8 +60,9 @@ def _match(session: Session, index: int, plan: Line) -> Match | None:
     return Match(index, log, plan, derived(log.log.curve, key, lambda: follow(log, curve)))
 
 
-def take_suggestion(session: Session, match: Match) -> None:
-    path = ("schedules", match.index, "log")
+def take_suggestion(session: Session, index: int, name: str, changes: Data) -> None:
+    """Not from the match, since a button's arguments would keep its plan's curve in memory."""
+    path = ("schedules", index, "log")
     # A double click arrives twice, and by then another schedule may have this place.
-    if session.typed((*path[:2], "name")) == match.log.name:
-        session.set(path, session.typed(path) | (match.following.suggestion or {}))
+    if session.typed((*path[:2], "name")) == name:
+        session.set(path, session.typed(path) | changes)

@@ -58,7 +58,8 @@ def _has_news(line: Line, may_wait: bool) -> bool:
 
 
 def show_progress(session: Session, lines: list[Line]) -> None:
-    is_polled = False
+    # The fragment outlives this run, and must not keep curves that the pool has evicted.
+    lines, is_polled = [line for line in lines if line.is_pending], False
 
     @st.fragment(run_every=_POLL_SECONDS)
     def follow() -> None:
@@ -79,9 +80,9 @@ def show_progress(session: Session, lines: list[Line]) -> None:
     follow()
 
 
-def _progress_of(lines: list[Line]) -> str:
+def _progress_of(pending: list[Line]) -> str:
     """Which frameworks are still loading, and how far the others have traced."""
-    pending, loading, parts = [line for line in lines if line.is_pending], [], []
+    loading, parts = [], []
     for backend in dict.fromkeys(line.backend.name for line in pending):
         jobs = {line.job for line in pending if line.backend.name == backend}
         share = sum(job.steps_done for job in jobs) / sum(job.request.rate_count for job in jobs)

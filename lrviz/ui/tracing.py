@@ -13,7 +13,7 @@ import streamlit as st
 from lrviz.analysis.compare import Comparison, compare
 from lrviz.analysis.porting import ports_of
 from lrviz.analysis.porting.copying import copied_unchanged
-from lrviz.backends import BACKENDS, Backend, home_of
+from lrviz.backends import BACKENDS, Backend
 from lrviz.engine.job import Job, Preview, Request, WorkerError
 from lrviz.engine.pool import shared_pool
 from lrviz.engine.preview import can_preview
@@ -91,7 +91,11 @@ class Line:
 
     @property
     def subject(self) -> str:
-        return self.timeline.name if self.group is None else f"{self.timeline.name} · {self.group}"
+        return _subject(self.timeline, self.group)
+
+
+def _subject(timeline: Timeline, group: str | None) -> str:
+    return timeline.name if group is None else f"{timeline.name} · {group}"
 
 
 @dataclass(frozen=True)
@@ -187,13 +191,14 @@ def _trace_with_previews(session: Session, wanted: Sequence[Wanted]) -> list[Lin
 
 def _by_need(session: Session, wanted: Sequence[Wanted]) -> list[Wanted]:
     """The selected schedule first, and last the groups that only scale a curve."""
-    compared = (session.timeline.name, session.compared.get(session.timeline.name))
+    name = session.timeline.name
+    # Two schedules, or a log and a plan, are compared on the first backend of each.
+    firsts = {_subject(each.timeline, each.group): each.request for each in reversed(wanted)}
+    compared = {firsts.get(name), firsts.get(session.compared.get(name, ""))}
 
     def rank(each: Wanted) -> tuple[bool, ...]:
-        # Two schedules are compared on their own backends.
-        is_own = each.group is None and each.request.backend == home_of(each.timeline).name
         return (
-            not (is_own and each.timeline.name in compared),
+            each.request not in compared,
             each.group not in each.timeline.traced_groups,
             each.place != session.selected,
         )

@@ -57,7 +57,7 @@ def _show_following(session: Session, match: Match) -> None:
                 size="small",
                 help="Moves the log's points onto the plan. Do it only if the logger counts so.",
                 on_click=take_suggestion,
-                args=(session, match),
+                args=(session, match.index, match.log.name, changes),
             )
 
 

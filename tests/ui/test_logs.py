@@ -71,7 +71,8 @@ def test_a_log_may_be_that_of_a_parameter_group():
 
 def test_a_suggestion_is_taken_with_the_plan_selected_and_can_be_undone():
     session = Session(workspace(FALLING, log((16, 28, 42), (0.89, 0.77, 0.63))))
-    take_suggestion(session, match_in(session, lines_of(session)))
+    match = match_in(session, lines_of(session))
+    take_suggestion(session, match.index, match.log.name, match.following.suggestion)
     assert session.typed(("schedules", 1, "log", "offset")) == -5
     assert matched(session) == ("falling", True)
     session.undo()

@@ -104,6 +104,8 @@ def _show_two_schedules(session: Session, first: Line, second: Line) -> None:
         pair = Pair(first, second, (first.curve, second.curve))
         st.markdown(plain(pair.comparison.verdict(*names, bool(differences)) + "."))
         _show_difference(session, [pair])
+    else:
+        st.caption("Their rates are compared once both are fully traced.")
     if differences:
         rows = [
             {
