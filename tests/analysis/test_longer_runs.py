@@ -176,14 +176,67 @@ def test_the_branch_goes_on_without_a_jump(schedule, step):
     assert np.abs(np.diff(new[step:])).max() <= np.abs(np.diff(old)).max() + 1e-3
 
 
+@pytest.mark.parametrize("kind", ["linear", "cosine", "cosine_with_restarts"])
+def test_a_finished_run_warms_up_again_to_where_a_longer_decay_would_be(kind):
+    workspace = read(f"learning_rate: 0.1\nmax_steps: 400\nlr_scheduler_type: {kind}\n")
+    resuming = lengthened(workspace, 400, 800)
+    rates = continued(resuming)
+    assert rates[[400, 410, 420, 799]] == pytest.approx([0, 0.025, 0.05, 0], abs=2e-4)
+
+    def build(optimizer):
+        return transformers.get_scheduler(kind, optimizer, 0, 400)
+
+    rebuild = export_of(resuming, "torch")["build_scheduler"]
+    assert real_resume(build, "right", 400, total=800, rebuild=rebuild) == pytest.approx(
+        rates, abs=1e-5
+    )
+
+
 @pytest.mark.parametrize(
     "schedule",
-    [DESIGN, LINEAR, {"lr": 0.1, "step_every": "epoch"} | torch_call("CosineAnnealingLR", T_max=4)],
+    [
+        {"lr": 0.1, "step_every": "epoch"} | torch_call("CosineAnnealingLR", T_max=4),
+        torch_call("OneCycleLR", max_lr=0.1, total_steps=100),
+    ],
 )
-def test_a_spent_rate_has_no_continuation_but_advice(schedule):
+def test_a_spent_rate_that_no_branch_suits_gets_advice(schedule):
     resuming = lengthened(workspace_of(schedule, steps_per_epoch=25), 100)
     assert resuming.continuation is None
-    assert "earlier checkpoint" in resuming.reason
+    assert "earlier checkpoint, or start a new run" in resuming.reason
+
+
+@pytest.mark.parametrize(
+    ("call", "start"),
+    [
+        (torch_call("ExponentialLR", gamma=0.8), "No jump: with the same numbers"),
+        (torch_call("CosineAnnealingLR", T_max=4), "No jump: the loaded state"),
+        (LINEAR | {"args": {"num_warmup_steps": 0, "num_training_steps": 4}}, "At step 125 the"),
+    ],
+)
+def test_the_move_that_follows_a_runs_last_epoch_is_no_jump(call, start):
+    workspace = workspace_of({"lr": 0.1, "step_every": "epoch"} | call, steps_per_epoch=25)
+    [(_, _, summary)] = outcomes(lengthened(workspace, 100)).values()
+    assert summary.startswith(start)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "{gamma} ** step",
+        "math.exp(-{slope} * step)",
+        "1 - step * {slope}",
+        "0.01 * (1 - step / {total})",  # 0.01 is 1 / 100 only by chance
+    ],
+)
+def test_a_pace_that_is_worked_out_from_the_total_follows_it(formula):
+    def schedule(total):
+        body = formula.format(total=total, gamma=0.1 ** (1 / total), slope=0.9 / total)
+        return {"lr": 0.1} | torch_call("LambdaLR", lr_lambda={"function": f"lambda step: {body}"})
+
+    (_, rates, summary), _ = outcomes(lengthened(workspace_of(schedule(100)))).values()
+    longer = lrviz.trace(workspace_of(schedule(200), steps=200)).lr
+    assert rates[51:] == pytest.approx(longer[51:])
+    assert summary.startswith("At step 51 the rate jumps")
 
 
 @pytest.mark.parametrize("step_every", ["update", "epoch"])

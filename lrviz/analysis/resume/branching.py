@@ -1,5 +1,7 @@
 """A branch that takes a run on to a longer total from where it stands."""
 
+import math
+
 from lrviz.analysis.edits import added, schedule_data
 from lrviz.analysis.porting.design import design_of
 from lrviz.model.fields import Data
@@ -8,19 +10,23 @@ from lrviz.model.schedule import SHAPE_KEYS
 from lrviz.model.timeline import Segment, Timeline
 from lrviz.model.workspace import Workspace
 
+_REWARMING = 0.05  # of the added steps
 
-def with_branch(workspace: Workspace, name: str, step: int, total: int) -> Workspace:
+
+def with_branch(
+    workspace: Workspace, name: str, step: int, total: int, rewarms: bool = False
+) -> Workspace:
     """With the branch at the end, after a design of its trunk if that is native."""
     trunk = workspace.timeline(name)
     if trunk.native:
         workspace = added(workspace, _designed(workspace, trunk))
         trunk = workspace.timeline(workspace.schedules[-1].name)
-    step = _next_restart(trunk, step) or step
+    step = step if rewarms else _next_restart(trunk, step) or step
     branch: Data = {
         "name": f"{name}, to {total:,}",
         "from": {"schedule": trunk.name, "at": step},
         "run": {"steps": total},
-        "phases": _phases_left(trunk, step),
+        "phases": _rewarming(trunk, step, total) if rewarms else _phases_left(trunk, step),
     }
     return added(workspace, branch | ({"min_lr": trunk.min_lr} if trunk.min_lr else {}))
 
@@ -43,6 +49,16 @@ def _designed(workspace: Workspace, native: Timeline) -> Data:
     own = schedule_data(workspace, native.name)
     kept: Data = {key: own[key] for key in ("run", "optimizer") if key in own}
     return {"name": f"{native.name}, designed", **design, **kept}
+
+
+def _rewarming(trunk: Timeline, step: int, total: int) -> list[Data]:
+    """Up to where a linear decay over the longer run would be, and down again."""
+    top = float(f"{trunk.peak * (1 - step / total):.2g}")
+    is_cosine = any(phase.shape == "cosine" for phase in trunk.phases[-1:])
+    return [
+        {"shape": "linear", "length": math.ceil(_REWARMING * (total - step)), "to": top},
+        {"shape": "cosine" if is_cosine else "linear"},
+    ]
 
 
 def _phases_left(trunk: Timeline, step: int) -> list[Data]:

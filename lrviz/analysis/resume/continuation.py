@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from lrviz.model.quantities import format_number
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
 
-_SPENT = 1e-4  # of the peak
+_SPENT, _LEAP = 1e-4, 0.1  # of the peak
 _UNFIT = "No continuation starts on this curve. Fit a design to it, and branch from that."
 
 
@@ -55,10 +56,15 @@ class Continuation:
         rows, allowed = (steps >= self.shared.start) & (steps < self.shared.stop), TOLERANCE * peak
         if curve.error or not (np.abs(old[rows] - new[rows]) <= allowed).all():
             return _UNFIT
-        if (ahead := curve.lr[curve.steps >= self.step]).max() < _SPENT * peak:
+        ahead = curve.lr[curve.steps >= self.step]
+        # A finished schedule that is slowed down holds a rate from past its end, such as a restart.
+        is_held = self.step >= len(unbroken.lr) and ahead.min() == ahead.max()
+        rate = min(ahead[0], old[-1]) if is_held else ahead.max()
+        if rate < _SPENT * peak or ahead[0] > rate + _LEAP * peak:
             return (
-                f"At step {self.step:,} the rate is down to {rate_text(ahead[0])}, and a run "
-                "that goes on from there learns nothing. Take an earlier checkpoint."
+                f"At step {self.step:,} the rate is down to {rate_text(rate)}, and a run "
+                "that goes on from there learns nothing. Take an earlier checkpoint, or start a "
+                "new run with a warmup from this one's weights."
             )
         later = curve.lr[len(steps) - 1 :]
         stalls = np.ptp(later[1:]) <= allowed < np.ptp(old[steps >= min(self.step, steps[-1])])
@@ -89,7 +95,13 @@ def continuations(
             f"The run stops at step {len(unbroken.lr):,}. Take a checkpoint from before that."
         )
     offers = _Offers(workspace, workspace.timeline(name), backend, step, total)
-    ways = (offers.same, offers.branch, offers.stretched, lambda: offers.scaled(unbroken, resumed))
+    ways = (
+        offers.same,
+        offers.branch,
+        offers.stretched,
+        partial(offers.scaled, unbroken, resumed),
+        partial(offers.branch, rewarms=True),
+    )
     found: list[Continuation] = []
     refusal: InputError = Inexpressible(_UNFIT)
     for way in ways:
@@ -130,15 +142,25 @@ class _Offers:
             if _works_from_rate(native):
                 yield self._native(_data(native.call), "The same function goes on, unchanged.")
 
-    def branch(self) -> Iterator[Continuation]:
+    def branch(self, rewarms: bool = False) -> Iterator[Continuation]:
         native = self.old.native
         if self.backend.name == "deepspeed" or (native and not _suits_a_branch(native, self.old)):
             return
-        branched = with_branch(self.workspace, self.old.name, self.step, self.total)
+        branched = with_branch(self.workspace, self.old.name, self.step, self.total, rewarms)
         # transformers has no branch of its own, and Trainer takes torch's.
         backend = self.backend if self.backend.helper else BACKENDS["torch"]
         about = "A branch goes on from the checkpoint's rate, through the phases that are left."
-        yield self._offer(branched, backend, about, range(self.step + 1), native is None)
+        if rewarms:
+            timeline = branched.timeline(branched.schedules[-1].name)
+            if timeline.rate(self.step) >= _SPENT * timeline.peak:
+                return
+            about = (
+                "The rate has decayed to nothing, so a branch warms up again and then decays. "
+                "Expect the loss to rise at first. A checkpoint from before the decay avoids that."
+            )
+        elif not branched.schedules[-1].phases:
+            about = "The schedule has ended, so a branch holds its last rate."
+        yield self._offer(branched, backend, about, range(self.step + 1), rewarms or not native)
 
     def stretched(self) -> Iterator[Continuation]:
         native = self.old.native

@@ -44,7 +44,7 @@ class Extension:
     request: Request
     step: int
     first_stepped: int  # the first update after the rebuilt scheduler has stepped
-    why_unchanged: str  # the cause, should the old curve go on
+    why_unchanged: str  # if the longer script cannot but go on with the old schedule
 
     def summary(self, unbroken: Curve, curve: Curve) -> str:
         """What the longer total does, in a sentence or two."""
@@ -60,10 +60,15 @@ class Extension:
             if (row := int(np.searchsorted(curve.steps, step))) == len(new):
                 break
             expected = old[min(step, len(old) - 1)]
-            # Past the old end there is nothing to compare with but the last slope.
-            drift = 2 * (step - len(old) + 1) * np.ptp(old[-2:]) if step >= len(old) else 0
+            if step >= len(old):
+                if self.why_unchanged:
+                    break  # a move here is the old schedule's own next one
+                # There is nothing to compare with but more of the scheduler's last move.
+                epoch = self.script.updates_per_step
+                drift = 2 * ((step - len(old)) // epoch + 1) * (old[-1] - old[-epoch - 1 :][0])
+                expected = np.clip(new[row], *sorted([expected, expected + drift]))
             move = abs(new[row] - new[row - 1])
-            if min(abs(new[row] - expected) - drift, move) > _LEAST_JUMP * peak:
+            if min(abs(new[row] - expected), move) > _LEAST_JUMP * peak:
                 return (
                     f"At step {step:,} the rate jumps from {rate_text(new[row - 1])} to "
                     f"{rate_text(new[row])}, by {percent(move / peak)} of the peak, "
@@ -78,15 +83,16 @@ class Extension:
         if (is_apart := ~(np.abs(shared - old) <= TOLERANCE * peak)).any():
             apart = steps[np.argmax(is_apart)]
             return f"No jump: the rate leaves the old curve at step {apart:,}, and comes to {last}."
+        why = self.why_unchanged or "the old curve goes on"
         if len(new) < end + 2:
-            return f"No jump: {self.why_unchanged}."
+            return f"No jump: {why}."
         after = f"comes to {last}"
         if (highest := new[end:].max()) > new[end - 1] + _LEAST_JUMP * peak:
             after = f"climbs to {rate_text(highest)}"
         elif np.ptp(new[end:]) <= TOLERANCE * peak:
             after = f"stays at {rate_text(new[-1])}"
         return (
-            f"No jump: {self.why_unchanged}. The rate is {rate_text(new[end - 1])} at the old end, "
+            f"No jump: {why}. The rate is {rate_text(new[end - 1])} at the old end, "
             f"step {steps[-1]:,}, and then {after}."
         )
 
@@ -114,7 +120,7 @@ def extensions(
             resumed = replace(plan, resume=Resume(step, "right", timeline.total, script))
             request = Request.of_plan(resumed, backend, total)
             request = sampled(request, step, first_stepped, timeline.total)
-            why, changes = _why_unchanged(plan, script, backend), _changes(timeline, longer)
+            why, changes = _why_unchanged(plan, script), _changes(timeline, longer)
             extension = Extension(label, changes, script, request, step, first_stepped, why)
             found.setdefault(request, extension)
     return list(found.values())
@@ -144,7 +150,7 @@ def _scripts(
         if scaled.native != native:
             yield "If every length grows", scaled
         if ending.native == native or has_function(timeline):
-            yield certain if scaled.native == native else "If its numbers stay", timeline
+            yield "If its numbers stay", timeline
 
 
 def _with_warmup_ratio(timeline: Timeline, longer: Timeline) -> Timeline | None:
@@ -173,12 +179,12 @@ def _changes(timeline: Timeline, longer: Timeline) -> str:
     return "; ".join(changes[:_MOST_CHANGES_SHOWN] + ["…"] * (len(changes) > _MOST_CHANGES_SHOWN))
 
 
-def _why_unchanged(plan: Plan, script: Plan, backend: Backend) -> str:
+def _why_unchanged(plan: Plan, script: Plan) -> str:
     if script.to_data() == plan.to_data():
         return "with the same numbers, the old curve goes on"
-    if backend.name == "torch" and plan.call.short_name not in ("LambdaLR", "BranchLR"):
+    if is_restored(plan.call) and plan.call.short_name != "BranchLR":
         return "the loaded state keeps the old schedule, whatever the new total"
-    return "the old curve goes on"
+    return ""
 
 
 def _laid_out_again(workspace: Workspace, timeline: Timeline, total: int) -> Timeline:

@@ -7,6 +7,7 @@ import ast
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Literal
 
 from lrviz.model.call import Function
 from lrviz.model.functions import parse_function
@@ -14,10 +15,12 @@ from lrviz.model.functions import parse_function
 _LEAST_COUNT = 3  # 1 and 2 are part of nearly every formula
 _NUMERATORS = (1, math.pi, 2 * math.pi, math.pi / 2)  # of a length that is multiplied in
 
+# A count of steps, the k of `k * step`, or the gamma of `gamma ** step`.
+_Role = Literal["count", "slope", "gamma"] | None
+
 
 def numbers_in(function: Function) -> list[float]:
-    tree = parse_function(source_of(function))
-    return [value for _, value, _ in _constants(tree)]
+    return [value for _, value, _ in _constants(parse_function(source_of(function)))]
 
 
 def source_of(function: Function) -> str:
@@ -25,23 +28,31 @@ def source_of(function: Function) -> str:
 
 
 def with_end(function: Function, old: int, new: int) -> Function:
-    """Counts that are the total, one off it, or what is left of it after a shorter one, grow."""
+    """Lengths that are the total, one off it, or what is left of it after a shorter one, grow."""
     tree = parse_function(source_of(function))
-    counts = [length for _, _, length in _constants(tree) if length]
+    lengths = filter(None, (_length(value, role) for _, value, role in _constants(tree)))
     ends = {old - 1, old, old + 1}
-    ends |= {end - count for end in ends for count in counts if 2 * count <= old}
-    return _with_lengths(function, lambda length: length + (new - old) * (length in ends))
+    ends |= {end - length for length in lengths if 2 * length <= old for end in ends}
+
+    def growth(length: int | None) -> float:
+        return (length + new - old) / length if length and length in ends else 1
+
+    return _stretched(function, growth)
 
 
 def in_proportion(function: Function, ratio: float) -> Function:
-    return _with_lengths(function, lambda length: round(length * ratio))
+    return _stretched(function, lambda length: round(length * ratio) / length if length else ratio)
 
 
-def _with_lengths(function: Function, changed: Callable[[int], int]) -> Function:
+def _stretched(function: Function, growth: Callable[[int | None], float]) -> Function:
+    """`growth` gives the factor for a length, or for a pace that stands for no whole one."""
     tree, is_changed = parse_function(source_of(function)), False
-    for node, value, length in _constants(tree):
-        if length and (new := changed(length)) != length and new > 0:
-            node.value = type(value)(new) if value == length else value * length / new
+    for node, value, role in _constants(tree):
+        if role and 0 < (factor := growth(_length(value, role))) != 1:
+            if role == "count":
+                node.value = type(value)(round(value * factor))
+            else:
+                node.value = value / factor if role == "slope" else value ** (1 / factor)
             is_changed = True
     if not is_changed:
         return function
@@ -51,21 +62,50 @@ def _with_lengths(function: Function, changed: Callable[[int], int]) -> Function
     return replace(function, expression=source)
 
 
-def _constants(tree: ast.AST) -> Iterator[tuple[ast.Constant, float, int | None]]:
-    """Each with its value, and the number of steps that it may stand for."""
+def _constants(tree: ast.Lambda | ast.FunctionDef) -> Iterator[tuple[ast.Constant, float, _Role]]:
+    step = tree.args.args[0].arg if tree.args.args else ""
+    beside: dict[ast.AST, list[ast.AST]] = {}  # the factors of the product that each is part of
     for parent in ast.walk(tree):
-        operator = type(getattr(parent, "op", None))
         for node in ast.iter_child_nodes(parent):
+            for factor in (factors := _factors(node)):
+                beside.setdefault(factor, factors)
             if isinstance(node, ast.Constant) and isinstance(value := node.value, int | float):
-                length = None if operator is ast.Pow else _length(value, operator is ast.Mult)
-                yield node, value, length
+                yield node, value, _role(value, parent, beside[node], step)
 
 
-def _length(value: float, is_factor: bool) -> int | None:
-    if not 1e-12 < value < 1e12:
-        return None
-    lengths = [each / value for each in _NUMERATORS] if is_factor else [value]
-    # 0.1 * x is a floor far more often than a length of 10.
-    least = 11 if is_factor else _LEAST_COUNT
+def _role(value: float, parent: ast.AST, factors: list[ast.AST], step: str) -> _Role:
+    match parent:
+        case ast.BinOp(op=ast.Pow(), right=exponent):
+            return "gamma" if 0 < value < 1 and _is_step(exponent, step) else None
+        case ast.BinOp(op=ast.Mult()) | ast.UnaryOp() if len(factors) > 1:
+            # Beside anything else it is a rate or a floor, as in `0.001 * step / 100`.
+            factors = [each for each in factors if not isinstance(each, ast.Attribute)]  # math.pi
+            is_slope = len(factors) == 2 and any(_is_step(each, step) for each in factors)
+            return "slope" if is_slope and 1e-12 < value < 1 else None
+    return "count" if _LEAST_COUNT <= value < 1e12 and value == round(value) else None
+
+
+def _factors(node: ast.AST) -> list[ast.AST]:
+    match node:
+        case ast.BinOp(op=ast.Mult() | ast.Div()):
+            return [*_factors(node.left), *_factors(node.right)]
+        case ast.UnaryOp():
+            return _factors(node.operand)
+    return [node]
+
+
+def _is_step(node: ast.AST, step: str) -> bool:
+    """The step itself, or counted from another."""
+    match node:
+        case ast.BinOp(op=ast.Add() | ast.Sub(), right=ast.Constant()):
+            return _is_step(node.left, step)
+        case ast.Call(func=ast.Name("max" | "float")):
+            return any(_is_step(each, step) for each in node.args)
+    return isinstance(node, ast.Name) and node.id == step
+
+
+def _length(value: float, role: _Role) -> int | None:
+    """The whole number of steps that it stands for."""
+    lengths = [each / value for each in _NUMERATORS] if role == "slope" else [value]
     whole = (round(each) for each in lengths if math.isclose(each, round(each), rel_tol=1e-12))
-    return next((each for each in whole if each >= least), None)
+    return next(whole, None) if role else None
