@@ -125,7 +125,7 @@ def calibrate(runs: Iterable[tuple[Workspace | None, _Path]]) -> Law:
     ):
         raise InputError("runs must be a list of pairs: [(workspace, log_path), ...].")
     pairings = [
-        _losses.Pairing.of(
+        _losses.Pairing(
             _Source.of_file(path), None if workspace is None else _checked(workspace).timeline()
         )
         for workspace, path in pairs

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
 
 from lrviz.analysis.forecast import rates_of, traced_rates
 from lrviz.analysis.forecast.measured import FEWEST_POINTS, Measured, measured
@@ -13,7 +12,7 @@ from lrviz.formats.logs.columns import Series, Table, is_loss, is_rate
 from lrviz.formats.opening import Source, logs_in, naming
 from lrviz.formats.reading import Reading, Values
 from lrviz.formats.recognising import Document
-from lrviz.model.curve import Curve, Rates
+from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.run import Run
 from lrviz.model.timeline import Timeline
@@ -25,18 +24,13 @@ _PLAIN = re.compile(r"(?i)(.* - )?((train(ing)?|e?val(id|idation)?|epoch|batch|l
 @dataclass(frozen=True)
 class Pairing:
     log: Source
-    lr: Rates | None  # None for the log's own rates
-    run: Run | None = None  # for a log that counts epochs or batches
-
-    @classmethod
-    def of(cls, log: Source, timeline: Timeline | None, progress: Progress | None = None) -> Self:
-        return (
-            cls(log, traced_rates(timeline, progress), timeline.run) if timeline else cls(log, None)
-        )
+    timeline: Timeline | None  # None for the log's own rates
 
 
-def read_runs(pairings: Sequence[Pairing]) -> tuple[list[Measured], list[str]]:
-    """The runs, and a line for each on what was read."""
+def read_runs(
+    pairings: Sequence[Pairing], run: Run | None = None, progress: Progress | None = None
+) -> tuple[list[Measured], list[str]]:
+    """The runs, and a line for each on what was read. `run` sizes a log that has no timeline."""
     documents, tables = [], []
     for each in pairings:
         with naming(each.log.name):
@@ -48,18 +42,21 @@ def read_runs(pairings: Sequence[Pairing]) -> tuple[list[Measured], list[str]]:
     is_held_out = all(len(_best(t, True).values) >= 2 * FEWEST_POINTS for t in tables)
     runs, notes, by_loss = [], [], dict[bytes, Measured]()
     for pairing, document, table in zip(pairings, documents, tables, strict=True):
+        timeline, name = pairing.timeline, document.reading.name or "the log"
+        lr = traced_rates(timeline, progress) if timeline else None
         with naming(pairing.log.name):
             series = _best(table, is_held_out)
             _require_finite(table, series)
-            loss = _laid_out(replace(table, series=[series]), document, pairing.run)
-            name, lr = document.reading.name or "the log", pairing.lr
+            loss = _laid_out(
+                replace(table, series=[series]), document, timeline.run if timeline else run
+            )
             notes.append(f"{name}: read from its column {quote(series.name)}.")
             if lr is None:
-                lr = rates_of(rates := _own_rates(document, pairing.run), name)
+                lr = rates_of(rates := _own_rates(document, run), name)
                 if rates.steps[0] > 0.01 * len(lr):
                     notes[-1] += f" Up to step {rates.steps[0]:,} a linear warmup is assumed."
-        runs.append(run := measured(name, lr, loss.steps, loss.lr))
-        if not run.is_part_of(first := by_loss.setdefault(loss.lr.tobytes(), run)):
+        runs.append(new := measured(name, lr, loss.steps, loss.lr))
+        if not new.is_part_of(first := by_loss.setdefault(loss.lr.tobytes(), new)):
             raise InputError(
                 f"{quote(first.name)} and {quote(name)} hold the same loss, so they are one run, "
                 "but their rates differ. Keep the one with the schedule that it was trained on."

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lrviz.analysis.forecast import end_of_warmup
 from lrviz.analysis.forecast.measured import Measured
-from lrviz.analysis.forecast.terms import LEAST_RATE, Terms, terms_of
+from lrviz.analysis.forecast.terms import LEAST_RATE, Terms
 from lrviz.model.curve import Rates
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.law import PUBLISHED, Law
@@ -21,7 +20,6 @@ _PRIOR = np.log([0.8, 0.2, 0.5, 0.04, 0.1, 0.5, 0.5])
 _PRIOR_WIDTH = np.array([3.0, 3.0, 1.0, 1.5, 0.6, 0.3, 0.3])
 _LOWEST = np.log([1e-4, 1e-5, 0.02, 1e-6, 1e-5, 0.05, 0.05])
 _HIGHEST = np.log([2, 1e2, 2.5, 1e1, 1e2, 2.5, 0.95])
-_POWER = 0.3  # beta × gamma, near enough for averaging the rates within one term
 _MISFIT = 6e-4  # of the loss: what the law leaves unexplained, even without noise
 _INDEPENDENT = 10  # the points that a run's misfit is worth, since neighbours share it
 _WORST_FIT = 0.03  # of the loss
@@ -45,8 +43,8 @@ class Calibration:
 class _Problem:
     def __init__(self, runs: Sequence[Measured]) -> None:
         self.runs = runs
-        self.terms = [terms_of(run.lr, run.steps, _POWER) for run in runs]
-        self.peak = max(float(run.lr.max()) for run in runs)
+        self.terms = [run.terms for run in runs]
+        self.peak = max(run.peak for run in runs)
         self.area = float(np.exp(np.mean([np.log(each.area).mean() for each in self.terms])))
         self.level = float(np.mean([run.loss.mean() for run in runs]))
         self.logs = [np.log(np.maximum(each.rate, LEAST_RATE) / self.peak) for each in self.terms]
@@ -160,7 +158,7 @@ def calibrate(
 def _by_schedule(runs: Sequence[Measured]) -> list[list[int]]:
     """Runs of nearly one schedule, which are left out together: each would give the others away."""
     groups: list[list[int]] = []
-    for index in sorted(range(len(runs)), key=lambda index: -len(runs[index].lr)):
+    for index in sorted(range(len(runs)), key=lambda index: -runs[index].length):
         alike = (group for group in groups if runs[index].is_part_of(runs[group[0]]))
         if group := next(alike, None):
             group.append(index)
@@ -170,15 +168,15 @@ def _by_schedule(runs: Sequence[Measured]) -> list[list[int]]:
 
 
 def _seen(problem: _Problem) -> dict[str, float]:
-    rates = [run.lr for run in problem.runs]
+    runs = problem.runs
     seen = {
-        "lowest_peak": min(lr.max() for lr in rates),
+        "lowest_peak": min(run.peak for run in runs),
         "highest_peak": problem.peak,
-        "lowest_rate": min(lr[end_of_warmup(lr) :].min() for lr in rates),
+        "lowest_rate": min(run.lowest_rate for run in runs),
         "first_area": min(each.area[0] for each in problem.terms),
     }
     return {key: float(f"{value:.4g}") for key, value in seen.items()} | {
-        "steps": max(map(len, rates))
+        "steps": max(run.length for run in runs)
     }
 
 

@@ -6,12 +6,15 @@ from itertools import pairwise
 import numpy as np
 
 from lrviz.analysis.forecast import end_of_warmup, sudden_steps
+from lrviz.analysis.forecast.terms import Terms, terms_of
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.errors import InputError, quote
 from lrviz.model.quantities import format_number, plural
 
 FEWEST_POINTS = 10
 _WINDOWS = 100
+_OUTLINE_STEPS = 10_000
+_POWER = 0.3  # beta × gamma, near enough for averaging the rates within one term
 _TOO_EARLY = 0.02  # of a run: the law does not describe a model's first steps
 # Another schedule differs by this share of the peak, on at least this share of the steps.
 _OTHER_RATE, _OTHER_STEPS = 0.12, 0.03
@@ -20,22 +23,32 @@ _AFTER_SUDDEN = np.array([0, 10, 30, 80, 200, 500])
 
 @dataclass(frozen=True, eq=False)
 class Measured:
+    """Without its full curve, since many long runs are fitted together."""
+
     name: str
-    lr: Rates  # for every step up to the last point
     steps: Steps
     loss: Rates
     noise: Rates  # the standard error of each point
+    terms: Terms
+    length: int  # the steps up to the last point
+    outline: Rates  # the rates at even steps of those
+    peak: float
+    lowest_rate: float  # after the warmup
 
     @property
     def has_decay(self) -> bool:
-        return bool(self.lr[end_of_warmup(self.lr) :].min() < 0.8 * self.lr.max())
+        return self.lowest_rate < 0.8 * self.peak
+
+    def rates_at(self, steps: Rates | Steps) -> Rates:
+        """Near enough to tell schedules apart."""
+        return self.outline[(steps * len(self.outline) / self.length).astype(np.int64)]
 
     def is_part_of(self, other: "Measured") -> bool:
         """Whether its schedule is nearly the other's, or the start of it."""
-        shared = min(len(self.lr), len(other.lr))
-        steps = np.linspace(0, shared - 1, 1000).astype(np.int64)
-        is_apart = np.abs(self.lr[steps] - other.lr[steps]) > _OTHER_RATE * other.lr.max()
-        return shared >= 0.9 * len(self.lr) and bool(is_apart.mean() < _OTHER_STEPS)
+        shared = min(self.length, other.length)
+        steps = np.linspace(0, shared - 1, 1000)
+        is_apart = np.abs(self.rates_at(steps) - other.rates_at(steps)) > _OTHER_RATE * other.peak
+        return shared >= 0.9 * self.length and bool(is_apart.mean() < _OTHER_STEPS)
 
 
 def measured(name: str, lr: Rates, steps: Steps, loss: Rates) -> Measured:
@@ -64,8 +77,18 @@ def measured(name: str, lr: Rates, steps: Steps, loss: Rates) -> Measured:
     averaged = np.array([_without_spikes(loss[each], noise) for each in windows])
     middles = np.array([round(float(steps[each].mean())) for each in windows])
     counts = np.array([each.stop - each.start for each in windows])
-    run = Measured(name, lr, middles, averaged, noise / np.sqrt(counts))
-    _require_converging(run)
+    run = Measured(
+        name,
+        middles,
+        averaged,
+        noise / np.sqrt(counts),
+        terms_of(lr, middles, _POWER),
+        length=len(lr),
+        outline=lr[:: -(-len(lr) // _OUTLINE_STEPS)].copy(),
+        peak=float(lr.max()),
+        lowest_rate=float(lr[end_of_warmup(lr) :].min()),
+    )
+    _require_converging(run, lr)
     return run
 
 
@@ -84,12 +107,12 @@ def _without_spikes(loss: Rates, noise: float) -> float:
     return float(np.mean(loss[np.abs(loss - middle) <= reach]))
 
 
-def _require_converging(run: Measured) -> None:
+def _require_converging(run: Measured, lr: Rates) -> None:
     tenth = max(3, len(run.loss) // 10)
     smooth = np.median(np.lib.stride_tricks.sliding_window_view(run.loss, 3), axis=1)
     first, last, lowest = np.median(run.loss[:tenth]), smooth[-1], int(np.argmin(smooth))
     # A restart raises the loss too, by up to a few percent.
-    is_restart = run.lr[-1] > 1.2 * run.lr[run.steps[lowest + 1]]
+    is_restart = lr[-1] > 1.2 * lr[run.steps[lowest + 1]]
     allowed = smooth[lowest] * (0.1 if is_restart else 0.03) + 6 * float(run.noise.max())
     if last - smooth[lowest] > allowed:
         raise InputError(

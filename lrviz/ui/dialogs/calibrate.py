@@ -43,16 +43,11 @@ def show(session: Session) -> None:
 
 def _calibrate(session: Session, logs: list[tuple[Source, str]]) -> None:
     workspace = session.workspace
-    with while_waiting() as progress:
-        pairings = [
-            Pairing.of(log, workspace.timeline(name), progress)
-            if name
-            else Pairing(log, None, workspace.run)
-            for log, name in logs
-        ]
+    pairings = [Pairing(log, workspace.timeline(name) if name else None) for log, name in logs]
     bar = st.progress(0.0, "Reading the logs…")
     try:
-        runs, notes = read_runs(pairings)
+        with while_waiting() as progress:
+            runs, notes = read_runs(pairings, workspace.run, progress)
         result = calibrate(runs, lambda share: bar.progress(share, "Fitting without each run…"))
     except Missing as missing:
         raise InputError(f"{missing.reason} Give it in the sidebar, under the run.") from None
