@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from lrviz.analysis.checks import Finding, findings_of, merged, verified
+from lrviz.analysis.checks import CHECKS, Finding, findings_of, merged, verified
 from lrviz.analysis.checks.subject import with_schedule
 from lrviz.analysis.edits import schedule_data
 from lrviz.backends import home_of
@@ -19,8 +19,9 @@ from lrviz.ui.results import Results
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, Wanted, trace_for
 
-# By curve: enough for every group of every schedule, and for the fixed versions of each.
+# By curve: enough for every group of every schedule, and for the few fixes in hand.
 _findings = Results[list[Finding]](4 * MAX_SCHEDULES * (MAX_GROUPS + 1))
+_verified = Results[Finding](MAX_SCHEDULES * len(CHECKS) * 2)
 
 
 @dataclass(frozen=True)
@@ -65,20 +66,35 @@ class _Task:
     """One curve to check: of a schedule, or of a fixed version of it."""
 
     workspace: Workspace
+    written: Hashable
     wanted: Wanted
 
     @property
     def key(self) -> Hashable:
-        # Equal curves can be written in ways that are judged, or fixed, differently.
-        index, timeline, group, request = self.wanted
-        written = repr(self.workspace.schedules[index])
-        return index, written, timeline.run, self.workspace.run, group, request
+        return self.written, self.wanted.group, self.wanted.request
 
     def finish(self, session: Session, line: Line) -> list[Finding] | None:
         if line.curve is None:
             return None
-        findings = findings_of(self.workspace, line.timeline.name, line.group, line.curve)
+        name = line.timeline.name
+        findings = findings_of(_family_of(self.workspace, name), name, line.group, line.curve)
         return _findings.keep(session, self.key, findings)
+
+
+def _family_of(workspace: Workspace, name: str) -> Workspace:
+    """Without the schedules that no branch ties to it, since every fix builds a workspace."""
+
+    def root(timeline: Timeline) -> str:
+        return root(timeline.trunk) if timeline.trunk else timeline.name
+
+    own = root(workspace.timeline(name))
+    kept = tuple(x for x in workspace.schedules if root(workspace.timeline(x.name)) == own)
+    return workspace.model_copy(update={"schedules": kept})
+
+
+def _as_written(workspace: Workspace, name: str) -> Hashable:
+    """Equal curves can be written in ways that are judged, or fixed, differently."""
+    return name, workspace.run, repr(_family_of(workspace, name).schedules)
 
 
 class _NotTracedError(Exception):
@@ -135,11 +151,12 @@ def _findings_by_group(
     """Those that are known, and whether a group is left out. It adds to `tasks` what to trace."""
     home, by_group, is_left_out = home_of(timeline), [], False
     is_in_focus = index == session.selected and session.tab == "Checks"
+    written = _as_written(session.workspace, timeline.name)
     for group in timeline.traced_groups if home.is_installed else ():
         lines = [each for each in drawn if each.group == group]
         line = next((each for each in lines if each.backend is home), None)
         request = line.job.request.whole if line else Request.of(timeline, home, group)
-        task = _Task(session.workspace, Wanted(index, timeline, group, request))
+        task = _Task(session.workspace, written, Wanted(index, timeline, group, request))
         findings = _findings.get(session, task.key)
         if findings is None and line and not line.is_sampled:
             findings = task.finish(session, line)
@@ -157,9 +174,10 @@ def _with_verified_fix(
 ) -> Found:
     def findings_in(version: Workspace) -> list[Finding]:
         fixed, by_group = version.timeline(found.finding.name), []
+        written = _as_written(version, fixed.name)
         for group in fixed.traced_groups:
             request = Request.of(fixed, home_of(fixed), group)
-            task = _Task(version, Wanted(found.index, fixed, group, request))
+            task = _Task(version, written, Wanted(found.index, fixed, group, request))
             if (known := _findings.get(session, task.key)) is None:
                 tasks.append(task)
             else:
@@ -168,10 +186,15 @@ def _with_verified_fix(
             raise _NotTracedError
         return merged(by_group)
 
-    try:
-        finding = verified(found.finding, findings, findings_in)
-    except _NotTracedError:
-        return found
+    key = _as_written(session.workspace, found.finding.name), found.finding.code, len(findings)
+    if (finding := _verified.get(session, key)) is None:
+        # All at once, their findings would push each other out, and be traced for ever.
+        if len(tasks) >= MAX_GROUPS:
+            return found
+        try:
+            finding = _verified.keep(session, key, verified(found.finding, findings, findings_in))
+        except _NotTracedError:
+            return found
     return replace(found, finding=finding, is_verified=True)
 
 
@@ -210,6 +233,6 @@ def apply_fix(session: Session, found: Found) -> None:
     if session.workspace is not found.workspace or session.problems:
         return
     if fix := found.finding.fix:
-        # A kept finding's fix holds the other schedules as they were when it was first made.
+        # A finding's fix holds only its own schedule's family.
         session.attempt(partial(with_schedule, schedule=schedule_data(fix, found.finding.name)))
         session.fixed = None if session.workspace is found.workspace else found.finding.fix_label

@@ -6,6 +6,8 @@ from lrviz.engine.pool import shared_pool
 from lrviz.model.law import PUBLISHED
 from lrviz.ui import checking, tracing
 from lrviz.ui.forecasting import entries_for
+from lrviz.ui.matching import plans_in
+from lrviz.ui.results import Results
 from tests.ui.test_extras import CLIMBS, COSINE, run_page, session_of, warning_in
 
 
@@ -70,3 +72,21 @@ def test_the_groups_of_the_selected_schedule_are_checked_in_turn():
     assert (found.finding.code, found.finding.group) == ("floor-above-peak", "0.001")
     assert found.is_verified
     assert found.finding.fix
+
+
+def test_more_fixes_than_the_page_keeps_findings_for_are_verified_in_turn(monkeypatch):
+    monkeypatch.setattr(checking, "_findings", Results(8))
+    monkeypatch.setattr(checking, "MAX_GROUPS", 1)
+    session = session_of(*(CLIMBS | {"name": str(n), "lr": n} for n in range(1, 7)), tab="Checks")
+    warnings = run_page(session)[0].checks.warnings
+    assert [(x.is_verified, len(x.finding.fix.schedules)) for x in warnings] == [(True, 1)] * 6
+
+
+@pytest.mark.usefixtures("_small_page")
+def test_two_compared_schedules_get_the_room_whichever_backends_are_chosen():
+    session = session_of(COSINE, COSINE | {"name": "low", "peak_lr": 0.5})
+    session.change_view(backends=["transformers", "optax"])
+    session.compare_with("cosine", "low")
+    plans = plans_in(tracing.trace_lines(session))
+    shared_pool().release(session)
+    assert [line.is_sampled for line in plans.values()] == [False, False]
