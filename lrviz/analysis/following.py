@@ -44,6 +44,7 @@ class Following:
     log_total: int | None  # the length of the log's run, if that is known
     plan_total: int
     plan_error: str | None
+    may_count_rows: bool = False  # so a scheduler that is too fast may be a logger that is slow
 
     @property
     def outlasts_the_plan(self) -> bool:
@@ -121,8 +122,9 @@ def follow(log: Timeline, plan: Curve) -> Following:
     placing = None
     if total and (is_off or np.abs(gaps).max(initial=0) > _FLOAT32 * peak):
         squares = None if is_off else float(gaps @ gaps) / shared
-        placing = _better_placing(log.log, log.run, plan.lr, peak, squares)
+        placing = _better_placing(log, plan.lr, peak, squares)
     spacing = _spacing(log.log)
+    is_unfinished = bool(steps[-1] + spacing < total - 1)
     return Following(
         steps=steps[:shared],
         gaps=gaps,
@@ -134,10 +136,11 @@ def follow(log: Timeline, plan: Curve) -> Following:
         reason=placing.reason if placing else "",
         peak=peak,
         logged=(int(steps[0]), int(steps[-1])),
-        is_unfinished=bool(steps[-1] + spacing < total - 1),
+        is_unfinished=is_unfinished,
         log_total=None if log.log.is_open_ended else log.total,
         plan_total=total,
         plan_error=plan.error,
+        may_count_rows=is_unfinished and spacing == 1 and not _counts_updates(log),
     )
 
 
@@ -173,9 +176,11 @@ def _steps_of(counted: Rates, stride: Fraction) -> Steps:
 
 
 def _better_placing(
-    log: Logged, run: Run, plan: Rates, peak: float, squares: float | None
+    timeline: Timeline, plan: Rates, peak: float, squares: float | None
 ) -> _Placing | None:
     """`squares` is the mean squared gap of points that are within the tolerance already."""
+    log, run = timeline.log, timeline.run
+    assert log
     counted, rates = log.columns
     if (np.diff(counted) < 0).any():
         order = np.argsort(counted, kind="stable")
@@ -196,7 +201,7 @@ def _better_placing(
 
     offset = int(log.curve.steps[-1] - _steps_of(counted[-1:], log.stride)[0])
     placings = [*_shifts(log.stride, offset, _spacing(log))]
-    if squares is None:
+    if squares is None and not (log.stride == 1 and _counts_updates(timeline)):
         few = probes[:: -(-len(probes) // 8)]
         strides = _strides_through(counted[few], rates[few], allowed[few], plan)
         placings += islice(_recounts(log, run, counted, len(plan), strides), _MOST_PLACINGS)
@@ -208,6 +213,14 @@ def _better_placing(
         if misfits[index] < math.inf and misfit(placing, slice(None)) < limit:
             return placing
     return None
+
+
+def _counts_updates(log: Timeline) -> bool:
+    """A trainer that writes its run's length into its log counts both in updates."""
+    match log.meta:
+        case {"read": {"found": {"run.steps": _}}}:
+            return True
+    return False
 
 
 def _shifts(stride: Fraction, offset: int, spacing: int) -> Iterator[_Placing]:

@@ -9,6 +9,7 @@ from lrviz.backends import BACKENDS
 from lrviz.cli import main
 from lrviz.engine.job import Request
 from lrviz.engine.tracing import trace_all
+from lrviz.formats import read
 from lrviz.model.curve import Curve
 from lrviz.model.log import column_of
 from lrviz.model.workspace import Workspace
@@ -238,7 +239,18 @@ def test_a_healthy_log_that_counts_otherwise_gets_that_diagnosis_alone(
 
 @pytest.mark.parametrize(("every", "run"), [(10, {}), (1, {"devices": 4})])
 def test_an_unfinished_run_that_is_too_fast_is_not_put_down_to_its_logger(every, run):
-    assert named(DESIGN, trained(devices=4)[:120], every, run).key == "per-device"
+    slip = named(DESIGN, trained(devices=4)[:120], every, run)
+    assert slip.key == "per-device"
+    assert ("set the log's counts to 4" in slip.explanation) == (every == 1)
+
+
+def test_a_trainer_that_logs_every_step_is_not_taken_to_count_its_rows():
+    rates = trained(devices=4)[:120].tolist()
+    rows = [{"step": n, "epoch": 0, "learning_rate": lr} for n, lr in enumerate(rates, 1)]
+    state = {"global_step": 120, "max_steps": TOTAL, "log_history": rows}
+    log, plan = read(json.dumps(state)).timeline(), opened(DESIGN, trained()).timeline("plan")
+    slip, _ = slips.explained(log, plan)
+    assert (slip.key, "counts" in slip.explanation) == ("per-device", False)
 
 
 def test_a_long_run_is_replayed_at_its_logged_steps_alone():

@@ -111,6 +111,11 @@ class _Loops:
 
     def slip(self, key: str, label: str, explanation: str, loop: Loop) -> Slip:
         timeline = self.evidence.plan
+        if loop.times > 1 and self.evidence.following.may_count_rows:
+            explanation += (
+                f" If instead the logger writes a row every {loop.times:,} updates and counts "
+                f"its rows, the run is healthy: set the log's counts to {loop.times}."
+            )
         if timeline.native:
             timeline = replace(timeline, native=replace(timeline.native, step_every="update"))
         plan = replace(self.evidence.plan_of(timeline), loop=loop)
