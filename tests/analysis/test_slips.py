@@ -247,7 +247,7 @@ def test_an_unfinished_run_that_is_too_fast_is_not_put_down_to_its_logger(every,
 def test_a_trainer_that_logs_every_step_is_not_taken_to_count_its_rows():
     rates = trained(devices=4)[:120].tolist()
     rows = [{"step": n, "epoch": 0, "learning_rate": lr} for n, lr in enumerate(rates, 1)]
-    state = {"global_step": 120, "max_steps": TOTAL, "log_history": rows}
+    state = {"best_global_step": None, "global_step": 120, "max_steps": TOTAL, "log_history": rows}
     log, plan = read(json.dumps(state)).timeline(), opened(DESIGN, trained()).timeline("plan")
     slip, _ = slips.explained(log, plan)
     assert (slip.key, "counts" in slip.explanation) == ("per-device", False)

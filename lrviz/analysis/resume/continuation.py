@@ -1,7 +1,7 @@
 """Schedules that take a run on from its checkpoint to a longer total."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -95,7 +95,7 @@ def continuations(
             f"The run stops at step {len(unbroken.lr):,}. Take a checkpoint from before that."
         )
     offers = _Offers(workspace, workspace.timeline(name), backend, step, total)
-    ways = (
+    ways: tuple[Callable[[], Iterator[Continuation]], ...] = (
         offers.same,
         offers.branch,
         offers.stretched,
