@@ -340,18 +340,18 @@ def test_a_real_trainer_resumes_on_the_branch(tmp_path):
         def forward(self, x):
             return {"loss": super().forward(x).sum()}
 
-    def trainer(steps):
-        arguments = transformers.TrainingArguments(
+    def arguments(steps):
+        return transformers.TrainingArguments(
             tmp_path, **settings, max_steps=steps, save_steps=5, logging_steps=1, use_cpu=True
         )
-        return transformers.Trainer(Model(1, 1), arguments, train_dataset=data)
 
     settings = {"learning_rate": 0.1, "lr_scheduler_type": "cosine", "warmup_steps": 2}
     data = [{"x": torch.ones(1)}] * 200
     resuming = lengthened(read(json.dumps(settings | {"max_steps": 10})), 5, 20)
-    trainer(10).train()
+    transformers.Trainer(Model(1, 1), arguments(10), train_dataset=data).train()
     code = export_of(resuming, "transformers")
-    code |= {"trainer": trainer(20), "path": str(tmp_path / "checkpoint-5")}
-    exec(trainer_code(20).partition("\n")[2], code)
+    code |= {"transformers": transformers, "model": Model(1, 1), "args": arguments(20)}
+    code |= {"data": data, "path": str(tmp_path / "checkpoint-5")}
+    exec(trainer_code(20).replace("...", "train_dataset=data"), code)
     rows = code["trainer"].state.log_history[:20]
     assert [row["learning_rate"] for row in rows] == pytest.approx(continued(resuming))

@@ -30,7 +30,7 @@ def test_a_longer_run_goes_on_and_a_healthy_log_is_not_blamed(visit):
     assert curves["If its numbers stay"][2999] == pytest.approx(0.05, abs=1e-4)
 
     app.click("trainer", app.page.get_by_test_id("stMain"))
-    expect(outcomes).to_contain_text("trainer.create_optimizer()")
+    expect(outcomes).to_contain_text("def create_scheduler")
     app.click("Add the branch")
     assert "BranchLR(" in app.export("transformers")[1]
 

@@ -2,6 +2,7 @@
 
 from lrviz.analysis.porting import ported
 from lrviz.backends import Backend
+from lrviz.backends.transformers.trainer import SCHEDULER_TRAINER
 from lrviz.model.timeline import Timeline
 
 _TORCH = '''\
@@ -75,16 +76,14 @@ _DEEPSPEED_NOTE = (
 
 # Trainer builds the optimizer, since the checkpoint fits only its own parameter groups.
 _TRAINER = """\
-trainer = Trainer(model, args, ...)  # as before, with max_steps={total}
-trainer.create_optimizer()
-trainer.lr_scheduler = build_scheduler(trainer.optimizer)
+trainer = MyTrainer(model, args, ...)  # as before, with max_steps={total}
 trainer.train(resume_from_checkpoint=path)
 """
 
 
 def trainer_code(total: int) -> str:
     """Goes on from a Trainer's checkpoint with an exported scheduler."""
-    return _TRAINER.format(total=total)
+    return f"{SCHEDULER_TRAINER}\n\n{_TRAINER.format(total=total)}"
 
 
 def correct_code(timeline: Timeline, backend: Backend) -> str:
