@@ -170,7 +170,7 @@ def _compare_files(paths: list[str], timelines: list[Timeline]) -> _Verdicts:
         first, second = map(built, _traced(requests), timelines)
         result = compare_curves(first, second)
         del first, second  # or the next group's would be held beside them
-        verdict = result.verdict(*paths, optimizers_differ=bool(differences))
+        verdict = result.verdict(paths[0], paths[1], bool(differences))
         yield result.agree, (f"Group {quote(group)}: " if group else "") + verdict
     for key, values in differences.items():
         yield False, f"{key} differs: {values[0]} in {paths[0]}, {values[1]} in {paths[1]}"

@@ -7,6 +7,7 @@ from lrviz.model.curve import Curve
 from lrviz.model.errors import quote
 from lrviz.model.quantities import Length, format_number, plural
 from lrviz.model.timeline import Timeline
+from lrviz.ui.lists import read_number
 from lrviz.ui.session import Session
 from lrviz.ui.tracing import Line, derived
 from lrviz.ui.wording import plain
@@ -26,7 +27,7 @@ def show_values(session: Session, lines: list[Line]) -> None:
         persist_state="session",
     ).strip()
     try:
-        at = Length.parse(typed or marked) if typed or marked else None
+        at = Length.parse(read_number(typed or marked, is_count=True)) if typed or marked else None
     except ValueError as reason:
         st.error(plain(f"The step is {quote(typed)}, but {reason}"))
         at = None
