@@ -1,15 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install
+PYTEST := $(BIN)/pytest --quiet -n 2 --dist loadfile
 
-.PHONY: run test setup lint bench
+.PHONY: run test test-unit test-browser test-quick setup lint bench
 
 run: .venv/.app
 	$(BIN)/lrviz $(ARGS)
 
-# The browser tests get the machine to themselves: they wait on a page, and load slows it down.
+# Side by side, since the browser's tests often wait and the others never do.
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/browser
-	$(BIN)/pytest tests/browser
+	$(MAKE) --jobs=2 test-browser test-unit
+
+test-unit: setup
+	$(PYTEST) --ignore tests/browser
+
+test-browser: setup
+	$(PYTEST) tests/browser
+
+# Real workers trace here too, but nothing trains a model or imports a framework itself.
+test-quick: setup
+	$(PYTEST) tests/model tests/ui tests/test_cases.py tests/test_recipes.py \
+		tests/formats/test_*_reading.py tests/formats/test_careless_text.py \
+		tests/formats/test_optimizers.py tests/formats/test_workspace_file.py \
+		tests/analysis/test_compare.py tests/analysis/test_edits.py tests/analysis/test_fixes.py \
+		tests/analysis/test_following.py tests/analysis/test_handles.py tests/backends/test_planners.py
 
 lint: setup
 	$(BIN)/ruff check .
@@ -26,10 +41,10 @@ setup: .venv/.tools
 .venv/.app: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "lrviz needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -r requirements.txt
-	$(BIN)/pip install --no-deps -e .
+	$(INSTALL) -r requirements.txt
+	$(INSTALL) --no-deps -e .
 	touch $@
 
 .venv/.tools: .venv/.app requirements-dev.txt
-	$(BIN)/pip install -r requirements-dev.txt
+	$(INSTALL) -r requirements-dev.txt
 	touch $@

@@ -1,5 +1,6 @@
-"""No test, and no process that a test starts, may use the user's cache."""
+"""What all tests share: no use of the user's cache, and little time spent on garbage."""
 
+import gc
 import os
 
 import pytest
@@ -7,6 +8,17 @@ import pytest
 from lrviz.engine.pool import shared_pool
 
 os.environ["LRVIZ_CACHE"] = "off"  # until there is a temporary folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports the frameworks, whose objects no garbage collection need go through."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

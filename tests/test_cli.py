@@ -231,14 +231,17 @@ def test_a_terminal_gets_a_progress_bar_and_a_closed_pipe_no_traceback():
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
     command = [sys.executable, "-m", "lrviz", "trace", COSINE, "--steps", "500k"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs) as process:
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs) as process,
+        subprocess.Popen(["head", "-1"], stdin=process.stdout, stdout=subprocess.PIPE) as head,
+    ):
         os.close(theirs)
-        assert process.stdout.readline() == b"step,lr\n"
         process.stdout.close()
         shown = b""
         with suppress(OSError):
             while chunk := os.read(ours, 4096):
                 shown += chunk
+        assert head.stdout.read() == b"step,lr\n"
     os.close(ours)
     assert b"Tracing" in shown
     assert b"Traceback" not in shown

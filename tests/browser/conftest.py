@@ -5,13 +5,20 @@ import pytest
 
 from tests.support.app import App, chromium, chromium_on_path, free_port, new_tab, streamlit_run
 
+# Without a GPU, drawing Streamlit's spinners and fades is a third of a test's time.
+_NO_ANIMATIONS = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync(`*, ::before, ::after {
+        animation-duration: 0s !important; transition-duration: 0s !important }`);
+    document.adoptedStyleSheets.push(sheet);
+}"""
+
 
 @pytest.fixture(scope="session")
 def browser():
     if not chromium_on_path():
         subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
-    # A test's page is gone before the optimising compiler has paid for itself.
-    with chromium("--js-flags=--max-opt=1") as launched:
+    with chromium() as launched:
         yield launched
 
 
@@ -22,25 +29,29 @@ def server():
 
 
 @pytest.fixture(scope="session")
-def warm_tab(browser):
+def warm_tabs():
     """Most of a page load is compiling Streamlit and Plotly, which a tab need do only once."""
-    return new_tab(browser)
+    return []
 
 
 @pytest.fixture
-def visit(browser, server, warm_tab):
+def visit(browser, server, warm_tabs):
     """Makes visitors. Whatever they do, the page must not fail or contact another host."""
     apps, logged = [], len(server.log())
 
     def new_visitor(url=server.url):
-        is_free = url == server.url and all(app.page is not warm_tab for app in apps)
-        apps.append(App(browser, url, warm_tab if is_free else None))
+        if url.startswith(server.url) and warm_tabs:
+            tab = warm_tabs.pop()
+        else:
+            (tab := new_tab(browser)).add_init_script(_NO_ANIMATIONS)
+        apps.append(App(browser, url, tab))
         return apps[-1]
 
     yield new_visitor
-    for app in apps:
-        if app.page is warm_tab:
-            app.leave()
+    for app in reversed(apps):
+        if app.url.startswith(server.url):
+            app.leave(server.url)
+            warm_tabs.append(app.page)
         else:
             app.page.context.close()
     for app in apps:

@@ -57,6 +57,7 @@ def drag_the_warmup(app):
     expect(app.field("Warmup")).to_have_value("5%")
     app.page.mouse.up()
     expect(app.field("Warmup")).to_have_value("20%")
+    handle(app, "warmup").hover()
     expect(value).to_have_text("Warmup: 20%")
 
     assert app.agreed().curves()[OWN][100] == pytest.approx(1.5e-4)

@@ -104,7 +104,7 @@ def test_every_kind_of_argument_has_a_form(visit):
         "optax · sgdr_schedule": "peak_value",
         "ModelScope · LinearWarmup": "milestones",
     }
-    run = {"steps": 200}
+    run = {"steps": 200, "steps_per_epoch": 10}
     app = visit().open(
         workspace(*(ENTRIES[label].schedule(Run.from_data(run), 0.1) for label in labels), run=run)
     )

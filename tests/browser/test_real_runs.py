@@ -53,7 +53,7 @@ def test_a_schedule_gets_a_run_of_its_own(app):
 
 def test_fine_tune_with_a_slower_backbone(app):
     app.click("Optimizer and groups").click("Add parameter group").type("Rate scale", "0")
-    expect(app.sidebar.get_by_role("alert")).to_contain_text("must be a positive number")
+    expect(app.sidebar.get_by_role("alert")).to_contain_text("must be a factor such as 0.1")
     app.type("Rate scale", "0.01").type("Names containing", "encoder, embeddings").agreed()
     for backend in ("torch", "Keras"):
         rates = app.curves()[f"cosine · backbone · {backend}"]

@@ -25,13 +25,6 @@ _FLAGS = [
     "--disable-sync",
     "--disable-gpu",
 ]
-# Without a GPU, drawing Streamlit's spinners and fades is a third of a test's time.
-_NO_ANIMATIONS = """{
-    const sheet = new CSSStyleSheet();
-    sheet.replaceSync(`*, ::before, ::after {
-        animation-duration: 0s !important; transition-duration: 0s !important }`);
-    document.adoptedStyleSheets.push(sheet);
-}"""
 
 expect.set_options(timeout=20_000)
 
@@ -83,19 +76,15 @@ def chromium_on_path():
 
 
 @contextmanager
-def chromium(*flags):
+def chromium():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium_on_path(), args=[*_FLAGS, *flags]
-        )
+        browser = playwright.chromium.launch(executable_path=chromium_on_path(), args=_FLAGS)
         yield browser
         browser.close()
 
 
 def new_tab(browser, **options):
-    context = browser.new_context(**{"viewport": {"width": 1366, "height": 768}} | options)
-    context.add_init_script(_NO_ANIMATIONS)
-    return context.new_page()
+    return browser.new_context(viewport={"width": 1366, "height": 768}, **options).new_page()
 
 
 class App:
@@ -121,12 +110,12 @@ class App:
         self.page.goto(self.url + query)
         return self.agreed()
 
-    def leave(self):
+    def leave(self, site):
         """Ends the visit and forgets it, so that another visitor can have the tab."""
         for event, listener in self._listeners.items():
             self.page.remove_listener(event, listener)
         # On the same site, or Chromium would drop the process that holds the compiled scripts.
-        self.page.goto(f"{self.url}_stcore/health")
+        self.page.goto(f"{site}_stcore/health")
         self.page.evaluate("localStorage.clear(); sessionStorage.clear()")
         self.page.context.clear_cookies()
 
