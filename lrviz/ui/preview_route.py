@@ -77,7 +77,9 @@ def _answer(body: bytes) -> Response:
     try:
         return JSONResponse(_preview(_Question.from_data(data)))
     except FieldError as error:
-        return _refusal(422, describe(error.problems[0]))
+        problem = error.problems[0]
+        is_in_no_form = problem.path[:1] in (("move",), ("window",))
+        return _refusal(422, str(problem) if is_in_no_form else describe(problem))
     except InputError as error:
         return _refusal(422, in_form_words(str(error)))
     except _NoPreviewError as error:

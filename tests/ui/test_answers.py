@@ -230,3 +230,12 @@ def test_the_calibrated_law_outlasts_every_way_of_opening(way):
         session, [Source.of_file(SAMPLES / "version-1-law.yaml")], opening._Asked(()), way
     )
     assert session.workspace.law == calibrated.law
+
+
+def test_a_length_in_epochs_is_a_sound_answer_that_asks_for_the_epoch():
+    text = "_target_: pyannote.audio.cli.lr_schedulers.CosineAnnealingWarmRestarts"
+    [steps] = questions_of(text)
+    with pytest.raises(Missing) as missing:
+        open_answered([Source("", text)], {steps: "7 epochs"})
+    answers = {each: "100" * (each.name == "steps_per_epoch") for each in missing.value.questions}
+    assert open_answered([Source("", text)], answers | {steps: "7 epochs"}).timeline().total == 700

@@ -81,6 +81,8 @@ class _Trials:
         word = re.findall(r"\w+", _key(question) or question.name)[-1:]
         if refused and (not is_number or set(word) & set(re.findall(r"\w+", subject))):
             return refused
+        if question.name in Run.model_fields:
+            return None  # the run has taken it, so "7 epochs" rightly brings a further question
         found = refused or _problem_for_its_kind(question, text)
         if found and isinstance(value, str):
             return found
