@@ -74,6 +74,28 @@ def test_the_cache_keeps_recent_curves_within_its_size(pool):
     assert job(pool, owner, request(4000, 1)) is not jobs[0]
 
 
+def test_an_owner_who_keeps_editing_does_not_keep_its_turn(pool, monkeypatch):
+    monkeypatch.setattr(pool, "_curve_bytes", 1_000_000)
+    editing, waiting = Owner(), Owner()
+    job(pool, editing, request(100_000, 0.1))
+    queued = job(pool, waiting, request(100_000, 0.2))
+    edited = job(pool, editing, request(100_000, 0.3))
+    assert (queued.is_queued, edited.is_queued) == (False, True)
+    pool.release(editing)
+    pool.release(waiting)
+
+
+def test_many_light_owners_stay_within_the_budget(pool, monkeypatch):
+    monkeypatch.setattr(pool, "_curve_bytes", 125_000)
+    monkeypatch.setattr("lrviz.engine.pool._IDLE_SECONDS", 0)
+    owners = [Owner() for _ in range(40)]
+    for peak, owner in enumerate(owners, 1):
+        job(pool, owner, request(10, peak)).result()
+    held = [each for owner in owners for each in pool.wanted_by(owner)[""]]
+    assert held[-1] == request(10, 40)
+    assert sum(each.size for each in held) <= 125_000
+
+
 def test_a_worker_builds_only_listed_constructors(pool):
     plan = json.loads(request(5).plan) | {"call": "os.getcwd", "args": {}}
     curve = job(pool, _owner := Owner(), Request("torch", json.dumps(plan), 5)).result()
