@@ -12,7 +12,8 @@ def with_notes(text: str, extension: str, notes: Sequence[str]) -> str:
     if not notes:
         return text
     if extension == "json":
-        return json.dumps({KEY: list(notes)} | json.loads(text), indent=2) + "\n"
+        data = json.loads(text)
+        return json.dumps({KEY: [*notes, *data.pop(KEY, ())]} | data, indent=2) + "\n"
     lines = []
     for note in notes:
         words = "".join(char if char.isprintable() else " " for char in note)

@@ -4,6 +4,7 @@ import json
 
 from lrviz.analysis.porting.storing import call_data
 from lrviz.backends import BACKENDS
+from lrviz.formats import file_notes, versions
 from lrviz.model.catalog import KERAS
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.timeline import Timeline
@@ -28,6 +29,7 @@ def write(timeline: Timeline) -> str:
         raise _lacks(f"{listed(dict.fromkeys(foreign), 'and')}, which this schedule needs")
     config = call_data(dict(call.args))
     data = {
+        file_notes.KEY: [versions.statement(BACKENDS["keras"], None)],
         "module": KERAS,
         "class_name": call.short_name,
         "config": config,

@@ -38,8 +38,9 @@ _NEED_A_SCHEDULER = ("rescale", "branch", "port")
 
 
 def show_dialog(session: Session, lines: list[Line], checks: Checks) -> None:
+    is_tracing = any(line.is_pending for line in lines)
     dialogs: dict[str, tuple[str, _Width, Callable[[Session], None]]] = {
-        "export": ("Export", "medium", lambda session: export.show(session, lines, checks)),
+        "export": ("Export", "medium", lambda session: export.show(session, checks, is_tracing)),
         "share": ("Share", "small", share.show),
         "open": ("Open or paste", "medium", opening.show),
         "recipes": ("Recipes", "small", recipes.show),

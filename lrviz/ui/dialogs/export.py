@@ -16,8 +16,9 @@ from lrviz.model.quantities import plural
 from lrviz.model.timeline import Timeline
 from lrviz.ui.checking import Checks
 from lrviz.ui.inputs import showing_refusal
+from lrviz.ui.redrawing import redraw
 from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, while_waiting
+from lrviz.ui.tracing import Line, trace_lines, while_waiting
 from lrviz.ui.verdict import verdict_on
 from lrviz.ui.wording import LAST_VALID, explain, plain
 
@@ -29,9 +30,12 @@ _WORKSPACE_TARGETS = ("yaml", "json")
 _LOG_TARGETS = ("csv", *_WORKSPACE_TARGETS)
 
 
-def show(session: Session, lines: list[Line], checks: Checks) -> None:
+def show(session: Session, checks: Checks, is_tracing: bool) -> None:
     workspace, timeline = session.saved(), session.timeline
-    own_lines = [line for line in lines if line.index == session.selected]
+    # Asked for anew: a dialog outlives the page's run, and must not keep evicted curves in memory.
+    own_lines = [line for line in trace_lines(session) if line.index == session.selected]
+    if not is_tracing and any(line.is_pending for line in own_lines):
+        redraw()  # they were evicted, and only the page follows a trace
     home = home_of(timeline).name
     key = st.pills(
         "Format",

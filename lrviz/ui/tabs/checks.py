@@ -13,7 +13,7 @@ def show_checks(session: Session, checks: Checks, preview: list[Overlay]) -> Non
     with st.container(gap="xsmall", key="findings"):
         if session.fixed:
             _show_applied(session, session.fixed)
-        _show_coverage(checks)
+        _show_coverage(session, checks)
         for each in checks.found:
             _show_finding(session, each, checks.has_several)
             for curve in (x.line.curve for x in preview if each.key == session.previewed):
@@ -21,16 +21,19 @@ def show_checks(session: Session, checks: Checks, preview: list[Overlay]) -> Non
                     st.error(plain(f"With the fix, the scheduler raises: {curve.error}"))
 
 
-def _show_coverage(checks: Checks) -> None:
+def _show_coverage(session: Session, checks: Checks) -> None:
+    def named(names: list[str], conjunction: str) -> str:
+        return plain(listed(map(session.label, names), conjunction))
+
     if checks.checked and not checks.warnings:
-        where = plain(listed(checks.checked, "or"))
+        where = named(checks.checked, "or")
         icon = ":gray[:material/check:]" if checks.unchecked else ":green[:material/check_circle:]"
         st.markdown(f"{icon} No warnings in {where}.")
     if waiting := [name for name in checks.unchecked if name not in checks.left_out]:
-        st.caption(plain(f"Not checked yet: {listed(waiting, 'and')}."))
+        st.caption(f"Not checked yet: {named(waiting, 'and')}.")
     if checks.left_out:
         st.caption(
-            f"Not checked yet: {plain(listed(checks.left_out, 'and'))}. These runs are too long "
+            f"Not checked yet: {named(checks.left_out, 'and')}. These runs are too long "
             "to hold at once. Select a schedule to trace and check it."
         )
     if not checks.checked + checks.unchecked:
