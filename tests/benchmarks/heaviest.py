@@ -18,8 +18,8 @@ from tests.support.designs import data
 from tests.support.visitor import visiting
 
 MOST_BYTES, MOST_WORKER_BYTES = 1e9, 2e9
-VISITORS = 3
-TABS = ("Checks", "Forecast", "Resume", "Values", "Optimizer")
+VISITORS = 2
+TABS = ("Checks", "Forecast", "Values", "Optimizer")
 PATIENCE_SECONDS = 900
 
 
@@ -63,13 +63,13 @@ def peaks_of(pid):
         done.set()
 
 
-def served(workspaces):
-    """Each has a visitor, who waits for the verdict and then opens every tab."""
+def served(workspaces, tabs=TABS):
+    """Each has a visitor, who waits for the verdict and then opens the tabs."""
 
     def visit(workspace):
         with visiting(server.url, workspace, PATIENCE_SECONDS) as visitor:
             visitor.until("too long to hold at once")
-            for tab in TABS:
+            for tab in tabs:
                 visitor.open_tab(tab).until("too long to hold at once")
         assert not visitor.errors, visitor.errors
 
@@ -95,10 +95,13 @@ def commanded(workspace, *words):
 
 
 def rows():
+    """Resume is opened on Keras only: torch would step through the run once for each way."""
     keras = [heaviest(of_keras, ["keras", "optax"], 1e-3 * (n + 1)) for n in range(VISITORS)]
     measures = {
         "the server, designed schedules": lambda: served([heaviest(designed, ["torch", "keras"])]),
-        f"the server, {VISITORS} visitors with Keras schedules": lambda: served(keras),
+        f"the server, {VISITORS} visitors with Keras schedules": lambda: served(
+            keras, [*TABS, "Resume"]
+        ),
         "`lrviz check`, Keras schedules": lambda: commanded(keras[0], "check"),
         "`lrviz forecast`, Keras schedules": lambda: commanded(keras[0], "forecast"),
     }

@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.app import App, chromium, chromium_on_path, free_port, new_tab, streamlit_run
 
+# A test's page is gone before V8's last compiler has paid for itself.
+_SHORT_LIVED_PAGES = "--js-flags=--max-opt=2 --min-semi-space-size=64 --no-flush-bytecode"
 # Without a GPU, drawing Streamlit's spinners and fades is a third of a test's time.
 _NO_ANIMATIONS = """{
     const sheet = new CSSStyleSheet();
@@ -18,7 +20,7 @@ _NO_ANIMATIONS = """{
 def browser():
     if not chromium_on_path():
         subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
-    with chromium() as launched:
+    with chromium(_SHORT_LIVED_PAGES) as launched:
         yield launched
 
 
