@@ -1,14 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install
-PYTEST := $(BIN)/pytest --quiet
+PYTEST := $(BIN)/pytest --quiet -n 2 --dist loadfile
 
 .PHONY: run test test-unit test-browser test-quick setup lint bench
 
 run: .venv/.app
 	$(BIN)/lrviz $(ARGS)
 
-# One process each: more would each load the frameworks, and slow the page into extra redraws.
+# Side by side, since the browser's tests often wait and the others never do.
 test: setup
 	$(MAKE) --jobs=2 test-browser test-unit
 
@@ -20,7 +20,7 @@ test-browser: setup
 
 # Real workers trace here too, but nothing trains a model or imports a framework itself.
 test-quick: setup
-	$(PYTEST) -n 2 --dist loadfile tests/model tests/ui tests/test_cases.py tests/test_recipes.py \
+	$(PYTEST) tests/model tests/ui tests/test_cases.py tests/test_recipes.py \
 		tests/formats/test_*_reading.py tests/formats/test_careless_text.py \
 		tests/formats/test_optimizers.py tests/formats/test_workspace_file.py \
 		tests/analysis/test_compare.py tests/analysis/test_edits.py tests/analysis/test_fixes.py \

@@ -133,12 +133,8 @@ class App:
                 const state = document.querySelector('.stApp')?.dataset.testScriptState;
                 const verdict = document.querySelector('.st-key-verdict')?.textContent ?? '';
                 const busy = state !== 'notRunning' || verdict.includes('hourglass');
-                // The moment starts anew after any input, so a second call costs nothing.
-                const restart = (window.restartIdling ??= () => { window.idleSince = 0; });
-                const inputs = 'click change input keydown focusout pointerup popstate resize';
-                for (const type of inputs.split(' ')) addEventListener(type, restart, true);
                 if (busy || !window.idleSince) window.idleSince = performance.now();
-                return performance.now() - window.idleSince > 350;
+                return performance.now() - window.idleSince > 350 && !(window.idleSince = 0);
             }""",
             polling=40,  # by default it would have the page draw every frame
             timeout=LOADING_MS,
