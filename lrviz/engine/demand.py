@@ -10,6 +10,7 @@ class Demand:
     def __init__(self) -> None:
         self.purposes: dict[str, dict[Request, Job]] = {}
         self.asked_at = time.monotonic()
+        self.in_use_until = 0.0
 
     @property
     def jobs(self) -> set[Job]:
@@ -31,11 +32,12 @@ class Demand:
 
     @property
     def idle_seconds(self) -> float:
-        """Since it last asked for anything, or anything was traced for it."""
+        """Since it last asked for or used a curve, or one was traced for it."""
         begun = [job for job in self.jobs if not job.is_queued]
         if not all(job.finished.is_set() for job in begun):
             return 0.0
-        return time.monotonic() - max([self.asked_at, *(job.ended_at for job in begun)])
+        moments = [self.asked_at, self.in_use_until, *(job.ended_at for job in begun)]
+        return time.monotonic() - max(moments)
 
     def give_up_curves(self) -> None:
         """They are traced again, or read from disk, when it next asks for them."""

@@ -5,7 +5,8 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from lrviz.backends import BACKENDS
 from lrviz.engine.demand import Demand
@@ -21,6 +22,7 @@ _CACHE_BYTES = 256 * 2**20
 _CURVE_BYTES = 500 * 10**6  # three curves of the longest run, the cache included
 _LIGHT_SHARE = 1 / 25  # of those: an owner who wants no more never waits for memory
 _IDLE_SECONDS = 3.0  # long enough for a page to take up the curves that it waited for
+_LONGEST_USE_SECONDS = 30.0  # or an owner who waits for another trace could wait for itself
 _LIMITS = Limits()
 
 
@@ -77,6 +79,18 @@ class Pool:
             demand.purposes[purpose], demand.asked_at = jobs, time.monotonic()
         self._begin_what_fits()
         return jobs
+
+    @contextmanager
+    def in_use_by(self, owner: object) -> Iterator[None]:
+        """Its curves are not evicted meanwhile: that would free nothing, and admit more."""
+        with self._lock:
+            demand = self._demands.setdefault(owner, Demand())
+        demand.in_use_until = until = time.monotonic() + _LONGEST_USE_SECONDS
+        try:
+            yield
+        finally:
+            if demand.in_use_until == until:  # else a later run has taken over
+                demand.in_use_until = time.monotonic()
 
     def wanted_by(self, owner: object) -> dict[str, list[Request]]:
         """By purpose, in the order that they were first named."""

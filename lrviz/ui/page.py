@@ -6,6 +6,7 @@ from pathlib import Path
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from lrviz.engine.pool import shared_pool
 from lrviz.model.workspace import Workspace
 from lrviz.ui import toolbar
 from lrviz.ui.address import rejoin_after_a_restart, restore_session, update_address
@@ -33,6 +34,11 @@ def show_page(opening: Workspace | None = None) -> None:
     st.set_page_config("lrviz", _ICON, layout="wide", initial_sidebar_state=330)
     session = restore_session(opening or example())
     resend_new_inputs()
+    with shared_pool().in_use_by(session):
+        _show_workspace(session)
+
+
+def _show_workspace(session: Session) -> None:
     lines = trace_lines(session)
 
     # The chart is sent first. What lies above it keeps its place, and is filled in afterwards.

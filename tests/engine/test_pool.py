@@ -175,6 +175,10 @@ def test_long_traces_take_turns_and_an_idle_owner_gives_up_its_curves():
     preview = queued.request.at([7])
     assert pool.want(second, [preview], "preview")[preview].result().lr.tolist() == [0.5]
 
+    with pool.in_use_by(first):
+        held.result()
+        assert not queued.finished.wait(3.5)
+        assert queued.is_queued
     assert len(queued.result().lr) == len(held.curve.lr) == 100_000
     assert pool.wanted_by(first) == {"": []}
     again = job(pool, first, held.request)

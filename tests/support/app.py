@@ -11,6 +11,7 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect, sync_playwright
 
 from lrviz.formats import link
@@ -164,8 +165,18 @@ class App:
         return self.settled()
 
     def choose(self, label, option, nth=0):
-        self.page.get_by_role("combobox", name=label).filter(visible=True).nth(nth).click()
-        self.page.get_by_role("option", name=option, exact=True).click()
+        box = self.page.get_by_role("combobox", name=label).filter(visible=True).nth(nth)
+        box.scroll_into_view_if_needed()
+        # Scrolling closes the list, and its event can come after the click.
+        for is_last_try in (False, False, True):
+            if box.get_attribute("aria-expanded") != "true":
+                box.click()
+            try:
+                self.page.get_by_role("option", name=option, exact=True).click(timeout=8000)
+                break
+            except PlaywrightTimeout:
+                if is_last_try:
+                    raise
         return self.settled()
 
     def menu(self, label, item):
