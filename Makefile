@@ -24,7 +24,7 @@ test-quick: setup
 		tests/formats/test_*_reading.py tests/formats/test_careless_text.py \
 		tests/formats/test_optimizers.py tests/formats/test_workspace_file.py \
 		tests/analysis/test_compare.py tests/analysis/test_edits.py tests/analysis/test_fixes.py \
-		tests/analysis/test_following.py tests/analysis/test_handles.py tests/backends/test_planners.py
+		tests/analysis/test_log_comparison.py tests/analysis/test_handles.py tests/libraries/test_planners.py
 
 lint: setup
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ import streamlit as st
 
 gc.disable()  # imports leave no garbage, and looking for it slows the start
 from lrviz.ui.page import show_page  # noqa: E402
-from lrviz.ui.server import ROUTES, lifespan  # noqa: E402
+from lrviz.ui.server.app import ROUTES, lifespan  # noqa: E402
 
 gc.enable()
 

@@ -12,10 +12,10 @@ from lrviz.analysis.checks import Finding
 from lrviz.analysis.checks import check as _check
 from lrviz.analysis.fit import fit as _fit
 from lrviz.analysis.forecast import Forecast
-from lrviz.analysis.forecast.calibrating import calibrate as _calibrate
-from lrviz.analysis.porting import trace_on as _trace_on
+from lrviz.analysis.forecast.calibration import calibrate as _calibrate
+from lrviz.analysis.ports import trace_on as _trace_on
 from lrviz.formats import losses as _losses
-from lrviz.formats.opening import Source as _Source
+from lrviz.formats.loader import Source as _Source
 from lrviz.formats.targets import target_named as _target_named
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError

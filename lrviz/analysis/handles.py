@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from lrviz.analysis.snapping import kept_within, notch_near, stepped
+from lrviz.analysis.round_numbers import kept_within, notch_near, stepped
 from lrviz.model.errors import Path
 from lrviz.model.limits import MAX_RATE, MIN_RATE
 from lrviz.model.quantities import Length, Rate

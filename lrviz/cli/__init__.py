@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
-from lrviz.cli import checking, commands, comparing
+from lrviz.cli import check, commands, compare
 from lrviz.engine.job import WorkerError
 from lrviz.model.errors import InputError, did_you_mean, quote
 
@@ -14,9 +14,9 @@ _FOUND_A_FAULT, _BAD_INPUT, _WORKER_FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 3
 # Each returns whether all was well.
 _COMMANDS: dict[str, Callable[[list[str]], bool]] = {
     "trace": commands.trace,
-    "compare": comparing.compare,
+    "compare": compare.compare,
     "export": commands.export,
-    "check": checking.check,
+    "check": check.check,
     "fit": commands.fit,
     "forecast": commands.forecast,
 }

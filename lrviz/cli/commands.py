@@ -5,13 +5,13 @@ from importlib import metadata
 
 from lrviz.analysis import fit as fitting
 from lrviz.analysis import forecast as forecasting
-from lrviz.analysis.forecast.ranking import remarks_on
-from lrviz.analysis.porting import trace_on
-from lrviz.backends import BACKENDS
+from lrviz.analysis.forecast.ranks import remarks_on
+from lrviz.analysis.ports import trace_on
 from lrviz.cli.options import load, parser_for, parser_with_files
-from lrviz.cli.telling import progress_bar, tell, tell_what_was_read
+from lrviz.cli.output import progress_bar, tell, tell_what_was_read
 from lrviz.formats import csv_file, workspace_file
 from lrviz.formats.targets import TARGETS, target_named
+from lrviz.libraries.registry import BACKENDS
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.law import OWN, PUBLISHED
 from lrviz.model.workspace import Workspace
@@ -139,12 +139,12 @@ def serve(words: list[str]) -> bool:
 
     # Imported only here: the other commands should not wait for Streamlit.
     from lrviz.recipes import OPENING
-    from lrviz.ui import server
+    from lrviz.ui.server import app
 
     workspace = load(options.files or [str(OPENING)], options)
     if options.name is not None:
         view = workspace.view.to_data() | {"selected": workspace.timeline(options.name).name}
         workspace = Workspace.from_data(workspace.to_data() | {"view": view})
     tell_what_was_read(workspace.timelines.values())
-    server.serve(workspace, options.host, options.port, opens_browser=not options.no_browser)
+    app.serve(workspace, options.host, options.port, opens_browser=not options.no_browser)
     return True

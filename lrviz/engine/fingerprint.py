@@ -9,7 +9,7 @@ from importlib import metadata, util
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_RUN_BY_WORKERS = ("backends", "engine", "model", "schedulers")
+_RUN_BY_WORKERS = ("engine", "libraries", "model", "runtimes", "schedulers")
 _BUILT_ON = {
     "keras": ("tensorflow",),
     "transformers": ("torch",),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lrviz.backends import Backend
+from lrviz.libraries.registry import Backend
 from lrviz.model.call import Plan
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.timeline import Timeline

@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from lrviz.backends import BACKENDS
 from lrviz.engine.demand import Demand
 from lrviz.engine.disk import DiskCache, cache_folder
 from lrviz.engine.fingerprint import fingerprint
@@ -17,6 +16,7 @@ from lrviz.engine.process import WorkerProcess
 from lrviz.engine.recent import RecentJobs
 from lrviz.engine.watch import Limits
 from lrviz.engine.worker import LONG_STEPS
+from lrviz.libraries.registry import BACKENDS
 
 _CACHE_BYTES = 256 * 2**20
 _CURVE_BYTES = 500 * 10**6  # three curves of the longest run, the cache included

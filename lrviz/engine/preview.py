@@ -7,9 +7,9 @@ from itertools import islice
 
 import numpy as np
 
-from lrviz.backends.previewable import answers_out_of_order
-from lrviz.backends.turns import turns_of
 from lrviz.engine.job import Request
+from lrviz.libraries.previewable import answers_out_of_order
+from lrviz.libraries.turns import turns_of
 from lrviz.model.curve import Steps
 from lrviz.model.timeline import Timeline
 

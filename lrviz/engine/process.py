@@ -15,11 +15,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from lrviz.backends import Backend
 from lrviz.engine.disk import DiskCache
 from lrviz.engine.job import Job
 from lrviz.engine.watch import CHECK_SECONDS, Limits, Watch
 from lrviz.engine.worker import Message
+from lrviz.libraries.registry import Backend
 
 # A fresh interpreter, unlike multiprocessing, needs no __main__ guard in the caller's script.
 # It finds this very lrviz, and -P keeps a torch.py in the working folder from being imported.

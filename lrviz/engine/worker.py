@@ -22,10 +22,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from lrviz.backends.previewable import answers_out_of_order
-from lrviz.backends.runner import picked, positions_of, through_loop
 from lrviz.engine.fingerprint import fingerprint
+from lrviz.libraries.previewable import answers_out_of_order
 from lrviz.model.curve import Rates, Steps
+from lrviz.runtimes.common import picked, positions_of, through_loop
 
 Message = tuple[str, int, Any]
 
@@ -125,7 +125,7 @@ def main(backend: str) -> None:
 
     loaded = fingerprint(backend)
     gc.disable()  # importing makes little garbage, and collecting it takes a quarter of the time
-    runner = importlib.import_module(f"lrviz.backends.{backend}.runner")
+    runner = importlib.import_module(f"lrviz.libraries.{backend}.runner")
     runner.prepare()
     gc.freeze()  # the framework stays, so no later collection need go through its objects
     gc.enable()

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable, Mapping
 
-from lrviz.formats.opening import Source, open_together
-from lrviz.formats.reading import Values
+from lrviz.formats.context import Values
+from lrviz.formats.loader import Source, open_together
 from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
 

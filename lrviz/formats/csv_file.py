@@ -9,10 +9,10 @@ from typing import IO
 
 import numpy as np
 
-from lrviz.analysis.porting import built
-from lrviz.backends import home_of
+from lrviz.analysis.ports import built
 from lrviz.engine.job import Request
-from lrviz.engine.tracing import Progress, trace_all
+from lrviz.engine.tracer import Progress, trace_all
+from lrviz.libraries.registry import home_of
 from lrviz.model.curve import Curve, Rates
 from lrviz.model.errors import InputError
 from lrviz.model.limits import MAX_POINTS

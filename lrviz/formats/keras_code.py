@@ -2,10 +2,10 @@
 
 import re
 
-from lrviz.backends import BACKENDS
 from lrviz.formats import python_code, versions
 from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
+from lrviz.libraries.registry import BACKENDS
 from lrviz.model.catalog import OURS
 from lrviz.model.errors import Inexpressible
 from lrviz.model.optimizer import OptimizerSettings

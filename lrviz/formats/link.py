@@ -7,7 +7,7 @@ import re
 import zlib
 from urllib.parse import parse_qs
 
-from lrviz.formats.text import decode, too_large
+from lrviz.formats.syntax.text import decode, too_large
 from lrviz.model.errors import InputError, quote
 from lrviz.model.limits import MAX_CONFIG_BYTES
 from lrviz.model.workspace import Workspace

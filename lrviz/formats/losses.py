@@ -7,11 +7,11 @@ from pathlib import Path
 
 from lrviz.analysis.forecast import rates_of, traced_rates
 from lrviz.analysis.forecast.measured import FEWEST_POINTS, Measured, measured
-from lrviz.engine.tracing import Progress
+from lrviz.engine.tracer import Progress
+from lrviz.formats.context import Reading, Values
+from lrviz.formats.loader import Source, logs_in, naming
 from lrviz.formats.logs.columns import Series, Table, is_loss, is_rate
-from lrviz.formats.opening import Source, logs_in, naming
-from lrviz.formats.reading import Reading, Values
-from lrviz.formats.recognising import Document
+from lrviz.formats.registry import Document
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.run import Run

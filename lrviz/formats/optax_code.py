@@ -1,9 +1,9 @@
 """The `optax` export."""
 
-from lrviz.backends import BACKENDS
 from lrviz.formats import python_code, versions
 from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
+from lrviz.libraries.registry import BACKENDS
 from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.optimizer_classes import OPTAX_CLIPS
 from lrviz.model.term import literal

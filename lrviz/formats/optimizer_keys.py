@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from lrviz.formats.reading import Report, given
-from lrviz.formats.section import Section
+from lrviz.formats.configs.section import Section
+from lrviz.formats.context import Report, given
 from lrviz.model.errors import InputError
 from lrviz.model.fields import Data, as_it_is
 from lrviz.model.optimizer import OPTIMIZERS, Optimizer, argument_defaults, parse_argument

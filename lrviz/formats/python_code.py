@@ -9,9 +9,9 @@ from functools import cache
 from importlib import resources
 
 from lrviz.analysis.quirks import quirks_of
-from lrviz.backends import Backend
 from lrviz.formats import run_note, versions
 from lrviz.formats.optimizer_call import OptimizerCall
+from lrviz.libraries.registry import Backend
 from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
 from lrviz.model.catalog import BY_TARGET, GET_SCHEDULER, OURS, TORCH
 from lrviz.model.errors import listed

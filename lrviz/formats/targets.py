@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from lrviz import formats
-from lrviz.analysis.porting import (
+from lrviz.analysis.ports import (
     nearest_port,
     ported,
     prove,
@@ -13,25 +13,16 @@ from lrviz.analysis.porting import (
     takes_torch,
     with_advice,
 )
-from lrviz.analysis.porting.design import per_update
-from lrviz.analysis.porting.groups import changed_scales
-from lrviz.backends import BACKENDS, home_of
+from lrviz.analysis.ports.design import per_update
+from lrviz.analysis.ports.groups import changed_scales
 from lrviz.engine.job import Request
-from lrviz.engine.tracing import Progress
-from lrviz.formats import (
-    csv_file,
-    deepspeed_config,
-    hydra_config,
-    keras_code,
-    keras_json,
-    optax_code,
-    torch_code,
-    trainer_arguments,
-    workspace_file,
-)
+from lrviz.engine.tracer import Progress
+from lrviz.formats import csv_file, keras_code, optax_code, torch_code, workspace_file
+from lrviz.formats.configs import TRAINERS, Trainer, deepspeed_config, hydra_writer, keras_writer
+from lrviz.formats.configs.trainer import writer as trainer_arguments
 from lrviz.formats.file_notes import with_notes
 from lrviz.formats.optimizer_call import call_in
-from lrviz.formats.trainers import TRAINERS, Trainer
+from lrviz.libraries.registry import BACKENDS, home_of
 from lrviz.model.errors import Inexpressible, InputError, quote, suggest
 from lrviz.model.run import Run
 from lrviz.model.timeline import Timeline
@@ -189,9 +180,9 @@ TARGETS = {
     "json": Target("JSON", "json", _whole(workspace_file.to_json)),
     "csv": Target("CSV", "csv", _csv),
     "trainer": Target("Trainer arguments", "yaml", _trainer),
-    "hydra": Target("Hydra", "yaml", _on("torch", hydra_config.write), optimizers="torch"),
+    "hydra": Target("Hydra", "yaml", _on("torch", hydra_writer.write), optimizers="torch"),
     "keras-json": Target(
-        "Keras JSON", "json", _on("keras", keras_json.write), "It holds no optimizer."
+        "Keras JSON", "json", _on("keras", keras_writer.write), "It holds no optimizer."
     ),
     "deepspeed": Target(deepspeed_config.LABEL, deepspeed_config.EXTENSION, _deepspeed),
     **{

@@ -3,11 +3,11 @@
 import re
 import textwrap
 
-from lrviz.backends import BACKENDS, Backend
-from lrviz.backends.transformers.trainer import SCHEDULER_TRAINER
 from lrviz.formats import python_code, versions
 from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
+from lrviz.libraries.registry import BACKENDS, Backend
+from lrviz.libraries.transformers.trainer import SCHEDULER_TRAINER
 from lrviz.model.call import PerGroup, Plan
 from lrviz.model.errors import Inexpressible
 from lrviz.model.optimizer import OptimizerSettings

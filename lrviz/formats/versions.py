@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from lrviz.backends import Backend
+from lrviz.libraries.registry import Backend
 from lrviz.model.call import Call
 from lrviz.model.catalog import GET_SCHEDULER
 from lrviz.model.term import Term

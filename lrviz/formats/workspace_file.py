@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable
 
-from lrviz.formats import structured
+from lrviz.formats.syntax import structured
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_CONFIG_BYTES
 from lrviz.model.log import PACKED

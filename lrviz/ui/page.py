@@ -9,19 +9,19 @@ from streamlit.delta_generator import DeltaGenerator
 from lrviz.engine.pool import shared_pool
 from lrviz.model.workspace import Workspace
 from lrviz.ui import toolbar
-from lrviz.ui.address import rejoin_after_a_restart, restore_session, update_address
+from lrviz.ui.chart.rate_chart import show_rates
 from lrviz.ui.dialogs import show_dialog
-from lrviz.ui.extras import extras_for
-from lrviz.ui.matching import match_in
-from lrviz.ui.progress import has_news, wait_for_short_traces
-from lrviz.ui.rate_chart import show_rates
-from lrviz.ui.redrawing import redraw, resend_new_inputs
-from lrviz.ui.session import Session, example
-from lrviz.ui.sidebar import show_sidebar
+from lrviz.ui.forms.sidebar import show_sidebar
+from lrviz.ui.labels import explain, plain
+from lrviz.ui.state.address import rejoin_after_a_restart, restore_session, update_address
+from lrviz.ui.state.extras import extras_for
+from lrviz.ui.state.log_pairs import match_in
+from lrviz.ui.state.progress import has_news, wait_for_short_traces
+from lrviz.ui.state.reruns import redraw, resend_new_inputs
+from lrviz.ui.state.session import Session, example
+from lrviz.ui.state.traces import Line, trace_lines
 from lrviz.ui.tabs import show_tabs
-from lrviz.ui.tracing import Line, trace_lines
 from lrviz.ui.verdict import show_verdict
-from lrviz.ui.wording import explain, plain
 
 _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32" fill="none" stroke="#1f83c8" '

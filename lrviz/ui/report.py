@@ -7,8 +7,8 @@ import streamlit as st
 
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
-from lrviz.ui.session import Session
-from lrviz.ui.wording import in_form_words, plain
+from lrviz.ui.labels import in_form_words, plain
+from lrviz.ui.state.session import Session
 
 _MOST_ITEMS = 40
 _MOST_LETTERS = 1500

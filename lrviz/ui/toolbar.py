@@ -5,14 +5,14 @@ from functools import partial
 import streamlit as st
 
 from lrviz.analysis import edits
-from lrviz.backends import BACKENDS
+from lrviz.libraries.registry import BACKENDS
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.workspace import AXES, SCALES, Workspace
-from lrviz.ui.axis import COLOURS, unit_across
-from lrviz.ui.inputs import bind
+from lrviz.ui.chart.axis import COLOURS, unit_across
+from lrviz.ui.forms.inputs import bind
+from lrviz.ui.labels import plain
 from lrviz.ui.report import unseen_notes
-from lrviz.ui.session import Session
-from lrviz.ui.wording import plain
+from lrviz.ui.state.session import Session
 
 _DESIGN, _PICK = "Design one from phases", "Pick a framework's scheduler…"
 _NEEDED_FOR_AXIS = {

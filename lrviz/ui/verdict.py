@@ -2,14 +2,14 @@
 
 import streamlit as st
 
-from lrviz.backends import Backend
+from lrviz.libraries.registry import Backend
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.quantities import plural
-from lrviz.ui.matching import Match, logs_in, take_suggestion
-from lrviz.ui.progress import show_progress
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, pairs_in, try_again, versions_of
-from lrviz.ui.wording import describe, in_form_words, plain
+from lrviz.ui.labels import describe, in_form_words, plain
+from lrviz.ui.state.log_pairs import Match, logs_in, take_suggestion
+from lrviz.ui.state.progress import show_progress
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line, pairs_in, try_again, versions_of
 
 _NO_PLAN = "No plan is drawn to hold the log against. Open its script or config, or fit one."
 

@@ -9,8 +9,8 @@ import yaml
 
 import lrviz
 from lrviz.analysis.forecast import forecast_of, is_tested, sudden_steps
-from lrviz.analysis.forecast.ranking import ranks, remarks_on, standings
-from lrviz.analysis.forecast.suggesting import suggest, with_suggestion
+from lrviz.analysis.forecast.ranks import ranks, remarks_on, standings
+from lrviz.analysis.forecast.suggestion import suggest, with_suggestion
 from lrviz.cli import main
 from lrviz.formats import read
 from lrviz.model.law import PUBLISHED

@@ -10,13 +10,13 @@ import transformers
 
 import lrviz
 from lrviz.analysis.resume.code import trainer_code
-from lrviz.backends import home_of
 from lrviz.formats import read
+from lrviz.libraries.registry import home_of
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
-from lrviz.ui.rehearsing import rehearse, traced
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import trace_lines
+from lrviz.ui.state.resume_overlay import rehearse, traced
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import trace_lines
 from tests.analysis.test_resume import (
     DEEPSPEED,
     DESIGN,

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from lrviz.analysis import resume
-from lrviz.backends import BACKENDS, home_of
 from lrviz.engine.job import Request
-from lrviz.engine.tracing import trace_all
+from lrviz.engine.tracer import trace_all
+from lrviz.libraries.registry import BACKENDS, home_of
 from lrviz.model.errors import InputError
 from lrviz.model.workspace import Workspace
 from tests.support import real

@@ -9,7 +9,7 @@ import numpy as np
 
 import lrviz
 from lrviz.analysis.forecast import forecast_of
-from lrviz.analysis.forecast.suggesting import suggest
+from lrviz.analysis.forecast.suggestion import suggest
 from lrviz.model.law import PUBLISHED
 from tests.support.designs import workspace
 

@@ -109,5 +109,5 @@ def test_streamlit_run_listens_on_loopback(server):
 
 def test_both_ways_to_start_have_the_same_settings():
     settings = (ROOT / ".streamlit/config.toml").read_text()
-    assert settings == (ROOT / "lrviz/ui/config.toml").read_text()
+    assert settings == (ROOT / "lrviz/ui/server/config.toml").read_text()
     assert "gatherUsageStats = false" in settings

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from lrviz.ui.session import example
+from lrviz.ui.state.session import example
 from tests.support.app import LOADING_MS, free_port, streamlit_run
 from tests.support.designs import workspace
 from tests.support.visitor import visiting

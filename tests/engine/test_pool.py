@@ -7,11 +7,11 @@ import signal
 import psutil
 import pytest
 
-from lrviz.backends import BACKENDS
 from lrviz.engine.disk import DiskCache
 from lrviz.engine.job import Request, WorkerError
 from lrviz.engine.pool import Pool
 from lrviz.engine.watch import Limits
+from lrviz.libraries.registry import BACKENDS
 from tests.support.designs import workspace
 
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lrviz.backends import BACKENDS, home_of
 from lrviz.engine.job import Job, Request
 from lrviz.engine.pool import shared_pool
 from lrviz.engine.preview import can_preview, preview_steps
-from lrviz.engine.tracing import trace_all
+from lrviz.engine.tracer import trace_all
+from lrviz.libraries.registry import BACKENDS, home_of
 from lrviz.model.call import Loop
 from lrviz.model.catalog import KERAS, TORCH
 from lrviz.model.errors import Inexpressible

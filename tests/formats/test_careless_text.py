@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 import lrviz
-from lrviz.formats.shell import commands_in
+from lrviz.formats.syntax.shell import commands_in
 from tests.formats.test_config_reading import PLAIN, REST, opened, said, summary
 
 POINTS = {0: 0.001, 10: 0.002, 20: 0.003}

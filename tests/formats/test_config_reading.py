@@ -6,8 +6,8 @@ import re
 import pytest
 
 import lrviz
-from lrviz.formats.opening import Source, open_together
-from lrviz.formats.reading import Missing, Values
+from lrviz.formats.context import Missing, Values
+from lrviz.formats.loader import Source, open_together
 
 
 def opened(text, others=None, **values):

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import lrviz
-from lrviz.formats.opening import Source, open_together
-from lrviz.formats.reading import Missing, Values
+from lrviz.formats.context import Missing, Values
+from lrviz.formats.loader import Source, open_together
 from tests.support.events import event_file
 
 POINTS = {0: 0.001, 1000: 0.0005, 2000: 0.00025}

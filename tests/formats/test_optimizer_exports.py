@@ -13,9 +13,10 @@ import torch
 import transformers
 from flax import nnx
 
-from lrviz.analysis.porting import ported
-from lrviz.backends import BACKENDS
-from lrviz.formats import keras_code, optax_code, read, torch_code, trainer_optimizer
+from lrviz.analysis.ports import ported
+from lrviz.formats import keras_code, optax_code, read, torch_code
+from lrviz.formats.configs.trainer import optimizer as trainer_optimizer
+from lrviz.libraries.registry import BACKENDS
 from lrviz.model.optimizer_classes import CLASSES, OPTAX_CLIPS
 from tests.support.designs import native, workspace
 

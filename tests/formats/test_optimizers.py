@@ -9,20 +9,13 @@ import yaml
 
 import lrviz
 from lrviz.analysis.compare import differing_settings
-from lrviz.formats import (
-    deepspeed_optimizer,
-    hydra_config,
-    keras_code,
-    optax_code,
-    read,
-    torch_code,
-    trainer_optimizer,
-)
-from lrviz.formats.trainers import TRAINERS
+from lrviz.formats import keras_code, optax_code, read, torch_code
+from lrviz.formats.configs import TRAINERS, deepspeed_optimizer, hydra_writer
+from lrviz.formats.configs.trainer import optimizer as trainer_optimizer
 from lrviz.model.errors import Inexpressible
 from lrviz.model.optimizer import NAMES
 from lrviz.model.run import Run
-from lrviz.ui.optimizer_form import parse_arguments
+from lrviz.ui.forms.optimizer_form import parse_arguments
 from tests.support.designs import workspace
 
 RMSPROP = "torch.optim.RMSprop"
@@ -155,7 +148,7 @@ def test_a_third_partys_is_named_in_the_report_and_in_the_export(text, name):
         code = write(design)
         assert name in ast.get_docstring(ast.parse(code))
         assert "warnings.warn(" in code
-    assert "is not kept" in hydra_config.write(design)
+    assert "is not kept" in hydra_writer.write(design)
     with pytest.raises(Inexpressible, match=name):
         deepspeed_optimizer.write(design.optimizer, 0.1)
     assert "optimizer" in differing_settings(design.optimizer, timeline({}).optimizer)
@@ -249,7 +242,7 @@ def test_a_third_partys_name_stays_text(text):
     for write in WRITERS.values():
         shapes = [[type(n) for n in ast.walk(ast.parse(write(each)))] for each in (odd, plain)]
         assert shapes[0] == shapes[1]
-    assert yaml.safe_load(hydra_config.write(odd)) == yaml.safe_load(hydra_config.write(plain))
+    assert yaml.safe_load(hydra_writer.write(odd)) == yaml.safe_load(hydra_writer.write(plain))
 
 
 def test_the_sample_opens_whole():

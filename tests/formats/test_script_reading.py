@@ -6,7 +6,7 @@ import pytest
 
 import lrviz
 from lrviz.formats import read
-from lrviz.formats.reading import Missing
+from lrviz.formats.context import Missing
 from lrviz.model.run import Run
 
 SGD = "optimizer = torch.optim.SGD(model.parameters(), lr=0.1)\n"

@@ -7,7 +7,9 @@ import pytest
 import transformers
 import yaml
 
-from lrviz.formats import hydra_config, keras_code, optax_code, read, torch_code, trainer_arguments
+from lrviz.formats import keras_code, optax_code, read, torch_code
+from lrviz.formats.configs import hydra_writer
+from lrviz.formats.configs.trainer import writer
 from lrviz.model.catalog import GET_SCHEDULER, TORCH
 from tests.support.designs import native, workspace
 
@@ -35,7 +37,7 @@ def inverse_sqrt(timescale):
 
 
 def trainer(each):
-    return trainer_arguments.write(trainer_arguments.as_run(each.timeline()))
+    return writer.write(writer.as_run(each.timeline()))
 
 
 @pytest.mark.parametrize(
@@ -43,7 +45,7 @@ def trainer(each):
     [
         (torch_code.write, "torch 2.1"),
         (torch_code.write_lightning, "torch 2.1"),
-        (hydra_config.write, "torch 2.1"),
+        (hydra_writer.write, "torch 2.1"),
         (torch_code.write_transformers, "transformers 4.46"),
         (keras_code.write, "Keras 2.15"),
         (optax_code.write, "optax 0.2.2"),

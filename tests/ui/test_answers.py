@@ -8,11 +8,11 @@ import pytest
 
 import lrviz
 from lrviz.formats import read, read_file
-from lrviz.formats.opening import Source, open_together
-from lrviz.formats.reading import Missing, Values
-from lrviz.ui.dialogs import opening
+from lrviz.formats.context import Missing, Values
+from lrviz.formats.loader import Source, open_together
+from lrviz.ui.dialogs import open_files
 from lrviz.ui.dialogs.answers import BadAnswers, open_answered
-from lrviz.ui.session import Session
+from lrviz.ui.state.session import Session
 
 ARGUMENTS = {
     "learning_rate": 1e-4,
@@ -217,17 +217,17 @@ def test_what_the_arguments_or_the_user_say_comes_before_the_log():
 SAMPLES = Path(__file__).parents[1] / "formats/samples"
 
 
-@pytest.mark.parametrize("way", [opening._BY_CONTENT, opening._ADD, opening._REPLACE])
+@pytest.mark.parametrize("way", [open_files._BY_CONTENT, open_files._ADD, open_files._REPLACE])
 def test_the_calibrated_law_outlasts_every_way_of_opening(way):
     calibrated = read_file(SAMPLES / "version-1-law.yaml")
     plan = json.dumps(ARGUMENTS | {"max_steps": 30})
     for text in (plan, state()):
         session = Session(calibrated)
-        opening._open(session, [Source("", text)], opening._Asked(()), way)
+        open_files._open(session, [Source("", text)], open_files._Asked(()), way)
         assert (session.workspace.law, session.view.law) == (calibrated.law, "own")
     session = Session(read(plan))
-    opening._open(
-        session, [Source.of_file(SAMPLES / "version-1-law.yaml")], opening._Asked(()), way
+    open_files._open(
+        session, [Source.of_file(SAMPLES / "version-1-law.yaml")], open_files._Asked(()), way
     )
     assert session.workspace.law == calibrated.law
 

@@ -11,24 +11,24 @@ import lrviz
 from lrviz import InputError, Workspace
 from lrviz.analysis import edits
 from lrviz.analysis.fit import fit
-from lrviz.analysis.forecast.suggesting import with_suggestion
+from lrviz.analysis.forecast.suggestion import with_suggestion
 from lrviz.analysis.handles import handles_of
-from lrviz.analysis.porting import ported
-from lrviz.analysis.porting.storing import port_schedule, stored
+from lrviz.analysis.ports import ported
+from lrviz.analysis.ports.workspace_keys import port_schedule, stored
 from lrviz.analysis.rescale import rescale
-from lrviz.analysis.resume.branching import with_branch
-from lrviz.backends import BACKENDS
+from lrviz.analysis.resume.branch import with_branch
 from lrviz.formats import link
+from lrviz.libraries.registry import BACKENDS
 from lrviz.model.law import PUBLISHED
 from lrviz.model.optimizer import NAMES
 from lrviz.model.run import LENGTH_KEYS
 from lrviz.model.schedule import SHAPE_KEYS, WARMUP_MODES, WARMUP_SHAPES
 from lrviz.recipes import Recipe, recipes
-from lrviz.ui import native_form, optimizer_form, phase_form, sidebar
+from lrviz.ui.chart.drag import take_move
 from lrviz.ui.dialogs.branch import new_branch
-from lrviz.ui.draft import switch
-from lrviz.ui.dragging import take_move
-from lrviz.ui.session import Session
+from lrviz.ui.forms import native_form, optimizer_form, phase_form, sidebar
+from lrviz.ui.state.draft import switch
+from lrviz.ui.state.session import Session
 from tests.support.designs import random_data, workspace
 
 GROUP = {"name": "head", "match": ["head"], "lr_scale": 10}

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from lrviz.model.log import column_of
-from lrviz.ui.checking import apply_fix
-from lrviz.ui.extras import extras_for
-from lrviz.ui.figure import rate_figure
-from lrviz.ui.matching import match_in
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import trace_lines
+from lrviz.ui.chart.figure import rate_figure
+from lrviz.ui.state.extras import extras_for
+from lrviz.ui.state.findings import apply_fix
+from lrviz.ui.state.log_pairs import match_in
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import trace_lines
 from tests.support.designs import workspace
 
 CLIMBS = {"name": "climbs", "lr": 0.1, "args": {"T_max": 60}}

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from lrviz.formats import read_file
-from lrviz.formats.opening import Source
-from lrviz.formats.reading import Missing
-from lrviz.ui.dialogs import opening
+from lrviz.formats.context import Missing
+from lrviz.formats.loader import Source
+from lrviz.ui.dialogs import open_files
 from lrviz.ui.dialogs.answers import BadAnswers, open_answered
-from lrviz.ui.session import Session
+from lrviz.ui.state.session import Session
 from tests.ui.test_answers import (
     ARGUMENTS,
     BY_LOADER,
@@ -84,6 +84,6 @@ def test_a_law_that_is_left_out_is_mentioned():
     for law in (calibrated.law, other):
         session = Session(calibrated.model_copy(update={"law": law}))
         sources = [Source.of_file(SAMPLES / "version-1-law.yaml")]
-        opening._open(session, sources, opening._Asked(()), opening._ADD)
+        open_files._open(session, sources, open_files._Asked(()), open_files._ADD)
         assert session.workspace.law == law
         assert ("without their calibrated law" in str(session.notice)) == (law is other)

@@ -7,15 +7,15 @@ from lrviz import InputError
 from lrviz.analysis import edits
 from lrviz.analysis.rescale import rescale
 from lrviz.analysis.thin import thin_points
-from lrviz.backends import BACKENDS
 from lrviz.engine.job import Job, Request
+from lrviz.libraries.registry import BACKENDS
 from lrviz.model.curve import Curve
 from lrviz.model.log import column_of
-from lrviz.ui.figure import rate_figure
-from lrviz.ui.matching import match_in, take_suggestion
+from lrviz.ui.chart.figure import rate_figure
 from lrviz.ui.report import unseen_notes
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, versions_of
+from lrviz.ui.state.log_pairs import match_in, take_suggestion
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line, versions_of
 from tests.support.designs import native, workspace
 
 FALLING = {"name": "falling", "peak_lr": 1.0, "phases": [{"shape": "linear"}]}

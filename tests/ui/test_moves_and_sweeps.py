@@ -4,11 +4,11 @@ import pytest
 
 from lrviz.analysis.sweeps import numbers_of, values_around
 from lrviz.model.workspace import Workspace
-from lrviz.ui.dragging import selection_of, take_move
-from lrviz.ui.moves import Move, edit_for, placed_handles, with_value
-from lrviz.ui.session import Session, SweepChoices
-from lrviz.ui.sweeping import choose, family_of, keep, sweep_of
-from lrviz.ui.tracing import trace_lines
+from lrviz.ui.chart.drag import selection_of, take_move
+from lrviz.ui.chart.moves import Move, edit_for, placed_handles, with_value
+from lrviz.ui.state.session import Session, SweepChoices
+from lrviz.ui.state.sweep_overlay import choose, family_of, keep, sweep_of
+from lrviz.ui.state.traces import trace_lines
 from tests.support.designs import native, random_data, workspace
 
 RUN = {"steps": 100, "steps_per_epoch": 10, "batch_size": 8, "sequence_length": 16}

@@ -15,9 +15,9 @@ from starlette.applications import Starlette
 import lrviz
 from lrviz.engine.pool import shared_pool
 from lrviz.model.limits import MAX_CONFIG_BYTES
-from lrviz.ui.chart import STATIC_URL
-from lrviz.ui.preview_route import KEY_HEADER, PAGE_KEY, POINTS, PREVIEW_URL
-from lrviz.ui.server import ROUTES
+from lrviz.ui.chart.component import STATIC_URL
+from lrviz.ui.server.app import ROUTES
+from lrviz.ui.server.preview_route import KEY_HEADER, PAGE_KEY, POINTS, PREVIEW_URL
 from tests.support.designs import data, workspace
 
 OWN_PAGE = {KEY_HEADER: PAGE_KEY}

@@ -1,8 +1,8 @@
 """The page's state and geometry, which need no browser."""
 
 from lrviz import Workspace
-from lrviz.ui.axis import Axis
-from lrviz.ui.session import Session
+from lrviz.ui.chart.axis import Axis
+from lrviz.ui.state.session import Session
 from tests.support.designs import data, workspace
 
 PEAK = ("schedules", 0, "peak_lr")

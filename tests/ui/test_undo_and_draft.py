@@ -9,10 +9,10 @@ from lrviz.analysis import edits
 from lrviz.model.catalog import GET_SCHEDULER
 from lrviz.model.law import PUBLISHED
 from lrviz.model.schedule import SHAPE_KEYS
-from lrviz.ui.native_form import set_type
-from lrviz.ui.phase_form import arrange, reshape
-from lrviz.ui.session import Session
-from lrviz.ui.sidebar import act, set_warmup
+from lrviz.ui.forms.native_form import set_type
+from lrviz.ui.forms.phase_form import arrange, reshape
+from lrviz.ui.forms.sidebar import act, set_warmup
+from lrviz.ui.state.session import Session
 from tests.support.designs import data, native, workspace
 
 FIRST, BRANCH = ("schedules", 0), ("schedules", 1)

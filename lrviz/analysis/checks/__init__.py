@@ -5,23 +5,23 @@ from itertools import chain
 
 import numpy as np
 
-from lrviz.analysis.checks import (
-    combining,
+from lrviz.analysis.checks.finding import NOT_CHECKED, Finding
+from lrviz.analysis.checks.fixes.verification import verified
+from lrviz.analysis.checks.rules import (
+    combinations,
     designed,
-    dying,
+    ends_early,
     jumps,
     lengths,
     plateau,
     rates,
     warmups,
 )
-from lrviz.analysis.checks.finding import NOT_CHECKED, Finding
-from lrviz.analysis.checks.notes import notes_on
+from lrviz.analysis.checks.rules.notes import notes_on
 from lrviz.analysis.checks.subject import Subject
-from lrviz.analysis.checks.verification import verified
-from lrviz.backends import home_of
 from lrviz.engine.job import Request
-from lrviz.engine.tracing import Progress, trace_all
+from lrviz.engine.tracer import Progress, trace_all
+from lrviz.libraries.registry import home_of
 from lrviz.model.curve import Curve
 from lrviz.model.workspace import Workspace
 
@@ -34,16 +34,16 @@ CHECKS: dict[str, tuple[_Check, _Check | None]] = {
     "raises": (lengths.raises, lengths.raises),
     "rises-after-end": (lengths.rises_after_end, None),
     "unfinished": (lengths.unfinished, designed.unfinished),
-    "ends-early": (dying.ends_early, dying.ends_early),
+    "ends-early": (ends_early.ends_early, ends_early.ends_early),
     "warmup-never-ends": (warmups.warmup_never_ends, designed.warmup_never_ends),
     "warmup-ignored": (warmups.warmup_ignored, designed.warmup_ignored),
     "no-restart": (lengths.no_restart, designed.no_restart),
     "rate-as-factor": (rates.rate_as_factor, None),
-    "chain-conflict": (combining.chain_conflict, None),
+    "chain-conflict": (combinations.chain_conflict, None),
     "floor-is-a-fraction": (rates.floor_is_a_fraction, None),
     "floor-above-peak": (rates.floor_above_peak, designed.floor_above_peak),
     "jump": (jumps.jump, designed.jump),
-    "decay-forgotten": (combining.decay_forgotten, None),
+    "decay-forgotten": (combinations.decay_forgotten, None),
     "plateau-direction": (plateau.plateau_direction, None),
     "plateau-floor": (plateau.plateau_floor, None),
 }

@@ -8,13 +8,13 @@ import numpy as np
 from lrviz.analysis.compare import TOLERANCE
 from lrviz.analysis.fit.design import DECAYS
 from lrviz.analysis.fit.doubts import doubts_about, refuse_a_warmup_alone
+from lrviz.analysis.fit.least_squares import SLACK
 from lrviz.analysis.fit.points import Setting, sampled
 from lrviz.analysis.fit.search import Candidate, search
-from lrviz.analysis.fit.solving import SLACK
-from lrviz.analysis.fit.wording import bound, described, lag_of, percent
-from lrviz.analysis.porting import trace_on
-from lrviz.analysis.rounding import rounding_of
-from lrviz.engine.tracing import Progress
+from lrviz.analysis.fit.summary import bound, described, lag_of, percent
+from lrviz.analysis.log_precision import rounding_of
+from lrviz.analysis.ports import trace_on
+from lrviz.engine.tracer import Progress
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from lrviz.analysis.fit.design import DECAYS, Design
+from lrviz.analysis.fit.least_squares import Trial, solved
 from lrviz.analysis.fit.points import Points
 from lrviz.analysis.fit.search import Candidate
-from lrviz.analysis.fit.solving import Trial, solved
-from lrviz.analysis.fit.wording import described, percent
+from lrviz.analysis.fit.summary import described, percent
 from lrviz.model.errors import InputError
 from lrviz.model.quantities import format_number, plural
 

@@ -8,8 +8,8 @@ from itertools import combinations, product
 import numpy as np
 
 from lrviz.analysis.fit.design import DECAYS, Design
+from lrviz.analysis.fit.least_squares import solved
 from lrviz.analysis.fit.points import Points
-from lrviz.analysis.fit.solving import solved
 from lrviz.model.limits import MAX_MILESTONES, MAX_PHASES
 
 LAG_COST = 0.9  # a little under a start or a floor, which can often stand in for it

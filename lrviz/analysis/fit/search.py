@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from lrviz.analysis.fit.design import Design
 from lrviz.analysis.fit.families import LAG_COST, Family, families, guesses
+from lrviz.analysis.fit.lag import under_growing_lag
+from lrviz.analysis.fit.least_squares import Trial, solved
 from lrviz.analysis.fit.points import Points
-from lrviz.analysis.fit.skipping import under_growing_lag
-from lrviz.analysis.fit.snapping import digits_in, snapped
-from lrviz.analysis.fit.solving import Trial, solved
+from lrviz.analysis.fit.round_numbers import digits_in, snapped
 from lrviz.model.curve import Steps
 
 _COST_OF_A_DIGIT = 0.25  # in fitted numbers; chance fits have long numbers, and real ones short

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrviz.analysis.forecast.terms import shares_of_change, terms_of
-from lrviz.analysis.porting import trace_on
-from lrviz.engine.tracing import Progress
+from lrviz.analysis.ports import trace_on
+from lrviz.engine.tracer import Progress
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.law import OWN, PUBLISHED, Law, Seen

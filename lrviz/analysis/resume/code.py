@@ -1,8 +1,8 @@
 """The code that resumes correctly. It calls the functions that lrviz's exports define."""
 
-from lrviz.analysis.porting import ported
-from lrviz.backends import Backend
-from lrviz.backends.transformers.trainer import SCHEDULER_TRAINER
+from lrviz.analysis.ports import ported
+from lrviz.libraries.registry import Backend
+from lrviz.libraries.transformers.trainer import SCHEDULER_TRAINER
 from lrviz.model.timeline import Timeline
 
 _TORCH = '''\

@@ -10,15 +10,15 @@ import numpy as np
 
 from lrviz.analysis.compare import TOLERANCE
 from lrviz.analysis.edits import added, schedule_data
-from lrviz.analysis.porting import ported
-from lrviz.analysis.porting.storing import call_data
-from lrviz.analysis.resume.branching import with_branch
+from lrviz.analysis.ports import ported
+from lrviz.analysis.ports.workspace_keys import call_data
+from lrviz.analysis.resume.branch import with_branch
 from lrviz.analysis.resume.extension import Extension
 from lrviz.analysis.resume.lengths import is_restored, with_total
 from lrviz.analysis.resume.numbers import source_of
 from lrviz.analysis.resume.rehearsal import rate_text, sampled, shared_rates
-from lrviz.backends import BACKENDS, Backend, home_of
 from lrviz.engine.job import Request
+from lrviz.libraries.registry import BACKENDS, Backend, home_of
 from lrviz.model.call import Call, Function, PerGroup, with_leaves
 from lrviz.model.catalog import CUSTOM, STRETCHED
 from lrviz.model.curve import Curve, Rates

@@ -9,7 +9,7 @@ import numpy as np
 
 from lrviz.analysis.compare import TOLERANCE
 from lrviz.analysis.edits import set_own_run
-from lrviz.analysis.porting import ported
+from lrviz.analysis.ports import ported
 from lrviz.analysis.resume.lengths import differences, in_proportion, is_restored, with_total
 from lrviz.analysis.resume.rehearsal import (
     percent,
@@ -19,8 +19,8 @@ from lrviz.analysis.resume.rehearsal import (
     sampled,
     shared_rates,
 )
-from lrviz.backends import Backend
 from lrviz.engine.job import Request
+from lrviz.libraries.registry import Backend
 from lrviz.model.call import Function, Plan, Resume
 from lrviz.model.curve import Curve
 from lrviz.model.errors import Inexpressible, InputError

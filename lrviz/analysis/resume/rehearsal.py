@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lrviz.analysis.compare import compare
-from lrviz.analysis.porting import ported
-from lrviz.backends import Backend
+from lrviz.analysis.ports import ported
 from lrviz.engine.job import Preview, Request
+from lrviz.libraries.registry import Backend
 from lrviz.model.call import Plan, Resume, Way
 from lrviz.model.catalog import OURS
 from lrviz.model.curve import Curve, Rates, Steps

@@ -7,8 +7,8 @@ from contextlib import suppress
 import numpy as np
 
 from lrviz.analysis.edits import unique_name
+from lrviz.formats.context import ABSENT, LoggedRun, Reading, Report, ask_for_epoch, given
 from lrviz.formats.logs.columns import Series, Table, counts_of
-from lrviz.formats.reading import ABSENT, LoggedRun, Reading, Report, ask_for_epoch, given
 from lrviz.model.curve import Rates
 from lrviz.model.errors import FieldError, InputError, listed, quote
 from lrviz.model.fields import Data

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from lrviz.formats.reading import LoggedRun
+from lrviz.formats.context import LoggedRun
 
 # Best first, without case or punctuation.
 _STEP_NAMES = {

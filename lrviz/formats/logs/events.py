@@ -9,8 +9,8 @@ from typing import Any
 
 import google_crc32c
 
+from lrviz.formats.context import Report
 from lrviz.formats.logs.columns import Series, Table, Wanted
-from lrviz.formats.reading import Report
 from lrviz.model.errors import InputError
 
 _HEAD, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")

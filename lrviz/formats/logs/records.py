@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from lrviz.formats.context import LoggedRun, Report
 from lrviz.formats.logs.columns import (
     Series,
     Table,
@@ -16,9 +17,8 @@ from lrviz.formats.logs.columns import (
     is_non_finite,
     step_column,
 )
-from lrviz.formats.reading import LoggedRun, Report
-from lrviz.formats.structured import plain_json
-from lrviz.formats.text import lines_of
+from lrviz.formats.syntax.structured import plain_json
+from lrviz.formats.syntax.text import lines_of
 from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_GROUPS, MAX_NAME_LENGTH, MAX_NESTING, MAX_STEPS

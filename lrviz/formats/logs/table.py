@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
+from lrviz.formats.context import Report
 from lrviz.formats.logs.columns import (
     Series,
     Table,
@@ -16,8 +17,7 @@ from lrviz.formats.logs.columns import (
     is_non_finite,
     step_column,
 )
-from lrviz.formats.reading import Report
-from lrviz.formats.text import lines_of
+from lrviz.formats.syntax.text import lines_of
 from lrviz.model.errors import InputError, quote
 
 _HEAD = 200_000  # characters in which to look for the header

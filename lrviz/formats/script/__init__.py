@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from lrviz.formats.reading import Missing, Reading, Report, together, unanswered, within_limit
+from lrviz.formats.context import Missing, Reading, Report, together, unanswered, within_limit
 from lrviz.formats.script import by_hand, candidates, entries, own_exports, source, stepping
 from lrviz.formats.script.budget import Budget
 from lrviz.formats.script.candidates import Candidate

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from lrviz.formats.reading import ABSENT
+from lrviz.formats.context import ABSENT
 from lrviz.model.errors import InputError
 
 _WHOLE = 400_000  # for all readings of one script

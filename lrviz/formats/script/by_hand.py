@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from lrviz.formats.reading import ABSENT, Missing, Reading, Report, workspace_data
+from lrviz.formats.context import ABSENT, Missing, Reading, Report, workspace_data
 from lrviz.formats.script import rates, stepping
 from lrviz.formats.script.arithmetic import substituted
 from lrviz.formats.script.calls import Calls

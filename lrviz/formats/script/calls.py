@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lrviz.formats import keras_reading
-from lrviz.formats.reading import ABSENT, Report, shown
+from lrviz.formats.configs import keras_reader
+from lrviz.formats.context import ABSENT, Report, shown
 from lrviz.formats.script import frameworks, rates
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.rates import label_of, require_known
@@ -72,7 +72,7 @@ class Calls:
         if not all(map(is_number, [*numbers, power := args.get("power", 1.0)])):
             raise InputError("WarmUp needs numbers for initial_learning_rate and warmup_steps.")
         decay = self.of(args.get("decay_schedule_fn"), "keras")
-        return keras_reading.warmed_up(
+        return keras_reader.warmed_up(
             args["initial_learning_rate"], decay, args["warmup_steps"], power
         )
 

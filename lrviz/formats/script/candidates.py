@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from lrviz.formats import keras_reading, trainer_reading
+from lrviz.formats.configs import keras_reader
+from lrviz.formats.configs.section import Section
+from lrviz.formats.configs.trainer import reader
+from lrviz.formats.context import Reading, Report, given, workspace_data
 from lrviz.formats.optimizer_keys import optimizer_keys as keys_of_class
-from lrviz.formats.placeholders import Unanswered
-from lrviz.formats.reading import Reading, Report, given, workspace_data
 from lrviz.formats.script import naming, remarks, stepping
 from lrviz.formats.script.arithmetic import apply
 from lrviz.formats.script.calls import Calls, plain_value
@@ -18,7 +19,7 @@ from lrviz.formats.script.context import Context
 from lrviz.formats.script.rates import label_of, require_known
 from lrviz.formats.script.run_length import run_of
 from lrviz.formats.script.values import SPREAD, Optimizer, Scheduler, Thing, is_number, unknowns_in
-from lrviz.formats.section import Section
+from lrviz.formats.syntax.placeholders import Unanswered
 from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, TORCH
 from lrviz.model.errors import InputError
@@ -191,7 +192,7 @@ def optimizer_keys(optimizer: Optimizer | None, report: Report) -> Data:
     if keywords.pop(SPREAD, None) is not None:
         report.ignored.append(f"The optimizer's ** arguments on line {optimizer.line}.")
     if optimizer.family == "keras":
-        return {"optimizer": keras_reading.keras_optimizer_keys(name, keywords, report)}
+        return {"optimizer": keras_reader.keras_optimizer_keys(name, keywords, report)}
     decays = [group.get("weight_decay") for group in optimizer.attributes["param_groups"]]
     if highest := max((each for each in decays if is_number(each)), default=0):
         keywords["weight_decay"] = highest
@@ -207,7 +208,7 @@ def _arguments(thing: Thing, reading: Reading) -> Data:
     data = {key: _as_setting(v) for key, v in thing.attributes.items() if key != "optimizers"}
     default_rate = 5e-5 if label_of(thing).endswith("TrainingArguments") else None
     section = Section(given(**data), reading)
-    workspace = trainer_reading.read_arguments(section, None, False, default_rate)
+    workspace = reader.read_arguments(section, None, False, default_rate)
     if isinstance(own := thing.attributes.get("optimizers"), Optimizer):
         workspace["schedules"][0] |= optimizer_keys(own, reading.report)
     return workspace

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lrviz.formats.reading import parse_value
+from lrviz.formats.context import parse_value
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.values import Invocation, Ref, Thing
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from lrviz.formats.reading import ABSENT, Question, Reading, Report, shown
+from lrviz.formats.context import ABSENT, Question, Reading, Report, shown
 from lrviz.formats.script.arithmetic import apply
 from lrviz.formats.script.budget import Budget
 from lrviz.formats.script.memory import Change, Memory

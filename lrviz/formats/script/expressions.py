@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from lrviz.formats.reading import ABSENT
+from lrviz.formats.context import ABSENT
 from lrviz.formats.script import naming
 from lrviz.formats.script.arithmetic import apply, item_at, negated
 from lrviz.formats.script.context import Context

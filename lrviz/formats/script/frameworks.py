@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from lrviz.formats.context import ABSENT
 from lrviz.formats.optimizer_keys import class_of
-from lrviz.formats.reading import ABSENT
 from lrviz.formats.script import naming
 from lrviz.formats.script.arithmetic import apply
 from lrviz.formats.script.context import Context

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from lrviz.formats.reading import ABSENT
+from lrviz.formats.context import ABSENT
 from lrviz.formats.script import frameworks, library, naming, trainers, training
 from lrviz.formats.script.expressions import DEAD
 from lrviz.formats.script.statements import Statements

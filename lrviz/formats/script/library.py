@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-from lrviz.formats.reading import ABSENT
+from lrviz.formats.context import ABSENT
 from lrviz.formats.script import command_line, naming
 from lrviz.formats.script.arithmetic import ARRAY_FUNCTIONS, apply, choose, item_at, total
 from lrviz.formats.script.context import Context

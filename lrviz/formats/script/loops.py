@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from lrviz.formats.reading import ABSENT
+from lrviz.formats.context import ABSENT
 from lrviz.formats.script.arithmetic import apply, choose, substituted
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.memory import Change, Changes

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from lrviz.formats.reading import ABSENT
+from lrviz.formats.context import ABSENT
 from lrviz.formats.script.arithmetic import choose
 from lrviz.formats.script.values import Names, Sym, Thing, Unknown, depending_on, is_optimizer
 

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from lrviz.formats import run_note
+from lrviz.formats.context import Reading, Report, given, workspace_data
 from lrviz.formats.optimizer_keys import valid_settings
-from lrviz.formats.reading import Reading, Report, given, workspace_data
 from lrviz.formats.script import frameworks
 from lrviz.formats.script.calls import Calls
 from lrviz.formats.script.candidates import optimizer_keys

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lrviz.formats.reading import unanswered
+from lrviz.formats.context import unanswered
 from lrviz.formats.script.arithmetic import apply, substituted
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.loops import forget_moving, repeat

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from lrviz.formats.reading import Report, given
+from lrviz.formats.context import Report, given
 from lrviz.formats.script import remarks
 from lrviz.formats.script.arithmetic import apply, substituted
 from lrviz.formats.script.context import IS_THE_TOTAL, Context

@@ -8,8 +8,8 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 
-from lrviz.formats.reading import Report
-from lrviz.formats.text import too_large
+from lrviz.formats.context import Report
+from lrviz.formats.syntax.text import too_large
 from lrviz.model.errors import InputError, quote
 from lrviz.model.limits import MAX_CONFIG_BYTES
 

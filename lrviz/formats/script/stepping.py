@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from lrviz.formats.reading import ABSENT, Missing, Question, Report
+from lrviz.formats.context import ABSENT, Missing, Question, Report
 from lrviz.formats.script.arithmetic import apply
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.rates import require_known

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lrviz.formats.reading import ABSENT
+from lrviz.formats.context import ABSENT
 from lrviz.formats.script import naming
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.values import (

@@ -6,7 +6,7 @@ Each handler gives ABSENT for what it does not know.
 import re
 from typing import Any
 
-from lrviz.formats.reading import ABSENT
+from lrviz.formats.context import ABSENT
 from lrviz.formats.script import naming, trainers
 from lrviz.formats.script.arithmetic import apply
 from lrviz.formats.script.context import Context

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
-from lrviz.formats.reading import Question
+from lrviz.formats.context import Question
 from lrviz.model.fields import Data
 
 

@@ -5,21 +5,21 @@ from typing import Literal
 
 import streamlit as st
 
-from lrviz.ui.checking import Checks
 from lrviz.ui.dialogs import (
     branch,
     calibrate,
     export,
     manage,
     native,
-    opening,
+    open_files,
     port,
     recipes,
     rescale,
     share,
 )
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line
+from lrviz.ui.state.findings import Checks
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line
 
 _Width = Literal["small", "medium", "large"]
 
@@ -42,7 +42,7 @@ def show_dialog(session: Session, lines: list[Line], checks: Checks) -> None:
     dialogs: dict[str, tuple[str, _Width, Callable[[Session], None]]] = {
         "export": ("Export", "medium", lambda session: export.show(session, checks, is_tracing)),
         "share": ("Share", "small", share.show),
-        "open": ("Open or paste", "medium", opening.show),
+        "open": ("Open or paste", "medium", open_files.show),
         "recipes": ("Recipes", "small", recipes.show),
         "pick": ("Pick a scheduler", "small", native.show_picker),
         "port": ("Port to…", "large", port.show),

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from lrviz.formats.opening import Source, open_together
-from lrviz.formats.reading import Missing, Question, Values, parse_value
+from lrviz.formats.context import Missing, Question, Values, parse_value
+from lrviz.formats.loader import Source, open_together
 from lrviz.model.errors import FieldError, InputError, quote
 from lrviz.model.quantities import parse_amount, parse_count, parse_number
 from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.workspace import Workspace
-from lrviz.ui.lists import read_answer
-from lrviz.ui.run_form import parse_run_length
+from lrviz.ui.forms.lists import read_answer
+from lrviz.ui.forms.run_form import parse_run_length
 
 # A script does not say what kind of value a name holds, so this goes by the name's last words.
 _KINDS: dict[str, Callable[[object], object]] = {

@@ -7,9 +7,9 @@ from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 from lrviz.ui.dialogs.common import finish
-from lrviz.ui.inputs import showing_refusal, steps_in
-from lrviz.ui.session import Session
-from lrviz.ui.wording import plain
+from lrviz.ui.forms.inputs import showing_refusal, steps_in
+from lrviz.ui.labels import plain
+from lrviz.ui.state.session import Session
 
 _KINDS = {
     "cooldown": "Cooldown: from the trunk's rate down to 0",

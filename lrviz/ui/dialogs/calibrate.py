@@ -2,18 +2,18 @@
 
 import streamlit as st
 
-from lrviz.analysis.forecast.calibrating import calibrate
+from lrviz.analysis.forecast.calibration import calibrate
+from lrviz.formats.context import Missing
+from lrviz.formats.loader import Source
 from lrviz.formats.losses import Pairing, read_runs
-from lrviz.formats.opening import Source
-from lrviz.formats.reading import Missing
 from lrviz.model.errors import InputError
 from lrviz.model.law import OWN
 from lrviz.model.workspace import Workspace
 from lrviz.ui.dialogs.common import close
-from lrviz.ui.inputs import showing_refusal
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import while_waiting
-from lrviz.ui.wording import plain
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.labels import plain
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import while_waiting
 
 
 def show(session: Session) -> None:

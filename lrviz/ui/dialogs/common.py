@@ -5,7 +5,7 @@ from typing import NoReturn
 import streamlit as st
 
 from lrviz.model.workspace import Workspace
-from lrviz.ui.session import Session
+from lrviz.ui.state.session import Session
 
 
 def close(session: Session) -> NoReturn:

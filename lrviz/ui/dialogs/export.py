@@ -6,21 +6,21 @@ from functools import partial
 
 import streamlit as st
 
-from lrviz.analysis.porting import built
-from lrviz.backends import home_of
+from lrviz.analysis.ports import built
 from lrviz.formats import csv_file
 from lrviz.formats.targets import TARGETS
+from lrviz.libraries.registry import home_of
 from lrviz.model.errors import InputError, listed
 from lrviz.model.names import file_stem
 from lrviz.model.quantities import plural
 from lrviz.model.timeline import Timeline
-from lrviz.ui.checking import Checks
-from lrviz.ui.inputs import showing_refusal
-from lrviz.ui.redrawing import redraw
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, trace_lines, while_waiting
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.labels import LAST_VALID, explain, plain
+from lrviz.ui.state.findings import Checks
+from lrviz.ui.state.reruns import redraw
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line, trace_lines, while_waiting
 from lrviz.ui.verdict import verdict_on
-from lrviz.ui.wording import LAST_VALID, explain, plain
 
 _MOST_PREVIEWED_ROWS = 10_000
 _MOST_DOWNLOADED_RATES = 10_000_000  # the server holds the file, at some 28 bytes a rate

@@ -5,9 +5,9 @@ import streamlit as st
 from lrviz.analysis import edits
 from lrviz.model.errors import listed
 from lrviz.ui.dialogs.common import close, finish
-from lrviz.ui.inputs import showing_refusal
-from lrviz.ui.session import Session
-from lrviz.ui.wording import plain
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.labels import plain
+from lrviz.ui.state.session import Session
 
 _HIDE, _MOVE, _REMOVE = (
     "Keep them, and only hide the trunk",

@@ -3,14 +3,14 @@
 import streamlit as st
 
 from lrviz.analysis import edits
-from lrviz.backends import BACKENDS
+from lrviz.libraries.registry import BACKENDS
 from lrviz.model.quantities import plural
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
 from lrviz.ui.dialogs.common import finish
-from lrviz.ui.inputs import showing_refusal
-from lrviz.ui.session import Session
-from lrviz.ui.wording import plain
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.labels import plain
+from lrviz.ui.state.session import Session
 
 
 def show_picker(session: Session) -> None:

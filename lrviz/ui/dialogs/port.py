@@ -3,20 +3,20 @@
 import streamlit as st
 
 from lrviz.analysis import edits
-from lrviz.analysis.porting import ported, prove, with_advice
-from lrviz.analysis.porting.design import design_of
-from lrviz.analysis.porting.groups import changed_scales, with_scales_in_effect
-from lrviz.analysis.porting.storing import port_schedule, stored
-from lrviz.backends import BACKENDS, Backend, home_of
+from lrviz.analysis.ports import ported, prove, with_advice
+from lrviz.analysis.ports.design import design_of
+from lrviz.analysis.ports.groups import changed_scales, with_scales_in_effect
+from lrviz.analysis.ports.workspace_keys import port_schedule, stored
+from lrviz.libraries.registry import BACKENDS, Backend, home_of
 from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 from lrviz.ui.dialogs.common import close
-from lrviz.ui.inputs import showing_refusal
-from lrviz.ui.session import Session
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.labels import plain
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import while_waiting
 from lrviz.ui.tabs.compare import show_calls
-from lrviz.ui.tracing import while_waiting
-from lrviz.ui.wording import plain
 
 _DESIGN = "design"
 

@@ -5,9 +5,9 @@ import streamlit as st
 from lrviz.model.quantities import format_number, plural
 from lrviz.recipes import Recipe, recipes
 from lrviz.ui.dialogs.common import finish
-from lrviz.ui.inputs import showing_refusal
-from lrviz.ui.session import Session
-from lrviz.ui.wording import plain, source_of
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.labels import plain, source_of
+from lrviz.ui.state.session import Session
 
 
 def show(session: Session) -> None:

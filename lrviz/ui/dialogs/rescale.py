@@ -7,10 +7,10 @@ from lrviz.analysis.rescale import rescale
 from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
 from lrviz.ui.dialogs.common import close
-from lrviz.ui.inputs import showing_refusal
-from lrviz.ui.lists import read_number
-from lrviz.ui.session import Session
-from lrviz.ui.wording import FIELDS, plain
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.forms.lists import read_number
+from lrviz.ui.labels import FIELDS, plain
+from lrviz.ui.state.session import Session
 
 _RULES = {"keep": "Keep it", "sqrt": "Scale by the square root", "linear": "Scale linearly"}
 

@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 import streamlit as st
 
 from lrviz.formats import link
-from lrviz.ui.address import offer_file
-from lrviz.ui.session import Session
-from lrviz.ui.wording import LAST_VALID
+from lrviz.ui.labels import LAST_VALID
+from lrviz.ui.state.address import offer_file
+from lrviz.ui.state.session import Session
 
 
 def show(session: Session) -> None:

@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from lrviz.ui.extras import Extras
-from lrviz.ui.matching import Match
-from lrviz.ui.session import Session
+from lrviz.ui.state.extras import Extras
+from lrviz.ui.state.log_pairs import Match
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line
 from lrviz.ui.tabs.checks import show_checks
 from lrviz.ui.tabs.compare import show_comparison
 from lrviz.ui.tabs.forecast import show_forecast
 from lrviz.ui.tabs.optimizer import show_optimizer_effects
 from lrviz.ui.tabs.resume import show_resume
 from lrviz.ui.tabs.values import show_values
-from lrviz.ui.tracing import Line
 
 
 def show_tabs(session: Session, lines: list[Line], extras: Extras, match: Match | None) -> None:

@@ -3,10 +3,10 @@
 import streamlit as st
 
 from lrviz.model.errors import listed
-from lrviz.ui.checking import Checks, Found, apply_fix
-from lrviz.ui.overlays import Overlay
-from lrviz.ui.session import Session
-from lrviz.ui.wording import FIX_FIRST, plain
+from lrviz.ui.chart.overlays import Overlay
+from lrviz.ui.labels import FIX_FIRST, plain
+from lrviz.ui.state.findings import Checks, Found, apply_fix
+from lrviz.ui.state.session import Session
 
 
 def show_checks(session: Session, checks: Checks, preview: list[Overlay]) -> None:

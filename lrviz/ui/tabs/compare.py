@@ -6,18 +6,18 @@ import streamlit as st
 
 from lrviz.analysis.compare import differing_settings
 from lrviz.analysis.quirks import quirks_of
-from lrviz.backends import Backend
 from lrviz.formats.python_code import with_values
+from lrviz.libraries.registry import Backend
 from lrviz.model.timeline import Timeline
-from lrviz.ui.chart import show_chart
-from lrviz.ui.extras import Extras
-from lrviz.ui.figure import difference_figure
-from lrviz.ui.inputs import bind
-from lrviz.ui.matching import Match, logs_in, plans_in
-from lrviz.ui.session import Session
-from lrviz.ui.tabs.following import show_gaps, show_log_comparison, show_replay
-from lrviz.ui.tracing import Line, Pair, pairs_in, versions_of
-from lrviz.ui.wording import plain
+from lrviz.ui.chart.component import show_chart
+from lrviz.ui.chart.figure import difference_figure
+from lrviz.ui.forms.inputs import bind
+from lrviz.ui.labels import plain
+from lrviz.ui.state.extras import Extras
+from lrviz.ui.state.log_pairs import Match, logs_in, plans_in
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line, Pair, pairs_in, versions_of
+from lrviz.ui.tabs.log_comparison import show_gaps, show_log_comparison, show_replay
 
 
 def show_comparison(

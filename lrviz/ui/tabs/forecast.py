@@ -6,20 +6,20 @@ from itertools import chain
 import streamlit as st
 
 from lrviz.analysis.forecast import doubts_on, is_tested, rates_of
-from lrviz.analysis.forecast.calibrating import Calibration
-from lrviz.analysis.forecast.ranking import Standing, standings, why_not_final
-from lrviz.analysis.forecast.suggesting import suggest, with_suggestion
+from lrviz.analysis.forecast.calibration import Calibration
+from lrviz.analysis.forecast.ranks import Standing, standings, why_not_final
+from lrviz.analysis.forecast.suggestion import suggest, with_suggestion
 from lrviz.model.curve import Curve
 from lrviz.model.errors import listed
 from lrviz.model.law import AUTHORS, OWN, PAPER, PUBLISHED, Law
 from lrviz.model.quantities import format_number
-from lrviz.ui.axis import COLOURS
-from lrviz.ui.chart import show_chart
-from lrviz.ui.forecasting import Entry, chosen_law, entries_for, fit_figure, forecast_figure
-from lrviz.ui.inputs import showing_refusal
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line
-from lrviz.ui.wording import explain, plain
+from lrviz.ui.chart.axis import COLOURS
+from lrviz.ui.chart.component import show_chart
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.labels import explain, plain
+from lrviz.ui.state.forecasts import Entry, chosen_law, entries_for, fit_figure, forecast_figure
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line
 
 
 def show_forecast(session: Session, lines: list[Line]) -> None:

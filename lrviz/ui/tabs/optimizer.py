@@ -6,14 +6,14 @@ import streamlit as st
 
 from lrviz.analysis.decay import accumulated_decay, decay_per_update, total_decay
 from lrviz.engine.job import Request
-from lrviz.engine.tracing import trace_all
+from lrviz.engine.tracer import trace_all
 from lrviz.model.curve import Rates
 from lrviz.model.quantities import format_number
-from lrviz.ui.chart import show_chart
-from lrviz.ui.figure import setting_figure
-from lrviz.ui.inputs import showing_refusal
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, while_waiting
+from lrviz.ui.chart.component import show_chart
+from lrviz.ui.chart.figure import setting_figure
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line, while_waiting
 
 _DECAY_VIEWS = {"Decay per update": decay_per_update, "Accumulated decay": accumulated_decay}
 _MOMENTUM = "Momentum"

@@ -7,14 +7,14 @@ import streamlit as st
 from lrviz.analysis.resume import Continuation, correct_code, outcome
 from lrviz.analysis.resume.code import trainer_code
 from lrviz.analysis.resume.extension import has_function
-from lrviz.backends import BACKENDS
+from lrviz.libraries.registry import BACKENDS
 from lrviz.model.curve import Curve
 from lrviz.model.workspace import Workspace
-from lrviz.ui.inputs import bind, showing_refusal
-from lrviz.ui.rehearsing import Resuming, traced, usual_step, usual_total
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, derived
-from lrviz.ui.wording import FIX_FIRST, explain, plain
+from lrviz.ui.forms.inputs import bind, showing_refusal
+from lrviz.ui.labels import FIX_FIRST, explain, plain
+from lrviz.ui.state.resume_overlay import Resuming, traced, usual_step, usual_total
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line, derived
 
 _MODES = {False: "The same run", True: "A longer run"}
 _UNSEEN = (

@@ -7,10 +7,10 @@ from lrviz.model.curve import Curve
 from lrviz.model.errors import quote
 from lrviz.model.quantities import Length, format_number, plural
 from lrviz.model.timeline import Timeline
-from lrviz.ui.lists import read_number
-from lrviz.ui.session import Session
-from lrviz.ui.tracing import Line, derived
-from lrviz.ui.wording import plain
+from lrviz.ui.forms.lists import read_number
+from lrviz.ui.labels import plain
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line, derived
 
 _STATISTICS = ("First", "Peak", "Last", "Mean", "Sum")
 

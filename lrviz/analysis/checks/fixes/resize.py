@@ -1,0 +1,158 @@
+"""Changes a native schedule's lengths so that it fits the run."""
+
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+from lrviz.analysis.checks.fixes.function_edits import rewritten, with_number, with_step
+from lrviz.analysis.checks.layout import SEQUENCES, Edits, Layout, Member
+from lrviz.analysis.checks.rules.miscounts import Miscount, behind_end
+from lrviz.analysis.checks.subject import Fix, fix_by
+from lrviz.model.catalog import CONSTRUCTORS
+
+_LENGTHS = (
+    *("T_max", "T_0", "total_iters", "step_size", "milestones", "total_steps", "step_size_up"),
+    *("step_size_down", "decay_steps", "first_decay_steps", "boundaries", "warmup_steps"),
+    *("num_warmup_steps", "num_training_steps", "num_decay_steps", "num_stable_steps", "timescale"),
+    *("transition_steps", "transition_begin", "boundaries_and_scales", "cosine_kwargs"),
+    *("total_num_steps", "warmup_num_steps", "cycle_first_step_size", "cycle_second_step_size"),
+    *("decay_step_size", "warmup_iters", "num_batches_per_epoch"),
+)
+_LONGEST_KEPT_WARMUP = 0.25  # of the run, when a schedule is shortened
+
+
+def scaled_steps(steps: list[int], factor: float) -> list[int]:
+    """Steps that rise still do, however small the factor."""
+    scaled = (max(1, round(step * factor)) for step in sorted(steps))
+    return list(accumulate(scaled, lambda earlier, later: max(earlier + 1, later)))
+
+
+def _scaled(value: Any, factor: float) -> Any:
+    if isinstance(value, dict):
+        steps = sorted(value, key=int)
+        moved = scaled_steps([int(step) for step in steps], factor)
+        return {str(new): value[old] for old, new in zip(steps, moved, strict=True)}
+    if isinstance(value, list) and isinstance(value[0], dict):
+        return [_scaled_cycle(cycle, factor) for cycle in value]
+    if isinstance(value, list):
+        return scaled_steps(value, factor)
+    return max(1, round(value * factor))
+
+
+def _scaled_cycle(cycle: dict[str, Any], factor: float) -> dict[str, Any]:
+    warmup = round(cycle["warmup_steps"] * factor)
+    length = max(warmup + 1, round(cycle["decay_steps"] * factor))
+    return cycle | {"warmup_steps": warmup, "decay_steps": length}
+
+
+def scaling(layout: Layout, member: Member, factor: float) -> Edits:
+    """All of one member's lengths, but for those that the run supplies."""
+    if member.shape.kind == "function":
+        slowed = with_step(f"{{step}} * {1 / factor:.6g}")
+        return rewritten(member, layout.group_index, slowed)
+    if member.shape.warmup_key == "rate_at":
+        return with_warmup(layout, member, _scaled(member.shape.warmup, factor))
+    if member.name == "OneCycleLR":
+        return ending_at(member, member.start + _scaled(member.shape.end, factor))
+    supplied = CONSTRUCTORS[member.node["call"]].from_run
+    return {
+        member.at(key): _scaled(value, factor)
+        for key in _LENGTHS
+        if (value := getattr(member.args, key, None))
+        and (key not in supplied or member.written(key))
+    }
+
+
+def stretched(layout: Layout, factor: float) -> Layout:
+    edits: Edits = {}
+    for member in layout.members:
+        edits |= scaling(layout, member, factor)
+    return layout.edited(edits)
+
+
+def ending_at(member: Member, step: int) -> Edits:
+    """Empty if no single argument can end it there."""
+    key, room = member.shape.end_key, step - member.start
+    if member.name == "OneCycleLR":
+        return member.setting(total_steps=max(room, 2), epochs=None, steps_per_epoch=None)
+    if not key or member.end is None:
+        return {}
+    value = (getattr(member.args, key) or 0) + step - member.end
+    fixed = getattr(member.args, "num_decay_steps", 0)
+    fixed += member.shape.warmup if member.shape.warmup_key else 0
+    return {member.at(key): value} if value >= 1 and room > fixed else {}
+
+
+def with_warmup(layout: Layout, member: Member, length: int) -> Edits:
+    """With another length of warmup. What follows it in a sequence moves along."""
+    key = member.shape.warmup_key
+    if key == "rate_at":
+        return rewritten(member, layout.group_index, with_number(member.shape.warmup, length))
+    edits: Edits = {member.at(key): length}
+    if getattr(member.args, "transition_begin", 0) and member.shape.kind == "ramp":
+        edits |= member.setting(transition_begin=None)
+    if member.parent and member.parent.name in SEQUENCES and member.shape.kind == "ramp":
+        turns_key = SEQUENCES[member.parent.name][1]
+        turns = getattr(member.parent.args, turns_key)
+        edits[member.parent.at(turns_key)] = [each - turns[0] + length for each in turns]
+    return edits
+
+
+def settled(layout: Layout, only_shorten: bool = False) -> Layout:
+    """Ending where the run does, if it has an end."""
+    closing = layout.closing
+    if closing is None or closing.end is None or (only_shorten and closing.end <= layout.count):
+        return layout
+    if closing.end == layout.count:
+        return layout
+    edits = ending_at(closing, layout.count)
+    return layout.edited(edits) if edits else stretched(layout, layout.count / closing.end)
+
+
+def undone(layout: Layout, slip: Miscount) -> Fix:
+    """With every length meaning what its author meant."""
+    if slip.step_every:
+        label = f"Step it once per {slip.step_every}"
+        return fix_by(layout, {("step_every",): slip.step_every}, label, slip.cause)
+    factor = layout.count / slip.length
+    label = f"Multiply its lengths by {factor:.4g}"
+    if factor < 1:
+        label = f"Divide its lengths by {1 / factor:.4g}"
+    return Fix(stretched(layout, factor), label, slip.cause)
+
+
+def refitted(layout: Layout, member: Member) -> Fix:
+    """With the member ending where its turn does, by undoing the slip that it shows."""
+    end, count = member.end or 1, layout.count
+    warmup = layout.warming.shape.warmup if layout.warming else 0
+    edits = ending_at(member, member.stop)
+    if not member.is_last:
+        cause = "Its length should match its turn in the sequence."
+        if edits:
+            return fix_by(layout, edits, cause=cause)
+        factor = (member.stop - member.start) / max(end - member.start, 1)
+        if factor > 0 and (edits := scaling(layout, member, factor)):
+            return fix_by(layout, edits, "Scale its lengths to the run", cause)
+    slip, cause = behind_end(layout, end), ""
+    if warmup and abs(end - count - warmup) <= 1:
+        slip, cause = None, f"Its length counts from the end of the {warmup:,} warmup steps."
+    elif warmup and abs(count - end - warmup) <= 1:
+        slip, cause = (
+            None,
+            f"Its length includes the {warmup:,} warmup steps: do not subtract them.",
+        )
+    elif slip is None:
+        # The decay's own length may hold the slip, whatever the warmup's does.
+        own = behind_end(layout, getattr(member.args, member.shape.end_key, None) or end)
+        if own and own.length > count and own.is_in_other_units:
+            slip = own
+        cause = own.cause if own else ""
+    kept = member.start + (member.shape.warmup if member.shape.warmup_key else 0)
+    is_squeezed = end > count and kept > _LONGEST_KEPT_WARMUP * count and (slip or kept >= count)
+    if slip and (slip.is_in_other_units or is_squeezed or not edits):
+        fix = undone(layout, slip)
+        return replace(fix, layout=settled(fix.layout))
+    cause = slip.cause if slip else cause
+    if edits and not is_squeezed:
+        return fix_by(layout, edits, cause=cause)
+    return Fix(settled(stretched(layout, count / end)), "Scale its lengths to the run", cause)

@@ -1,0 +1,200 @@
+"""The same mistakes in a designed schedule, where the lengths and rates are its phases'."""
+
+import math
+
+from lrviz.analysis.checks.finding import Finding
+from lrviz.analysis.checks.fixes.resize import scaled_steps
+from lrviz.analysis.checks.layout import Edits
+from lrviz.analysis.checks.rules.jumps import jump_warning, leap_at
+from lrviz.analysis.checks.rules.lengths import LAST_MILESTONE, LEAST_LEFT
+from lrviz.analysis.checks.rules.miscounts import behind_end, behind_milestone
+from lrviz.analysis.checks.rules.warmups import usual_warmup
+from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
+from lrviz.model.quantities import Length
+from lrviz.model.timeline import Timeline
+
+_DECAYS = ("linear", "cosine", "polynomial", "one_minus_sqrt", "exponential")
+_RANGE_TEST = 100  # an exponential that climbs this many times over is meant to
+
+
+def _first_step(timeline: Timeline) -> int:
+    """Where its own phases start."""
+    is_before = timeline.warmup and timeline.warmup_mode == "before"
+    return timeline.warmup.stop if timeline.warmup and is_before else timeline.branch_step
+
+
+def _lengths(subject: Subject) -> dict[int, int]:
+    """In steps, by index, for the phases that give one."""
+    return {
+        index: subject.timeline.run.to_steps(Length.parse(phase["length"]))
+        for index, phase in enumerate(subject.layout.data.get("phases", ()))
+        if phase.get("length") is not None
+    }
+
+
+def _fitted_after(subject: Subject, first: int) -> Edits:
+    """Phase lengths that fit between `first` and the run's end, if they do not yet."""
+    lengths, phases = _lengths(subject), subject.layout.data.get("phases", ())
+    room, has_open = subject.timeline.total - first, len(lengths) < len(phases)
+    if sum(lengths.values()) <= room:
+        return {}
+    if len(phases) > room > 0:  # not even a step for each
+        *kept, last = ({**each, "length": 1} for each in phases[:room])
+        return {("phases",): [*kept, last | {"length": None}]}
+    factor = (0.5 if has_open else 1) * room / sum(lengths.values())
+    edits: Edits = {}
+    for index, length in lengths.items():
+        later = len(phases) - 1 - index  # each needs a step
+        edits["phases", index, "length"] = length = max(1, min(int(length * factor), room - later))
+        room -= length
+    return edits if has_open else edits | {("phases", len(phases) - 1, "length"): None}
+
+
+def unfinished(subject: Subject) -> Finding | None:
+    timeline, layout = subject.timeline, subject.layout
+    total, first, phases = timeline.total, _first_step(timeline), layout.data.get("phases", ())
+    lengths = _lengths(subject)
+    # A hold or a cycle can be cut anywhere.
+    aimed = [index for index, phase in enumerate(phases) if phase["shape"] in _DECAYS]
+    end = first + sum(length for index, length in lengths.items() if aimed and index <= aimed[-1])
+    rises = sum(each.shape in _DECAYS and each.target > each.first for each in timeline.phases)
+    is_cyclic = rises > 1 or (rises == 1 and len(aimed) > 3)
+    if end > first and (left := (end - total) / end) >= LEAST_LEFT and not is_cyclic:
+        message = (
+            f"The phases end at step {end:,}, but the run has {total:,} steps, "
+            f"and stops with {left:.0%} of the schedule left."
+        )
+        slip, edits = behind_end(layout, end), Edits()
+        cause = slip.cause if slip else ""
+        if first and end - first == total:
+            cause = f"The phases start after the {first:,} steps that come before them."
+        if timeline.warmup and first >= total:
+            first = max(1, first * total // end)
+            edits[("warmup", "length")] = first = min(first, usual_warmup(total), total - 1)
+        fix = fix_by(
+            layout, edits | _fitted_after(subject, first), "Fit the phases to the run", cause
+        )
+        return subject.warning("unfinished", message, total, fix)
+    for phase in timeline.phases:
+        if phase.milestones and (last := phase.milestones[-1]) > total:
+            slip = behind_milestone(layout, last)
+            factor = total / slip.length if slip else LAST_MILESTONE * total / last
+            moved = scaled_steps(list(phase.milestones), factor)
+            if moved[0] <= phase.start:
+                room = (min(phase.stop, total) - phase.start) / total
+                moved = [phase.start + each for each in scaled_steps(moved, room)]
+            edits = {("phases", phase.phase_index or 0, "milestones"): moved}
+            message = f"A milestone lies at step {last:,}, but the run has {total:,} steps."
+            fix = fix_by(layout, edits, cause=slip.cause if slip else "")
+            return subject.warning("unfinished", message, total, fix)
+    return None
+
+
+def kept_alive(subject: Subject, dead: int) -> Fix:
+    """The fix for `ends-early`."""
+    layout, phases = subject.layout, subject.timeline.phases
+    dying = next((each for each in phases if each.start < dead <= each.stop), None)
+    if dying and dying.shape in _DECAYS and dying.shape != "exponential" and dying.power <= 3:
+        *earlier, last = layout.data["phases"][: (dying.phase_index or 0) + 1]
+        if "length" in last and all(each.get("length") is not None for each in earlier):
+            kept = [*earlier, {key: value for key, value in last.items() if key != "length"}]
+            slip = behind_end(layout, dying.stop) or behind_end(layout, dying.length)
+            cause = slip.cause if slip else f"Its {dying.shape} phase ends at step {dying.stop:,}."
+            return fix_by(layout, {("phases",): kept}, "Let the decay last to the end", cause)
+    return fix_by(layout, {("min_lr",): "1%"})
+
+
+def warmup_never_ends(subject: Subject) -> Finding | None:
+    warmup, total = subject.timeline.warmup, subject.timeline.total
+    if warmup is None or warmup.length < total:
+        return None
+    message = (
+        f"The warmup takes {warmup.length:,} steps, but the run has {total:,}: it ends inside "
+        f"the warmup, and only gets to {rate(subject.peak)}."
+    )
+    # Phases that overlap a long warmup would have decayed too far by its end.
+    shorter = usual_warmup(total // 4 if subject.timeline.warmup_mode == "overlap" else total)
+    shorter = min(shorter, total - 1)
+    first = shorter if subject.timeline.warmup_mode == "before" else 0
+    edits: Edits = {("warmup", "length"): shorter}
+    fix = fix_by(
+        subject.layout, edits | _fitted_after(subject, first), f"Shorten the warmup to {shorter:,}"
+    )
+    return subject.warning("warmup-never-ends", message, total, fix)
+
+
+def warmup_ignored(subject: Subject) -> Finding | None:
+    timeline, written = subject.timeline, subject.layout.data.get("warmup")
+    edits: Edits
+    if timeline.warmup and math.isclose(timeline.warmup.first, timeline.peak):
+        reason, edits = "it starts at the peak", {("warmup", "start"): "1%"}
+    elif written and not timeline.warmup and Length.parse(written["length"]).amount:
+        reason = "that is less than half a step"
+        edits = {("warmup", "length"): max(1, timeline.total // 50)}
+    else:
+        return None
+    length = f"{timeline.warmup.length:,} steps" if timeline.warmup else (written or {})["length"]
+    message = f"The warmup of {length} has no effect, since {reason}."
+    return subject.warning("warmup-ignored", message, 0, fix_by(subject.layout, edits))
+
+
+def no_restart(subject: Subject) -> Finding | None:
+    for phase in subject.timeline.phases:
+        room = min(phase.stop, subject.timeline.total) - phase.start
+        if phase.shape == "restarts" and phase.period >= room > 1:
+            message = (
+                f"The first cycle takes {phase.period:,} steps, and its phase has {room:,}, "
+                "so it never restarts."
+            )
+            period = math.ceil(room / (1 + phase.period_mult))  # two whole cycles
+            slip = behind_end(subject.layout, phase.period)
+            edits: Edits = {("phases", phase.phase_index or 0, "period"): period}
+            fix = fix_by(subject.layout, edits, cause=slip.cause if slip else "")
+            return subject.warning("no-restart", message, phase.start + room, fix)
+    return None
+
+
+def floor_above_peak(subject: Subject) -> Finding | None:
+    timeline, edits = subject.timeline, Edits()
+    floor, step = timeline.min_lr, 0
+    if floor > timeline.peak:
+        edits[("min_lr",)] = "10%"
+    moving = [each for each in timeline.phases if each.shape != "constant"]
+    # A climb that something follows is a ramp.
+    if moving and (last := moving[-1]).target > max(timeline.peak, last.first):
+        is_range_test = last.shape != "cosine" and last.target >= _RANGE_TEST * last.first
+        if not is_range_test:
+            edits[("phases", last.phase_index or 0, "to")] = "10%"
+            floor, step = last.target, last.start
+    if not edits:
+        return None
+    message = (
+        f"The floor of {rate(floor)} lies above the peak of {rate(timeline.peak)}, "
+        "so the rate goes up to it instead of decaying."
+    )
+    return subject.warning("floor-above-peak", message, step, fix_by(subject.layout, edits))
+
+
+def jump(subject: Subject) -> Finding | None:
+    timeline = subject.timeline
+    warmup = timeline.warmup
+    if warmup is None or warmup.shape == "constant" or timeline.warmup_mode == "scale":
+        return None
+    step = warmup.stop
+    after = next((each for each in timeline.phases if each.start <= step < each.stop), None)
+    if after and after.shape == "constant" and after.target != after.first:
+        return None
+    if after and (step in after.milestones):
+        return None
+    own_step = (warmup.target - warmup.rate(step - 1)) * subject.layout.scale
+    if not (leap := leap_at(subject, step, abs(own_step))):
+        return None
+    is_plain = not _lengths(subject) and after is not None and after.shape in _DECAYS
+    mode, label = (
+        ("before", "Start the decay after the warmup")
+        if is_plain
+        else ("scale", "Scale the phases by the warmup")
+    )
+    cause = f"The phases have been decaying during the {step:,} steps of the warmup."
+    fix = fix_by(subject.layout, {("warmup", "mode"): mode}, label, cause)
+    return jump_warning(subject, step, leap, fix)

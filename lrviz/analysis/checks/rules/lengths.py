@@ -1,0 +1,264 @@
+"""Native schedules that are longer or shorter than their run."""
+
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from lrviz.analysis.checks.finding import Finding
+from lrviz.analysis.checks.fixes.function_edits import (
+    reads_previous_rate,
+    rewritten,
+    source_of,
+    with_step,
+)
+from lrviz.analysis.checks.fixes.resize import refitted, scaling, settled, stretched, undone
+from lrviz.analysis.checks.layout import SEQUENCES, Layout, Member
+from lrviz.analysis.checks.rules.miscounts import behind_end, behind_milestone, in_other_units
+from lrviz.analysis.checks.rules.warmups import shortened
+from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
+from lrviz.model.curve import Rates
+
+LEAST_LEFT = 0.05
+LAST_MILESTONE = 0.9  # of the run: where a fix puts one when no slip shows
+_LEAST_CLIMB = 1e-3  # of the peak
+_PLAIN_DECAY = re.compile(
+    r"(?:(?<![\w.])1(?:\.0)? - |cos\(math\.pi \* )[a-z_]+ / (\d+)(?:\.0)?(?=[),]|$)"
+)
+_REPEATS = re.compile(r"%|//|floor|fmod|int\(.*/|abs\(|sin\(")
+
+
+def raises(subject: Subject) -> Finding | None:
+    curve = subject.curve
+    if not curve.error:
+        return None
+    when = f"after {len(curve.lr):,} of the run's {subject.timeline.total:,} updates"
+    message = f"The scheduler raises {when if len(curve.lr) else 'when it is built'}: "
+    message += f"{curve.error.strip().rstrip('.')}."
+    return subject.warning("raises", message, len(curve.lr), _without_the_error(subject))
+
+
+def _without_the_error(subject: Subject) -> Fix | None:
+    layout, step = subject.layout, subject.scheduler_step_at(len(subject.curve.lr))
+    is_arithmetic = re.search("ZeroDivision|domain|positive input", subject.curve.error or "")
+    for member in layout.members:
+        shape, args = member.shape, member.args
+        if member.name == "OneCycleLR" and step and (member.end or 0) < member.stop:
+            return refitted(layout, member)
+        if getattr(args, "pct_start", 0) >= 1:
+            return shortened(layout, member)
+        if member.name == "LinearLR" and args.start_factor == 0:
+            return fix_by(layout, member.setting(start_factor=1e-3))
+        if getattr(args, "last_epoch", -1) != -1:
+            cause = "last_epoch needs an optimizer whose saved state has been loaded."
+            return fix_by(layout, member.setting(last_epoch=None), cause=cause)
+        if member.name == "get_polynomial_decay_schedule_with_warmup" and args.lr_end >= shape.peak:
+            return fix_by(layout, member.setting(lr_end=float(rate(shape.peak / 10))))
+        has_no_decay = shape.end is not None and shape.end <= shape.warmup
+        if has_no_decay and shape.end_key and (is_arithmetic or not step):
+            if shape.warmup >= layout.count:
+                return shortened(layout, member)
+            return refitted(layout, member) if shape.end else None
+        if shape.kind == "function" and is_arithmetic and step in (0, member.start):
+            return started_at_1(layout, member)
+        if shape.kind == "function" and member.start + 1 < step <= member.stop:
+            return slowed(layout, member, step - 1)
+    return None
+
+
+def started_at_1(layout: Layout, member: Member) -> Fix:
+    edits = rewritten(member, layout.group_index, with_step("max({step}, 1)"))
+    return fix_by(layout, edits, "Start the function at 1", "Its first step is 0.")
+
+
+def slowed(layout: Layout, member: Member, end: int) -> Fix:
+    """For a function whose curve is over at `end`."""
+    if (slip := behind_end(layout, end)) and slip.step_every:
+        return undone(layout, slip)
+    edits = scaling(layout, member, (member.stop - member.start) / (end - member.start))
+    return fix_by(layout, edits, "Stretch the function over the run", slip.cause if slip else "")
+
+
+def rises_after_end(subject: Subject) -> Finding | None:
+    layout = subject.layout
+    for member in layout.members:
+        is_decay = member.shape.kind == "decay" and member.shape.floor < member.shape.peak
+        end = member.end if is_decay else _end_of_cosine_function(subject, member)
+        if end is None or member.name == "OneCycleLR":
+            continue
+        after = subject.rates(end, member.stop)
+        if member.parent and member.parent.name == "ChainedScheduler" and "Cos" not in member.name:
+            continue  # it holds, so a climb is another member's
+        low, high = _largest_climb(after)
+        if high - low > _LEAST_CLIMB * subject.peak:
+            message = (
+                f"{member.label} ends at its step {end:,}, but the run has {subject.run_steps}, "
+                f"so the rate climbs from {rate(low)} back to {rate(high)}."
+            )
+            fix = refitted(layout, member) if is_decay else slowed(layout, member, end)
+            return subject.warning("rises-after-end", message, subject.update_at(end), fix)
+    return None
+
+
+def _largest_climb(rates: Rates) -> tuple[float, float]:
+    low, high, lowest_yet = 0.0, 0.0, math.inf
+    for _, part in in_chunks(rates):
+        lowest = np.minimum(np.minimum.accumulate(part), lowest_yet)
+        top, lowest_yet = int(np.argmax(part - lowest)), lowest[-1]
+        if part[top] - lowest[top] > high - low:
+            low, high = lowest[top], part[top]
+    return low, high
+
+
+def _end_of_cosine_function(subject: Subject, member: Member) -> int | None:
+    """Where a user's cosine bottoms out, unless it looks meant to cycle."""
+    if member.shape.kind != "function":
+        return None
+    source, rates = source_of(member), subject.rates_of(member)
+    if source.count("cos(") != 1 or _REPEATS.search(source) or len(rates) < 4:
+        return None
+    falls = rates[1:] < rates[:-1]
+    top = int(np.argmax(falls))
+    bottom = top + int(np.argmax(rates[top + 1 :] > rates[top:-1]))
+    if bottom <= top + 1:
+        return None
+    # A restart leaps, where a cosine past its end turns gently.
+    steepest = max(np.abs(np.diff(part)).max() for _, part in in_chunks(rates[top : bottom + 1]))
+    if rates[bottom + 1] - rates[bottom] > steepest:
+        return None
+    is_batched = subject.layout.step_every == "batch"
+    end = member.start + (subject.scheduler_step_at(bottom) if is_batched else bottom)
+    if falls[bottom:].any():
+        slip = behind_end(subject.layout, end)
+        return end if slip and slip.is_in_other_units else None
+    return end
+
+
+def unfinished(subject: Subject) -> Finding | None:
+    layout = subject.layout
+    count, closing = layout.count, layout.closing
+    if closing and closing.end and closing.shape.kind == "decay":
+        left = (closing.end - count) / closing.end
+        if left >= LEAST_LEFT:
+            last = f", at a rate of {rate(subject.curve.lr[-1])}" if len(subject.curve.lr) else ""
+            message = (
+                f"{closing.label} ends at its step {closing.end:,}, but the run has "
+                f"{subject.run_steps}, and stops with {left:.0%} of it left{last}."
+            )
+            step = subject.timeline.total
+            return subject.warning("unfinished", message, step, refitted(layout, closing))
+    for member in layout.members:
+        if (end := _end_in_source(subject, member)) and (end - count) / end >= LEAST_LEFT:
+            message = (
+                f"The function's decay ends at its step {end:,}, but the run has "
+                f"{subject.run_steps}, and stops with {(end - count) / end:.0%} of it left."
+            )
+            fix = slowed(layout, member, end)
+            return subject.warning("unfinished", message, subject.timeline.total, fix)
+    milestone, member = max(
+        ((_last_milestone(layout, each), each) for each in layout.members), key=lambda each: each[0]
+    )
+    if milestone <= count:
+        return None
+    message = (
+        f"{member.label} has a milestone at its step {milestone:,}, but the run has "
+        f"{subject.run_steps}, and never gets there."
+    )
+    fix = _reaching(layout, member, milestone)
+    return subject.warning("unfinished", message, subject.timeline.total, fix)
+
+
+def _end_in_source(subject: Subject, member: Member) -> int | None:
+    """The length that a function's plain line or cosine names, if it is falling at the end."""
+    if member.shape.kind != "function" or not member.is_last or reads_previous_rate(member):
+        return None
+    source, rates = source_of(member), subject.rates_of(member)
+    lengths = _PLAIN_DECAY.findall(source)
+    if len(lengths) != 1 or _REPEATS.search(source) or len(rates) < 2 or rates[-1] >= rates[-2]:
+        return None
+    return member.start + int(lengths[0]) if int(lengths[0]) else None
+
+
+def _last_milestone(layout: Layout, member: Member) -> int:
+    if member.name not in SEQUENCES:
+        return member.start + member.shape.milestone if member.shape.milestone else 0
+    children = layout.children(member)
+    kinds = [each.shape.kind for each in children]
+    is_cyclic = kinds.count("ramp") > 1 or len(kinds) > 2 * len({each.name for each in children})
+    is_restarting = sum("cosine" in each.name.lower() for each in children) > 1
+    return 0 if is_cyclic or is_restarting else children[-1].start
+
+
+def _reaching(layout: Layout, member: Member, milestone: int) -> Fix:
+    slip = behind_milestone(layout, milestone)
+    if slip is None and member.shape.kind == "endless" and milestone < layout.run.total / 2:
+        slip = in_other_units(layout, "update")
+    if slip:
+        fix = undone(layout, slip)
+        return replace(fix, layout=settled(fix.layout, only_shorten=True))
+    share = 1 / 3 if member.shape.kind == "endless" else LAST_MILESTONE
+    if member.name in SEQUENCES or member.start + member.shape.warmup >= share * layout.count:
+        if len(layout.children(member)) == 2 and layout.warming:
+            share = 0.1
+        moved = settled(stretched(layout, share * layout.count / milestone))
+        return Fix(moved, "Scale its lengths to the run")
+    factor = share * (layout.count - member.start) / member.shape.milestone
+    return fix_by(layout, scaling(layout, member, factor), "Move its drops into the run")
+
+
+def no_restart(subject: Subject) -> Finding | None:
+    layout = subject.layout
+    for member in layout.members:
+        shape = member.shape
+        first = member.start + shape.warmup
+        restart = math.ceil(first + shape.period)
+        is_single = restart == member.end
+        if shape.kind != "restarts" or first >= member.stop:
+            continue
+        if is_single:
+            message = f"{member.label} has one cycle, so it never restarts: it is a plain cosine."
+        elif restart >= member.stop:
+            message = (
+                f"{member.label} would first restart at its step {restart:,}, "
+                f"but the run has {subject.run_steps}, so it never does."
+            )
+        else:
+            continue
+        fix = _with_two_cycles(layout, member) if is_single else _restarting(layout, member)
+        return subject.warning("no-restart", message, subject.update_at(restart), fix)
+    return None
+
+
+def _with_two_cycles(layout: Layout, member: Member) -> Fix:
+    if member.shape.period_key:
+        cause = "num_cycles is 1" + (
+            "." if member.written("num_cycles") else " unless it is given."
+        )
+        fix = fix_by(layout, member.setting(num_cycles=2), cause=cause)
+    else:
+        twice = member.setting(cosine_kwargs=member.args.cosine_kwargs * 2)
+        fix = Fix(stretched(layout.edited(twice), 0.5), "Make two cycles of it")
+    closing = fix.layout.closing
+    if closing and closing.end != layout.count:
+        return replace(fix, layout=refitted(fix.layout, closing).layout)
+    return fix
+
+
+def _restarting(layout: Layout, member: Member) -> Fix:
+    if member.end:
+        return refitted(layout, member)
+    shape, room = member.shape, member.stop - member.start
+    slip = in_other_units(layout, "update")
+    if slip and layout.count < shape.period < slip.length / 1.5 and len(layout.members) == 1:
+        return undone(layout, slip)
+    growth = getattr(member.args, "T_mult", getattr(member.args, "t_mul", 2))
+    period = max(1, math.ceil(room / (1 + max(growth, 1))))  # two whole cycles fill the run
+    edits = {member.at(shape.period_key): period}
+    if shape.period_key == "patience":
+        epochs = period // member.args.num_batches_per_epoch
+        edits = member.setting(patience=max(epochs, 1))
+        if not epochs:
+            edits = member.setting(num_batches_per_epoch=period) | edits
+    slip = behind_end(layout, shape.period)
+    return fix_by(layout, edits, cause=slip.cause if slip else "")

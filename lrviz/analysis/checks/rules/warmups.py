@@ -1,0 +1,131 @@
+"""Native warmups that never end, or do nothing."""
+
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from lrviz.analysis.checks.finding import Finding
+from lrviz.analysis.checks.fixes.function_edits import numbers_in, rewritten, source_of, with_number
+from lrviz.analysis.checks.fixes.resize import refitted, settled, undone, with_warmup
+from lrviz.analysis.checks.layout import Layout, Member
+from lrviz.analysis.checks.rules.miscounts import behind_end, in_other_units
+from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
+from lrviz.model.curve import Rates
+
+USUAL_PEAK = 1e-3
+_USUAL_SHARE = 0.3  # of one cycle, that it rises for
+
+
+def usual_warmup(count: int) -> int:
+    return max(1, round(count / 10))
+
+
+def warmup_never_ends(subject: Subject) -> Finding | None:
+    layout = subject.layout
+    member, count = layout.warming, layout.count
+    if member and member.stop == count and not _is_level(member):
+        length = member.shape.warmup
+        fix = shortened(layout, member) if length >= count else None
+    else:
+        length, fix = _function_warmup(subject)
+    if fix is None:
+        return None
+    reached = f", and only gets to {rate(subject.peak)}" if subject.peak else ""
+    message = (
+        f"The warmup takes {length:,} steps, but the run has {subject.run_steps}: "
+        f"it ends inside the warmup{reached}."
+    )
+    return subject.warning("warmup-never-ends", message, subject.timeline.total, fix)
+
+
+def shortened(layout: Layout, member: Member) -> Fix:
+    length, closing = member.shape.warmup, layout.closing
+    for key in ("pct_start", "warmup_frac"):
+        if getattr(member.args, key, 0) >= 1:
+            return fix_by(layout, member.setting(**{key: _USUAL_SHARE}))
+    if closing and closing.end:
+        is_all_too_long = closing.end > 2 * length or behind_end(layout, closing.end)
+        if not member.shape.warmup_key or (is_all_too_long and closing.end > 1.5 * length):
+            return refitted(layout, closing)
+    shorter, cause = usual_warmup(layout.count), ""
+    if (slip := in_other_units(layout, "update")) and length < slip.length / 2:
+        if len(layout.members) == 1 and not closing:
+            return undone(layout, slip)
+        shorter, cause = max(1, round(length * layout.count / slip.length)), slip.cause
+    label = f"Shorten the warmup to {shorter:,}"
+    fix = fix_by(layout, with_warmup(layout, member, shorter), label, cause)
+    return replace(fix, layout=settled(fix.layout))
+
+
+def _function_warmup(subject: Subject) -> tuple[int, Fix | None]:
+    """A function with a second part, which rises in a straight line through the whole run."""
+    layout = subject.layout
+    member, lr = layout.members[0], subject.rates(0, layout.count)
+    if member.shape.kind != "function" or len(lr) < 3 or lr[-1] != subject.peak:
+        return 0, None
+    source = source_of(member)
+    lengths = [each for each in numbers_in(source) if each >= layout.count and each % 1 == 0]
+    if not lengths or not re.search(r"\bif\b|min\(", source) or line_length(lr) < len(lr):
+        return 0, None
+    length, slip = int(min(lengths)), in_other_units(layout, "update")
+    if slip and length < slip.length:
+        return length, undone(layout, slip)
+    shorter = usual_warmup(layout.count)
+    edits = rewritten(member, layout.group_index, with_number(length, shorter))
+    return length, fix_by(layout, edits, f"Shorten the warmup to {shorter:,}")
+
+
+def line_length(rates: Rates) -> int:
+    """How many of the first rates lie on one rising line."""
+    if len(rates) < 3 or not (slope := rates[2] - rates[1]) > 0:
+        return 0
+    for start, part in in_chunks(rates[1:]):
+        if (is_off := np.abs(np.diff(part) - slope) > slope / 2).any():
+            return start + int(np.argmax(is_off)) + 2
+    return len(rates)
+
+
+def _is_level(member: Member) -> bool:
+    return member.shape.start is not None and math.isclose(member.shape.start, member.shape.peak)
+
+
+def warmup_ignored(subject: Subject) -> Finding | None:
+    layout = subject.layout
+    for member in layout.members:
+        shape, asked = member.shape, member.written("num_warmup_steps")
+        if asked and not shape.warmup:
+            fix = fix_by(layout, member.setting(num_warmup_steps=0))
+            if shape.kind == "flat":
+                edits = member.setting(name="constant_with_warmup")
+                if asked >= layout.count:
+                    edits |= member.setting(num_warmup_steps=usual_warmup(layout.count))
+                fix = fix_by(layout, edits, "Use constant_with_warmup")
+            reason = f"the {member.args.name} schedule takes no warmup"
+        elif member.name == "CosineDecay" and member.args.warmup_steps and not shape.warmup:
+            asked, reason = member.args.warmup_steps, "CosineDecay has no warmup_target"
+            length = asked if asked < layout.count else usual_warmup(layout.count)
+            edits = member.setting(warmup_target=shape.peak or USUAL_PEAK, warmup_steps=length)
+            fix = fix_by(layout, edits | member.setting(initial_learning_rate=0.0))
+            fix = replace(fix, layout=settled(fix.layout, only_shorten=True))
+        elif member is layout.warming and _is_level(member) and not _is_a_hold(member):
+            asked, reason = shape.warmup, f"{shape.start_key} starts it at the peak"
+            low = member.value_for(shape.start_key, shape.peak / 100, shape.peak)
+            fix = fix_by(layout, {member.at(shape.start_key): low})
+        elif member is layout.warming and member.parent and member.stop <= 0:
+            asked, reason = shape.warmup, "the next schedule takes over at step 0"
+            fix = fix_by(layout, with_warmup(layout, member, asked), f"Hand over at {asked:,}")
+            fix = replace(fix, layout=settled(fix.layout, only_shorten=True))
+        else:
+            continue
+        message = f"The warmup of {asked:,} steps has no effect, since {reason}."
+        return subject.warning("warmup-ignored", message, 0, fix)
+    return None
+
+
+def _is_a_hold(member: Member) -> bool:
+    """A level line is a common way to write a constant, and a level 0 has no peak to go to."""
+    if member.name == "WarmupLR" and member.args.warmup_num_steps <= 2:
+        return True  # DeepSpeed has no other constant, and no shorter warmup
+    return "warmup" not in member.shape.warmup_key or not member.shape.peak

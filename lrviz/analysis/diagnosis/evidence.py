@@ -1,0 +1,110 @@
+"""A log beside its plan: what the guesses at a slip are made from, and checked against."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrviz.analysis.compare import TOLERANCE
+from lrviz.analysis.log_comparison import Following
+from lrviz.analysis.log_precision import rounding_of
+from lrviz.engine.job import Request
+from lrviz.libraries.registry import Backend
+from lrviz.model.call import Plan
+from lrviz.model.curve import Curve, Rates, Steps
+from lrviz.model.limits import MAX_RATE, MAX_STEPS
+from lrviz.model.timeline import Timeline
+
+# A number that is inferred from fewer points than this would fit by chance.
+FEWEST_POINTS = 3
+MOST_POINTS = 20_000  # of a log, that a slip is replayed at
+_PROBES = 12
+_VALUES_AT_ONCE = 500_000
+FLOAT32 = 2e-7  # of the peak
+
+# From some values of an unknown number and a logged step to the rates there. NaN is "unknown".
+Forecast = Callable[[Steps, int], Rates]
+
+
+@dataclass(frozen=True)
+class Slip:
+    key: str
+    label: str
+    explanation: str
+    request: Request  # for the logged steps alone, since many are traced at once
+
+
+class Evidence:
+    def __init__(
+        self,
+        following: Following,
+        logged: Curve,
+        plan: Timeline,
+        backend: Backend,
+        planned: Rates,
+        group: str | None,
+    ) -> None:
+        self.group = group
+        self.following, self.plan, self.backend, self.planned = following, plan, backend, planned
+        self.steps, self.rates = following.steps, logged.lr[: len(following.steps)]
+        self.logged_steps = logged.steps
+        rounding = rounding_of(logged.lr)[: len(self.steps)]
+        self.allowed = TOLERANCE * following.peak + rounding
+        self.noise = FLOAT32 * following.peak + rounding
+        self.apart = np.flatnonzero(~(np.abs(following.gaps) <= self.allowed))
+        self.step_every = plan.native.step_every if plan.native else "update"
+        self.probes = self._probes()
+
+    def _probes(self) -> list[int]:
+        """A few rows that tell slips apart: where the log parts, its leaps, and a spread."""
+        spread = np.linspace(0, len(self.apart) - 1, _PROBES).astype(np.int64)
+        leaps = np.argsort(-np.abs(np.diff(self.rates)))[:3]
+        early = np.geomspace(1, len(self.steps), _PROBES).astype(np.int64) - 1
+        before = [max(0, self.apart[0] - 1)]
+        rows = (self.apart[:4], self.apart[spread], leaps, leaps + 1, early, before)
+        return list(map(int, np.unique(np.concatenate(rows))))
+
+    def plan_of(self, timeline: Timeline) -> Plan:
+        return self.backend.plan(timeline, self.group)
+
+    def request(self, plan: Plan, steps_per_update: int = 1) -> Request:
+        """For the whole run, or only as far as the log where that would be too many steps."""
+        logged = self.following.logged[1] + 1
+        steps = logged if self.following.outlasts_the_plan else self.plan.total
+        if steps * steps_per_update > MAX_STEPS:
+            steps = min(steps, logged, MAX_STEPS)
+        inside = self.logged_steps[: np.searchsorted(self.logged_steps, steps)]
+        if len(inside) > MOST_POINTS:
+            spread = np.linspace(0, len(inside) - 1, MOST_POINTS - len(self.probes))
+            rows = np.union1d(spread.astype(np.int64), self.probes)
+            inside = inside[rows[rows < len(inside)]]
+        return Request.of_plan(plan, self.backend, steps).at(inside)
+
+    def misses(self, values: Steps, forecast: Forecast, row: int) -> Rates:
+        return np.abs(forecast(values, int(self.steps[row])) - float(self.rates[row]))
+
+    def likeliest(self, values: Steps, forecast: Forecast, rows: list[int]) -> int:
+        """The roundest of the values that come nearest to the log."""
+        misfit = np.zeros(len(values))
+        for row in rows:
+            misfit += np.nan_to_num(self.misses(values, forecast, row), posinf=MAX_RATE)
+        return roundest(values[misfit <= misfit.min() + 1e-3 * self.noise.min()])
+
+
+def in_blocks(first: int, last: int) -> Iterator[Steps]:
+    """The values of an unknown number. A long run's would take too much memory all at once."""
+    for start in range(first, last + 1, _VALUES_AT_ONCE):
+        yield np.arange(start, min(start + _VALUES_AT_ONCE, last + 1))
+
+
+def roundest(values: Steps) -> int:
+    """People choose round numbers, for checkpoints above all."""
+    for unit in (size * 10**power for power in range(7, -1, -1) for size in (5, 1)):
+        if len(multiples := values[values % unit == 0]):
+            return int(multiples[0])
+    raise ValueError("There is no value to choose from.")
+
+
+def rates_at(rates: Rates, positions: Steps) -> Rates:
+    is_known = (positions >= 0) & (positions < len(rates))
+    return np.where(is_known, rates[np.clip(positions, 0, len(rates) - 1)], np.nan)

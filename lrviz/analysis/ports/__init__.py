@@ -1,0 +1,214 @@
+"""Moves a native schedule to another backend, and proves the move by tracing both."""
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from lrviz.analysis.compare import Comparison, compare
+from lrviz.analysis.ports.design import design_of
+from lrviz.analysis.ports.direct import direct_port
+from lrviz.analysis.ports.groups import of_group, with_scales_in_effect
+from lrviz.engine.job import Request
+from lrviz.engine.tracer import Progress, trace_all
+from lrviz.libraries.registry import BACKENDS, Backend, backend_named, home_of
+from lrviz.model.call import Call, Plan, with_leaves
+from lrviz.model.curve import Curve
+from lrviz.model.errors import Inexpressible, InputError, quote
+from lrviz.model.native import Native, scheduler_steps
+from lrviz.model.quantities import tidy
+from lrviz.model.term import Term
+from lrviz.model.timeline import Timeline
+
+
+def as_native(designed: Timeline, backend: Backend, like: Timeline) -> Timeline:
+    """`like`, with the backend's plan for `designed` as its scheduler."""
+    return _with_plan(like, backend.plan_design(designed), backend)
+
+
+def _with_plan(timeline: Timeline, plan: Plan, backend: Backend) -> Timeline:
+    step_every = timeline.native.step_every if timeline.native else "update"
+    lr = plan.lr.value if plan.lr else None
+    return replace(
+        timeline, native=Native(backend.name, plan.call, lr, step_every, constants=plan.constants)
+    )
+
+
+def ported(timeline: Timeline, backend: Backend) -> Timeline:
+    """What `backend` can plan in its place. For a native schedule, that is still to be proved."""
+    native = timeline.native
+    if native is None or native.backend == backend.name:
+        return timeline
+    home_of(timeline).require()
+    try:
+        return _port_with_groups(timeline, backend)
+    except Inexpressible as reason:
+        message = f"{quote(timeline.name)} has no equivalent in {backend.label}. {reason}"
+        raise Inexpressible(message) from None
+    except (ArithmeticError, TypeError):
+        raise Inexpressible(f"The arguments of {quote(timeline.name)} cannot be ported.") from None
+
+
+def _port_with_groups(timeline: Timeline, backend: Backend) -> Timeline:
+    try:
+        scaled = with_scales_in_effect(timeline)
+    except Inexpressible:
+        if not backend.helper:  # one scheduler drives all its groups
+            raise
+        ports = (_port(of_group(timeline, g.name), backend) for g in timeline.optimizer.groups)
+        calls = tuple(_in_numbers(port.call) for port in ports)
+        return replace(timeline, native=replace(_port(timeline, backend), group_calls=calls))
+    port = _port(scaled, backend)
+    if (
+        port.is_callback
+        and not port.metric
+        and any(g.lr_scale != 1 for g in scaled.optimizer.groups)
+    ):
+        raise Inexpressible("LearningRateScheduler would give every parameter group one rate.")
+    return replace(scaled, native=port)
+
+
+def _port(timeline: Timeline, backend: Backend) -> Native:
+    native = timeline.native
+    assert native
+    port = (
+        direct_port(native, backend, scheduler_steps(timeline.run, native.step_every))
+        or as_native(design_of(timeline)[1], backend, timeline).native
+    )
+    assert port
+    return replace(port, is_without_momentum=native.moves_momentum)
+
+
+def _in_numbers(call: Call) -> Call:
+    """Without the named constants, which are the main curve's."""
+
+    def number(term: Term) -> float:
+        return tidy(term.value) if isinstance(term.value, float) else term.value
+
+    plain: Call = with_leaves(call, lambda leaf: number(leaf) if isinstance(leaf, Term) else leaf)
+    return plain
+
+
+def nearest_port(timeline: Timeline, backend: Backend) -> Timeline | None:
+    """The backend's own scheduler that comes closest to a schedule that it lacks, if one does."""
+    if backend.plan_nearest is None or timeline.log:
+        return None
+    try:
+        design = design_of(timeline)[1] if timeline.native else timeline
+        return _with_plan(timeline, backend.plan_nearest(design), backend)
+    except Inexpressible:
+        return None
+
+
+def with_advice(reason: Inexpressible, timeline: Timeline, backend: Backend) -> Inexpressible:
+    """Why the backend lacks the schedule, and then the nearest that it has."""
+    if timeline.log:
+        return reason
+    if (port := nearest_port(timeline, backend)) and port.native:
+        nearest = f"its {port.native.call.args.get('name', port.native.call.short_name)}"
+    elif takes_torch(timeline, backend):
+        nearest = f"the torch export, which {backend.torch_usage}"
+    elif timeline.native and backend.plan_nearest is None:  # it can plan every design
+        nearest = "a designed schedule fitted to its curve"
+    else:
+        nearest = f"the {home_of(timeline).label} export, in a loop of your own"
+    return Inexpressible(f"{reason} The nearest is {nearest}.")
+
+
+def takes_torch(timeline: Timeline, backend: Backend) -> bool:
+    """Whether its trainer, which steps on every update and with no metric, can run torch's port."""
+    try:
+        port = ported(timeline, BACKENDS["torch"]).native
+    except Inexpressible:
+        return False
+    is_plain = port is None or (port.step_every == "update" and not port.metric)
+    return is_plain and bool(backend.torch_usage)
+
+
+@dataclass(frozen=True)
+class Proof:
+    """The worst of the comparisons of two schedules, over their parameter groups."""
+
+    comparison: Comparison
+    group: str | None
+
+    def verdict(self, first: str, second: str) -> str:
+        lead = f"In the group {quote(self.group)}, " if self.group else ""
+        return lead + self.comparison.verdict(first, second)
+
+
+def prove(
+    original: Timeline, other: Timeline, backend: Backend, progress: Progress | None = None
+) -> Proof:
+    """One group after another, so that two curves are held at a time."""
+
+    def proof_for(group: str | None) -> Proof:
+        requests = Request.of(original, home_of(original), group), Request.of(other, backend, group)
+        first, second = trace_all(requests, progress)
+        peak = original.peak * original.scale_of(group)
+        return Proof(compare(built(first, original), second, peak), group)
+
+    proofs = map(proof_for, dict.fromkeys(original.traced_groups + other.traced_groups))
+    main = next(proofs)
+    return next((each for each in chain([main], proofs) if not each.comparison.agree), main)
+
+
+def proven_port(timeline: Timeline, backend: Backend, progress: Progress | None = None) -> Timeline:
+    """Like `ported`, but refuses a port that does not give the same curve."""
+    port = ported(timeline, backend)
+    if (
+        port is not timeline
+        and not (proof := prove(timeline, port, backend, progress)).comparison.agree
+    ):
+        verdict = proof.verdict(home_of(timeline).label, backend.label)
+        raise Inexpressible(
+            f"{quote(timeline.name)} has no exact equivalent in {backend.label}. {verdict}."
+        )
+    return port
+
+
+def trace_on(
+    timeline: Timeline, backend: str | None, group: str | None, progress: Progress | None = None
+) -> Curve:
+    """The curve on the named backend, or on the schedule's own."""
+    chosen = home_of(timeline) if backend is None else backend_named(backend)
+    timeline.scale_of(group)  # an unknown group is refused before any waiting
+    if timeline.log and backend is None:
+        return timeline.log.curve
+    [curve] = trace_all(
+        [Request.of(proven_port(timeline, chosen, progress), chosen, group)], progress
+    )
+    return built(curve, timeline)
+
+
+def built(curve: Curve, timeline: Timeline) -> Curve:
+    """Arguments that the constructor itself rejects are bad input, not a short curve."""
+    if curve.error and not len(curve.lr):
+        raise InputError(f"{quote(timeline.name)} was refused by its framework. {curve.error}")
+    return curve
+
+
+def require_buildable(timeline: Timeline, progress: Progress | None) -> None:
+    """Asks a native schedule's framework for one step, to learn whether it takes the arguments."""
+    if timeline.native:
+        request = replace(Request.of(timeline, home_of(timeline)), steps=1)
+        built(trace_all([request], progress)[0], timeline)
+
+
+def ports_of(
+    timeline: Timeline, among: Container[str] = BACKENDS
+) -> Iterator[tuple[Backend, Timeline | InputError]]:
+    """Its own backend first, then each other one with its version, or why there is none."""
+    home = home_of(timeline)
+    for backend in (home, *(each for each in BACKENDS.values() if each is not home)):
+        if backend.name not in among:
+            continue
+        try:
+            backend.require()
+            port = ported(timeline, backend)
+            backend.plan(port)
+        except Inexpressible as reason:
+            yield backend, with_advice(reason, timeline, backend)
+        except InputError as reason:
+            yield backend, reason
+        else:
+            yield backend, port

@@ -1,0 +1,62 @@
+"""A port as the keys of a workspace file."""
+
+import re
+from typing import Any
+
+from lrviz.analysis.ports.design import design_of
+from lrviz.libraries.registry import BACKENDS
+from lrviz.model.call import Call, Function
+from lrviz.model.catalog import BY_TARGET
+from lrviz.model.errors import Inexpressible
+from lrviz.model.fields import Data
+from lrviz.model.limits import MAX_NAME_LENGTH
+from lrviz.model.quantities import tidy
+from lrviz.model.term import Term
+from lrviz.model.timeline import Timeline
+
+# That of an earlier port, which the next one replaces.
+_SUFFIX = re.compile(f" in ({'|'.join(each.label for each in BACKENDS.values())})$")
+_CANNOT_BE_ADDED = (
+    "so it cannot be added. Choose that backend to draw it, or that format to export it."
+)
+
+
+def stored(original: Timeline, port: Timeline) -> Data:
+    """The keys that keep a port in a workspace: its own call if it is listed, else a design."""
+    native = port.native
+    assert native
+    if native.group_calls:
+        raise Inexpressible(f"Each group needs a schedule of its own here, {_CANNOT_BE_ADDED}")
+    nodes = list(native.call.walk())
+    is_planned = any(isinstance(node, Function) and not node.is_users for node in nodes)
+    if not is_planned and all(call.name in BY_TARGET for call in native.call.calls()):
+        keys = {"lr": native.lr, "step_every": native.step_every, "metric": native.metric}
+        return {**{key: value for key, value in keys.items() if value}, **call_data(native.call)}
+    if native.step_every != "update":
+        raise Inexpressible(
+            f"This port needs a class that a workspace cannot name, {_CANNOT_BE_ADDED}"
+        )
+    return design_of(original)[0]
+
+
+def port_schedule(original: Data, keys: Data, port: Timeline, suffix: str) -> Data:
+    """The schedule to add for a port: its `keys`, with the original's run and optimizer."""
+    kept = {key: original[key] for key in ("run", "optimizer") if key in original}
+    if groups := [group.to_data() for group in port.optimizer.groups]:
+        kept["optimizer"] = kept["optimizer"] | {"groups": groups}
+    name = _SUFFIX.sub("", original["name"])[: MAX_NAME_LENGTH - len(suffix) - 1]
+    return {"name": f"{name} {suffix}"} | keys | kept
+
+
+def call_data(node: Any) -> Any:
+    """A Call tree of listed constructors, as a workspace file spells it."""
+    if isinstance(node, Call):
+        return {"call": BY_TARGET[node.name].name, "args": call_data(dict(node.args))}
+    if isinstance(node, Function):
+        return {"function": node.definition or node.expression}
+    if isinstance(node, dict):
+        return {call_data(key): call_data(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [call_data(item) for item in node]
+    value = node.value if isinstance(node, Term) else node
+    return tidy(value) if isinstance(node, Term) and isinstance(value, float) else value

@@ -1,0 +1,176 @@
+"""`lrviz compare`: the backends on one file, two files, or a log with its plan."""
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+
+from lrviz.analysis.compare import Comparison, differing_settings
+from lrviz.analysis.compare import compare as compare_curves
+from lrviz.analysis.diagnosis import explained
+from lrviz.analysis.log_comparison import Following, follow
+from lrviz.analysis.ports import built, ports_of
+from lrviz.cli.options import load, parser_for, values_in
+from lrviz.cli.output import progress_bar, tell_what_was_read
+from lrviz.engine.job import Request, WorkerError
+from lrviz.engine.pool import shared_pool
+from lrviz.engine.tracer import trace_all
+from lrviz.formats.context import Values, given
+from lrviz.formats.loader import Source, open_together
+from lrviz.libraries.registry import Backend, home_of
+from lrviz.model.curve import Curve
+from lrviz.model.errors import InputError, quote
+from lrviz.model.run import Run
+from lrviz.model.timeline import Timeline
+from lrviz.model.workspace import Workspace
+
+_Verdicts = Iterator[tuple[bool, str]]
+
+
+def compare(words: list[str]) -> bool:
+    parser = parser_for(
+        "compare",
+        "Compare the backends on a file's schedules, two files, or a log with its plan.\n"
+        "Exits 1 if they disagree.",
+        "the schedule (default: all of one file, the first of each of two, "
+        "or every log with the first plan)",
+    )
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("other", metavar="OTHER", nargs="?")
+    all_agree = True
+    for agree, line in _verdicts(parser.parse_intermixed_args(words)):
+        print(line, flush=True)
+        all_agree &= agree
+    return all_agree
+
+
+def _verdicts(options: argparse.Namespace) -> _Verdicts:
+    paths = [options.file, options.other] if options.other else [options.file]
+    try:
+        workspace = load(paths, options)
+    except InputError:
+        # Two plans need not fit in one workspace, which has a limit on its schedules.
+        if not options.other or options.set or not _are_two_plans(paths, options):
+            raise
+    else:
+        if _has_a_log(workspace):
+            return _compare_logs(workspace, options.name)
+        if not options.other:
+            return _compare_backends(workspace, options.name)
+    timelines = [each.timeline(options.name) for each in _each_alone(paths, options)]
+    return _compare_files(paths, timelines)
+
+
+def _has_a_log(workspace: Workspace) -> bool:
+    return any(each.log for each in workspace.schedules)
+
+
+def _are_two_plans(paths: list[str], options: argparse.Namespace) -> bool:
+    try:
+        return not any(map(_has_a_log, _each_alone(paths, options)))
+    except InputError:
+        return False
+
+
+class _SharedValues(Values):
+    """A value may be meant for the other file. Opening both together has checked the names."""
+
+    @property
+    def unused(self) -> list[str]:
+        return []
+
+
+def _each_alone(paths: list[str], options: argparse.Namespace) -> list[Workspace]:
+    run = Run.from_data(given(steps=options.steps, steps_per_epoch=options.steps_per_epoch))
+    values = _SharedValues(values_in(options), run)
+    return [open_together([Source.of_file(path)], values) for path in paths]
+
+
+def _traced(requests: list[Request]) -> list[Curve]:
+    with progress_bar() as progress:
+        return trace_all(requests, progress)
+
+
+def _compare_logs(workspace: Workspace, name: str | None) -> _Verdicts:
+    """`name` picks the plan, or one of the logs."""
+    named = [] if name is None else [workspace.timeline(name)]
+    every = workspace.timelines.values()
+    logs = [each for each in named if each.log] or [each for each in every if each.log]
+    if (plan := next((each for each in (*named, *every) if not each.log), None)) is None:
+        raise InputError(
+            f"{quote(logs[0].name)} is a log, and there is no plan to compare it with. "
+            "Give both, as in lrviz compare PLAN LOG, or recover a plan with lrviz fit."
+        )
+    tell_what_was_read([plan, *logs])
+    requests = {group: Request.of(plan, home_of(plan), group) for group in plan.group_names}
+    for log in logs:
+        # A log does not say which parameter group a column is of, so it gets the nearest.
+        results = (
+            (group, follow(log, built(_traced([request])[0], plan)))
+            for group, request in requests.items()
+        )
+        group, result = min(results, key=lambda pair: _distance(pair[1]))
+        label = quote(plan.name) + (f" (group {quote(group)})" if group else "")
+        yield result.agree, result.verdict(quote(log.name), label)
+        if result.needs_replay:
+            with progress_bar() as progress:
+                found = explained(log, plan, progress, group)
+            if found:
+                yield False, f"A slip reproduces the log. {found[0].explanation}"
+            else:
+                yield False, "None of the usual slips in stepping or resuming reproduces the log."
+
+
+def _distance(result: Following) -> tuple[bool, bool, float]:
+    return not result.agree, not result.reason, float(np.abs(result.gaps).sum())
+
+
+def _compare_backends(workspace: Workspace, only: str | None) -> _Verdicts:
+    failures: dict[Backend, WorkerError] = {}
+    for name in workspace.timelines if only is None else [only]:
+        timeline = workspace.timeline(name)
+        tell_what_was_read([timeline])
+        home_of(timeline).require()
+        (home, _), *others = ports_of(timeline)
+        ports = {backend: port for backend, port in others if isinstance(port, Timeline)}
+        for backend in ports.keys() - failures:
+            shared_pool().start(backend.name)  # they load side by side, and then trace in turn
+        for group in timeline.group_names:
+            subject = quote(name) + (f", group {quote(group)}" if group else "")
+            first = built(_traced([Request.of(timeline, home, group)])[0], timeline)
+            if first.error and not ports:
+                yield False, f"{subject}: stopped after {len(first.lr):,} steps with {first.error}"
+            peak = timeline.peak * timeline.scale_of(group)
+            for backend in [each for each in ports if each not in failures]:
+                try:
+                    result = _compared(first, Request.of(ports[backend], backend, group), peak)
+                except WorkerError as failure:
+                    failures[backend] = failure
+                else:
+                    yield result.agree, f"{subject}: {result.verdict(home.label, backend.label)}"
+        for backend, reason in others:
+            if backend not in ports:
+                yield True, f"{quote(name)}: not compared on {backend.label}. {reason}"
+    if failures:  # only now, so that the other backends' verdicts stand
+        raise WorkerError(" ".join(map(str, failures.values())))
+
+
+def _compared(first: Curve, request: Request, peak: float) -> Comparison:
+    return compare_curves(first, _traced([request])[0], peak)
+
+
+def _compare_files(paths: list[str], timelines: list[Timeline]) -> _Verdicts:
+    tell_what_was_read(timelines)
+    differences = differing_settings(timelines[0].optimizer, timelines[1].optimizer)
+    for group in dict.fromkeys(timelines[0].group_names + timelines[1].group_names):
+        # Without that group, a file gives those parameters its main curve.
+        requests = [
+            Request.of(t, home_of(t), group if group in t.group_names else None) for t in timelines
+        ]
+        first, second = map(built, _traced(requests), timelines)
+        result = compare_curves(first, second)
+        del first, second  # or the next group's would be held beside them
+        verdict = result.verdict(paths[0], paths[1], bool(differences))
+        yield result.agree, (f"Group {quote(group)}: " if group else "") + verdict
+    for key, values in differences.items():
+        yield False, f"{key} differs: {values[0]} in {paths[0]}, {values[1]} in {paths[1]}"

@@ -1,0 +1,55 @@
+"""What goes to stderr beside a result: a progress bar, and what was read."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from lrviz.engine.tracer import Progress
+from lrviz.libraries.registry import BACKENDS
+from lrviz.model.errors import listed, quote
+from lrviz.model.timeline import Timeline
+
+_MOST_VALUES_SHOWN = 12
+
+
+def printable(line: str) -> str:
+    """Files are quoted in our lines, and must not send a terminal its control codes."""
+    return "".join(char if char.isprintable() else " " for char in line)
+
+
+def tell(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
+def tell_what_was_read(timelines: Iterable[Timeline]) -> None:
+    for timeline in timelines:
+        # In a workspace file, `meta` may hold anything.
+        if not isinstance(read := timeline.meta.get("read"), dict):
+            continue
+        tell(f"Read {quote(timeline.name)} from {read.get('from', 'its file')}.")
+        if isinstance(found := read.get("found"), dict) and found:
+            values = [f"{name} = {value}" for name, value in found.items()]
+            if hidden := len(values[_MOST_VALUES_SHOWN:]):
+                values[_MOST_VALUES_SHOWN:] = [f"and {hidden} more"]
+            tell(f"  found: {', '.join(values)}")
+        for kind in ("assumed", "ignored"):
+            for line in lines if isinstance(lines := read.get(kind), list | tuple) else ():
+                tell(f"  {kind}: {line}")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Shown after a second, and only on a terminal."""
+    with tqdm(
+        unit=" steps", unit_scale=True, delay=1, leave=False, disable=None, miniters=0
+    ) as bar:
+
+        def show(done: int, total: int, loading: list[str]) -> None:
+            labels = [BACKENDS[name].label for name in loading]
+            bar.total = total
+            bar.set_description(f"Loading {listed(labels, 'and')}" if labels else "Tracing", False)
+            bar.update(done - bar.n)
+
+        yield show

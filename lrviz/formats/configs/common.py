@@ -1,0 +1,57 @@
+"""What the trainers' writers share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from lrviz.analysis.ports.design import design_of
+from lrviz.analysis.ports.spans import arguments_of
+from lrviz.formats.optimizer_call import is_plain
+from lrviz.model.errors import Inexpressible, listed
+from lrviz.model.fields import Data
+from lrviz.model.optimizer import OPTIMIZERS
+from lrviz.model.timeline import Segment, Timeline
+
+
+def kept_keys(timeline: Timeline) -> Data:
+    """The optimizer's keys that a reader could not model, for its writer to put back."""
+    keys = timeline.meta.get("optimizer_keys")
+    return keys if isinstance(keys, dict) else {}
+
+
+def came_from(timeline: Timeline, label: str) -> bool:
+    """Whether its optimizer is one that only this trainer's config names."""
+    report = timeline.meta.get("read")
+    origin = str(report.get("from")) if isinstance(report, dict) else ""
+    return bool(timeline.optimizer.third_party) and (label in origin or not origin)
+
+
+def own_arguments(timeline: Timeline, short_name: str) -> Any:
+    """The arguments of a native schedule of that class, or None for any other schedule."""
+    native = timeline.native
+    is_own = native and native.call.short_name == short_name and native.step_every == "update"
+    return arguments_of(native.call) if native and is_own else None
+
+
+def one_phase(timeline: Timeline, label: str, shapes: tuple[str, ...]) -> tuple[Timeline, Segment]:
+    """The schedule as a design, and its first moving phase, which must have one of `shapes`."""
+    if timeline.native and timeline.native.step_every != "update":
+        raise Inexpressible(
+            f"{label} steps its schedule on every update, not every {timeline.native.step_every}."
+        )
+    design = design_of(timeline)[1] if timeline.native else timeline
+    moving = [phase for phase in design.phases if phase.shape != "constant"]
+    if not moving or moving[0].shape not in shapes:
+        lacking = f"{moving[0].shape} phase" if moving else "constant rate"
+        raise Inexpressible(f"{label} has no {lacking}. It has only {listed(shapes, 'and')}.")
+    return design, moving[0]
+
+
+def require_optimizer(timeline: Timeline, label: str, names: Iterable[str]) -> None:
+    settings = timeline.optimizer
+    if settings.name not in names or not is_plain(settings):
+        known, name = listed(OPTIMIZERS[name] for name in names), settings.third_party
+        if settings.name in names and not name:
+            raise Inexpressible(
+                f"{label} has no {listed(settings.args)} for {settings.label}. Remove it."
+            )
+        raise Inexpressible(f"{label} has no {name or settings.label}. Choose {known}.")

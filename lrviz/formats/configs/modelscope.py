@@ -1,0 +1,134 @@
+"""ModelScope's JSON or YAML, under `train`."""
+
+import json
+from dataclasses import replace
+
+from lrviz.analysis.ports.design import MODELSCOPE_SHAPES, design_of
+from lrviz.analysis.ports.workspace_keys import call_data
+from lrviz.formats.configs.common import came_from, kept_keys
+from lrviz.formats.configs.hydra_writer import optimizer_settings
+from lrviz.formats.configs.section import REQUIRED, Section
+from lrviz.formats.context import given, workspace_data
+from lrviz.formats.optimizer_call import call_in
+from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
+from lrviz.libraries.registry import BACKENDS
+from lrviz.model.call import Call, Function
+from lrviz.model.catalog import CONSTRUCTORS, TORCH
+from lrviz.model.errors import Inexpressible, refuse
+from lrviz.model.fields import Data, parse_flag
+from lrviz.model.quantities import parse_count, parse_number, parse_peak, tidy
+from lrviz.model.timeline import Timeline
+
+LABEL, EXTENSION = "ModelScope", "json"
+REACH = "only one torch scheduler, which its warmup scales and resets at every step"
+NOTE = "Weight decay applies to every parameter there, biases and norms too."
+
+_SCHEDULERS = [name.removeprefix(f"{TORCH}.") for name in CONSTRUCTORS if name.startswith(TORCH)]
+
+
+def read(top: Section) -> Data | None:
+    if not isinstance(top.data.get("train"), dict) or "lr_scheduler" not in top.data["train"]:
+        return None
+    train = top.section("train")
+    scheduler, optimizer = train.section("lr_scheduler"), train.section("optimizer")
+    options = scheduler.section("options")
+    args = {key: scheduler.get(key) for key in scheduler.data if key not in ("type", "options")}
+    schedule = {"call": f"{TORCH}.{scheduler.choice('type', _SCHEDULERS)}", "args": args}
+    if (warmup := options.section("warmup")).data:
+        wrapper = {
+            "base_scheduler": schedule,
+            "type": warmup.choice("type", MODELSCOPE_SHAPES),
+            "warmup_iters": warmup.get("warmup_iters", parse_count, REQUIRED),
+            "warmup_ratio": warmup.get("warmup_ratio", parse_number, 0.1),
+        }
+        schedule = {"call": "modelscope.Warmup", "args": wrapper}
+    by_epoch = options.get("by_epoch", parse_flag, True)
+    if (
+        not by_epoch
+        and (count := optimizer.section("options").get("cumulative_iters", parse_count, 1)) > 1
+    ):
+        path = ("train", "optimizer", "options", "cumulative_iters")
+        raise refuse(path, count, "lrviz does not know how ModelScope steps under accumulation.")
+    run = given(
+        epochs=train.get("max_epochs", parse_count),
+        steps_per_epoch=train.get("train_iters_per_epoch", parse_count),
+    )
+    stepping = {
+        "lr": optimizer.get("lr", parse_peak, REQUIRED),
+        "step_every": "epoch" if by_epoch else None,
+    }
+    return workspace_data(run, name=LABEL, **stepping, **schedule, **_read_optimizer(optimizer))
+
+
+def _read_optimizer(optimizer: Section) -> Data:
+    name = optimizer.get("type", str, "SGD").strip()
+    made = class_of(name, "torch")
+    taken = ("type", "lr", *(made.signature if made else ()))
+    others = {key: value for key, value in optimizer.data.items() if key not in taken}
+    keywords = keywords_in(optimizer, "type", *others)
+    return {
+        "meta": given(optimizer_keys=others),
+        "optimizer": optimizer_keys(name, "torch", keywords, optimizer.reading.report),
+    }
+
+
+def _written_optimizer(timeline: Timeline, lr: float | None) -> Data:
+    if came_from(timeline, LABEL):
+        return {"type": timeline.optimizer.third_party, "lr": lr} | kept_keys(timeline)
+    call = call_in("torch", timeline.optimizer).exact(f"A {LABEL} config")
+    if not call.made.name.startswith("torch."):
+        raise Inexpressible(f"{LABEL} has no {timeline.optimizer.label}. Choose one of torch's.")
+    own = {"type": call.made.short_name, "lr": lr}
+    return own | optimizer_settings(timeline, call) | kept_keys(timeline)
+
+
+def write(timeline: Timeline) -> str:
+    lr, base, warmup = _parts(timeline)
+    optimizer = _written_optimizer(timeline, lr)
+    native, epoch = timeline.native, timeline.run.epoch_steps or timeline.total
+    by_epoch = bool(native and native.step_every == "epoch")
+    if not by_epoch and timeline.run.batches_per_step > 1:
+        raise Inexpressible(f"lrviz does not know how {LABEL} steps under accumulation.")
+    if (
+        len(base.calls()) > 1
+        or not base.name.startswith(TORCH)
+        or any(isinstance(n, Function) for n in base.walk())
+    ):
+        raise Inexpressible(
+            f"{LABEL}'s config names one torch scheduler, and this needs a {base.short_name}."
+        )
+    scheduler = {"type": base.short_name, **call_data(dict(base.args))}
+    train = {
+        "max_epochs": -(-timeline.total // epoch),
+        "train_iters_per_epoch": epoch,
+        "optimizer": optimizer,
+        "lr_scheduler": scheduler | {"options": given(by_epoch=by_epoch, warmup=warmup)},
+    }
+    return json.dumps({"train": train}, indent=2) + "\n"
+
+
+def _parts(timeline: Timeline) -> tuple[float | None, Call, Data | None]:
+    """The optimizer's rate, the base scheduler, and the warmup around it."""
+    native = timeline.native
+    if native and native.call.short_name == "ModelScopeWarmup":
+        warmup = dict(native.call.args)
+        return native.lr, warmup.pop("base_scheduler"), warmup
+    if native and native.call.name.startswith(TORCH) and len(native.call.calls()) == 1:
+        return native.lr, native.call, None
+    design = design_of(timeline)[1] if native else timeline
+    phases, ramp = list(design.phases), design.warmup
+    if phases:  # The base scheduler also runs during the warmup.
+        phases[0] = replace(phases[0], start=0, length=phases[0].stop, takes_the_rest=False)
+    base = (
+        BACKENDS["torch"].plan(replace(design, warmup=None, min_lr=0.0, phases=tuple(phases))).call
+    )
+    if ramp is None:
+        return design.peak, base, None
+    kind = next(
+        (name for name, shape in MODELSCOPE_SHAPES.items() if shape == ramp.shape), "LinearWarmup"
+    )
+    return (
+        design.peak,
+        base,
+        {"type": kind, "warmup_iters": ramp.length, "warmup_ratio": tidy(ramp.first / design.peak)},
+    )

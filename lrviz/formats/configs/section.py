@@ -1,0 +1,122 @@
+"""A mapping in a config, read key by key. What is read, and what is not, goes into the report."""
+
+import re
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from lrviz.formats.context import ABSENT, Missing, Question, Reading, shown, unanswered
+from lrviz.formats.syntax.placeholders import Filler, Unanswered, dotted
+from lrviz.model.errors import FieldError, Path, Problem, blaming, refuse, suggest
+from lrviz.model.fields import WrittenFloat, as_it_is
+
+REQUIRED: Any = object()
+
+_BEARS_ON_THE_RATE = re.compile(
+    r"(?<![a-z])lrs?(?![a-z])|learning.?rate|warm_?up|schedul|anneal|cooldown|milestone", re.I
+)
+# Even the run's keys may be set by name, but a config's own total stays.
+_NEVER_OVERRIDDEN = ("steps", "steps_per_epoch")
+
+
+@dataclass(frozen=True)
+class Section:
+    """A bad value is refused under the config's own key."""
+
+    data: Any
+    reading: Reading
+    path: Path = ()
+    root: Any = None  # where placeholders are looked up; by default, the top section
+    seen: set[Any] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.data, dict):
+            raise refuse(self.path, self.data, "it must be a mapping.")
+
+    def section(self, key: Any) -> "Section":
+        self.seen.add(key)
+        value = self.data.get(key)
+        return self.inner(value if isinstance(value, dict) else self.raw(key) or {}, key)
+
+    def inner(self, data: Any, *keys: Any) -> "Section":
+        root = self.data if self.root is None else self.root
+        return Section(data, self.reading, (*self.path, *keys), root)
+
+    def raw(self, key: Any, may_be_empty: bool = False) -> Any:
+        """The user's value for the key, or else the file's with its placeholders filled in."""
+        self.seen.add(key)
+        path, values = (*self.path, key), self.reading.values
+        if key not in _NEVER_OVERRIDDEN and (given := values.get(dotted(path), key)) is not ABSENT:
+            return given
+        filler = Filler(self.data if self.root is None else self.root, values, may_be_empty)
+        return filler.fill(self.data.get(key), path)
+
+    def get(self, key: Any, parse: Callable[[Any], Any] = as_it_is, default: Any = None) -> Any:
+        value, path = self.raw(key, default is not REQUIRED), (*self.path, key)
+        report = self.reading.report
+        if value is None and default is REQUIRED:
+            raise FieldError(Problem(path, "is missing."))
+        if value is None:
+            if default is not None:
+                report.assumed.append(f"{dotted(path)} is {shown(default)}, the default.")
+            return default
+        if isinstance(value, WrittenFloat) and value.is_text_to_pyyaml:
+            report.remarks.setdefault("yaml-number", f"{dotted(path)}: {value.spelling}")
+        with blaming(path, value):
+            parsed = parse(value)
+        report.find(dotted(path), parsed)
+        return parsed
+
+    def optional(self, key: Any, parse: Callable[[Any], Any]) -> Any:
+        """For a setting that does not bear on the rate, which is never asked for."""
+        try:
+            return None if self.raw(key) == "auto" else self.get(key, parse)
+        except Missing:
+            self.reading.report.ignored.append(f"{dotted((*self.path, key))}, which has no value.")
+            return None
+
+    def require(self, *keys: Any, needed: Container[Any] = ()) -> None:
+        """Asks for all that these keys lack, in one go. Those not `needed` may stay empty."""
+        questions: list[Question] = []
+        for key in keys:
+            try:
+                self.raw(key, may_be_empty=key not in needed)
+            except Missing as missing:
+                questions += missing.questions
+        if questions:
+            raise unanswered(questions)
+
+    def choice(
+        self, key: str, choices: Iterable[str], default: Any = REQUIRED, prefix: str = ""
+    ) -> Any:
+        """`prefix` is what an enum prints before its member's name."""
+        known = {choice.lower(): choice for choice in choices}
+
+        def parse(value: object) -> str:
+            if (word := str(value).strip().removeprefix(prefix).lower()) not in known:
+                raise ValueError(f"that is not known. {suggest(value, known.values())}")
+            return known[word]
+
+        return self.get(key, parse, default)
+
+    def report_unread(self) -> None:
+        """Names the keys that were not read, and that look as if they bear on the rate."""
+        for key, value in self.data.items():
+            if (
+                key not in self.seen
+                and value not in (None, False)
+                and _BEARS_ON_THE_RATE.search(str(key))
+            ):
+                setting = "" if isinstance(value, Unanswered) else f": {shown(value)}"
+                self.reading.report.ignored.append(f"{dotted((*self.path, key))[:80]}{setting}")
+
+
+def each(parse: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
+    def parse_list(values: object) -> list[Any]:
+        if isinstance(values, str) and values.startswith("(") and values.endswith(")"):
+            values = [item for item in values[1:-1].split(",") if item.strip()]  # a Python tuple
+        if not isinstance(values, list | tuple):
+            raise ValueError("it must be a list.")
+        return [parse(value) for value in values]
+
+    return parse_list

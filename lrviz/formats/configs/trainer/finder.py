@@ -1,0 +1,204 @@
+"""Finds Trainer arguments in a config, a shell command or a model card."""
+
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from lrviz.formats.configs.section import Section
+from lrviz.formats.configs.trainer.reader import AXOLOTL_KEYS, LABEL, OWN_KEYS, read_arguments
+from lrviz.formats.context import Missing, Question, Reading, parse_value, together
+from lrviz.formats.syntax.shell import Command
+from lrviz.model.errors import listed
+from lrviz.model.fields import Data
+from lrviz.model.quantities import parse_count
+
+_SHARED_KEYS = {"warmup_steps", "warmup_ratio", "max_steps", "output_dir", "num_epochs"}
+_DEVICE_FLAGS = ("nproc_per_node", "num_gpus", "num_processes")
+_LAUNCHERS = {"torchrun", "deepspeed", "accelerate", "srun", "mpirun", "torch.distributed.launch"}
+_CONFIG_FILE = re.compile(r"[^=\s]+\.(?:ya?ml|json)")
+_CARD_KEYS = {
+    "lr_scheduler_warmup_ratio": "warmup_ratio",
+    "lr_scheduler_warmup_steps": "warmup_steps",
+    "training_steps": "max_steps",
+    "num_epochs": "num_train_epochs",
+    "train_batch_size": "per_device_train_batch_size",
+    "num_devices": "devices",
+}
+
+
+def _is_trainers(data: Any) -> bool:
+    if not isinstance(data, Mapping):
+        return False
+    has_rate = "learning_rate" in data and not isinstance(data["learning_rate"], dict)
+    others = _SHARED_KEYS | AXOLOTL_KEYS | {"lr_scheduler"}
+    return any(key in data for key in OWN_KEYS | (others if has_rate else set()))
+
+
+def read(top: Section) -> Data | None:
+    """At the top of a config, or in its sections, such as training_args."""
+    # Weights & Biases saves a run's config with each setting under `value`.
+    if isinstance(rate := top.data.get("learning_rate"), dict) and "value" in rate:
+        values = {key: each.get("value") for key, each in top.data.items() if type(each) is dict}
+        top = Section(values, top.reading)
+    top = Section(_lowercased(top.data), top.reading, root=top.data)
+    paths = list(_paths(top.data))
+    parts = [partial(_read_section, top, path, is_alone=len(paths) == 1) for path in paths]
+    return together(parts, top.reading, LABEL)
+
+
+def _lowercased(data: Data) -> Data:
+    """The keys down to Trainer's own. Those inside their values may be a class's, such as T_max."""
+    lower = {str(key).lower(): value for key, value in data.items()}
+    lower |= {key: data[key] for key in lower.keys() & data.keys()}
+    if _is_trainers(lower):
+        return lower
+    return {key: _lowercased(each) if type(each) is dict else each for key, each in lower.items()}
+
+
+def _paths(data: Any, *path: str) -> Iterator[tuple[str, ...]]:
+    if _is_trainers(data):
+        yield path
+    elif isinstance(data, dict):
+        for key, value in data.items():
+            yield from _paths(value, *path, key)
+
+
+def _read_section(top: Section, path: tuple[str, ...], reading: Reading, is_alone: bool) -> Data:
+    section, outer = Section(top.data, reading, root=top.root), []
+    for key in path:
+        outer.append(section)
+        section = section.section(key)
+    for each in outer:
+        each.report_unread()
+    data = read_arguments(section, beside=[key for each in outer for key in each.data])
+    if not is_alone:
+        data["schedules"][0]["name"] = ".".join(path)
+    return data
+
+
+def read_commands(commands: list[Command], reading: Reading) -> Data | None:
+    """A schedule for each that trains, on a run of its own."""
+    parts = (partial(_read_command, each) for each in commands if _trains(each, reading))
+    return together(parts, reading, LABEL)
+
+
+def _file_name(word: str) -> str:
+    return word.replace("\\", "/").rpartition("/")[2]
+
+
+def _config_of(command: Command, reading: Reading) -> str | None:
+    """The name of the file whose arguments the command's own are laid over."""
+    for word in map(str, (command.flags.get("config"), *command.words)):
+        is_opened = _file_name(word) in reading.companions
+        if _CONFIG_FILE.fullmatch(word) and (is_opened or not _is_further_value(word, command)):
+            return _file_name(word)
+    return None
+
+
+def _is_further_value(file: str, command: Command) -> bool:
+    """As in --train_files a.json b.json. A config may follow a flag too, but is mostly YAML."""
+    flag = command.trailing.get(file, "")
+    first = command.flags.get(flag)
+    if not isinstance(first, str) or re.search("config|deepspeed", flag[-40:]):
+        return False
+    if file.endswith(".json"):
+        return not re.fullmatch(r"[-+\d.e]+", first[:40])
+    return first.endswith((".yaml", ".yml"))
+
+
+def _settings(command: Command, reading: Reading) -> Mapping[str, Any]:
+    if not (config := _config_of(command, reading)):
+        return command.flags
+    overrides = dict(word.split("=", 1) for word in command.words if "=" in word)
+    return ChainMap(command.flags, overrides, reading.companions.get(config, {}))
+
+
+def _trains(command: Command, reading: Reading) -> bool:
+    settings = _settings(command, reading)
+    has_rate = "learning_rate" in settings
+    return _is_trainers(settings) or bool(has_rate and _config_of(command, reading))
+
+
+def _read_command(command: Command, reading: Reading) -> Data:
+    flags = Section(dict(_settings(command, reading)), reading, root=command.variables)
+    programs = set(map(_file_name, command.words))
+    config = _config_of(command, reading)
+    for word, flag in command.trailing.items() if not config else ():
+        if _CONFIG_FILE.fullmatch(word):
+            reading.report.assumed.append(f"{word[-60:]} is a further value of --{flag[:60]}.")
+    if config in reading.companions:
+        reading.taken.add(config)
+    elif config:
+        _require_what_it_leaves_to(config, flags)
+    if command.cut_off:
+        cut_off = listed([f"--{name}" for name in command.cut_off[:8]], "and")
+        reading.report.assumed.append(
+            f"The flags from {cut_off} on belong to the command. A shell would end it at the "
+            "comment above them."
+        )
+    for word in command.unknown_words:
+        reading.report.assumed.append(f"{word[:60]} brings no flag that changes the rate.")
+    devices = _devices(command, flags, is_launched=bool(programs & _LAUNCHERS))
+    if devices is None and programs & _LAUNCHERS:
+        _require_devices(flags)
+    return read_arguments(flags, devices, program=next(iter(programs & {"trl", "swift"}), ""))
+
+
+def _require_what_it_leaves_to(config: str, flags: Section) -> None:
+    about = f"which may be in {config[-60:]}"
+    questions = [
+        Question(keys[0], about)
+        for keys in (
+            ("learning_rate",),
+            ("lr_scheduler_type", "lr_scheduler"),
+            ("warmup_steps", "warmup_ratio"),
+        )
+        if all(flags.raw(key) is None for key in keys)
+    ]
+    if questions:
+        reason = f"It takes its other arguments from {config[-60:]}. Open that together with it."
+        raise Missing(reason, *questions)
+    flags.reading.report.ignored.append(f"{config[-60:]}, which was not opened with this.")
+
+
+def _require_devices(flags: Section) -> None:
+    run = flags.reading.run
+    is_needed = run.dataset_size and not (run.devices or run.steps_per_epoch)
+    if is_needed and str(flags.raw("max_steps") or -1).startswith("-"):
+        question = Question("devices", "how many devices each take a batch")
+        raise Missing("Its launcher does not say how many devices it runs on.", question)
+
+
+def _devices(command: Command, flags: Section, is_launched: bool) -> int | None:
+    if key := next((key for key in _DEVICE_FLAGS if key in flags.data), None):
+        count = _count_of(flags, key)
+    elif "include" in flags.data:  # DeepSpeed's host:0,1@other:0,1
+        return len(re.findall(r"[:,]\d+", str(flags.optional("include", str)))) or None
+    else:
+        variables = Section(command.variables, flags.reading)
+        visible = str(variables.optional("CUDA_VISIBLE_DEVICES", str))
+        is_listed = re.fullmatch(r"\d+(,\d+)*", visible) and not is_launched
+        count = _count_of(variables, "NPROC_PER_NODE") or (
+            visible.count(",") + 1 if is_listed else None
+        )
+    nodes = next((key for key in ("nnodes", "num_nodes") if key in flags.data), None)
+    if count and nodes and key != "num_processes":  # which counts those of all machines
+        return count * (_count_of(flags, nodes) or 0) or None
+    return count
+
+
+def _count_of(flags: Section, key: str) -> int | None:
+    count = flags.optional(key, parse_value)
+    return count if type(count) is int and count > 0 else None  # it may also be "gpu" or "1:4"
+
+
+def read_card(text: str, reading: Reading) -> Data | None:
+    """The list of hyperparameters in a model card that Trainer wrote."""
+    items = dict(re.findall(r"(?m)^ *[-*] (\w+): *+(.*\S)", text))
+    if "lr_scheduler_type" not in items:
+        return None
+    card = Section({_CARD_KEYS.get(key, key): value for key, value in items.items()}, reading)
+    reading.report.assumed.append("It has no lr_scheduler_kwargs, which a model card leaves out.")
+    return read_arguments(card, card.optional("devices", parse_count), is_axolotl=False)

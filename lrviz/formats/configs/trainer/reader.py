@@ -1,0 +1,384 @@
+"""Reads transformers' TrainingArguments, also as TRL, LLaMA-Factory and axolotl spell them."""
+
+import math
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from lrviz.formats.configs import deepspeed_config, deepspeed_optimizer
+from lrviz.formats.configs.section import Section
+from lrviz.formats.configs.trainer import optimizer as trainer_optimizer
+from lrviz.formats.context import (
+    ABSENT,
+    Missing,
+    Question,
+    ask_for_steps,
+    given,
+    parse_value,
+    shown,
+    workspace_data,
+)
+from lrviz.formats.syntax import structured
+from lrviz.model.catalog import GET_SCHEDULER, METRIC_TYPES, TORCH, TRANSFORMERS_TYPES
+from lrviz.model.errors import refuse
+from lrviz.model.fields import Data, parse_flag
+from lrviz.model.quantities import parse_amount, parse_count, parse_number, parse_peak, parse_whole
+from lrviz.model.run import Run
+
+LABEL = "Trainer arguments"
+
+OWN_KEYS = {"lr_scheduler_type", "num_train_epochs", "per_device_train_batch_size"}
+AXOLOTL_KEYS = {"base_model", "micro_batch_size", "cosine_min_lr_ratio"}
+
+_AXOLOTL_SHAPES = ("cosine_min_lr_ratio", "cosine_constant_lr_ratio", "lr_quadratic_warmup")
+_AXOLOTL_RESTARTS = ("relora_steps", "jagged_restart_steps")
+_TRL_KEYS = {"dataset_text_field", "max_prompt_length", "num_generations", "loss_type"}
+_OTHER_RATES = {"lr", "base_lr", "max_lr", "peak_lr", "init_lr"}
+# Also as axolotl, diffusers and transformers' own scripts without a Trainer spell them.
+_SPELLINGS = {
+    "lr_scheduler_type": ("lr_scheduler",),
+    "num_train_epochs": ("num_epochs", "epochs"),
+    "per_device_train_batch_size": ("micro_batch_size",),
+    "max_steps": ("max_train_steps", "num_train_steps", "total_steps"),
+    "warmup_steps": ("num_warmup_steps", "lr_warmup_steps"),
+    "optim": ("optimizer",),
+}
+_DIFFUSERS_OPTIONS = {
+    "cosine_with_restarts": ("lr_num_cycles", "num_cycles"),
+    "polynomial": ("lr_power", "power"),
+}
+# Keys that Trainer does not have, and with which some other script chooses its own curve.
+_CHOOSES_A_SHAPE = re.compile(
+    r"(?!lr_scheduler_(?:type|kwargs)$)"
+    r"(?:(?:lr_|learning_rate_)?(?:schedul|decay)|min_lr|lr_min|final_lr|(?:num_)?epochs$)"
+)
+
+
+def read_arguments(
+    section: Section,
+    devices: int | None = None,
+    is_axolotl: bool | None = None,
+    default_rate: float | None = 5e-5,
+    *,
+    program: str = "",
+    beside: Iterable[object] = (),
+) -> Data:
+    """Without a `default_rate`, a missing learning_rate is asked for.
+
+    `program` is the command that takes them, and `beside` has the keys around the section.
+    """
+    keys = section.data.keys()
+    if is_axolotl is None:
+        is_diffusers = bool(keys & {"max_train_steps", "lr_warmup_steps"})
+        has_its_keys = keys & AXOLOTL_KEYS or {"lr_scheduler", "num_epochs"} <= keys
+        is_axolotl = bool(has_its_keys and not keys & OWN_KEYS and not is_diffusers)
+    if is_axolotl or program or keys & (_TRL_KEYS | _OTHER_RATES):
+        default_rate = None
+    foreign = [
+        *filter(_CHOOSES_A_SHAPE.match, map(str, [*keys, *beside])),
+        *sorted(keys & {*_SPELLINGS["max_steps"], "lr_warmup_steps"}),
+        *["swift"] * (program == "swift"),
+    ]
+    default_type = "cosine" if is_axolotl else None if foreign else "linear"
+    if not default_type and section.raw(_key_in(section, "lr_scheduler_type")) is None:
+        raise Missing(
+            f"It has {foreign[0][:60]} and no lr_scheduler_type, so it may not be meant for a "
+            "plain Trainer, whose default is linear.",
+            Question("lr_scheduler_type", "the schedule's shape, such as linear or cosine"),
+        )
+    return _Arguments(section, is_axolotl, devices, default_rate, default_type).workspace()
+
+
+def _key_in(section: Section, key: str) -> str:
+    """The spelling that the section has for one of Trainer's keys."""
+    if section.reading.values.get(key) is not ABSENT:
+        return key
+    return next((each for each in (key, *_SPELLINGS[key]) if each in section.data), key)
+
+
+class _Arguments:
+    def __init__(
+        self,
+        section: Section,
+        is_axolotl: bool,
+        devices: int | None,
+        default_rate: float | None,
+        default_type: str | None,
+    ) -> None:
+        self.section, self.is_axolotl, self.report = section, is_axolotl, section.reading.report
+        self.keys = {key: _key_in(section, key) for key in _SPELLINGS}
+        self.type_key, self.default_type = self.keys["lr_scheduler_type"], default_type
+        section.require(
+            "learning_rate",
+            self.type_key,
+            "lr_scheduler_kwargs",
+            self.keys["warmup_steps"],
+            *[self.keys["max_steps"]] * (not section.reading.logged),
+            *(_AXOLOTL_SHAPES + _AXOLOTL_RESTARTS) * is_axolotl,
+            needed=["learning_rate"] * (default_rate is None)
+            + [self.type_key] * (not default_type),
+        )
+        self.lr = section.get("learning_rate", parse_peak, default_rate)
+        if self.lr is None:
+            question = Question("learning_rate", "the peak rate")
+            raise Missing("It leaves learning_rate to its trainer's own default.", question)
+        self.run = self._run(devices)
+        self.total, self.is_total_given = self._total()
+        self.warmup = self._axolotl_warmup() if is_axolotl else self._warmup()
+
+    def workspace(self) -> Data:
+        reading = self.section.reading
+        config = self.section.data.get("deepspeed")
+        name, schedule, top = LABEL, None, None
+        if isinstance(config, str) and config.lstrip().startswith("{"):
+            config = structured.parse(config)
+        if isinstance(config, dict) or reading.deepspeed is not None:
+            reading.took_deepspeed |= not isinstance(config, dict)
+            top = Section(config if isinstance(config, dict) else reading.deepspeed, reading)
+            automatic = {
+                "lr": self.lr,
+                "warmup_max_lr": self.lr,
+                "warmup_num_steps": max(1, self.warmup),
+                "total_num_steps": self.total,
+            }
+            if schedule := deepspeed_config.scheduler_in(top, automatic):
+                name = schedule["call"].rpartition(".")[2]
+                self.report.ignored.append(f"{self.type_key}: DeepSpeed's scheduler replaces it.")
+                self.section.seen.add(self.type_key)
+                self._report_clashes(schedule, automatic)
+        elif isinstance(config, str):
+            self.report.ignored.append(
+                f"The DeepSpeed config {config[-80:]}, which was not opened with this. "
+                "If it has a scheduler, that one is used instead."
+            )
+        if schedule is None:
+            name, schedule = self._schedule()
+        optimizer = trainer_optimizer.read(self.section, self.keys["optim"])
+        if top:
+            optimizer = deepspeed_optimizer.over_trainers(top, optimizer)
+        self.section.report_unread()
+        run = self.run.to_data() | {"steps": self.total}
+        return workspace_data(run, name=name, **schedule, optimizer=optimizer)
+
+    def _report_clashes(self, schedule: Data, automatic: Data) -> None:
+        for key, ours in automatic.items():
+            if (theirs := parse_value((schedule | schedule["args"]).get(key, ours))) != ours:
+                self.report.assumed.append(
+                    f"{key} is DeepSpeed's {shown(theirs)}, where the arguments make it "
+                    f"{shown(ours)}. Trainer refuses to start while they differ."
+                )
+
+    def _run(self, devices: int | None) -> Run:
+        section, size = self.section, self.keys["per_device_train_batch_size"]
+        own = given(
+            batch_size=section.optional(size, parse_count),
+            accumulation=section.optional("gradient_accumulation_steps", parse_count),
+            drop_last=section.optional("dataloader_drop_last", parse_flag) or None,
+            devices=devices,
+        )
+        users = {
+            k: v
+            for k, v in section.reading.run.to_data().items()
+            if k not in ("steps", "epochs", "tokens")
+        }
+        if "dataset_size" in users and "steps_per_epoch" not in users:
+            section.require(size, "gradient_accumulation_steps")
+            if "batch_size" not in own | users:
+                if "train_batch_size" in section.data:  # per device in diffusers, and not in others
+                    question = Question("batch_size", "the samples in one device's batch")
+                    raise Missing(
+                        "train_batch_size may be one device's or all of theirs.", question
+                    )
+                own["batch_size"] = section.get(size, parse_count, 1 if self.is_axolotl else 8)
+            if "devices" not in own | users:
+                self.report.assumed.append("It runs on one device.")
+            if any(section.data.get(key) for key in ("val_size", "val_set_size")):
+                self.report.assumed.append("dataset_size leaves out the validation split.")
+            if section.data.get("num_generations"):
+                self.report.assumed.append("dataset_size counts each prompt once per generation.")
+            if section.data.get("packing") or section.data.get("sample_packing"):
+                self.report.assumed.append("dataset_size counts the sequences after packing.")
+        elif "dataset_size" in users:
+            self.report.ignored.append("dataset_size, which steps_per_epoch overrules.")
+        run = Run.from_data(own | users)
+        if run.batches_per_epoch == 0:
+            reason = "that is less than one batch, and dataloader_drop_last drops it."
+            raise refuse(("dataset_size",), run.dataset_size, reason)
+        return run
+
+    def _total(self) -> tuple[int, bool]:
+        """The scheduler's total, and whether the file gives it."""
+        assumed = len(self.report.assumed)
+        try:
+            return self._own_total()
+        except Missing:
+            del self.report.assumed[assumed:]
+            if (total := self._logged_total()) is None:
+                raise
+            return total, True
+
+    def _logged_total(self) -> int | None:
+        """The log's max_steps, unless it is that of a run of another number of epochs."""
+        reading = self.section.reading
+        if reading.logged is None:
+            return None
+        epochs = reading.run.epochs
+        with suppress(Missing):
+            if (self.section.get(self.keys["max_steps"], parse_whole) or 0) <= 0:
+                epochs = epochs or self.section.get(self.keys["num_train_epochs"], parse_amount)
+        logged = reading.logged
+        is_same_run = not epochs or logged.epochs in (None, math.ceil(epochs))
+        if epochs and logged.steps_per_epoch and logged.steps % logged.steps_per_epoch == 0:
+            is_same_run = logged.steps == math.ceil(epochs * logged.steps_per_epoch)
+        if not self.run.epoch_steps:
+            self.run = self.run.model_copy(update=given(steps_per_epoch=reading.logged_epoch()))
+        if is_same_run:
+            return reading.logged_steps()
+        return math.ceil(epochs * self.run.epoch_steps) if epochs and self.run.epoch_steps else None
+
+    def _own_total(self) -> tuple[int, bool]:
+        section, users = self.section, self.section.reading.run
+        if (steps := section.get(self.keys["max_steps"], parse_whole) or 0) > 0:
+            return steps, True
+        key, default = self.keys["num_train_epochs"], 1 if self.is_axolotl else 3
+        if users.length and not (self.run.epoch_steps and section.data.get(key) is not None):
+            section.seen.add(key)
+            if users.length.unit == "steps" or self.run.per_step(users.length.unit):
+                return users.over(self.run).total, False
+        epochs = users.epochs or section.get(key, parse_amount, default)
+        if self.run.epoch_steps:
+            return self._total_of(epochs, self.run.epoch_steps), True
+        if users.tokens:
+            raise ask_for_steps()
+        devices = [Question("devices", "how many devices each take a batch", may_be_empty=True)]
+        devices *= not self.run.devices
+        sizes = "dataset_size and devices" if devices else "dataset_size"
+        raise Missing(
+            f"It trains for {epochs:g} epoch{'s' * (epochs != 1)}, but does not say how long an "
+            f"epoch is. That takes {sizes}, or steps_per_epoch.",
+            Question("dataset_size", "the samples in one epoch", may_be_empty=True),
+            *devices,
+            Question("steps_per_epoch", "or else the updates in one epoch", may_be_empty=True),
+        )
+
+    def _total_of(self, epochs: float, epoch_steps: int) -> int:
+        """Up to 4.51, Trainer does not count an epoch's last, partial update. A log shows that."""
+        reading, batches = self.section.reading, self.run.batches_per_epoch or 0
+        floored = math.ceil(epochs * (batches // self.run.batches_per_step))
+        is_short = batches % self.run.batches_per_step and not self.run.steps_per_epoch
+        if is_short and reading.logged and reading.logged.steps == floored:
+            return reading.logged_steps() or floored
+        return math.ceil(epochs * epoch_steps)
+
+    def _from_share(self, length: float) -> int:
+        return int(length) if length >= 1 else math.ceil(self.total * length)
+
+    def _warmup(self) -> int:
+        length = self.section.get(self.keys["warmup_steps"], parse_number)
+        if length:
+            return self._from_share(length)
+        if (ratio := self.section.get("warmup_ratio", _share)) is None:
+            if length is None:
+                self._ask_about_another_warmup()
+                self.report.assumed.append("It has no warmup, the default.")
+            return 0
+        steps: int = math.ceil(self.total * ratio)
+        self.report.remarks["warmup-ratio"] = f"warmup_steps: {steps}"
+        return steps
+
+    def _ask_about_another_warmup(self) -> None:
+        for key, value in self.section.data.items():
+            if (
+                key not in self.section.seen
+                and re.match("warm_?up", str(key))
+                and parse_value(value)
+            ):
+                question = Question("warmup_steps", "the warmup's length, in updates")
+                raise Missing(f"It has {str(key)[:60]}, which Trainer does not take.", question)
+
+    def _axolotl_warmup(self) -> int:
+        length = self.section.get("warmup_steps", parse_number)
+        if length is None and (ratio := self.section.get("warmup_ratio", _share)) is not None:
+            length = int(ratio * self.total)
+        elif length is None:
+            length = min(int(0.03 * self.total), 100)
+            self.report.assumed.append(f"The warmup is axolotl's default: {length} steps.")
+        return 2 if length == 1 else self._from_share(length)
+
+    def _options(self) -> Data:
+        def parse(value: object) -> Data:
+            options = structured.parse(value) if isinstance(value, str) else value
+            if not isinstance(options, dict):
+                raise ValueError('it must be a mapping, such as {"min_lr_rate": 0.1}.')
+            return options
+
+        return dict(self.section.get("lr_scheduler_kwargs", parse) or {})
+
+    def _schedule(self) -> tuple[str, Data]:
+        section, options = self.section, self._options()
+        kinds = [*TRANSFORMERS_TYPES, *["one_cycle"] * self.is_axolotl]
+        kind = section.choice(self.type_key, kinds, self.default_type, prefix="SchedulerType.")
+        if self.is_axolotl:
+            self._refuse_any(_AXOLOTL_RESTARTS)
+        if kind in _DIFFUSERS_OPTIONS:
+            theirs, ours = _DIFFUSERS_OPTIONS[kind]
+            options |= given(**{ours: section.get(theirs, parse_value)})
+        if kind == "constant" and self.warmup:
+            self.report.ignored.append(
+                "The warmup: constant has none, but constant_with_warmup has."
+            )
+        if kind == "one_cycle":
+            cycle = {"max_lr": self.lr, "total_steps": self.total}
+            cycle |= {"pct_start": self.warmup / self.total} | options
+            return kind, {"call": f"{TORCH}.OneCycleLR", "args": cycle}
+        if kind == "cosine" and self.is_axolotl:
+            self._refuse_any(_AXOLOTL_SHAPES[1:])
+            if floor := section.get("cosine_min_lr_ratio", _share):
+                kind, options = "cosine_with_min_lr", {"min_lr_rate": floor}
+        if kind == "warmup_stable_decay" and "finetuning_type" in section.data:
+            stable = (self.total - self.warmup) // 3
+            thirds = {
+                "num_stable_steps": stable,
+                "num_decay_steps": self.total - self.warmup - stable,
+            }
+            if thirds.keys() - options.keys():
+                self.report.assumed.append("LLaMA-Factory holds the peak for a third of the rest.")
+            options = thirds | options
+        if options and kind in ("constant", "constant_with_warmup"):
+            self.report.ignored.append(f"lr_scheduler_kwargs, which {kind} does not take.")
+            options = {}
+        args = given(
+            name=kind,
+            num_warmup_steps=self.warmup,
+            num_training_steps=self.total if self.is_total_given else None,
+            scheduler_specific_kwargs=options,
+        )
+        schedule = {"lr": self.lr, "call": GET_SCHEDULER, "args": args}
+        return kind, schedule | (self._evaluations() if kind in METRIC_TYPES else {})
+
+    def _refuse_any(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if value := self.section.get(key, parse_value):
+                raise refuse((*self.section.path, key), value, "lrviz has no scheduler for that.")
+
+    def _evaluations(self) -> Data:
+        """Such a scheduler is stepped at each evaluation, which is taken for an epoch."""
+        section = self.section
+        self.report.assumed.append(
+            "The metric is a loss that levels off. Choose another in the form."
+        )
+        if "epoch" in (section.get("eval_strategy"), section.get("evaluation_strategy")):
+            return {"step_every": "epoch"}
+        period = section.get("eval_steps", parse_number) or section.get(
+            "logging_steps", parse_number, 500
+        )
+        if (steps := self._from_share(period)) <= 1:
+            return {}
+        self.report.assumed.append(f"An epoch stands for the {steps:,} steps between evaluations.")
+        return {"step_every": "epoch", "run": {"steps_per_epoch": steps}}
+
+
+def _share(value: object) -> float:
+    if (share := parse_number(value, "a share from 0 to 1")) > 1:
+        raise ValueError("it must be a share from 0 to 1.")
+    return share

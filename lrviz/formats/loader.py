@@ -1,0 +1,215 @@
+"""Opens several files as one workspace. They complete one another: a log takes its plan's run."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import combinations, permutations
+from pathlib import Path
+
+from lrviz.analysis.edits import has_only_logs, merged
+from lrviz.formats import logs, workspace_file
+from lrviz.formats.configs.hydra_reader import role_of
+from lrviz.formats.context import (
+    LoggedRun,
+    Missing,
+    Reading,
+    Report,
+    Values,
+    ask_for_epoch,
+    ask_for_steps,
+    given,
+)
+from lrviz.formats.logs.columns import Table
+from lrviz.formats.registry import Document, Found
+from lrviz.formats.syntax.text import read_limited
+from lrviz.model.errors import FieldError, InputError, Problem, quote
+from lrviz.model.fields import Data
+from lrviz.model.run import HOW_TO_SIZE, LENGTH_KEYS, Run
+from lrviz.model.workspace import FORMAT_VERSION, Workspace
+
+# Arguments that tell how long a scheduler takes, for suggesting a run's length.
+_LENGTHS = ("T_max", "decay_steps", "total_iters", "warmup_steps", "transition_steps")
+_OUR_KEYS = ("args", "call", "log", "optimizer")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # empty for pasted text
+    content: bytes | str
+
+    @classmethod
+    def of_file(cls, path: str | os.PathLike[str]) -> "Source":
+        with naming(os.fspath(path)):
+            return cls(os.fspath(path), read_limited(path))
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Puts the file's name in front of any message."""
+    try:
+        yield
+    except Missing as missing:
+        raise Missing(f"{name}: " * bool(name) + missing.reason, *missing.questions) from None
+    except InputError as error:
+        if not name:
+            raise
+        raise InputError(f"{name}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{name or 'The text'} is nested too deep.") from None
+
+
+def open_together(
+    sources: Sequence[Source], values: Values, beside: Workspace | None = None
+) -> Workspace:
+    """`beside` is the workspace that they are added to, which may hold their plan or their log."""
+    documents, logged = [], list[LoggedRun | None]()
+    for source in sources:
+        with naming(source.name):
+            documents.append(Document(source.content, Reading(Path(source.name).name, values)))
+            logged.append(table.run if (table := documents[-1].records) else None)
+    if beside and has_only_logs(beside) and not any(logged):
+        logged = [logs.run_of(each) for each in beside.timelines.values()]
+    runs = [each for each in logged if each]
+    for each in documents if len({run.steps for run in runs}) == 1 else ():
+        each.reading.logged = runs[0]
+    configs = [each for each in documents if len(documents) > 1 and each.is_deepspeed]
+    for each in documents if len(configs) == 1 else ():
+        each.reading.deepspeed = configs[0].data
+
+    named = _introduce(documents)
+
+    opened: dict[int, Workspace] = {}
+    tables: dict[int, Table] = {}
+    # A config that another file takes in is not opened on its own as well, so it comes last.
+    order = [(each in configs, each in named) for each in documents]
+    for index in sorted(range(len(sources)), key=order.__getitem__):
+        if documents[index] in configs and any(each.reading.took_deepspeed for each in documents):
+            continue
+        if any(documents[index].reading.name in each.reading.taken for each in documents):
+            continue
+        with naming(sources[index].name):
+            found = _read(documents[index])
+            if isinstance(found, Table):
+                tables[index] = found
+            else:
+                opened[index] = _completed(found, documents[index].reading)
+    run = opened[min(opened)].run if opened else beside.run if beside else None
+    for index, table in tables.items():
+        with naming(sources[index].name):
+            opened[index] = logs_in(table, documents[index].reading, run)
+    for name in values.unused:
+        if not any(each.mentions(re.findall(r"\w+", f"_ {name}")[-1]) for each in documents):
+            raise InputError(f"{quote(name)} is given a value, but nothing that was opened has it.")
+    return merged([opened[index] for index in sorted(opened)])
+
+
+def _introduce(documents: list[Document]) -> list[Document]:
+    """Hands each document the configs that it names or may be composed with, and returns those."""
+    named = []
+    for each, other in permutations(documents, 2):
+        name = other.reading.name
+        if name and other.is_config and (name in each.text or role_of(other.data)):
+            each.reading.companions[name] = other.data
+            named.append(other)
+    return named
+
+
+def _read(document: Document) -> Found | Table:
+    """What a log knows of the run is not asked for. As little as will do is borrowed."""
+    reading, report = document.reading, document.reading.report.copy()
+    try:
+        return document.read()
+    except Missing as missing:
+        fewest = missing
+    borrowable = {}
+    if not reading.run.epoch_steps:
+        borrowable["steps_per_epoch"] = reading.logged_epoch
+    # A file that asks how long its epochs are may have more of them than the log.
+    if not reading.run.length and all(each.name != "steps_per_epoch" for each in fewest.questions):
+        borrowable["steps"] = reading.logged_steps
+    for keys in (*combinations(borrowable, 1), *combinations(borrowable, 2)):
+        reading.report = report.copy()
+        if all((taken := {key: borrowable[key]() for key in keys}).values()):
+            reading.borrowed = Run.from_data(taken)
+            try:
+                return document.read()
+            except Missing as missing:
+                fewest = min(fewest, missing, key=lambda each: len(each.questions))
+    raise fewest
+
+
+def _completed(found: Found, reading: Reading) -> Workspace:
+    """On the run that the user set, with its report, or else the question that is still open."""
+    if found.kind is None:
+        return workspace_file.from_data(found.data, reading.run)
+    data = found.data
+    run = reading.run.over(Run.from_data(data["run"]))
+    needs_epoch = run.epochs or any(
+        each.get("step_every") == "epoch" and "run" not in each for each in data["schedules"]
+    )
+    of_log = replace(reading, report=Report())
+    data["run"] = data["run"] | given(
+        steps=None if run.length else of_log.logged_steps(),
+        steps_per_epoch=of_log.logged_epoch() if needs_epoch and not run.epoch_steps else None,
+    )
+    run = reading.run.over(Run.from_data(data["run"]))
+    for schedule in data["schedules"]:
+        schedule["meta"] = reading.meta(found.kind) | schedule.get("meta", {})
+        if notes := of_log.report.assumed:
+            report = schedule["meta"]["read"]
+            report["assumed"] = notes + report.get("assumed", [])
+    lacking = [ask_for_steps(_own_length(data["schedules"][0], run))] * (run.length is None)
+    if needs_epoch and not run.epoch_steps:
+        lacking.append(ask_for_epoch("It counts in epochs"))
+    if lacking:
+        questions = (question for each in lacking for question in each.questions)
+        raise Missing(" ".join(each.reason for each in lacking), *questions)
+    try:
+        return workspace_file.from_data(data, reading.run)
+    except FieldError as error:
+        if HOW_TO_SIZE["epochs"] in str(error):
+            raise ask_for_epoch("It counts in epochs") from None
+        raise FieldError(*(_in_its_own_words(each, data) for each in error.problems)) from None
+
+
+def _own_length(schedule: Data, run: Run) -> int | None:
+    args = schedule.get("args") or {}
+    members = args.get("schedulers") or args.get("schedules")
+    if isinstance(members, list) and all(isinstance(each, dict) for each in members):
+        length = sum(_own_length(each, run) or 0 for each in members)
+    else:
+        length = sum(args[key] for key in _LENGTHS if type(args.get(key)) is int)
+    return length * ((run.epoch_steps or 0) if schedule.get("step_every") == "epoch" else 1) or None
+
+
+def _in_its_own_words(problem: Problem, data: Data) -> Problem:
+    """The file has no `schedules[0].args` or `run.steps`: the reader made those."""
+    text = re.sub(r"\brun\.(?=[a-z]+_)", "", problem.text)
+    match problem.path:
+        case ("run", *keys) | ("schedules", _, "run", *keys):
+            is_length = not keys or keys[0] in LENGTH_KEYS
+            return Problem(("The run's length" if is_length else keys[0],), text)
+        case ("schedules", int(index), *keys):
+            name = data["schedules"][index]["name"]
+            own = [key for key in keys if isinstance(key, str) and key not in _OUR_KEYS]
+            return Problem((f"{own[-1]} of {quote(name)}" if own else quote(name),), text)
+    return Problem(problem.path, text)
+
+
+def logs_in(table: Table, reading: Reading, plans: Run | None) -> Workspace:
+    total = table.run.steps if table.run else None
+    run = reading.run.over(Run.from_data({"steps": total}).over(plans or Run()))
+    schedules = logs.schedules_in(table, reading, run)
+    for schedule in schedules if not (total or reading.run.length) else ():
+        schedule["log"]["open_ended"] = True
+    data = {"version": FORMAT_VERSION, "run": run.to_data(), "schedules": schedules}
+    try:
+        if run.length is None:
+            trial = Workspace.from_data(data | {"run": run.to_data() | {"steps": 1}})
+            last = max(int(t.log.curve.steps[-1]) for t in trial.timelines.values() if t.log)
+            data["run"] = run.to_data() | {"steps": last + 1}
+        return Workspace.from_data(data)
+    except FieldError as error:
+        raise FieldError(*(_in_its_own_words(each, data) for each in error.problems)) from None

@@ -1,0 +1,1 @@
+"""Text, YAML, JSON, shell and placeholders, whatever they describe."""

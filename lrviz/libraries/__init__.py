@@ -1,0 +1,1 @@
+"""The libraries whose schedulers lrviz traces. Each has a folder, and a line in the registry."""

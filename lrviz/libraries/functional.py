@@ -1,0 +1,96 @@
+"""What Keras and optax share: schedules are float32 functions of the step, and we add the same few.
+
+`helper` takes a helper's name in snake case, and gives its Call name in that framework.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lrviz.libraries.pieces import Outline, Piece, Ramp
+from lrviz.model.call import Call
+from lrviz.model.quantities import format_number
+from lrviz.model.term import Term
+
+Helper = Callable[[str], str]
+
+EXACT_FLOAT32_STEPS = 2**24
+# A float32 progress is off by up to 1.2e-7, which a polynomial's slope multiplies.
+_STEEPEST_POLYNOMIAL = 30
+
+
+def scaled(call: Call, scale: float, helper: Helper) -> Call:
+    return call if scale == 1 else Call(helper("scaled"), {"schedule": call, "factor": scale})
+
+
+def restepped(call: Call, steps_per_epoch: int, accumulation: int, helper: Helper) -> Call:
+    counts = {"steps_per_epoch": steps_per_epoch, "accumulation": accumulation}
+    counts = {key: count for key, count in counts.items() if count > 1}
+    return Call(helper("restepped"), {"schedule": call, **counts}) if counts else call
+
+
+def floored(drawn: Outline, join: Callable[[Outline], Call], helper: Helper) -> Call:
+    """With one floor around the whole, unless a branch and its trunk each have their own."""
+    floors = [piece.floor for piece in drawn.pieces if piece.floor]
+    if not floors or drawn.branch_step:
+        return join(drawn)
+    bare = replace(drawn, pieces=[replace(piece, floor=None) for piece in drawn.pieces])
+    return Call(helper("at_least"), {"schedule": join(bare), "min_lr": floors[0]})
+
+
+def without_needless_ends(drawn: Outline) -> list[Piece]:
+    pieces = [piece for piece in drawn.pieces if piece.start.value < drawn.total.value]
+    if len(pieces) > 1 and pieces[-1].holds_the_end_of(pieces[-2]):
+        # These hold by themselves. A decay to 0 would hold float32 dust instead of 0.
+        ramp = pieces[-2].ramp
+        if ramp.shape == "cosine" or (ramp.shape == "linear" and ramp.target.value):
+            return pieces[:-1]
+    return pieces
+
+
+def is_warmup_then_cosine(pieces: list[Piece]) -> bool:
+    if len(pieces) != 2 or not all(piece.is_plain for piece in pieces):
+        return False
+    rise, fall = (piece.ramp for piece in pieces)
+    return (
+        (rise.shape, fall.shape) == ("linear", "cosine")
+        and rise.segment.stop == pieces[1].start.value == fall.origin.value
+        and rise.target.value == fall.first.value > 0
+    )
+
+
+def is_steep(power: float, length: float) -> bool:
+    if power <= 0:
+        return True
+    return bool(power * max(1, max(1, length) ** (1 - power)) > _STEEPEST_POLYNOMIAL)
+
+
+def helper_for(ramp: Ramp, helper: Helper) -> Call | None:
+    """Ours, where the framework has no class for a ramp or would leave the tolerance."""
+    segment, start = ramp.segment, {"start": ramp.first}
+    span = start | {"end": ramp.target, "steps": ramp.length}
+    match ramp.shape:
+        case "cosine" if ramp.target.value > ramp.first.value or not ramp.first.value:
+            return Call(helper("cosine_ramp"), span)
+        case "polynomial" if is_steep(segment.power, segment.length):
+            return Call(helper("power_decay"), span | {"power": segment.power})
+        case "one_minus_sqrt":
+            return Call(helper("one_minus_sqrt_decay"), span)
+        case "inverse_sqrt":
+            return Call(helper("inverse_sqrt_decay"), start | {"timescale": ramp.timescale})
+        case "restarts":
+            growth = {"period_mult": segment.period_mult, "peak_mult": segment.peak_mult}
+            args = start | {"end": ramp.target, "period": ramp.period} | growth
+            notes = {"period": "in whole steps: counting cycles in float32 can restart one late"}
+            return Call(helper("cosine_restarts"), args, notes)
+    return None
+
+
+def as_factor(warmup: Ramp, peak: Term) -> Ramp:
+    return replace(warmup, first=warmup.first / peak, target=warmup.target / peak)
+
+
+def alpha_note(ramp: Ramp) -> str:
+    if not ramp.target.value:
+        return ""
+    whole = "the peak" if ramp.first.code == "PEAK_LR" else "the initial rate"
+    return f"a fraction of {whole}: it ends at {format_number(ramp.target.value, 6)}"

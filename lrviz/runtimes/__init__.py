@@ -1,0 +1,1 @@
+"""How a worker steps real objects. Only a worker imports these."""

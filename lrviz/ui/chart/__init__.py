@@ -1,0 +1,1 @@
+"""The chart component and its handles."""

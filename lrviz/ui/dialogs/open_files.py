@@ -1,0 +1,170 @@
+"""The Open or paste dialog. It asks for what the files leave out, and keeps all that was given."""
+
+import re
+from dataclasses import dataclass, field
+
+import streamlit as st
+
+from lrviz.analysis import edits
+from lrviz.formats.context import Missing, Question
+from lrviz.formats.loader import Source
+from lrviz.model.errors import InputError
+from lrviz.model.limits import MAX_SCHEDULES
+from lrviz.ui.dialogs.answers import BadAnswers, open_answered
+from lrviz.ui.dialogs.common import close
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.labels import FIX_FIRST, plain
+from lrviz.ui.state.session import Session, example
+
+_BY_CONTENT, _ADD, _REPLACE = (
+    "Add a log, replace with a plan",
+    "Add to this workspace",
+    "Replace this workspace",
+)
+_MOST_NAMED = 3  # in the message; the inputs below it name them all
+
+
+@dataclass
+class _Asked:
+    """The questions so far. They are about one text and one set of files."""
+
+    about: tuple[str, ...]
+    questions: dict[str, Question] = field(default_factory=dict)
+    reason: str = ""
+    problems: dict[str, str] = field(default_factory=dict)  # by the name of their question
+
+
+def show(session: Session) -> None:
+    with st.form("opening", border=False):
+        files = st.file_uploader(
+            "Scripts, notebooks, configs, logs or workspaces",
+            accept_multiple_files=True,
+            help="Several open together, such as a plan and its log. Code is read, never run.",
+        )
+        text = st.text_area(
+            "Or paste one",
+            key="pasted",
+            height=130,
+            placeholder="scheduler = CosineAnnealingLR(optimizer, T_max=1000)",
+            help="A piece of a script, a config, a command, rows of a log, or a share link.",
+        )
+        messages, questions = st.container(), st.container()
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            way = _choose_way(session)
+            is_submitted = st.form_submit_button("Open", type="primary")
+
+    about = (text, *(file.file_id for file in files))
+    asked: _Asked | None = st.session_state.get("asked")
+    if asked is None or asked.about != about:
+        # An answer that was meant for other files would silently change these.
+        st.session_state.asked = asked = _Asked(about)
+    if is_submitted:
+        sources = [Source(file.name, file.getvalue()) for file in files]
+        sources += [Source("", text)] if text.strip() else []
+        asked.problems = {}
+        reason, asked.reason = asked.reason, ""
+        with messages, showing_refusal(in_form_words=False):
+            try:
+                with st.spinner("Reading…"):
+                    _open(session, sources, asked, way)
+            except BadAnswers as bad:
+                asked.problems, asked.reason = bad.messages, reason
+            except Missing as missing:
+                asked.problems = _left_empty(missing, asked)
+                asked.questions |= {question.name: question for question in missing.questions}
+                asked.reason = _reason_for(missing)
+            else:
+                del st.session_state.asked
+                close(session)
+    if asked.reason:
+        messages.info(plain(asked.reason), icon=":material/help:")
+    with questions:
+        _ask(list(asked.questions.values()), asked.problems)
+
+
+def _choose_way(session: Session) -> str:
+    """The first is the default: keep what a log is to be held against, and drop the example."""
+    workspace = session.workspace
+    if session.problems:
+        ways = [_REPLACE]
+    elif (workspace.run, workspace.schedules) == (example().run, example().schedules):
+        ways = [_REPLACE, _ADD]
+    elif edits.has_only_logs(workspace):
+        ways = [_ADD, _REPLACE]
+    else:
+        ways = [_BY_CONTENT, _ADD, _REPLACE]
+    help_text = f"Adding needs valid inputs. {FIX_FIRST}" if session.problems else ""
+    return st.radio(
+        "Add or replace",
+        ways,
+        horizontal=True,
+        width="stretch",
+        help=help_text or "Either way, Undo brings this workspace back.",
+    )
+
+
+def _reason_for(missing: Missing) -> str:
+    if (count := len(missing.questions)) <= _MOST_NAMED:
+        return missing.reason
+    return f"The rate depends on {count} values that were not given."
+
+
+def _left_empty(missing: Missing, asked: _Asked) -> dict[str, str]:
+    """Pressing Open with a needed box still empty must not seem to do nothing."""
+    again = [each for each in missing.questions if each.name in asked.questions]
+    if needed := [each.name for each in again if not each.may_be_empty]:
+        return dict.fromkeys(needed, "This one is needed.")
+    if len(again) > 1:
+        return {again[0].name: f"Give this, or {again[-1].name}."}
+    return {}
+
+
+def _ask(questions: list[Question], problems: dict[str, str]) -> None:
+    across = 2 if len(questions) in (1, 2, 4) else 3
+    for start in range(0, len(questions), across):
+        row = questions[start : start + across]
+        for question, column in zip(row, st.columns(across), strict=False):
+            column.text_input(
+                _label_of(question),
+                question.suggestion,
+                key=_key_of(question),
+                placeholder="may stay empty" if question.may_be_empty else question.about,
+                help=plain(f"{question.about[:1].upper()}{question.about[1:]}."),
+                autocomplete="off",
+            )
+            if question.name in problems:
+                column.error(plain(problems[question.name]))
+
+
+def _label_of(question: Question) -> str:
+    """A screen reader gets a label with its escapes, so a name that needs none has none."""
+    is_harmless = re.fullmatch(r"(?!.*www\.)[a-z\d]+([._][a-z\d]+)*", question.name, re.IGNORECASE)
+    return question.name if is_harmless else plain(question.name)
+
+
+def _key_of(question: Question) -> str:
+    return f"answer-{question.name.encode(errors='replace').hex()}"
+
+
+def _open(session: Session, sources: list[Source], asked: _Asked, way: str) -> None:
+    """Changes the session only once everything has been read and fits together."""
+    if not sources:
+        raise InputError("Choose a file, or paste something.")
+    workspace = session.workspace
+    typed = {each: st.session_state.get(_key_of(each), "") for each in asked.questions.values()}
+    opened = open_answered(sources, typed, None if way == _REPLACE else workspace)
+    if way == _ADD or (way == _BY_CONTENT and edits.has_only_logs(opened)):
+        if (count := len(workspace.schedules) + len(opened.schedules)) > MAX_SCHEDULES:
+            raise InputError(
+                f"That would make {count} schedules, and the limit is {MAX_SCHEDULES}. "
+                "Remove some first, or replace this workspace."
+            )
+        session.replace(edits.joined(workspace, opened), selected=len(workspace.schedules))
+        session.reset_zoom()
+        if opened.law and opened.law != session.workspace.law:
+            session.notice = (
+                "The schedules were added without their calibrated law, since this workspace has "
+                "its own. To forecast with theirs, open the file again and replace this workspace."
+            )
+    else:
+        session.open(opened)

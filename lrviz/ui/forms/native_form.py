@@ -1,0 +1,292 @@
+"""The form for a native schedule, made from its constructors' own signatures."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from lrviz.libraries.registry import BACKENDS
+from lrviz.model.arguments import watches_metric
+from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, GET_SCHEDULER
+from lrviz.model.errors import Path, Unread
+from lrviz.model.fields import Data
+from lrviz.model.native import scheduler_steps
+from lrviz.model.quantities import Length, round_half_up
+from lrviz.model.schedule import STEPPINGS
+from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
+from lrviz.recipes.picker import ENTRIES, Entry, Sizes
+from lrviz.ui.forms.inputs import as_text, bind, checkbox, key_of, select, show_problems, text_input
+from lrviz.ui.forms.lists import LENGTHS, Numbers
+from lrviz.ui.forms.metric_form import show_metric
+from lrviz.ui.forms.run_form import show_assumed_epoch
+from lrviz.ui.labels import Field, plain
+from lrviz.ui.state.draft import put, switch, value_at
+from lrviz.ui.state.session import Session
+
+_HAVE_NO_BEARING_ON_THE_RATE = ("name", "verbose", "last_epoch")
+_CYCLE = "optax.warmup_cosine_decay_schedule"
+_FAR = 100  # runs: a milestone beyond that is not what anyone meant
+
+
+def show_native(session: Session, path: Path) -> None:
+    name = session.typed((*path, "call"))
+    constructor, signature = CONSTRUCTORS[name], signature_of(name)
+    if signature is None:
+        st.warning(
+            f"{constructor.backend} is not installed. Run: `pip install {constructor.backend}`"
+        )
+        return
+    title = f"{BACKENDS[constructor.backend].label} · {constructor.attribute}"
+    st.caption(plain(title), help=plain(signature.summary))
+    has_lr = constructor.works_from_lr and not constructor.sets_own_rate
+    columns = st.columns(max(1, has_lr + (not constructor.is_callback)), gap="xsmall")
+    if has_lr:
+        with columns[0]:
+            text_input(session, (*path, "lr"))
+    if not constructor.is_callback:
+        with columns[-1]:
+            select(
+                session,
+                (*path, "step_every"),
+                {way: way.capitalize() for way in STEPPINGS},
+                "update",
+            )
+    show_problems(session, (*path, "lr"), (*path, "step_every"))
+    show_assumed_epoch(session.timeline.run)
+    if constructor.attribute == "LambdaLR" and session.typed((*path, "lr")) in (1, "1"):
+        st.caption("At an optimizer's rate of 1, the function gives the rate itself.")
+    _show_arguments(session, (*path, "args"), signature)
+    if watches_metric(name, session.typed((*path, "args")) or {}):
+        show_metric(session, path)
+
+
+def _sizes(session: Session) -> Sizes:
+    native = session.timeline.native
+    count = scheduler_steps(session.timeline.run, native.step_every if native else "update")
+    return Sizes(count, session.usual_peak)
+
+
+def _show_arguments(session: Session, path: Path, signature: Signature) -> None:
+    """Those that are needed or set, then the others on demand."""
+    given = session.typed(path) or {}
+    shown, optional = [], []
+    for parameter in signature.parameters.values():
+        if parameter.is_required or parameter.name in given or parameter.kind == "options":
+            shown.append(parameter)
+        elif parameter.name not in _HAVE_NO_BEARING_ON_THE_RATE and parameter.kind != "calls":
+            optional.append(parameter)
+    for parameter in shown:
+        _show_argument(session, (*path, parameter.name), parameter)
+    show_problems(session, path, exact=True)
+    if optional:
+        label = "More options of this type" if path[-1] != "args" else "More arguments"
+        with st.expander(label, key=key_of((*path, "more")), type="compact"):
+            for parameter in optional:
+                _show_argument(session, (*path, parameter.name), parameter)
+
+
+def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
+    default = "" if parameter.default is None else as_text(parameter.default)[:12]
+    field, typed = Field(parameter.name, plain(parameter.help), default), session.typed(path)
+    has_groups = bool(session.timeline.optimizer.groups)
+    match parameter.kind:
+        case "call":
+            _show_member(session, path)
+            return
+        case "calls" if session.typed((*path[:-2], "call")) in CUSTOM.values():
+            # The function's parameters name them, so none can be added or removed on its own.
+            for index in range(len(typed or ())):
+                _show_member(session, (*path, index), label=f"schedule_{index + 1}")
+            return
+        case "calls" | "cycles":
+            _show_members(session, path, is_call=parameter.kind == "calls")
+            return
+        case "options":
+            if options := options_of(session.typed((*path[:-1], "name"))):
+                _show_arguments(session, path, options)
+            return
+        case "flag":
+            checkbox(session, path, parameter.default, field)
+        case "choice":
+            is_type = session.typed((*path[:-2], "call")) == GET_SCHEDULER and path[-1] == "name"
+            change = partial(set_type, session, path[:-2]) if is_type else None
+            select(
+                session, path, {c: c for c in parameter.choices}, parameter.default, change, field
+            )
+        case "function" if not isinstance(typed, list):
+            _function_input(session, path, field)
+        case "scales":
+            _scales_input(session, path, field)
+        case "counts":
+            items = replace(LENGTHS, largest=min(LENGTHS.largest, _FAR * _sizes(session).total))
+            convert = partial(_in_scheduler_steps, session)
+            text_input(session, path, field=replace(field, items=items), convert=convert)
+        case "numbers":
+            text_input(session, path, field=replace(field, items=Numbers()))
+        case "number" if parameter.takes_one_per_group and (has_groups or isinstance(typed, list)):
+            field = replace(field, items=Numbers())
+            text_input(session, path, field=field, convert=lambda x: x if len(x) > 1 else x[0])
+        case _:
+            text_input(session, path, field=replace(field, is_count=parameter.kind == "count"))
+    show_problems(session, path)
+
+
+def _in_scheduler_steps(session: Session, items: list[str]) -> list[object]:
+    """A framework takes bare counts of its own steps, so a length with a unit is converted."""
+    run, native = session.timeline.run, session.timeline.native
+    step_every = native.step_every if native else "update"
+
+    def count(item: str) -> object:
+        if item[-1].isdigit() or item[-1] in "kMBT":
+            return item
+        length = Length.parse(item)
+        if step_every != "epoch":
+            return run.to_steps(length) * (run.batches_per_step if step_every == "batch" else 1)
+        epochs = Fraction(run.to_steps(length), run.epoch_steps or 1)
+        if epochs.denominator > 1 and length.unit != "%":
+            raise ValueError(f"this scheduler counts whole epochs, and {item} is not one.")
+        return round_half_up(epochs)
+
+    return [count(item) for item in items]
+
+
+def _scales_input(session: Session, path: Path, field: Field) -> None:
+    def as_mapping(items: list[str], size: int) -> Data:
+        if len(items) != size:
+            raise ValueError("it must be steps with their factors, such as 100: 0.1, 200: 0.5.")
+        steps = list(map(str, _in_scheduler_steps(session, items[::2])))
+        if len(set(steps)) < len(steps):
+            raise ValueError("it has a step twice.")
+        return dict(zip(steps, items[1::2], strict=True))
+
+    def parse(text: str) -> object:
+        size = 2 * text.count(":")
+        pairs = Numbers(size=size, shares_units=False)
+        scales = pairs.read(text.replace(":", ";"), partial(as_mapping, size=size))
+        return replace(scales, text=text) if isinstance(scales, Unread) else scales
+
+    typed, shown = session.typed(path), None
+    if isinstance(typed, dict):
+        shown = ", ".join(f"{step}: {as_text(scale)}" for step, scale in typed.items())
+    text_input(session, path, field=field, shown=shown, placeholder="100: 0.1", parse=parse)
+
+
+def _function_input(session: Session, path: Path, field: Field) -> None:
+    def change(text: str) -> None:
+        session.set(path, {"function": text} if text.strip() else None)
+
+    st.text_area(
+        field.label,
+        help=f"{field.help} A lambda or a small def, with arithmetic, if and math.",
+        placeholder="lambda step: 0.99 ** step",
+        height="content",
+        **bind(f"code-{key_of(path)}", session.typed((*path, "function")) or "", change),
+    )
+
+
+def set_type(session: Session, schedule: Path, name: str) -> None:
+    """Each lr_scheduler_type has options of its own, and all share the numbers of steps."""
+    opening = ENTRIES[f"transformers · {name}"].opening(_sizes(session))
+    steps = ("num_warmup_steps", "num_training_steps")
+
+    def keys_of(kind: str) -> dict[str, str]:
+        return {key: key for key in steps} | {"scheduler_specific_kwargs": f"options of {kind}"}
+
+    def needs(args: Data) -> Data:
+        return {key: opening[key] for key in steps if key in opening and key not in args}
+
+    def apply(draft: Data) -> None:
+        switch(draft, (*schedule, "args", "name"), name, keys_of, needs, opening)
+        if not watches_metric(GET_SCHEDULER, opening):
+            put(draft, (*schedule, "metric"), None)
+
+    session.edit(apply)
+
+
+def _member_choices(session: Session) -> dict[str, Entry]:
+    """The entries that can stand inside the selected schedule, by their call."""
+    native, sizes = session.timeline.native, _sizes(session)
+    return {
+        entry.call: entry
+        for entry in reversed(ENTRIES.values())
+        if native
+        and entry.backend == native.backend
+        and not CONSTRUCTORS[entry.call].is_callback
+        and not watches_metric(entry.call, entry.opening(sizes))
+    }
+
+
+def _show_member(
+    session: Session, path: Path, remove: Callable[[], None] | None = None, label: str = "Scheduler"
+) -> None:
+    choices = _member_choices(session)
+
+    def change(call: str) -> None:
+        session.set(path, {"call": call, "args": choices[call].opening(_sizes(session))})
+
+    with st.container(border=True, gap="xsmall"):
+        labels = {call: CONSTRUCTORS[call].attribute for call in reversed(choices)}
+        field = Field(label, "Changing it starts its arguments over.")
+        select(session, (*path, "call"), labels, change=change, field=field)
+        show_problems(session, (*path, "call"))
+        if signature := signature_of(session.typed((*path, "call"))):
+            _show_arguments(session, (*path, "args"), signature)
+        _remove_button(path, remove)
+
+
+def _remove_button(path: Path, remove: Callable[[], None] | None) -> None:
+    if remove:
+        st.button(
+            "Remove",
+            key=key_of((*path, "remove")),
+            type="tertiary",
+            icon=":material/close:",
+            on_click=remove,
+        )
+
+
+def _show_members(session: Session, path: Path, is_call: bool) -> None:
+    members = session.typed(path) or []
+    for index in range(len(members)):
+        remove = partial(session.edit, partial(remove_member, path, index, members[index]))
+        if is_call:
+            _show_member(session, (*path, index), remove if len(members) > 1 else None)
+        elif signature := signature_of(_CYCLE):
+            with st.container(border=True, gap="xsmall"):
+                _show_arguments(session, (*path, index), signature)
+                _remove_button((*path, index), remove if len(members) > 1 else None)
+    st.button(
+        "Add a scheduler" if is_call else "Add a cycle",
+        key=key_of((*path, "add")),
+        type="tertiary",
+        icon=":material/add:",
+        on_click=session.edit,
+        args=(partial(add_member, path, _sizes(session).total),),
+    )
+
+
+def _switch_points(draft: Data, members: Path) -> list[Any] | None:
+    args = value_at(draft, members[:-1])
+    points = args.get("milestones", args.get("boundaries"))
+    return points if isinstance(points, list) else None
+
+
+def add_member(path: Path, total: int, draft: Data) -> None:
+    """Another like the last, which takes over halfway through what is left."""
+    members = value_at(draft, path)
+    members.append(copy.deepcopy(members[-1]))
+    if (points := _switch_points(draft, path)) is not None:
+        last = str(points[-1]) if points else "0"
+        points.append((int(last) + total) // 2 if last.isdecimal() else total)
+
+
+def remove_member(path: Path, index: int, member: Data, draft: Data) -> None:
+    members = value_at(draft, path)
+    if len(members) > 1 and members[index : index + 1] == [member]:
+        del members[index]
+        if points := _switch_points(draft, path):
+            del points[min(max(index - 1, 0), len(points) - 1)]

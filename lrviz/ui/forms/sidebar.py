@@ -1,0 +1,175 @@
+"""The sidebar: the run, and the selected schedule."""
+
+from functools import partial
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from lrviz.analysis import edits
+from lrviz.model.errors import Path
+from lrviz.model.fields import Data
+from lrviz.model.quantities import plural
+from lrviz.model.schedule import WARMUP_SHAPES
+from lrviz.ui.forms import run_form
+from lrviz.ui.forms.inputs import select, show_problems, text_input, text_row
+from lrviz.ui.forms.log_form import show_log
+from lrviz.ui.forms.native_form import show_native
+from lrviz.ui.forms.optimizer_form import show_optimizer
+from lrviz.ui.forms.phase_form import show_phases
+from lrviz.ui.forms.sweep_form import show_sweep
+from lrviz.ui.labels import FIX_FIRST, SHAPES, WARMUP_MODES, plain, source_of
+from lrviz.ui.report import show_fit_summary, show_report
+from lrviz.ui.state.draft import is_zero, put, switch, value_at
+from lrviz.ui.state.session import Session
+
+_OWN_RUN = "Give it its own run"
+_WARMUP_STARTS = {"constant": "10%", "exponential": "1%"}  # these cannot start at 0
+_DIALOGS = {
+    "Rename…": "rename",
+    "Rescale batch…": "rescale",
+    "Branch here…": "branch",
+    "Port to…": "port",
+}
+
+
+def show_sidebar(session: Session) -> DeltaGenerator:
+    """Returns the place for a message from the framework, which comes later."""
+    st.header("Run", anchor=False)
+    with st.container(gap="xsmall"):
+        run_form.length_input(session, ("run",))
+        run_form.show_arithmetic(session.workspace.run)
+    with st.expander("Batch and data", key="batch-and-data"):
+        run_form.batch_inputs(session, ("run",))
+
+    path, timeline = ("schedules", session.selected), session.timeline
+    _show_heading(session)
+    with st.container(gap="xsmall"):
+        refusal = st.empty()
+        # Always one container, so that the inputs below it keep their place and their focus.
+        with st.container(gap="xsmall", key="origin"):
+            show_fit_summary(session)
+            show_report(session)
+        if timeline.log:
+            show_log(session, (*path, "log"))
+        else:
+            (show_native if timeline.native else _show_design)(session, path)
+            with st.expander("Optimizer and groups", key="optimizer"):
+                show_optimizer(session, path)
+            show_sweep(session)
+        _show_own_run(session, (*path, "run"))
+    return refusal
+
+
+def _show_design(session: Session, path: Path) -> None:
+    trunk = session.timeline.trunk
+    (_show_branching if trunk else _show_peak_and_warmup)(session, path)
+    show_phases(session, path)
+    with st.expander("Least rate" if trunk else "Warmup and least rate", key="warmup"):
+        if not trunk:
+            _show_warmup_details(session, path)
+        text_row(session, path, "min_lr")
+
+
+def _show_own_run(session: Session, path: Path) -> None:
+    was_asked_for, trunk = session.own_run_shown == session.selected, session.timeline.trunk
+    if session.typed(path) or was_asked_for:
+        with st.expander("Its own run", expanded=was_asked_for, key=f"own-run-{was_asked_for}"):
+            inherited = trunk.run if trunk else session.workspace.run
+            if not trunk:
+                run_form.length_input(session, path, inherited, "Own length")
+            run_form.batch_inputs(session, path, inherited)
+
+
+def _show_heading(session: Session) -> None:
+    schedule = session.workspace.schedules[session.selected]
+    actions = ["Rename…", "Duplicate", "Show" if schedule.hidden else "Hide", _OWN_RUN]
+    if not schedule.log:
+        actions += ["Port to…"] if schedule.call else ["Rescale batch…", "Branch here…"]
+    actions += ["Remove"] * (len(session.workspace.schedules) > 1)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="heading"):
+        st.header(plain(session.label(schedule.name)), anchor=False)
+        st.menu_button(
+            "Schedule",
+            actions,
+            key="schedule-menu",
+            help=FIX_FIRST if session.problems else None,
+            disabled=bool(session.problems),
+            on_click=lambda: act(session, st.session_state["schedule-menu"]),
+        )
+    if schedule.meta and "source" in schedule.meta:
+        st.caption(source_of(schedule.meta))
+    if not schedule.branching and session.timeline.run != session.workspace.run:
+        run_form.show_arithmetic(session.timeline.run, "Its own run: ")
+
+
+def act(session: Session, action: str) -> None:
+    name = session.timeline.name
+    if action in _DIALOGS:
+        session.show_dialog(_DIALOGS[action])
+    elif action in ("Show", "Hide"):
+        session.set(("schedules", session.selected, "hidden"), action == "Hide" or None)
+    elif action == _OWN_RUN:
+        session.own_run_shown = session.selected
+    elif action == "Duplicate":
+        session.attempt(lambda ws: edits.added(ws, edits.schedule_data(ws, name)), selected=-1)
+    elif edits.branches_of(session.workspace, name):
+        session.show_dialog("remove")
+    else:
+        session.attempt(lambda workspace: edits.removed(workspace, name))
+
+
+def _show_peak_and_warmup(session: Session, path: Path) -> None:
+    left, right = st.columns([3, 2], gap="xsmall")
+    with left:
+        text_input(session, (*path, "peak_lr"))
+    with right:
+        _warmup_input(session, path, "length")
+    show_problems(session, (*path, "peak_lr"), (*path, "warmup", "length"))
+
+
+def _show_branching(session: Session, path: Path) -> None:
+    name, trunk = session.timeline.name, session.timeline.trunk
+    unfit = {name, *edits.branches_of(session.workspace, name)}
+    trunks = {
+        each: session.label(each)
+        for each, t in session.workspace.timelines.items()
+        if each not in unfit and t.is_designed
+    }
+    select(session, (*path, "from", "schedule"), trunks)
+    show_problems(session, (*path, "from", "schedule"))
+    text_input(session, (*path, "from", "at"))
+    show_problems(session, (*path, "from", "at"))
+    run_form.length_input(session, (*path, "run"), trunk.run if trunk else None, "Runs until")
+    own_steps = session.timeline.total - session.timeline.branch_step
+    st.caption(f"{plural(own_steps, 'step')} after it leaves the trunk")
+
+
+def _show_warmup_details(session: Session, path: Path) -> None:
+    for key, choices, default in (
+        ("shape", {shape: SHAPES[shape] for shape in WARMUP_SHAPES}, "linear"),
+        ("mode", WARMUP_MODES, "before"),
+    ):
+        change = partial(set_warmup, session, path, key)
+        select(session, (*path, "warmup", key), choices, default, change)
+    _warmup_input(session, path, "start")
+    show_problems(session, (*path, "warmup", "start"))
+
+
+def _warmup_input(session: Session, path: Path, key: str) -> None:
+    text_input(session, (*path, "warmup", key), change=partial(set_warmup, session, path, key))
+
+
+def set_warmup(session: Session, schedule: Path, key: str, text: str) -> None:
+    def needs(warmup: Data) -> Data:
+        start = _WARMUP_STARTS.get(text)
+        return {"start": start} if start and is_zero(warmup.get("start")) else {}
+
+    def apply(draft: Data) -> None:
+        if key == "shape":
+            switch(draft, (*schedule, "warmup", key), text, lambda _: {"start": "start"}, needs)
+        else:
+            put(draft, (*schedule, "warmup", key), text.strip() or None)
+        if warmup := value_at(draft, (*schedule, "warmup")):
+            warmup.setdefault("length", 0)
+
+    session.edit(apply)

@@ -1,0 +1,72 @@
+"""Keeps the workspace in the address bar, and restores it from there."""
+
+from functools import partial
+from typing import Literal, cast
+
+import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+from lrviz import formats
+from lrviz.formats import link, workspace_file
+from lrviz.model.errors import InputError
+from lrviz.model.workspace import Workspace
+from lrviz.ui.state.session import Session
+
+
+def restore_session(opening: Workspace) -> Session:
+    """This visitor's session. A new one, and the browser's Back button, follow the address."""
+    is_new = "session" not in st.session_state
+    # Only Streamlit can tell Back from a click that was sent before the address had caught up.
+    went_back = getattr(get_script_run_ctx(), "is_history_navigation", False)
+    linked, notice = None, None
+    if (is_new or went_back) and (token := st.query_params.get(link.PARAMETER)):
+        try:
+            linked = formats.read(link.unpack_token(token))
+        except InputError as error:
+            notice = f"The link could not be opened, so this is not its workspace. {error}"
+    if is_new:
+        st.session_state.session = Session(linked or opening)
+    session = cast(Session, st.session_state.session)
+    if linked and not is_new and linked.to_data() != session.saved().to_data():
+        session.restore(linked)
+    session.notice = notice or session.notice
+    return session
+
+
+def update_address(session: Session) -> None:
+    if session.notice and not session.can_undo:
+        return  # a link that failed stays until something is edited, so that it can be copied
+    if (token := link.fitting_token(session.saved())) is None:
+        st.query_params.pop(link.PARAMETER, None)
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="unkept"):
+            st.caption(
+                ":orange[:material/link_off:] This workspace is too large for a link, "
+                "so reloading the page loses it.",
+                width="content",
+            )
+            offer_file(session, "Download it", "tertiary")
+    elif st.query_params.get(link.PARAMETER) != token:
+        st.query_params[link.PARAMETER] = token
+
+
+@st.fragment(run_every=3600)  # as text, Streamlit would import pandas to read it
+def rejoin_after_a_restart() -> None:
+    """Only a page with a timer asks for a run when it reconnects.
+
+    Without that run, a restarted server would not know the inputs, and would drop the first edit.
+    """
+
+
+def offer_file(
+    session: Session, label: str, kind: Literal["primary", "secondary", "tertiary"]
+) -> None:
+    st.download_button(
+        label,
+        partial(workspace_file.to_yaml, session.saved()),  # written only if it is asked for
+        file_name="workspace.yaml",
+        mime="text/plain",
+        icon=":material/download:",
+        type=kind,
+        size="small" if kind == "tertiary" else None,
+        on_click="ignore",
+    )

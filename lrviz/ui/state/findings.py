@@ -1,0 +1,238 @@
+"""What the checks found in the traced curves, and the fix that is being previewed."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from lrviz.analysis.checks import CHECKS, Finding, findings_of, merged, verified
+from lrviz.analysis.checks.subject import with_schedule
+from lrviz.analysis.edits import schedule_data
+from lrviz.engine.job import Request
+from lrviz.libraries.registry import home_of
+from lrviz.model.limits import MAX_GROUPS, MAX_SCHEDULES, MAX_STEPS
+from lrviz.model.timeline import Timeline
+from lrviz.model.workspace import Workspace
+from lrviz.ui.chart.axis import NEUTRAL, WARNING
+from lrviz.ui.chart.marks import Mark
+from lrviz.ui.chart.overlays import Overlay, spare_style
+from lrviz.ui.state.results import Results
+from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line, Wanted, trace_for
+
+# By curve: enough for every group of every schedule, and for the few fixes in hand.
+_findings = Results[list[Finding]](4 * MAX_SCHEDULES * (MAX_GROUPS + 1))
+_verified = Results[Finding](MAX_SCHEDULES * len(CHECKS) * 2)
+
+
+@dataclass(frozen=True)
+class Found:
+    """A finding, and what it was found in."""
+
+    finding: Finding
+    index: int  # the schedule's, in the workspace
+    number: int  # among that schedule's findings
+    workspace: Workspace
+    is_verified: bool = False  # until then, its fix is not offered
+
+    @property
+    def key(self) -> Hashable:
+        return self.index, self.number
+
+    @property
+    def is_warning(self) -> bool:
+        return self.finding.level == "warning"
+
+
+@dataclass(frozen=True)
+class Checks:
+    found: list[Found]  # warnings first, and among equals those of the selected schedule
+    lines: list[Line]  # what they wait for, besides the chart's
+    checked: list[str]  # on every step of every group
+    unchecked: list[str]
+    left_out: list[str]  # those of the unchecked that are too long to be traced unless selected
+
+    @property
+    def warnings(self) -> list[Found]:
+        return [each for each in self.found if each.is_warning]
+
+    @property
+    def has_several(self) -> bool:
+        """Whether a finding needs its schedule's name."""
+        return len(self.checked + self.unchecked) > 1
+
+
+@dataclass(frozen=True)
+class _Task:
+    """One curve to check: of a schedule, or of a fixed version of it."""
+
+    workspace: Workspace
+    written: Hashable
+    wanted: Wanted
+
+    @property
+    def key(self) -> Hashable:
+        return self.written, self.wanted.group, self.wanted.request
+
+    def finish(self, session: Session, line: Line) -> list[Finding] | None:
+        if line.curve is None:
+            return None
+        name = line.timeline.name
+        findings = findings_of(_family_of(self.workspace, name), name, line.group, line.curve)
+        return _findings.keep(session, self.key, findings)
+
+
+def _family_of(workspace: Workspace, name: str) -> Workspace:
+    """Without the schedules that no branch ties to it, since every fix builds a workspace."""
+
+    def root(timeline: Timeline) -> str:
+        return root(timeline.trunk) if timeline.trunk else timeline.name
+
+    own = root(workspace.timeline(name))
+    kept = tuple(x for x in workspace.schedules if root(workspace.timeline(x.name)) == own)
+    return workspace.model_copy(update={"schedules": kept})
+
+
+def _as_written(workspace: Workspace, name: str) -> Hashable:
+    """Equal curves can be written in ways that are judged, or fixed, differently."""
+    return name, workspace.run, repr(_family_of(workspace, name).schedules)
+
+
+class _NotTracedError(Exception):
+    pass
+
+
+def run_checks(session: Session, drawn: list[Line]) -> Checks:
+    """Of the shown schedules, and of the selected one, which can be exported while hidden.
+
+    Curves that the chart does not hold are traced in turn, and only their findings are kept.
+    """
+    while True:
+        checks, tasks = _checks_so_far(session, drawn)
+        if (lines := _trace_in_turn(session, tasks)) is not None:
+            return replace(checks, lines=lines)
+
+
+def _trace_in_turn(session: Session, tasks: list[_Task]) -> list[Line] | None:
+    """The lines to wait for, or None if some were ready and have been checked."""
+    room, batch = MAX_STEPS, []
+    for task in tasks:
+        if (room := room - task.wanted.request.steps) >= 0:
+            batch.append(task)
+    lines = trace_for(session, "checks", [task.wanted for task in batch])
+    for task, line in zip(batch, lines, strict=True):
+        task.finish(session, line)
+    return None if any(line.curve for line in lines) else lines
+
+
+def _checks_so_far(session: Session, drawn: list[Line]) -> tuple[Checks, list[_Task]]:
+    checks, tasks = Checks([], [], [], [], []), list[_Task]()
+    for index, timeline in ({session.selected: session.timeline} | session.shown).items():
+        if timeline.log:
+            continue
+        own = [line for line in drawn if line.index == index]
+        by_group, is_left_out = _findings_by_group(session, index, timeline, own, tasks)
+        is_whole = len(by_group) == len(timeline.traced_groups)
+        (checks.checked if is_whole else checks.unchecked).append(timeline.name)
+        checks.left_out.extend([timeline.name] * is_left_out)
+        findings = merged(by_group)
+        for number, finding in enumerate(findings):
+            found = Found(finding, index, number, session.workspace)
+            # Fixes are seen only in their tab, so no other edit waits for their traces.
+            if finding.fix and session.tab == "Checks":
+                found = _with_verified_fix(session, found, findings, tasks)
+            checks.found.append(found)
+    checks.found.sort(key=lambda each: not each.is_warning)
+    return checks, tasks
+
+
+def _findings_by_group(
+    session: Session, index: int, timeline: Timeline, drawn: list[Line], tasks: list[_Task]
+) -> tuple[list[list[Finding]], bool]:
+    """Those that are known, and whether a group is left out. It adds to `tasks` what to trace."""
+    home, by_group, is_left_out = home_of(timeline), [], False
+    is_in_focus = index == session.selected and session.tab == "Checks"
+    written = _as_written(session.workspace, timeline.name)
+    for group in timeline.traced_groups if home.is_installed else ():
+        lines = [each for each in drawn if each.group == group]
+        line = next((each for each in lines if each.backend is home), None)
+        request = line.job.request.whole if line else Request.of(timeline, home, group)
+        task = _Task(session.workspace, written, Wanted(index, timeline, group, request))
+        findings = _findings.get(session, task.key)
+        if findings is None and line and not line.is_sampled:
+            findings = task.finish(session, line)
+        elif findings is None and any(each.is_sampled for each in lines) and not is_in_focus:
+            is_left_out = True
+        elif findings is None:
+            tasks.append(task)
+        if findings is not None:
+            by_group.append(findings)
+    return by_group, is_left_out
+
+
+def _with_verified_fix(
+    session: Session, found: Found, findings: list[Finding], tasks: list[_Task]
+) -> Found:
+    def findings_in(version: Workspace) -> list[Finding]:
+        fixed, by_group = version.timeline(found.finding.name), []
+        written = _as_written(version, fixed.name)
+        for group in fixed.traced_groups:
+            request = Request.of(fixed, home_of(fixed), group)
+            task = _Task(version, written, Wanted(found.index, fixed, group, request))
+            if (known := _findings.get(session, task.key)) is None:
+                tasks.append(task)
+            else:
+                by_group.append(known)
+        if len(by_group) < len(fixed.traced_groups):
+            raise _NotTracedError
+        return merged(by_group)
+
+    key = _as_written(session.workspace, found.finding.name), found.finding.code, len(findings)
+    if (finding := _verified.get(session, key)) is None:
+        # All at once, their findings would push each other out, and be traced for ever.
+        if len(tasks) >= MAX_GROUPS:
+            return found
+        try:
+            finding = _verified.keep(session, key, verified(found.finding, findings, findings_in))
+        except _NotTracedError:
+            return found
+    return replace(found, finding=finding, is_verified=True)
+
+
+def marks_of(session: Session, checks: Checks) -> list[Mark]:
+    """Warnings are always on the chart, and notes while the Checks tab is open."""
+    marks, shown = {}, session.shown
+    for each in checks.found:
+        finding, timeline = each.finding, shown.get(each.index)
+        if timeline and finding.step is not None and (each.is_warning or session.tab == "Checks"):
+            # Schedules often share a note, and one mark does for them all.
+            name = session.label(finding.name)
+            label = f"{name}: " * (checks.has_several and each.is_warning) + finding.code
+            colour = WARNING if each.is_warning else NEUTRAL
+            marks[label, finding.step] = Mark(
+                timeline, finding.step, label, colour, each.is_warning
+            )
+    return list(marks.values())
+
+
+def preview_of(session: Session, checks: Checks) -> list[Overlay]:
+    """The previewed fix's curve, while the Checks tab is open."""
+    wanted, label = [], ""
+    for each in checks.found:
+        finding = each.finding
+        if each.is_verified and each.key == session.previewed and finding.fix:
+            fixed = finding.fix.timeline(finding.name)
+            request = Request.of(fixed, home_of(fixed), finding.group)
+            wanted = [Wanted(each.index, fixed, finding.group, request)]
+            label = f"With the fix: {finding.fix_label}"
+    style = spare_style(len(session.workspace.schedules), 0)
+    return [Overlay(label, line, style) for line in trace_for(session, "fix", wanted)]
+
+
+def apply_fix(session: Session, found: Found) -> None:
+    # A second click, or an edit that arrived with this one, has made the finding stale.
+    if session.workspace is not found.workspace or session.problems:
+        return
+    if fix := found.finding.fix:
+        # A finding's fix holds only its own schedule's family.
+        session.attempt(partial(with_schedule, schedule=schedule_data(fix, found.finding.name)))
+        session.fixed = None if session.workspace is found.workspace else found.finding.fix_label

@@ -1,0 +1,106 @@
+"""A sweep of the selected schedule: its family of curves, and keeping one of them."""
+
+from dataclasses import dataclass
+
+from lrviz.analysis.sweeps import numbers_of, values_around
+from lrviz.engine.job import Request
+from lrviz.model.errors import FieldError, InputError, Path
+from lrviz.model.timeline import Timeline
+from lrviz.model.workspace import Workspace
+from lrviz.ui.chart.moves import alone, with_value
+from lrviz.ui.chart.overlays import Overlay, Style, spare_style
+from lrviz.ui.forms.inputs import as_text
+from lrviz.ui.forms.lists import read_sweep
+from lrviz.ui.labels import describe, field_at
+from lrviz.ui.state.session import Session, SweepChoices
+from lrviz.ui.state.traces import Line, Wanted, trace_for, versions_of
+
+MOST_VALUES = 6
+_VECTORISED = ("keras", "optax")  # they trace a long run dozens of times faster
+
+
+@dataclass(frozen=True)
+class Sweep:
+    path: Path  # within the schedule
+    labels: dict[Path, str]  # of every number that could be swept
+    text: str
+    members: dict[str, Timeline]  # by their values, as typed
+    refusals: list[str]
+
+
+def sweep_of(session: Session) -> Sweep | None:
+    if (choices := session.sweep) is None:
+        return None
+    if not (numbers := numbers_of(session.workspace.schedules[session.selected])):
+        return None
+    is_own = choices.schedule == session.timeline.name and choices.path in numbers
+    path = choices.path if is_own else next(iter(numbers))
+    text = choices.values if is_own else ""
+    typed = read_sweep(text, numbers[path]) or [as_text([x]) for x in values_around(numbers[path])]
+    values = typed if isinstance(typed, list) else []  # else the form asks what was meant
+    members, refusals = {}, []
+    if len(values := list(dict.fromkeys(values))) > MOST_VALUES:
+        refusals.append(f"Only the first {MOST_VALUES} of these {len(values)} values are drawn.")
+    # Without the other schedules: a long log would be validated again for every value.
+    name = session.timeline.name
+    base = Workspace.from_data(alone(session.workspace, name))
+    place = ("schedules", list(base.timelines).index(name), *path)
+    for value in values[:MOST_VALUES]:
+        try:
+            members[value] = with_value(base, place, value).timeline(name)
+        except FieldError as error:
+            refusals.append(describe(error.problems[0]))
+    labels = {each: _label_of(each) for each in numbers}
+    if not text:  # nobody asked for the values that were refused
+        return Sweep(path, labels, ", ".join(members), members, [])
+    return Sweep(path, labels, text, members, refusals)
+
+
+def family_of(session: Session, lines: list[Line]) -> list[Overlay]:
+    """A curve for each value, on one of the backends that draw the selected schedule."""
+    sweep, wanted, failures = sweep_of(session), {}, []
+    backends = [line.backend for line in lines if line.index == session.selected]
+    if sweep and backends:
+        if native := session.timeline.native:
+            backend = min(backends, key=lambda each: each.name != native.backend)
+        else:
+            backend = min(backends, key=lambda each: each.name not in _VECTORISED)
+        for value, timeline in sweep.members.items():
+            label = f"{sweep.labels[sweep.path]}: {value}"
+            if isinstance(version := versions_of(timeline, session)[backend], InputError):
+                failures.append(f"{label}. {version}")
+            else:
+                request = Request.of(version, backend)
+                wanted[label] = Wanted(session.selected, timeline, None, request)
+    traced = dict(zip(wanted, trace_for(session, "sweep", list(wanted.values())), strict=True))
+    curves = {label: line.job.curve for label, line in traced.items()}
+    failures += [f"{label}. {x.error}" for label, x in curves.items() if x and x.error]
+    session.sweep_failures = failures
+    taken = len(session.workspace.schedules)
+    return [
+        Overlay(label, line, Style(spare_style(taken, number).colour, width=1.5))
+        for number, (label, line) in enumerate(traced.items())
+    ]
+
+
+def choose(session: Session, path: Path, values: str = "") -> None:
+    session.sweep = SweepChoices(session.timeline.name, path, values.strip())
+
+
+def keep(session: Session, path: Path, value: str) -> None:
+    session.set(("schedules", session.selected, *path), value)
+    session.sweep = None
+
+
+def _label_of(path: Path) -> str:
+    if path[0] == "args":
+        keys = (f"[{key}]" if isinstance(key, int) else f".{key}" for key in path if key != "args")
+        return "".join(keys).removeprefix(".")
+    field = field_at(path)
+    label = field.label if field else str(path[-1])
+    match path:
+        case ("phases", int(phase), "milestones", int(number)):
+            return f"Phase {phase + 1} drop {number + 1}"
+        case ("phases", int(phase), _):
+            return f"Phase {phase + 1} {label.lower()}"
+    return label
