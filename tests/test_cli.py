@@ -250,7 +250,7 @@ def test_a_terminal_gets_a_progress_bar_and_a_closed_pipe_no_traceback():
 def test_a_backend_that_cannot_load_leaves_the_other_verdicts(run, tmp_path, monkeypatch):
     (tmp_path / "optax.py").write_text("raise ImportError('jaxlib is missing')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.delitem(shared_pool()._workers, "optax", raising=False)
+    monkeypatch.delitem(shared_pool()._workers, "jax", raising=False)
     code, out, err = run("compare", GROUPS, "--steps=123")
     assert (code, out.count("agree at all 123 steps")) == (3, 4)
     assert err == "lrviz: optax could not be loaded: ImportError: jaxlib is missing\n"

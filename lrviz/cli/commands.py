@@ -11,7 +11,7 @@ from lrviz.cli.options import load, parser_for, parser_with_files
 from lrviz.cli.output import progress_bar, tell, tell_what_was_read
 from lrviz.formats import csv_file, workspace_file
 from lrviz.formats.targets import TARGETS, target_named
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.law import OWN, PUBLISHED
 from lrviz.model.workspace import Workspace
@@ -34,7 +34,7 @@ def trace(words: list[str]) -> bool:
         "the schedule (default: the first)",
     )
     parser.add_argument(
-        "--backend", metavar="B", help=f"{listed(BACKENDS)} (default: its own, or torch)"
+        "--backend", metavar="B", help=f"{listed(LIBRARIES)} (default: its own, or torch)"
     )
     parser.add_argument("--group", help="a parameter group (default: the parameters in none)")
     options = parser.parse_intermixed_args(words)

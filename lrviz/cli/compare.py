@@ -17,7 +17,8 @@ from lrviz.engine.pool import shared_pool
 from lrviz.engine.tracer import trace_all
 from lrviz.formats.context import Values, given
 from lrviz.formats.loader import Source, open_together
-from lrviz.libraries.registry import Backend, home_of
+from lrviz.libraries.registry import home_of
+from lrviz.libraries.spec import Library
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, quote
 from lrviz.model.run import Run
@@ -126,31 +127,31 @@ def _distance(result: Following) -> tuple[bool, bool, float]:
 
 
 def _compare_backends(workspace: Workspace, only: str | None) -> _Verdicts:
-    failures: dict[Backend, WorkerError] = {}
+    failures: dict[Library, WorkerError] = {}
     for name in workspace.timelines if only is None else [only]:
         timeline = workspace.timeline(name)
         tell_what_was_read([timeline])
         home_of(timeline).require()
         (home, _), *others = ports_of(timeline)
-        ports = {backend: port for backend, port in others if isinstance(port, Timeline)}
-        for backend in ports.keys() - failures:
-            shared_pool().start(backend.name)  # they load side by side, and then trace in turn
+        ports = {library: port for library, port in others if isinstance(port, Timeline)}
+        for library in ports.keys() - failures:
+            shared_pool().start(library.name)  # they load side by side, and then trace in turn
         for group in timeline.group_names:
             subject = quote(name) + (f", group {quote(group)}" if group else "")
             first = built(_traced([Request.of(timeline, home, group)])[0], timeline)
             if first.error and not ports:
                 yield False, f"{subject}: stopped after {len(first.lr):,} steps with {first.error}"
             peak = timeline.peak * timeline.scale_of(group)
-            for backend in [each for each in ports if each not in failures]:
+            for library in [each for each in ports if each not in failures]:
                 try:
-                    result = _compared(first, Request.of(ports[backend], backend, group), peak)
+                    result = _compared(first, Request.of(ports[library], library, group), peak)
                 except WorkerError as failure:
-                    failures[backend] = failure
+                    failures[library] = failure
                 else:
-                    yield result.agree, f"{subject}: {result.verdict(home.label, backend.label)}"
-        for backend, reason in others:
-            if backend not in ports:
-                yield True, f"{quote(name)}: not compared on {backend.label}. {reason}"
+                    yield result.agree, f"{subject}: {result.verdict(home.label, library.label)}"
+        for library, reason in others:
+            if library not in ports:
+                yield True, f"{quote(name)}: not compared on {library.label}. {reason}"
     if failures:  # only now, so that the other backends' verdicts stand
         raise WorkerError(" ".join(map(str, failures.values())))
 

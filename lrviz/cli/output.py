@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 from lrviz.engine.tracer import Progress
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.errors import listed, quote
 from lrviz.model.timeline import Timeline
 
@@ -47,7 +47,7 @@ def progress_bar() -> Iterator[Progress]:
     ) as bar:
 
         def show(done: int, total: int, loading: list[str]) -> None:
-            labels = [BACKENDS[name].label for name in loading]
+            labels = [LIBRARIES[name].label for name in loading]
             bar.total = total
             bar.set_description(f"Loading {listed(labels, 'and')}" if labels else "Tracing", False)
             bar.update(done - bar.n)

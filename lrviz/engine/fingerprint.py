@@ -1,4 +1,4 @@
-"""A digest of the software that traces a backend's curves. A saved curve is good for one only."""
+"""A digest of the software that traces a library's curves. A saved curve is good for one only."""
 
 import hashlib
 import os
@@ -8,22 +8,24 @@ from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
+from lrviz.libraries.registry import LIBRARIES
+
 _PACKAGE = Path(__file__).parents[1]
-_RUN_BY_WORKERS = ("engine", "libraries", "model", "runtimes", "schedulers")
-_BUILT_ON = {
-    "keras": ("tensorflow",),
-    "transformers": ("torch",),
-    "deepspeed": ("torch",),
-    "optax": ("jax", "jaxlib"),
-}
+_RUN_BY_WORKERS = ("engine", "libraries", "model", "runtimes")
 
 
 @cache
 def fingerprint(backend: str) -> str:
-    packages = (backend, *_BUILT_ON.get(backend, ()), "numpy")
-    facts = [sys.version, platform.machine(), _version("lrviz"), source_digest(_PACKAGE)]
-    facts += [f"{name} {_version(name)} {_installation(name)}" for name in packages]
+    """A digest of Python, lrviz, the library and its runtime."""
+    packages = (backend, *LIBRARIES[backend].runtime.packages, "numpy")
+    facts = [sys.version, platform.machine(), _own_source(), *map(_installed, packages)]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+# Cached: a worker that loads another library later still runs the code that it began with.
+@cache
+def _own_source() -> str:
+    return f"{_version('lrviz')} {source_digest(_PACKAGE)}"
 
 
 def source_digest(package: Path) -> str:
@@ -43,7 +45,9 @@ def _version(name: str) -> str:
         return ""
 
 
-def _installation(name: str) -> str:
-    """Tells apart builds that share a version, or go by another name, as tensorflow-cpu does."""
+@cache
+def _installed(name: str) -> str:
+    """The file tells apart builds that share a version, or go by another name (tensorflow-cpu)."""
     spec = util.find_spec(name)
-    return f"{spec.origin} {os.stat(spec.origin).st_mtime_ns}" if spec and spec.origin else ""
+    file = f"{spec.origin} {os.stat(spec.origin).st_mtime_ns}" if spec and spec.origin else ""
+    return f"{name} {_version(name)} {file}"

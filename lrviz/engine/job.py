@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lrviz.libraries.registry import Backend
+from lrviz.libraries.spec import Library
 from lrviz.model.call import Plan
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.timeline import Timeline
@@ -31,14 +31,14 @@ class Request:
 
     @classmethod
     def of(
-        cls, timeline: Timeline, backend: Backend, group: str | None = None, read: str = "lr"
+        cls, timeline: Timeline, library: Library, group: str | None = None, read: str = "lr"
     ) -> "Request":
         """`read` is the optimizer's setting to trace: some torch schedulers move momentum."""
-        return cls.of_plan(backend.plan(timeline, group), backend, timeline.total, read)
+        return cls.of_plan(library.plan(timeline, group), library, timeline.total, read)
 
     @classmethod
-    def of_plan(cls, plan: Plan, backend: Backend, steps: int, read: str = "lr") -> "Request":
-        return cls(backend.name, json.dumps(plan.to_data() | {"read": read}), steps)
+    def of_plan(cls, plan: Plan, library: Library, steps: int, read: str = "lr") -> "Request":
+        return cls(library.name, json.dumps(plan.to_data() | {"read": read}), steps)
 
     def at(self, steps: ArrayLike) -> "Request":
         """A preview: just these sorted steps of the run. Ask `can_preview` first."""

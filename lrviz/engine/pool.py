@@ -1,4 +1,4 @@
-"""Shares one worker per backend, and a budget of memory for curves, among all who ask."""
+"""Shares one worker per runtime, and a budget of memory for curves, among all who ask."""
 
 import atexit
 import os
@@ -16,7 +16,7 @@ from lrviz.engine.process import WorkerProcess
 from lrviz.engine.recent import RecentJobs
 from lrviz.engine.watch import Limits
 from lrviz.engine.worker import LONG_STEPS
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 
 _CACHE_BYTES = 256 * 2**20
 _CURVE_BYTES = 500 * 10**6  # three curves of the longest run, the cache included
@@ -27,6 +27,8 @@ _LIMITS = Limits()
 
 
 class Pool:
+    """The workers, and the jobs that their owners want."""
+
     def __init__(
         self,
         cache_bytes: int = _CACHE_BYTES,
@@ -44,17 +46,22 @@ class Pool:
         self._traces, self._previews = RecentJobs(cache_bytes), RecentJobs(cache_bytes // 32)
 
     def start(self, backend: str) -> WorkerProcess:
-        """The backend's worker, started now if there is none or the last one died."""
+        """The worker of that library's runtime, started if need be, and asked to load it."""
         with self._lock:
-            if backend not in self._workers or self._workers[backend].failure:
-                self._workers[backend] = WorkerProcess(
-                    BACKENDS[backend], self._limits, self._disk, self._submit
-                )
-            return self._workers[backend]
+            worker = self._worker_of(backend)
+            if worker is None or worker.has_ended:
+                worker = WorkerProcess(backend, self._limits, self._disk, self._submit)
+                self._workers[LIBRARIES[backend].runtime.name] = worker
+            worker.load(backend)
+            return worker
 
     def is_loading(self, backend: str) -> bool:
-        worker = self._workers.get(backend)
-        return worker is not None and not worker.is_ready and not worker.failure
+        """Whether a worker is importing that library, or is about to."""
+        worker = self._worker_of(backend)
+        return worker is not None and backend in worker.loading and not worker.has_ended
+
+    def _worker_of(self, backend: str) -> WorkerProcess | None:
+        return self._workers.get(LIBRARIES[backend].runtime.name)
 
     def want(
         self, owner: object, requests: Iterable[Request], purpose: str = ""
@@ -99,11 +106,13 @@ class Pool:
             return {purpose: list(jobs) for purpose, jobs in purposes.items()}
 
     def release(self, owner: object) -> None:
+        """The owner wants nothing any more."""
         with self._lock:
             self._demands.pop(owner, None)
         self._begin_what_fits()
 
     def stop(self) -> None:
+        """Ends the workers, and waits for their curves to reach the disk."""
         with self._lock:
             while self._workers:
                 self._workers.popitem()[1].stop()
@@ -162,7 +171,7 @@ class Pool:
         wanted = {job for demand in self._demands.values() for job in demand.jobs}
         for job in [job for job in self._held.values() if job not in wanted]:
             del self._held[job.request]
-            if worker := self._workers.get(job.request.backend):
+            if worker := self._worker_of(job.request.backend):
                 worker.cancel(job)
             if job.curve:
                 self._recent(job.request).keep(job)
@@ -202,7 +211,7 @@ class Pool:
                 while not job.finished.is_set() and not self.start(backend).submit(job):
                     pass  # that worker ended just now
             except OSError as error:
-                job.fail(f"The {BACKENDS[backend].label} worker could not be started: {error}")
+                job.fail(f"The {LIBRARIES[backend].label} worker could not be started: {error}")
 
 
 # By process id: a forked child cannot use its parent's pipes and threads.
@@ -210,6 +219,7 @@ _pools: dict[int, Pool] = {}
 
 
 def shared_pool() -> Pool:
+    """This process's pool, with the cache on disk."""
     if os.getpid() not in _pools:
         folder = cache_folder()
         _pools.setdefault(os.getpid(), Pool(disk=DiskCache(folder) if folder else None))

@@ -1,10 +1,10 @@
-"""The worker process: imports one framework and traces jobs for the process that started it.
+"""The worker process: traces jobs on the libraries of one runtime, for the process that started it.
 
 Messages are pickled tuples of (kind, job id, payload) on its standard streams.
-In:  "trace" with (plan, steps, a preview's steps or None), "drop", and "rest" with the most
-     steps that a job may have left and still go on.
-Out: "ready" with its fingerprint, "working" when it turns to a job, "rates" with an array,
-     and "done" with an error or None.
+In:  "load" with a library's name, "trace" with (that name, plan, steps, a preview's steps or None),
+     "drop", and "rest" with the most steps that a job may have left and still go on.
+Out: "loaded" with the library's fingerprint, or "unloadable" with the error, for each library in
+     turn; "working" when it turns to a job, "rates" with an array, "done" with an error or None.
 """
 
 import gc
@@ -16,16 +16,17 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from lrviz.engine.fingerprint import fingerprint
 from lrviz.libraries.previewable import answers_out_of_order
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Rates, Steps
-from lrviz.runtimes.common import picked, positions_of, through_loop
+from lrviz.runtimes.common import Runner, picked, positions_of, through_loop
 
 Message = tuple[str, int, Any]
 
@@ -44,18 +45,16 @@ class _Tracing:
 
 
 class _Worker:
-    def __init__(
-        self,
-        backend: str,
-        runner: ModuleType,
-        orders: "queue.SimpleQueue[Message]",
-        replies: BinaryIO,
-    ) -> None:
-        self._backend, self._runner, self._orders, self._replies = backend, runner, orders, replies
+    def __init__(self, orders: "queue.SimpleQueue[Message]", replies: BinaryIO) -> None:
+        self._orders, self._replies = orders, replies
+        self._runners: dict[str, Runner] = {}
+        self._loader, self._loads_left = ThreadPoolExecutor(max_workers=1), 0
         self._jobs: dict[int, _Tracing] = {}
         self._rests_until, self._rests_above = 0.0, LONG_STEPS
 
-    def serve(self) -> None:
+    def serve(self, first: str) -> None:
+        # If the first library fails, the process ends: the runtime itself may be half imported.
+        self.send("loaded", 0, self._load(first))
         current = 0
         while True:
             if (job_id := self._next_job()) != current:
@@ -66,13 +65,34 @@ class _Worker:
         pickle.dump((kind, job_id, payload), self._replies, protocol=pickle.HIGHEST_PROTOCOL)
         self._replies.flush()
 
+    def _load(self, backend: str) -> str:
+        software = fingerprint(backend)
+        os.environ.update(LIBRARIES[backend].environment)
+        gc.disable()  # importing makes little garbage, and collecting takes a quarter of the time
+        try:
+            importlib.invalidate_caches()  # it may have been installed since the worker began
+            runner = importlib.import_module(f"lrviz.libraries.{backend}.runner")
+            self._runners[backend] = runner.RUNNER
+            gc.freeze()  # the library stays, so no later collection need go through its objects
+        finally:
+            gc.enable()
+        return software
+
+    def _load_later(self, backend: str) -> None:
+        """Runs on a thread of its own, so that edits on the loaded libraries are still served."""
+        try:
+            self._orders.put(("loaded", 0, self._load(backend)))
+        except BaseException as raised:  # an import may also call sys.exit
+            self._orders.put(("unloadable", 0, f"{type(raised).__name__}: {raised}"))
+
     def _next_job(self) -> int:
         """Obeys the orders that have come, and waits until there is a job to go on with."""
         while True:
             # The shortest goes first, so that an edit is served in the middle of a long trace.
             job_id = min(self._jobs, key=lambda each: self._jobs[each].steps_left, default=0)
             pause = None
-            if job_id:
+            # A long trace would take the interpreter's lock from an import at each of its reads.
+            if job_id and not (self._loads_left and self._jobs[job_id].steps_left > LONG_STEPS):
                 is_long = self._jobs[job_id].steps_left > self._rests_above
                 pause = max(0.0, self._rests_until - time.monotonic()) if is_long else 0.0
             try:
@@ -85,13 +105,22 @@ class _Worker:
             self._jobs[job_id] = self._begin(*payload)
         elif kind == "drop":
             self._jobs.pop(job_id, None)
+        elif kind == "load":
+            self._loads_left += 1
+            self._loader.submit(self._load_later, payload)
+        elif kind in ("loaded", "unloadable"):
+            self._loads_left -= 1
+            self.send(kind, 0, payload)
         elif time.monotonic() > self._rests_until + _WORK_BETWEEN_RESTS_SECONDS:
             self._rests_until, self._rests_above = time.monotonic() + _REST_SECONDS, payload
 
-    def _begin(self, plan: dict[str, Any], steps: int, chosen: Steps | None) -> _Tracing:
-        if chosen is not None and answers_out_of_order(self._backend, plan, steps):
-            return _Tracing(self._runner.preview(plan, positions_of(plan, chosen)), 0)
-        chunks = through_loop(self._runner.trace, plan, steps)
+    def _begin(
+        self, backend: str, plan: dict[str, Any], steps: int, chosen: Steps | None
+    ) -> _Tracing:
+        runner = self._runners[backend]
+        if chosen is not None and answers_out_of_order(backend, plan, steps):
+            return _Tracing(runner.preview(plan, positions_of(plan, chosen)), 0)
+        chunks = through_loop(runner, plan, steps)
         return _Tracing(chunks if chosen is None else picked(chunks, chosen), steps)
 
     def _advance(self, job_id: int) -> None:
@@ -116,22 +145,14 @@ class _Worker:
 
 
 def main(backend: str) -> None:
+    """Loads that library, and serves until the parent's pipe closes."""
     # Frameworks print to standard output, so the messages get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     orders: queue.SimpleQueue[Message] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(os.fdopen(os.dup(0), "rb"), orders), daemon=True).start()
     sys.setswitchinterval(0.0005)  # or an order waits 5 ms for each turn of the listening thread
-
-    loaded = fingerprint(backend)
-    gc.disable()  # importing makes little garbage, and collecting it takes a quarter of the time
-    runner = importlib.import_module(f"lrviz.libraries.{backend}.runner")
-    runner.prepare()
-    gc.freeze()  # the framework stays, so no later collection need go through its objects
-    gc.enable()
-    worker = _Worker(backend, runner, orders, replies)
-    worker.send("ready", 0, loaded)
-    worker.serve()
+    _Worker(orders, replies).serve(backend)
 
 
 def _listen(stream: BinaryIO, orders: "queue.SimpleQueue[Message]") -> None:

@@ -17,12 +17,13 @@ from lrviz.analysis.ports.design import per_update
 from lrviz.analysis.ports.groups import changed_scales
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import Progress
-from lrviz.formats import csv_file, keras_code, optax_code, torch_code, workspace_file
+from lrviz.formats import csv_file, workspace_file
 from lrviz.formats.configs import TRAINERS, Trainer, deepspeed_config, hydra_writer, keras_writer
 from lrviz.formats.configs.trainer import writer as trainer_arguments
 from lrviz.formats.file_notes import with_notes
-from lrviz.formats.optimizer_call import call_in
-from lrviz.libraries.registry import BACKENDS, home_of
+from lrviz.libraries.codegen.optimizer_call import call_in
+from lrviz.libraries.registry import DEFAULT, LIBRARIES, home_of
+from lrviz.libraries.spec import CodeExport, Library
 from lrviz.model.errors import Inexpressible, InputError, quote, suggest
 from lrviz.model.run import Run
 from lrviz.model.timeline import Timeline
@@ -77,7 +78,7 @@ def _checked(
     lack: str,
     progress: Progress | None,
 ) -> Export:
-    target, home = BACKENDS[backend], home_of(original)
+    target, home = LIBRARIES[backend], home_of(original)
     if written is original or (
         target is home and Request.of(written, home) == Request.of(original, home)
     ):
@@ -106,11 +107,16 @@ def _on(backend: str, write: Callable[[Timeline], str]) -> Writer:
     return writer
 
 
-def _transformers(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
-    if not workspace.timeline(name).trunk:
-        return _on("transformers", torch_code.write_transformers)(workspace, name, progress)
-    usage = "transformers has no branches, so this is torch's. Its docstring has a Trainer for it."
-    return replace(_on("torch", torch_code.write)(workspace, name, progress), conditions=(usage,))
+def _code(library: Library, code: CodeExport) -> Target:
+    """The target for one of a library's code exports."""
+
+    def writer(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
+        if code.branch_note and workspace.timeline(name).trunk:
+            export = TARGETS[DEFAULT.name].writer(workspace, name, progress)
+            return replace(export, conditions=(code.branch_note,))
+        return _on(library.name, partial(code.write, library))(workspace, name, progress)
+
+    return Target(code.label, "py", writer, optimizers=library.runtime.optimizers)
 
 
 def _trainer(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
@@ -126,14 +132,14 @@ def _trainer(workspace: Workspace, name: str | None, progress: Progress | None) 
 
 
 def _version_for(timeline: Timeline, name: str) -> tuple[Timeline, str]:
-    """The timeline that a backend can plan, and what it lacks if that is only the nearest."""
-    backend = BACKENDS[name]
+    """The timeline that a library can plan, and what it lacks if that is only the nearest."""
+    library = LIBRARIES[name]
     try:
-        backend.plan(port := ported(timeline, backend))
+        library.plan(port := ported(timeline, library))
     except Inexpressible as lack:
-        if nearest := nearest_port(timeline, backend):
+        if nearest := nearest_port(timeline, library):
             return nearest, str(lack)
-        raise with_advice(lack, timeline, backend) from None
+        raise with_advice(lack, timeline, library) from None
     return port, ""
 
 
@@ -168,14 +174,13 @@ def _whole(write: Callable[[Workspace, str | None], str]) -> Writer:
     return lambda workspace, name, _: Export(write(workspace, name))
 
 
-TARGETS = {
-    "torch": Target("torch", "py", _on("torch", torch_code.write), optimizers="torch"),
-    "keras": Target("Keras", "py", _on("keras", keras_code.write), optimizers="keras"),
-    "transformers": Target("transformers", "py", _transformers, optimizers="torch"),
-    "optax": Target("optax", "py", _on("optax", optax_code.write), optimizers="optax"),
-    "lightning": Target(
-        "Lightning", "py", _on("torch", torch_code.write_lightning), optimizers="torch"
-    ),
+_CODE = {
+    key: _code(library, code)
+    for library in LIBRARIES.values()
+    for key, code in library.exports.items()
+}
+TARGETS: dict[str, Target] = {
+    **{key: _CODE[key] for key in sorted(_CODE, key=lambda key: key not in LIBRARIES)},
     "yaml": Target("YAML", "yaml", _whole(workspace_file.to_yaml)),
     "json": Target("JSON", "json", _whole(workspace_file.to_json)),
     "csv": Target("CSV", "csv", _csv),

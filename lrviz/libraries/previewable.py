@@ -18,7 +18,7 @@ _LONGEST_EXACT_REBOUND = 5_000
 _LARGEST_EXPONENT = 700  # a power raises where repeated products become infinite
 _FOLLOW_A_METRIC = {f"transformers.{TRANSFORMERS_TYPES[name]}" for name in METRIC_TYPES}
 _FUNCTIONS_OF_THE_STEP = ("OneCycleLR", "CyclicLR", "BranchLR", "DoublingRestarts")
-_PLAIN_FAMILIES = (KERAS, "optax", f"{OURS}.keras_schedules", f"{OURS}.optax_schedules")
+_PLAIN_FAMILIES = (KERAS, "optax", f"{OURS}.keras.schedulers", f"{OURS}.optax.schedulers")
 _MAY_ROUND_TO_A_JUMP = ("CosineDecayRestarts", "CustomSchedule", "custom_schedule")
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 TORCH = "torch.optim.lr_scheduler"
 KERAS = "keras.optimizers.schedules"
-OURS = "lrviz.schedulers"
+OURS = "lrviz.libraries"
 GET_SCHEDULER = "transformers.get_scheduler"
 # Schedules made of a user's function, for the frameworks that compile theirs.
 CUSTOM = {"keras": "custom.KerasSchedule", "optax": "custom.optax_schedule"}
@@ -77,7 +77,8 @@ def _family(prefix: str, backend: str, module: str, names: str) -> list[Construc
 
 
 _TRANSFORMERS = "transformers.optimization"
-_TORCH_TRAINERS, _KERAS_TRAINERS = f"{OURS}.torch_trainers", f"{OURS}.keras_trainers"
+_TORCH_TRAINERS = f"{OURS}.torch.trainer_schedulers"
+_KERAS_TRAINERS = f"{OURS}.keras.trainer_schedulers"
 _CONSTRUCTORS = [
     *_family(
         TORCH,
@@ -127,9 +128,9 @@ _CONSTRUCTORS = [
         "deepspeed.runtime.lr_schedules",
         "WarmupLR WarmupDecayLR WarmupCosineLR OneCycle LRRangeTest",
     ),
-    Constructor(CUSTOM["keras"], "keras", f"{OURS}.keras_schedules", "CustomSchedule"),
-    Constructor(CUSTOM["optax"], "optax", f"{OURS}.optax_schedules", "custom_schedule"),
-    Constructor(STRETCHED, "torch", f"{OURS}.torch_schedulers", "StretchedLR"),
+    Constructor(CUSTOM["keras"], "keras", f"{OURS}.keras.schedulers", "CustomSchedule"),
+    Constructor(CUSTOM["optax"], "optax", f"{OURS}.optax.schedulers", "custom_schedule"),
+    Constructor(STRETCHED, "torch", f"{OURS}.torch.schedulers", "StretchedLR"),
     Constructor("sagemakercv.Warmup", "keras", _KERAS_TRAINERS, "SageMakerWarmup"),
     Constructor("modelscope.Warmup", "torch", _TORCH_TRAINERS, "ModelScopeWarmup"),
     Constructor(

@@ -5,7 +5,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,7 +19,16 @@ from lrviz.model.tensor_functions import tensor_function
 _BLOCK = 250_000  # updates: one step of a scheduler may stand for millions
 
 Constructors = Mapping[str, Callable[..., Any]]
-Trace = Callable[[dict[str, Any], int], Iterator[Rates]]
+
+
+class Runner(Protocol):
+    """What a library's `runner` module holds as RUNNER. A plan is `Plan.to_data()`."""
+
+    def trace(self, plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+        """The rate of every update, in chunks that take a few milliseconds each."""
+
+    def preview(self, plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
+        """The rates after the scheduler has been stepped that often, without stepping it there."""
 
 
 def constructors_for(backend: str, package: ModuleType, *ours: ModuleType) -> Constructors:
@@ -122,10 +131,10 @@ def _blocks(start: int, stop: int) -> Iterator[Steps]:
         yield np.arange(first, min(first + _BLOCK, stop))
 
 
-def through_loop(trace: Trace, plan: dict[str, Any], updates: int) -> Iterator[Rates]:
+def through_loop(runner: Runner, plan: dict[str, Any], updates: int) -> Iterator[Rates]:
     """Steps the scheduler as often as the plan's loop would, and gives what each update gets."""
     if not plan.get("loop"):
-        yield from trace(plan, updates)
+        yield from runner.trace(plan, updates)
         return
     loop = Loop(**plan["loop"] | {"skipped": np.array(plan["loop"]["skipped"], dtype=np.int64)})
 
@@ -133,7 +142,7 @@ def through_loop(trace: Trace, plan: dict[str, Any], updates: int) -> Iterator[R
         return int(loop.positions(np.array(update)))
 
     seen = done = 0
-    for chunk in trace(plan, position_of(updates - 1) + 1):
+    for chunk in runner.trace(plan, position_of(updates - 1) + 1):
         reached = bisect_left(range(updates), seen + len(chunk), lo=done, key=position_of)
         for block in _blocks(done, reached):
             yield chunk[loop.positions(block) - seen]

@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from lrviz.analysis import edits
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.workspace import AXES, SCALES, Workspace
 from lrviz.ui.chart.axis import COLOURS, unit_across
@@ -108,9 +108,9 @@ def show_view(session: Session) -> None:
     view = session.view
     st.segmented_control(
         "Backends",
-        list(BACKENDS),
+        list(LIBRARIES),
         selection_mode="multi",
-        format_func=lambda name: BACKENDS[name].label,
+        format_func=lambda name: LIBRARIES[name].label,
         help="The frameworks whose schedulers trace the curves.",
         label_visibility="collapsed",
         size="small",

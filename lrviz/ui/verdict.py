@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from lrviz.libraries.registry import Backend
+from lrviz.libraries.spec import Library
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.quantities import plural
 from lrviz.ui.labels import describe, in_form_words, plain
@@ -76,15 +76,15 @@ def _failures_in(lines: list[Line]) -> list[str]:
 
 
 def _stops_in(lines: list[Line]) -> list[str]:
-    """Where schedulers raised: once for a schedule and backend, since its groups stop with it."""
-    stops: dict[tuple[int, Backend], str] = {}
+    """Where schedulers raised: once for a schedule and library, since its groups stop with it."""
+    stops: dict[tuple[int, Library], str] = {}
     for line in lines:
         if (curve := line.job.curve) and curve.error:
             stop = f"stopped after {plural(len(curve.lr), 'step')} with"
             if line.is_sampled or not len(curve.lr):
                 stop = "stopped with" if len(curve.lr) else "refused it."
-            text = f"{line.subject}: {line.backend.label} {stop} {curve.error}"
-            stops.setdefault((line.index, line.backend), text)
+            text = f"{line.subject}: {line.library.label} {stop} {curve.error}"
+            stops.setdefault((line.index, line.library), text)
     return list(stops.values())
 
 
@@ -94,7 +94,7 @@ def _left_out_of(session: Session, lines: list[Line]) -> str:
     own = [x for x in sampled if x.index == session.selected]
     others = dict.fromkeys(x.timeline.name for x in sampled if x.index != session.selected)
     sentences = []
-    if backends := [x.backend.label for x in own if x.group is None]:
+    if backends := [x.library.label for x in own if x.group is None]:
         sentences.append(f"Choose fewer backends to compare {listed(backends, 'and')}.")
     if any(x.group for x in own):
         sentences.append("The command lrviz compare covers its parameter groups.")
@@ -117,8 +117,8 @@ def _agreement_of(lines: list[Line]) -> tuple[str, str, str]:
         return "red", "error", f"{worst.other.subject}: {worst.verdict}"
     compared: dict[str, list[str]] = {}
     for pair in pairs:
-        labels = compared.setdefault(pair.other.subject, [pair.reference.backend.label])
-        labels.append(pair.other.backend.label)
+        labels = compared.setdefault(pair.other.subject, [pair.reference.library.label])
+        labels.append(pair.other.library.label)
     labels, *others = compared.values()
     who = listed(labels, "and")
     subjects = {line.subject_key for line in lines}

@@ -9,7 +9,7 @@ from lrviz.cli import main
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import trace_all
 from lrviz.formats import read
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Curve
 from lrviz.model.log import column_of
 from lrviz.model.workspace import Workspace
@@ -162,7 +162,7 @@ def test_a_slightly_longer_decay_of_a_long_run_is_not_taken_for_skipped_updates(
     plan = {"peak_lr": 0.1, "phases": [{"shape": "linear"}]}
     planned, logged = (0.1 * (1 - np.arange(total) / end) for end in (total, total + 1000))
     log, plan = map(opened(plan, logged, 100, {"steps": total}).timeline, ("log", "plan"))
-    candidates = diagnosis.candidates(log, plan, BACKENDS["torch"], Curve(planned))
+    candidates = diagnosis.candidates(log, plan, LIBRARIES["torch"], Curve(planned))
     assert "skipped-updates" not in [slip.key for slip in candidates]
 
 
@@ -180,8 +180,8 @@ def test_a_keras_run_that_lost_its_count_is_explained():
             optimizer.apply([weight.value], [weight])
     plan = {"peak_lr": 0.1, "phases": [{"shape": "cosine"}]}
     log, plan = map(opened(plan, np.array(rates), 5, {"steps": 40}).timeline, ("log", "plan"))
-    [curve] = trace_all([Request.of(plan, BACKENDS["keras"])])
-    candidates = diagnosis.candidates(log, plan, BACKENDS["keras"], curve)
+    [curve] = trace_all([Request.of(plan, LIBRARIES["keras"])])
+    candidates = diagnosis.candidates(log, plan, LIBRARIES["keras"], curve)
     curves = trace_all([slip.request for slip in candidates])
     slip, _ = diagnosis.explain(log, list(zip(candidates, curves, strict=True)))
     assert "near step 23 without the optimizer's count" in slip.explanation
@@ -259,7 +259,7 @@ def test_a_long_run_is_replayed_at_its_logged_steps_alone():
     planned = 0.1 * (1 - np.arange(total) / total)
     logged = np.append(planned[:step], planned[: total - step])
     log, plan = map(opened(plan, logged, 50, {"steps": total}).timeline, ("log", "plan"))
-    candidates = diagnosis.candidates(log, plan, BACKENDS["optax"], Curve(planned))
+    candidates = diagnosis.candidates(log, plan, LIBRARIES["optax"], Curve(planned))
     curves = trace_all([slip.request for slip in candidates])
     assert max(len(curve.lr) for curve in curves) <= 20_000
     slip, _ = diagnosis.explain(log, list(zip(candidates, curves, strict=True)))

@@ -9,9 +9,9 @@ import pytest
 import transformers
 
 import lrviz
-from lrviz.analysis.resume.code import trainer_code
 from lrviz.formats import read
 from lrviz.libraries.registry import home_of
+from lrviz.libraries.transformers.export import trainer_code
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
 from lrviz.ui.state.resume_overlay import rehearse, traced

@@ -9,7 +9,7 @@ from lrviz.analysis.ports import ported
 from lrviz.analysis.ports.workspace_keys import port_schedule, stored
 from lrviz.formats import read
 from lrviz.formats.targets import TARGETS
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.catalog import GET_SCHEDULER, TORCH
 from tests.support.designs import native
 
@@ -95,8 +95,8 @@ def test_a_backend_with_one_scheduler_for_all_groups_says_why_not():
 
 def with_port(each, backend, name="a"):
     timeline = each.timeline(name)
-    port = ported(timeline, BACKENDS[backend])
-    suffix, original = f"in {BACKENDS[backend].label}", edits.schedule_data(each, name)
+    port = ported(timeline, LIBRARIES[backend])
+    suffix, original = f"in {LIBRARIES[backend].label}", edits.schedule_data(each, name)
     return edits.added(each, port_schedule(original, stored(timeline, port), port, suffix))
 
 

@@ -15,11 +15,11 @@ from lrviz.analysis import edits
 from lrviz.analysis.ports import ported, ports_of, prove
 from lrviz.analysis.ports.naive_copy import copied_unchanged
 from lrviz.analysis.ports.workspace_keys import stored
-from lrviz.analysis.quirks import quirks_of
 from lrviz.formats import read
-from lrviz.formats.python_code import with_values
 from lrviz.formats.targets import TARGETS
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.codegen.python_code import with_values
+from lrviz.libraries.codegen.quirks import quirks_of
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.catalog import GET_SCHEDULER, KERAS, TORCH, TRANSFORMERS_TYPES
 from lrviz.model.errors import Inexpressible
 from lrviz.model.run import Run
@@ -124,7 +124,7 @@ def test_deepspeeds_linear_warmups_port_with_their_late_start(kind, more, low):
 
 def kept(each, backend):
     timeline = each.timeline()
-    keys = stored(timeline, ported(timeline, BACKENDS[backend]))
+    keys = stored(timeline, ported(timeline, LIBRARIES[backend]))
     both = edits.added(each, {"name": "port"} | keys)
     np.testing.assert_allclose(lrviz.trace(both, "port").lr, lrviz.trace(each).lr, atol=1e-6)
     return keys
@@ -264,7 +264,7 @@ def test_a_port_that_differs_is_never_given_silently():
     ],
 )
 def test_copying_the_numbers_unchanged_shows_the_mistake(each, backend, words):
-    timeline, target = each.timeline(), BACKENDS[backend]
+    timeline, target = each.timeline(), LIBRARIES[backend]
     copy = copied_unchanged(timeline, ported(timeline, target))
     assert words in prove(timeline, copy, target).verdict("it", "the copy")
 

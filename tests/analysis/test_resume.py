@@ -6,7 +6,7 @@ import pytest
 from lrviz.analysis import resume
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import trace_all
-from lrviz.libraries.registry import BACKENDS, home_of
+from lrviz.libraries.registry import LIBRARIES, home_of
 from lrviz.model.errors import InputError
 from lrviz.model.workspace import Workspace
 from tests.support import real
@@ -35,7 +35,7 @@ def workspace_of(schedule, **run):
 
 def rehearsed(workspace, step, backend=None):
     timeline = workspace.timeline()
-    backend = BACKENDS[backend] if backend else home_of(timeline)
+    backend = LIBRARIES[backend] if backend else home_of(timeline)
     ways = resume.rehearsals(timeline, backend, step)
     unbroken, *curves = trace_all([Request.of(timeline, backend), *(way.request for way in ways)])
     assert [way.key for way in ways if way.is_right] == ["right"]
@@ -133,7 +133,7 @@ def test_get_scheduler_is_resumed_through_the_function_that_it_stands_for():
 
 def with_correct_code(workspace, backend):
     code = real.exported(workspace, backend)
-    exec(resume.correct_code(workspace.timeline(), BACKENDS[backend]), code)
+    exec(resume.correct_code(workspace.timeline(), LIBRARIES[backend]), code)
     return code
 
 
@@ -215,7 +215,7 @@ def test_optax_goes_on_only_with_its_count(tmp_path):
 
 
 def test_a_step_or_total_out_of_range_is_refused():
-    workspace, backend = workspace_of(DESIGN), BACKENDS["torch"]
+    workspace, backend = workspace_of(DESIGN), LIBRARIES["torch"]
     with pytest.raises(InputError, match="from 1 to 99"):
         resume.rehearsals(workspace.timeline(), backend, 100)
     with pytest.raises(InputError, match="more than the run's 100"):
@@ -229,7 +229,7 @@ def test_a_long_run_is_rehearsed_at_few_steps_and_judged_alike():
     assert all(len(curve.lr) < 25_000 for curve in curves.values())
     assert resume.outcome(unbroken, curves["right"], step) == "Same curve"
     assert resume.outcome(unbroken, curves["no-optimizer"], step).startswith("Goes on at 0 ")
-    [longer] = resume.extensions(workspace, "plan", BACKENDS["optax"], step, 2 * total)
+    [longer] = resume.extensions(workspace, "plan", LIBRARIES["optax"], step, 2 * total)
     [curve] = trace_all([longer.request])
     assert len(curve.lr) < 25_000
     assert longer.summary(unbroken, curve).startswith("At step 1,234,567 the rate jumps")

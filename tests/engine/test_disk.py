@@ -33,7 +33,7 @@ def test_a_curve_comes_back_only_for_its_own_request_and_software(tmp_path):
     assert fingerprint("torch") != fingerprint("keras")
 
 
-@pytest.mark.parametrize("changed", ["libraries/torch/runner.py", "schedulers/keras_schedules.py"])
+@pytest.mark.parametrize("changed", ["runtimes/torch.py", "libraries/keras/schedulers.py"])
 def test_changed_source_is_other_software(tmp_path, changed):
     package = Path(lrviz.__file__).parent
     copy = shutil.copytree(package, tmp_path / "copy", ignore=shutil.ignore_patterns("*.pyc"))

@@ -11,7 +11,7 @@ from lrviz.engine.disk import DiskCache
 from lrviz.engine.job import Request, WorkerError
 from lrviz.engine.pool import Pool
 from lrviz.engine.watch import Limits
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from tests.support.designs import workspace
 
 
@@ -20,7 +20,7 @@ class Owner:
 
 
 def request(steps, peak=1.0):
-    return Request.of(workspace(run={"steps": steps}, peak_lr=peak).timeline(), BACKENDS["torch"])
+    return Request.of(workspace(run={"steps": steps}, peak_lr=peak).timeline(), LIBRARIES["torch"])
 
 
 def job(pool, owner, wanted):

@@ -12,7 +12,7 @@ from lrviz.engine.job import Job, Request
 from lrviz.engine.pool import shared_pool
 from lrviz.engine.preview import can_preview, preview_steps
 from lrviz.engine.tracer import trace_all
-from lrviz.libraries.registry import BACKENDS, home_of
+from lrviz.libraries.registry import LIBRARIES, home_of
 from lrviz.model.call import Loop
 from lrviz.model.catalog import KERAS, TORCH
 from lrviz.model.errors import Inexpressible
@@ -48,7 +48,7 @@ def test_every_design_has_a_preview_that_is_its_trace(seed):
     timeline = Workspace.from_data(drawn).timeline(drawn["schedules"][-1]["name"])
     group = rng.choice(timeline.group_names)
     steps = preview_steps(timeline, count=rng.choice([20, 200, 2000]))
-    for backend in BACKENDS.values():
+    for backend in LIBRARIES.values():
         with suppress(Inexpressible):
             request = Request.of(timeline, backend, group)
             assert can_preview(request)
@@ -116,8 +116,8 @@ def test_keras_restarts_a_step_late_in_a_preview_too():
 def test_momentum_and_a_faulty_loop_are_previewed():
     each = native(f"{TORCH}.OneCycleLR", max_lr=0.1, total_steps=100)
     assert_preview_is_the_trace(request_of(each, "momentum"), [0, 1, 30, 99])
-    plan = replace(BACKENDS["torch"].plan(each.timeline()), loop=Loop(3, 2, 1, (4, 5)))
-    assert_preview_is_the_trace(Request.of_plan(plan, BACKENDS["torch"], 100), range(0, 100, 3))
+    plan = replace(LIBRARIES["torch"].plan(each.timeline()), loop=Loop(3, 2, 1, (4, 5)))
+    assert_preview_is_the_trace(Request.of_plan(plan, LIBRARIES["torch"], 100), range(0, 100, 3))
 
 
 def test_a_preview_of_a_finished_trace_is_cut_out_of_it():

@@ -14,13 +14,13 @@ import transformers
 from flax import nnx
 
 from lrviz.analysis.ports import ported
-from lrviz.formats import keras_code, optax_code, read, torch_code
+from lrviz.formats import read
 from lrviz.formats.configs.trainer import optimizer as trainer_optimizer
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.optimizer_classes import CLASSES, OPTAX_CLIPS
+from tests.support.code import WRITERS
 from tests.support.designs import native, workspace
 
-WRITERS = {"torch": torch_code.write, "keras": keras_code.write, "optax": optax_code.write}
 PACKAGES = {"torch": torch, "keras": keras, "optax": optax, "transformers": transformers}
 START = np.array([[1.0, -2.0], [0.5, 3.0]], "float32")
 GRADIENTS = [np.cos(START * step) / step**2 for step in range(1, 9)]
@@ -177,7 +177,7 @@ def test_a_group_whose_curve_is_no_scale_of_the_main_one(framework):
     groups = {"optimizer": {"name": "sgd", "groups": [GROUP]}}
     cosine = "torch.optim.lr_scheduler.CosineAnnealingLR"
     each = native(cosine, {"steps": 6}, 0.5, T_max=6, eta_min=0.02, keys=groups)
-    text, code = WRITERS[framework](ported(each.timeline(), BACKENDS[framework])), {}
+    text, code = WRITERS[framework](ported(each.timeline(), LIBRARIES[framework])), {}
     exec(text, code)
     weights = {"body": np.zeros(1, "float32"), "head": np.zeros(1, "float32")}
     if framework == "keras":

@@ -9,17 +9,17 @@ import yaml
 
 import lrviz
 from lrviz.analysis.compare import differing_settings
-from lrviz.formats import keras_code, optax_code, read, torch_code
+from lrviz.formats import read
 from lrviz.formats.configs import TRAINERS, deepspeed_optimizer, hydra_writer
 from lrviz.formats.configs.trainer import optimizer as trainer_optimizer
 from lrviz.model.errors import Inexpressible
 from lrviz.model.optimizer import NAMES
 from lrviz.model.run import Run
 from lrviz.ui.forms.optimizer_form import parse_arguments
+from tests.support.code import WRITERS
 from tests.support.designs import workspace
 
 RMSPROP = "torch.optim.RMSprop"
-WRITERS = {"torch": torch_code.write, "keras": keras_code.write, "optax": optax_code.write}
 TRAINER = "learning_rate: 0.01\nlr_scheduler_type: linear\nmax_steps: 10\n"
 CARD = """The following hyperparameters were used during training:
 - learning_rate: 2e-05
@@ -120,7 +120,7 @@ def test_every_reader_keeps_the_optimizer(text, name, args):
 @pytest.mark.parametrize("name", NAMES)
 def test_an_export_to_its_own_framework_reopens_with_the_same_optimizer(name):
     original = timeline({"name": name, "no_decay": []})
-    text = WRITERS.get(name.partition(".")[0], torch_code.write)(original)
+    text = WRITERS.get(name.partition(".")[0], WRITERS["torch"])(original)
     assert "warnings" not in text
     assert read(text).timeline().optimizer == original.optimizer
 
@@ -164,7 +164,7 @@ def test_an_argument_that_is_not_plain_is_reported():
 def test_an_optimizer_made_of_optaxs_parts_is_reported():
     chain = "optax.chain(optax.scale_by_rms(), optax.scale_by_learning_rate(lr))"
     assert "optax.scale_by_rms on line 3" in ignored(opened(optax_script(chain)))
-    code = optax_code.write(opened(optax_script(chain)).timeline())
+    code = WRITERS["optax"](opened(optax_script(chain)).timeline())
     assert "optax.scale_by_rms is not kept" in code
 
 
@@ -176,7 +176,7 @@ def test_weight_decay_that_only_the_groups_hold():
 
 def test_a_note_that_an_older_file_has_in_its_meta_still_counts():
     meta = {"source": "its trainer's config", "note": "…", "optimizer": "NovoGrad"}
-    assert "NovoGrad is not kept" in torch_code.write(workspace(meta=meta).timeline())
+    assert "NovoGrad is not kept" in WRITERS["torch"](workspace(meta=meta).timeline())
     assert workspace(meta={"optimizer": "tuned"}).timeline().optimizer.third_party is None
 
 

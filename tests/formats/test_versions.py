@@ -7,10 +7,11 @@ import pytest
 import transformers
 import yaml
 
-from lrviz.formats import keras_code, optax_code, read, torch_code
+from lrviz.formats import read
 from lrviz.formats.configs import hydra_writer
 from lrviz.formats.configs.trainer import writer
 from lrviz.model.catalog import GET_SCHEDULER, TORCH
+from tests.support.code import WRITERS
 from tests.support.designs import native, workspace
 
 LINEAR = {"warmup": {"length": 5}, "phases": [{"shape": "linear"}]}
@@ -43,12 +44,12 @@ def trainer(each):
 @pytest.mark.parametrize(
     ("write", "oldest"),
     [
-        (torch_code.write, "torch 2.1"),
-        (torch_code.write_lightning, "torch 2.1"),
+        (WRITERS["torch"], "torch 2.1"),
+        (WRITERS["lightning"], "torch 2.1"),
         (hydra_writer.write, "torch 2.1"),
-        (torch_code.write_transformers, "transformers 4.46"),
-        (keras_code.write, "Keras 2.15"),
-        (optax_code.write, "optax 0.2.2"),
+        (WRITERS["transformers"], "transformers 4.46"),
+        (WRITERS["keras"], "Keras 2.15"),
+        (WRITERS["optax"], "optax 0.2.2"),
     ],
 )
 def test_each_export_states_its_versions(write, oldest):
@@ -60,10 +61,10 @@ def test_each_export_states_its_versions(write, oldest):
 @pytest.mark.parametrize(
     ("write", "each", "package", "refused", "accepted"),
     [
-        (torch_code.write, SEQUENCE, "torch", "2.5.1+cu121", "2.10.0a0+git1"),
-        (torch_code.write_transformers, WSD, "transformers", "4.48.3", "4.49.0.dev0"),
-        (keras_code.write, ACCUMULATING, "keras", "3.0.5", "3.10.0"),
-        (keras_code.write, NADAM, "keras", "2.15.0", "3.0.5"),
+        (WRITERS["torch"], SEQUENCE, "torch", "2.5.1+cu121", "2.10.0a0+git1"),
+        (WRITERS["transformers"], WSD, "transformers", "4.48.3", "4.49.0.dev0"),
+        (WRITERS["keras"], ACCUMULATING, "keras", "3.0.5", "3.10.0"),
+        (WRITERS["keras"], NADAM, "keras", "2.15.0", "3.0.5"),
     ],
 )
 def test_a_version_that_would_train_differently_is_refused(write, each, package, refused, accepted):
@@ -77,7 +78,7 @@ def test_a_version_that_would_train_differently_is_refused(write, each, package,
 
 
 def test_timescale_does_not_go_through_get_scheduler():
-    text = torch_code.write_transformers(inverse_sqrt(2).timeline())
+    text = WRITERS["transformers"](inverse_sqrt(2).timeline())
     call = read(text).schedules[0]
     assert call.call == "transformers.get_inverse_sqrt_schedule"
     assert call.args == {"num_warmup_steps": 5, "timescale": 2}
@@ -112,6 +113,6 @@ def test_trainer_arguments_say_which_norms_are_decayed():
     ],
 )
 def test_norms_are_spared_under_the_names_of_keras_2_and_3(name, is_spared):
-    nodes = ast.walk(ast.parse(keras_code.write(workspace().timeline())))
+    nodes = ast.walk(ast.parse(WRITERS["keras"](workspace().timeline())))
     [patterns] = (node.value for node in nodes if getattr(node, "arg", "") == "var_names")
     assert any(re.search(each, name) for each in ast.literal_eval(patterns)) == is_spared

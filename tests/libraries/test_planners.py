@@ -2,8 +2,8 @@
 
 import pytest
 
-from lrviz.formats.python_code import with_values
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.codegen.python_code import with_values
+from lrviz.libraries.registry import LIBRARIES
 from tests.support.designs import workspace
 
 WARMUP = {"length": 10}
@@ -11,7 +11,7 @@ GROUPS = {"groups": [{"name": "slow", "match": ["a"], "lr_scale": 0.1}]}
 
 
 def plan(backend, **design):
-    return BACKENDS[backend].plan(workspace(**design).timeline())
+    return LIBRARIES[backend].plan(workspace(**design).timeline())
 
 
 @pytest.mark.parametrize(

@@ -205,5 +205,5 @@ for name, backend in (("a", None), ("a", "torch"), ("b", "optax")):
     )
     assert done.stdout.splitlines() == [
         "True True",
-        *["optax is not installed. Run: pip install optax"] * 3,
+        *['optax is not installed. It is the extra "lrviz[optax]". Run: pip install optax'] * 3,
     ]

@@ -18,7 +18,7 @@ from lrviz.analysis.ports.workspace_keys import port_schedule, stored
 from lrviz.analysis.rescale import rescale
 from lrviz.analysis.resume.branch import with_branch
 from lrviz.formats import link
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.law import PUBLISHED
 from lrviz.model.optimizer import NAMES
 from lrviz.model.run import LENGTH_KEYS
@@ -323,7 +323,7 @@ def port(session, rng):
     select(session, rng, lambda each: each.native and each.native.backend == "torch")
     yield [("view", "backends")]
     original = session.timeline
-    made = ported(original, BACKENDS["optax"])
+    made = ported(original, LIBRARIES["optax"])
     data = edits.schedule_data(session.workspace, original.name)
     schedule = port_schedule(data, stored(original, made), made, "in optax")
     session.replace(edits.added(session.workspace, schedule), -1, backends=["torch", "optax"])

@@ -8,7 +8,7 @@ from lrviz.analysis import edits
 from lrviz.analysis.rescale import rescale
 from lrviz.analysis.thin import thin_points
 from lrviz.engine.job import Job, Request
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Curve
 from lrviz.model.log import column_of
 from lrviz.ui.chart.figure import rate_figure
@@ -29,7 +29,7 @@ def log(steps=(10, 20, 30), lr=(0.9, 0.8, 0.7), **keys):
 
 def lines_of(session):
     """The plans' lines, with their closed forms for curves."""
-    backend = BACKENDS["torch"]
+    backend = LIBRARIES["torch"]
     return [
         Line(
             index,

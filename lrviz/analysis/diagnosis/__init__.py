@@ -17,7 +17,8 @@ from lrviz.analysis.log_precision import rounding_of
 from lrviz.analysis.ports import ported
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import Progress, trace_all
-from lrviz.libraries.registry import Backend, home_of
+from lrviz.libraries.registry import home_of
+from lrviz.libraries.spec import Library
 from lrviz.model.curve import Curve
 from lrviz.model.errors import listed, quote
 from lrviz.model.timeline import Timeline
@@ -28,14 +29,14 @@ _SIMPLEST_FIRST = (stepping_slips, miscounting_slips, skipping_slips, resuming_s
 
 
 def candidates(
-    log: Timeline, plan: Timeline, backend: Backend, plan_curve: Curve, group: str | None = None
+    log: Timeline, plan: Timeline, library: Library, plan_curve: Curve, group: str | None = None
 ) -> list[Slip]:
     """The slips that are worth tracing, simplest first. None if the log needs no replay."""
     following = follow(log, plan_curve)
     if not following.needs_replay or log.log is None:
         return []
     evidence = Evidence(
-        following, log.log.curve, ported(plan, backend), backend, plan_curve.lr, group
+        following, log.log.curve, ported(plan, library), library, plan_curve.lr, group
     )
     return [slip for slips in _SIMPLEST_FIRST for slip in slips(evidence)]
 
@@ -61,10 +62,10 @@ def explain(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> tuple[Slip, 
 def explained(
     log: Timeline, plan: Timeline, progress: Progress | None = None, group: str | None = None
 ) -> tuple[Slip, Curve] | None:
-    """Traces the plan and the candidates on the plan's own backend, and waits for them."""
-    backend = home_of(plan)
-    [plan_curve] = trace_all([Request.of(plan, backend, group)], progress)
-    slips = candidates(log, plan, backend, plan_curve, group)
+    """Traces the plan and the candidates on the plan's own library, and waits for them."""
+    library = home_of(plan)
+    [plan_curve] = trace_all([Request.of(plan, library, group)], progress)
+    slips = candidates(log, plan, library, plan_curve, group)
     curves = trace_all([slip.request for slip in slips], progress)
     return explain(log, list(zip(slips, curves, strict=True)))
 

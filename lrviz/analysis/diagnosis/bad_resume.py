@@ -37,13 +37,12 @@ _LOST_COUNT = ("without the optimizer's count", "so the schedule started again f
 
 def resuming_slips(evidence: Evidence) -> Iterator[Slip]:
     plan = evidence.plan_of(evidence.plan)
-    checkpoints, ways = _Checkpoints(evidence, plan), ways_of(plan, evidence.backend)
+    checkpoints, ways = _Checkpoints(evidence, plan), ways_of(plan, evidence.library)
     if not checkpoints.is_dense and len(evidence.apart) < FEWEST_POINTS:
         return
     for way in (way for way in _CAUSES if way in ways):
         how, effect = _LOST_COUNT if plan.lr is None else _CAUSES[way]
-        if evidence.backend.name == "deepspeed":
-            how = how.replace("last_epoch", "last_batch_iteration")
+        how = how.replace("last_epoch", evidence.library.checkpoint.start_argument)
         for step in checkpoints.likely(way):
             where = f"{'at' if checkpoints.is_pinned else 'near'} step {step:,}"
             resumed = replace(plan, resume=Resume(step, way, evidence.plan.total))
@@ -142,7 +141,7 @@ class _Checkpoints:
 
     def _started_again(self, checkpoints: Steps, position: int) -> Rates:
         rates = rates_at(self.own, position - checkpoints)
-        if self.evidence.backend.helper:
+        if self.evidence.library.helper:
             return rates
         return np.where(checkpoints == position, self.own[position], rates)
 

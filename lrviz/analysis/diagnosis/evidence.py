@@ -9,7 +9,7 @@ from lrviz.analysis.compare import TOLERANCE
 from lrviz.analysis.log_comparison import Following
 from lrviz.analysis.log_precision import rounding_of
 from lrviz.engine.job import Request
-from lrviz.libraries.registry import Backend
+from lrviz.libraries.spec import Library
 from lrviz.model.call import Plan
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.limits import MAX_RATE, MAX_STEPS
@@ -40,12 +40,12 @@ class Evidence:
         following: Following,
         logged: Curve,
         plan: Timeline,
-        backend: Backend,
+        library: Library,
         planned: Rates,
         group: str | None,
     ) -> None:
         self.group = group
-        self.following, self.plan, self.backend, self.planned = following, plan, backend, planned
+        self.following, self.plan, self.library, self.planned = following, plan, library, planned
         self.steps, self.rates = following.steps, logged.lr[: len(following.steps)]
         self.logged_steps = logged.steps
         rounding = rounding_of(logged.lr)[: len(self.steps)]
@@ -65,7 +65,7 @@ class Evidence:
         return list(map(int, np.unique(np.concatenate(rows))))
 
     def plan_of(self, timeline: Timeline) -> Plan:
-        return self.backend.plan(timeline, self.group)
+        return self.library.plan(timeline, self.group)
 
     def request(self, plan: Plan, steps_per_update: int = 1) -> Request:
         """For the whole run, or only as far as the log where that would be too many steps."""
@@ -78,7 +78,7 @@ class Evidence:
             spread = np.linspace(0, len(inside) - 1, MOST_POINTS - len(self.probes))
             rows = np.union1d(spread.astype(np.int64), self.probes)
             inside = inside[rows[rows < len(inside)]]
-        return Request.of_plan(plan, self.backend, steps).at(inside)
+        return Request.of_plan(plan, self.library, steps).at(inside)
 
     def misses(self, values: Steps, forecast: Forecast, row: int) -> Rates:
         return np.abs(forecast(values, int(self.steps[row])) - float(self.rates[row]))

@@ -1,4 +1,4 @@
-"""Moves a native schedule to another backend, and proves the move by tracing both."""
+"""Moves a native schedule to another library, and proves the move by tracing both."""
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +10,8 @@ from lrviz.analysis.ports.direct import direct_port
 from lrviz.analysis.ports.groups import of_group, with_scales_in_effect
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import Progress, trace_all
-from lrviz.libraries.registry import BACKENDS, Backend, backend_named, home_of
+from lrviz.libraries.registry import DEFAULT, LIBRARIES, home_of, library_named
+from lrviz.libraries.spec import Library
 from lrviz.model.call import Call, Plan, with_leaves
 from lrviz.model.curve import Curve
 from lrviz.model.errors import Inexpressible, InputError, quote
@@ -20,44 +21,44 @@ from lrviz.model.term import Term
 from lrviz.model.timeline import Timeline
 
 
-def as_native(designed: Timeline, backend: Backend, like: Timeline) -> Timeline:
-    """`like`, with the backend's plan for `designed` as its scheduler."""
-    return _with_plan(like, backend.plan_design(designed), backend)
+def as_native(designed: Timeline, library: Library, like: Timeline) -> Timeline:
+    """`like`, with the library's plan for `designed` as its scheduler."""
+    return _with_plan(like, library.plan_design(designed), library)
 
 
-def _with_plan(timeline: Timeline, plan: Plan, backend: Backend) -> Timeline:
+def _with_plan(timeline: Timeline, plan: Plan, library: Library) -> Timeline:
     step_every = timeline.native.step_every if timeline.native else "update"
     lr = plan.lr.value if plan.lr else None
     return replace(
-        timeline, native=Native(backend.name, plan.call, lr, step_every, constants=plan.constants)
+        timeline, native=Native(library.name, plan.call, lr, step_every, constants=plan.constants)
     )
 
 
-def ported(timeline: Timeline, backend: Backend) -> Timeline:
-    """What `backend` can plan in its place. For a native schedule, that is still to be proved."""
+def ported(timeline: Timeline, library: Library) -> Timeline:
+    """What `library` can plan in its place. For a native schedule, that is still to be proved."""
     native = timeline.native
-    if native is None or native.backend == backend.name:
+    if native is None or native.backend == library.name:
         return timeline
     home_of(timeline).require()
     try:
-        return _port_with_groups(timeline, backend)
+        return _port_with_groups(timeline, library)
     except Inexpressible as reason:
-        message = f"{quote(timeline.name)} has no equivalent in {backend.label}. {reason}"
+        message = f"{quote(timeline.name)} has no equivalent in {library.label}. {reason}"
         raise Inexpressible(message) from None
     except (ArithmeticError, TypeError):
         raise Inexpressible(f"The arguments of {quote(timeline.name)} cannot be ported.") from None
 
 
-def _port_with_groups(timeline: Timeline, backend: Backend) -> Timeline:
+def _port_with_groups(timeline: Timeline, library: Library) -> Timeline:
     try:
         scaled = with_scales_in_effect(timeline)
     except Inexpressible:
-        if not backend.helper:  # one scheduler drives all its groups
+        if not library.helper:  # one scheduler drives all its groups
             raise
-        ports = (_port(of_group(timeline, g.name), backend) for g in timeline.optimizer.groups)
+        ports = (_port(of_group(timeline, g.name), library) for g in timeline.optimizer.groups)
         calls = tuple(_in_numbers(port.call) for port in ports)
-        return replace(timeline, native=replace(_port(timeline, backend), group_calls=calls))
-    port = _port(scaled, backend)
+        return replace(timeline, native=replace(_port(timeline, library), group_calls=calls))
+    port = _port(scaled, library)
     if (
         port.is_callback
         and not port.metric
@@ -67,12 +68,12 @@ def _port_with_groups(timeline: Timeline, backend: Backend) -> Timeline:
     return replace(scaled, native=port)
 
 
-def _port(timeline: Timeline, backend: Backend) -> Native:
+def _port(timeline: Timeline, library: Library) -> Native:
     native = timeline.native
     assert native
     port = (
-        direct_port(native, backend, scheduler_steps(timeline.run, native.step_every))
-        or as_native(design_of(timeline)[1], backend, timeline).native
+        direct_port(native, library, scheduler_steps(timeline.run, native.step_every))
+        or as_native(design_of(timeline)[1], library, timeline).native
     )
     assert port
     return replace(port, is_without_momentum=native.moves_momentum)
@@ -88,40 +89,42 @@ def _in_numbers(call: Call) -> Call:
     return plain
 
 
-def nearest_port(timeline: Timeline, backend: Backend) -> Timeline | None:
-    """The backend's own scheduler that comes closest to a schedule that it lacks, if one does."""
-    if backend.plan_nearest is None or timeline.log:
+def nearest_port(timeline: Timeline, library: Library) -> Timeline | None:
+    """The library's own scheduler that comes closest to a schedule that it lacks, if one does."""
+    if library.plan_nearest is None or timeline.log:
         return None
     try:
         design = design_of(timeline)[1] if timeline.native else timeline
-        return _with_plan(timeline, backend.plan_nearest(design), backend)
+        return _with_plan(timeline, library.plan_nearest(design), library)
     except Inexpressible:
         return None
 
 
-def with_advice(reason: Inexpressible, timeline: Timeline, backend: Backend) -> Inexpressible:
-    """Why the backend lacks the schedule, and then the nearest that it has."""
+def with_advice(reason: Inexpressible, timeline: Timeline, library: Library) -> Inexpressible:
+    """Why the library lacks the schedule, and then the nearest that it has."""
     if timeline.log:
         return reason
-    if (port := nearest_port(timeline, backend)) and port.native:
+    if (port := nearest_port(timeline, library)) and port.native:
         nearest = f"its {port.native.call.args.get('name', port.native.call.short_name)}"
-    elif takes_torch(timeline, backend):
-        nearest = f"the torch export, which {backend.torch_usage}"
-    elif timeline.native and backend.plan_nearest is None:  # it can plan every design
+    elif takes_torch(timeline, library):
+        nearest = f"the torch export, which {library.torch_usage}"
+    elif (
+        timeline.native and library.planner and not library.plan_nearest
+    ):  # it can plan every design
         nearest = "a designed schedule fitted to its curve"
     else:
         nearest = f"the {home_of(timeline).label} export, in a loop of your own"
     return Inexpressible(f"{reason} The nearest is {nearest}.")
 
 
-def takes_torch(timeline: Timeline, backend: Backend) -> bool:
+def takes_torch(timeline: Timeline, library: Library) -> bool:
     """Whether its trainer, which steps on every update and with no metric, can run torch's port."""
     try:
-        port = ported(timeline, BACKENDS["torch"]).native
+        port = ported(timeline, DEFAULT).native
     except Inexpressible:
         return False
     is_plain = port is None or (port.step_every == "update" and not port.metric)
-    return is_plain and bool(backend.torch_usage)
+    return is_plain and bool(library.torch_usage)
 
 
 @dataclass(frozen=True)
@@ -137,12 +140,12 @@ class Proof:
 
 
 def prove(
-    original: Timeline, other: Timeline, backend: Backend, progress: Progress | None = None
+    original: Timeline, other: Timeline, library: Library, progress: Progress | None = None
 ) -> Proof:
     """One group after another, so that two curves are held at a time."""
 
     def proof_for(group: str | None) -> Proof:
-        requests = Request.of(original, home_of(original), group), Request.of(other, backend, group)
+        requests = Request.of(original, home_of(original), group), Request.of(other, library, group)
         first, second = trace_all(requests, progress)
         peak = original.peak * original.scale_of(group)
         return Proof(compare(built(first, original), second, peak), group)
@@ -152,16 +155,16 @@ def prove(
     return next((each for each in chain([main], proofs) if not each.comparison.agree), main)
 
 
-def proven_port(timeline: Timeline, backend: Backend, progress: Progress | None = None) -> Timeline:
+def proven_port(timeline: Timeline, library: Library, progress: Progress | None = None) -> Timeline:
     """Like `ported`, but refuses a port that does not give the same curve."""
-    port = ported(timeline, backend)
+    port = ported(timeline, library)
     if (
         port is not timeline
-        and not (proof := prove(timeline, port, backend, progress)).comparison.agree
+        and not (proof := prove(timeline, port, library, progress)).comparison.agree
     ):
-        verdict = proof.verdict(home_of(timeline).label, backend.label)
+        verdict = proof.verdict(home_of(timeline).label, library.label)
         raise Inexpressible(
-            f"{quote(timeline.name)} has no exact equivalent in {backend.label}. {verdict}."
+            f"{quote(timeline.name)} has no exact equivalent in {library.label}. {verdict}."
         )
     return port
 
@@ -170,7 +173,7 @@ def trace_on(
     timeline: Timeline, backend: str | None, group: str | None, progress: Progress | None = None
 ) -> Curve:
     """The curve on the named backend, or on the schedule's own."""
-    chosen = home_of(timeline) if backend is None else backend_named(backend)
+    chosen = home_of(timeline) if backend is None else library_named(backend)
     timeline.scale_of(group)  # an unknown group is refused before any waiting
     if timeline.log and backend is None:
         return timeline.log.curve
@@ -195,20 +198,20 @@ def require_buildable(timeline: Timeline, progress: Progress | None) -> None:
 
 
 def ports_of(
-    timeline: Timeline, among: Container[str] = BACKENDS
-) -> Iterator[tuple[Backend, Timeline | InputError]]:
-    """Its own backend first, then each other one with its version, or why there is none."""
+    timeline: Timeline, among: Container[str] = LIBRARIES
+) -> Iterator[tuple[Library, Timeline | InputError]]:
+    """Its own library first, then each other one with its version, or why there is none."""
     home = home_of(timeline)
-    for backend in (home, *(each for each in BACKENDS.values() if each is not home)):
-        if backend.name not in among:
+    for library in (home, *(each for each in LIBRARIES.values() if each is not home)):
+        if library.name not in among:
             continue
         try:
-            backend.require()
-            port = ported(timeline, backend)
-            backend.plan(port)
+            library.require()
+            port = ported(timeline, library)
+            library.plan(port)
         except Inexpressible as reason:
-            yield backend, with_advice(reason, timeline, backend)
+            yield library, with_advice(reason, timeline, library)
         except InputError as reason:
-            yield backend, reason
+            yield library, reason
         else:
-            yield backend, port
+            yield library, port

@@ -8,7 +8,7 @@ import numpy as np
 
 from lrviz.analysis.ports.readers import one_cycle_corners
 from lrviz.analysis.ports.spans import arguments_of
-from lrviz.libraries.registry import Backend
+from lrviz.libraries.spec import Library
 from lrviz.model.call import Call, Function, PerGroup
 from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, GET_SCHEDULER, KERAS, TORCH
 from lrviz.model.errors import Inexpressible
@@ -23,29 +23,29 @@ _TORCH_PLATEAU, _KERAS_PLATEAU = f"{TORCH}.ReduceLROnPlateau", "keras.callbacks.
 _KERAS_FUNCTION = "keras.callbacks.LearningRateScheduler"
 
 
-def direct_port(native: Native, backend: Backend, count: int) -> Native | None:
+def direct_port(native: Native, library: Library, count: int) -> Native | None:
     """`count` is how often the scheduler is stepped."""
     call = _as_torch_plateau(native.call)
     ported = None
     if native.call.name == _KERAS_PLATEAU:
         native = replace(native, monitor=arguments_of(native.call).monitor)
     if stairs := _staircase(call, native.lr):
-        return _as_staircase(native, backend, count, *stairs)
+        return _as_staircase(native, library, count, *stairs)
     if call.name == _TORCH_PLATEAU:
-        ported = _from_torch_plateau(call, native, backend)
-    elif call.short_name == "OneCycleLR" and backend.helper:
+        ported = _from_torch_plateau(call, native, library)
+    elif call.short_name == "OneCycleLR" and library.helper:
         steps, rates = one_cycle_corners(a := arguments_of(call))
         # A design can turn only on a whole step, and changes on every update.
         if any(step % 1 or step < 0 for step in steps) or native.step_every != "update":
-            custom = CONSTRUCTORS[CUSTOM[backend.name]]
+            custom = CONSTRUCTORS[CUSTOM[library.name]]
             source = _function_through(steps, rates, a.anneal_strategy == "cos")
             call = Call(custom.target, {"rate_at": Function("rate_at", source, True, custom.ops)})
-            return replace(native, backend=backend.name, call=call, lr=None)
-    elif call.short_name == "LambdaLR" and backend.name == "keras":
+            return replace(native, backend=library.name, call=call, lr=None)
+    elif call.short_name == "LambdaLR" and library.name == "keras":
         ported = _function_as_callback(call, native)
-    elif call.name == _KERAS_FUNCTION and backend.name == "torch":
+    elif call.name == _KERAS_FUNCTION and library.name == "torch":
         ported = _callback_as_function(call, native)
-    return replace(native, backend=backend.name, call=ported) if ported else None
+    return replace(native, backend=library.name, call=ported) if ported else None
 
 
 def _function_through(steps: list[float], rates: list[float], is_cosine: bool) -> str:
@@ -80,11 +80,11 @@ def _staircase(call: Call, lr: float | None) -> tuple[float, int, float] | None:
 
 
 def _as_staircase(
-    native: Native, backend: Backend, count: int, first: float, period: int, factor: float
+    native: Native, library: Library, count: int, first: float, period: int, factor: float
 ) -> Native | None:
-    if backend.name not in ("torch", "keras", "optax") or period < 1 or first <= 0 or factor <= 0:
+    if library.name not in ("torch", "keras", "optax") or period < 1 or first <= 0 or factor <= 0:
         return None
-    if backend.name == "torch":
+    if library.name == "torch":
         call = Call(f"{TORCH}.StepLR", {"step_size": period, "gamma": factor})
         return replace(native, backend="torch", call=call, lr=first)
     # In float32 a stair can come a step late. Then a list of boundaries is exact, if it is short.
@@ -97,10 +97,10 @@ def _as_staircase(
     call = Call(
         f"{KERAS}.ExponentialDecay", {"initial_learning_rate": first, "decay_steps": period}
     )
-    if backend.name == "optax":
+    if library.name == "optax":
         call = Call("optax.exponential_decay", {"init_value": first, "transition_steps": period})
     call = replace(call, args={**call.args, "decay_rate": factor, "staircase": True})
-    return replace(native, backend=backend.name, call=call, lr=None)
+    return replace(native, backend=library.name, call=call, lr=None)
 
 
 def _as_torch_plateau(call: Call) -> Call:
@@ -131,18 +131,18 @@ def _as_torch_plateau(call: Call) -> Call:
     return Call(_TORCH_PLATEAU, args, notes)
 
 
-def _from_torch_plateau(call: Call, native: Native, backend: Backend) -> Call | None:
-    if backend.name == "torch":
+def _from_torch_plateau(call: Call, native: Native, library: Library) -> Call | None:
+    if library.name == "torch":
         return call
     a = arguments_of(call)
     if any(isinstance(v, PerGroup) and len(set(v.values)) > 1 for v in call.args.values()):
         raise Inexpressible("Its min_lr differs between the groups, and the target takes only one.")
-    if backend.name == "transformers":
+    if library.name == "transformers":
         options = {key: getattr(a, key) for key in call.args}
         return Call(
             GET_SCHEDULER, {"name": "reduce_lr_on_plateau", "scheduler_specific_kwargs": options}
         )
-    if backend.name != "keras":
+    if library.name != "keras":
         return None
     _require_epochs(native, "Keras's ReduceLROnPlateau")
     args = {

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from lrviz.engine.job import Request
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.call import Call
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
@@ -50,8 +50,8 @@ def copied_unchanged(original: Timeline, port: Timeline) -> Timeline | None:
     copy_of_port = replace(
         port, native=replace(port.native, call=swap(port.native.call), step_every=step_every)
     )
-    backend = BACKENDS[port.native.backend]
-    return None if Request.of(copy_of_port, backend) == Request.of(port, backend) else copy_of_port
+    library = LIBRARIES[port.native.backend]
+    return None if Request.of(copy_of_port, library) == Request.of(port, library) else copy_of_port
 
 
 def _main_call(call: Call) -> Call:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from lrviz.analysis.ports.design import design_of
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.call import Call, Function
 from lrviz.model.catalog import BY_TARGET
 from lrviz.model.errors import Inexpressible
@@ -15,7 +15,7 @@ from lrviz.model.term import Term
 from lrviz.model.timeline import Timeline
 
 # That of an earlier port, which the next one replaces.
-_SUFFIX = re.compile(f" in ({'|'.join(each.label for each in BACKENDS.values())})$")
+_SUFFIX = re.compile(f" in ({'|'.join(each.label for each in LIBRARIES.values())})$")
 _CANNOT_BE_ADDED = (
     "so it cannot be added. Choose that backend to draw it, or that format to export it."
 )

@@ -1,9 +1,8 @@
 """Rehearses resuming from a checkpoint. Workers act each way out; nothing here waits for them."""
 
-from lrviz.analysis.resume.code import correct_code
 from lrviz.analysis.resume.continuation import Continuation, continuations
 from lrviz.analysis.resume.extension import Extension, extensions
-from lrviz.analysis.resume.rehearsal import Rehearsal, outcome, rehearsals
+from lrviz.analysis.resume.rehearsal import Rehearsal, correct_code, outcome, rehearsals
 
 __all__ = [
     "Continuation",

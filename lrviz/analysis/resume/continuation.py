@@ -18,7 +18,8 @@ from lrviz.analysis.resume.lengths import is_restored, with_total
 from lrviz.analysis.resume.numbers import source_of
 from lrviz.analysis.resume.rehearsal import rate_text, sampled, shared_rates
 from lrviz.engine.job import Request
-from lrviz.libraries.registry import BACKENDS, Backend, home_of
+from lrviz.libraries.registry import DEFAULT, home_of
+from lrviz.libraries.spec import Library
 from lrviz.model.call import Call, Function, PerGroup, with_leaves
 from lrviz.model.catalog import CUSTOM, STRETCHED
 from lrviz.model.curve import Curve, Rates
@@ -83,7 +84,7 @@ def _climbs(rates: Rates, allowed: float) -> bool:
 def continuations(
     workspace: Workspace,
     name: str,
-    backend: Backend,
+    library: Library,
     step: int,
     total: int,
     unbroken: Curve,
@@ -94,7 +95,7 @@ def continuations(
         raise Inexpressible(
             f"The run stops at step {len(unbroken.lr):,}. Take a checkpoint from before that."
         )
-    offers = _Offers(workspace, workspace.timeline(name), backend, step, total)
+    offers = _Offers(workspace, workspace.timeline(name), library, step, total)
     ways: tuple[Callable[[], Iterator[Continuation]], ...] = (
         offers.same,
         offers.branch,
@@ -118,9 +119,13 @@ def continuations(
 class _Offers:
     workspace: Workspace
     old: Timeline
-    backend: Backend
+    library: Library
     step: int
     total: int
+
+    @property
+    def _can_change_scheduler(self) -> bool:
+        return self.library.checkpoint.can_change_scheduler
 
     def same(self) -> Iterator[Continuation]:
         if not (native := self.old.native):
@@ -144,11 +149,11 @@ class _Offers:
 
     def branch(self, rewarms: bool = False) -> Iterator[Continuation]:
         native = self.old.native
-        if self.backend.name == "deepspeed" or (native and not _suits_a_branch(native, self.old)):
+        if not self._can_change_scheduler or (native and not _suits_a_branch(native, self.old)):
             return
         branched = with_branch(self.workspace, self.old.name, self.step, self.total, rewarms)
         # transformers has no branch of its own, and Trainer takes torch's.
-        backend = self.backend if self.backend.helper else BACKENDS["torch"]
+        library = self.library if self.library.helper else DEFAULT
         about = "A branch goes on from the checkpoint's rate, through the phases that are left."
         if rewarms:
             timeline = branched.timeline(branched.schedules[-1].name)
@@ -160,11 +165,16 @@ class _Offers:
             )
         elif not branched.schedules[-1].phases:
             about = "The schedule has ended, so a branch holds its last rate."
-        yield self._offer(branched, backend, about, range(self.step + 1), rewarms or not native)
+        yield self._offer(branched, library, about, range(self.step + 1), rewarms or not native)
 
     def stretched(self) -> Iterator[Continuation]:
         native = self.old.native
-        if not native or native.metric or native.backend == "deepspeed" or _works_from_rate(native):
+        if (
+            not native
+            or native.metric
+            or not self._can_change_scheduler
+            or _works_from_rate(native)
+        ):
             return
         every, run = native.step_every, self.old.run
         old = scheduler_steps(run, every)
@@ -194,7 +204,7 @@ class _Offers:
         self, unbroken: Curve, resumed: tuple[Extension, Curve] | None
     ) -> Iterator[Continuation]:
         """A DeepSpeed checkpoint holds only a count, so its config can have any other rates."""
-        if self.backend.name != "deepspeed" or not resumed:
+        if self._can_change_scheduler or not resumed:
             return
         extension, curve = resumed
         script, first = extension.script, extension.first_stepped
@@ -224,21 +234,21 @@ class _Offers:
         schedule["name"] = f"{self.old.name}, to {self.total:,}"
         schedule["run"] = with_total(self.old, self.total).run.overrides_from(self.workspace.run)
         longer = added(self.workspace, schedule)
-        backend = home_of(longer.timeline(longer.schedules[-1].name))
+        library = home_of(longer.timeline(longer.schedules[-1].name))
         shared = range(self.step + 1) if shared is None else shared
-        return self._offer(longer, backend, about, shared, is_last_resort)
+        return self._offer(longer, library, about, shared, is_last_resort)
 
     def _offer(
-        self, longer: Workspace, backend: Backend, about: str, shared: range, is_last_resort: bool
+        self, longer: Workspace, library: Library, about: str, shared: range, is_last_resort: bool
     ) -> Continuation:
-        request = Request.of(longer.timeline(longer.schedules[-1].name), backend)
+        request = Request.of(longer.timeline(longer.schedules[-1].name), library)
         request = sampled(request, self.step, shared.stop, self.old.total)
         return Continuation(longer, request, about, self.step, shared, is_last_resort)
 
 
 def _suits_a_branch(native: Native, timeline: Timeline) -> bool:
     """A branch moves on every update, only scales its groups, and needs a checkpoint's count."""
-    has_own_groups = native.backend == "torch" and bool(timeline.optimizer.groups)
+    has_own_groups = home_of(timeline) is DEFAULT and bool(timeline.optimizer.groups)
     has_count = native.call.short_name != "ChainedScheduler"
     is_plain = has_count and not (has_own_groups or native.moves_momentum or native.metric)
     return is_plain and native.step_every == "update"
@@ -255,7 +265,7 @@ def _works_from_rate(native: Native) -> bool:
 
 def _in_torch(timeline: Timeline) -> Native:
     """As a workspace can hold it: a port's function gives the rate, from named constants."""
-    native = ported(timeline, BACKENDS["torch"]).native
+    native = ported(timeline, DEFAULT).native
     assert native
     function = native.call.args.get("lr_lambda")
     if not isinstance(function, Function) or function.is_users:

@@ -20,7 +20,7 @@ from lrviz.analysis.resume.rehearsal import (
     shared_rates,
 )
 from lrviz.engine.job import Request
-from lrviz.libraries.registry import Backend
+from lrviz.libraries.spec import Library
 from lrviz.model.call import Function, Plan, Resume
 from lrviz.model.curve import Curve
 from lrviz.model.errors import Inexpressible, InputError
@@ -98,14 +98,14 @@ class Extension:
 
 
 def extensions(
-    workspace: Workspace, name: str, backend: Backend, step: int, total: int
+    workspace: Workspace, name: str, library: Library, step: int, total: int
 ) -> list[Extension]:
     """The checkpoint at `step`, resumed the right way by each script whose total is `total`.
 
-    The likeliest is first. There is none if the backend cannot express the longer schedule.
+    The likeliest is first. There is none if the library cannot express the longer schedule.
     """
     timeline = workspace.timeline(name)
-    plan = backend.plan(ported(timeline, backend))
+    plan = library.plan(ported(timeline, library))
     require_checkpoint(step, timeline.total)
     if not timeline.total < total <= MAX_STEPS:
         raise InputError(
@@ -116,9 +116,9 @@ def extensions(
     first_stepped = step if plan.lr is None else (step // epoch + 1) * epoch
     for label, longer in _scripts(workspace, timeline, total):
         with suppress(Inexpressible):
-            script = backend.plan(ported(longer, backend))
+            script = library.plan(ported(longer, library))
             resumed = replace(plan, resume=Resume(step, "right", timeline.total, script))
-            request = Request.of_plan(resumed, backend, total)
+            request = Request.of_plan(resumed, library, total)
             request = sampled(request, step, first_stepped, timeline.total)
             why, changes = _why_unchanged(plan, script), _changes(timeline, longer)
             extension = Extension(label, changes, script, request, step, first_stepped, why)

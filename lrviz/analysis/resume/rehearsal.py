@@ -7,9 +7,8 @@ import numpy as np
 from lrviz.analysis.compare import compare
 from lrviz.analysis.ports import ported
 from lrviz.engine.job import Preview, Request
-from lrviz.libraries.registry import Backend
+from lrviz.libraries.spec import Library
 from lrviz.model.call import Plan, Resume, Way
-from lrviz.model.catalog import OURS
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.errors import InputError
 from lrviz.model.quantities import format_number
@@ -31,31 +30,15 @@ class Rehearsal:
         return self.key == "right"
 
 
-def ways_of(plan: Plan, backend: Backend) -> dict[Way, str]:
+def ways_of(plan: Plan, library: Library) -> dict[Way, str]:
     """Each way's label, the right way first."""
-    if plan.lr is None:
-        count = "iteration count" if backend.name == "keras" else "count"
-        return {
-            "right": f"With the optimizer's {count}",
-            "no-optimizer": f"Without the optimizer's {count}",
-        }
-    if backend.name == "keras":
-        return {
-            "right": "With the optimizer's state and initial_epoch",
-            "no-initial-epoch": "Without initial_epoch",
-            "no-optimizer": "Without the optimizer's state",
-        }
-    ways: dict[Way, str] = {
-        "right": "Both states, right order",
-        "wrong-order": "Both states, wrong order",
-        "no-optimizer": "Without the optimizer's state",
-        "no-scheduler": "Without the scheduler's state",
-    }
-    # Neither the schedulers that watch a metric nor our own classes take such an argument.
-    if plan.metric is None and not plan.call.name.startswith(OURS):
-        argument = "last_batch_iteration" if backend.name == "deepspeed" else "last_epoch"
-        ways["last-epoch"] = f"Through {argument}"
-    return ways
+    ways, argument = library.checkpoint.ways(plan), library.checkpoint.start_argument
+    return {way: label.replace("last_epoch", argument) for way, label in ways.items()}
+
+
+def correct_code(timeline: Timeline, library: Library) -> str:
+    """The code that resumes correctly. It calls the functions that the library's export defines."""
+    return library.checkpoint.code(library.plan(ported(timeline, library)))
 
 
 def sampled(request: Request, *turns: int) -> Request:
@@ -86,16 +69,16 @@ def require_checkpoint(step: int, last: int) -> None:
         raise InputError(f"This run cannot be resumed at step {step:,}. {accepted}")
 
 
-def rehearsals(timeline: Timeline, backend: Backend, step: int) -> list[Rehearsal]:
+def rehearsals(timeline: Timeline, library: Library, step: int) -> list[Rehearsal]:
     """For a checkpoint that is saved after `step` updates."""
-    plan, total = backend.plan(ported(timeline, backend)), timeline.total
+    plan, total = library.plan(ported(timeline, library)), timeline.total
     require_checkpoint(step, total - 1)
 
     def request(way: Way) -> Request:
         resumed = replace(plan, resume=Resume(step, way, total))
-        return sampled(Request.of_plan(resumed, backend, total), step)
+        return sampled(Request.of_plan(resumed, library, total), step)
 
-    return [Rehearsal(way, label, request(way)) for way, label in ways_of(plan, backend).items()]
+    return [Rehearsal(way, label, request(way)) for way, label in ways_of(plan, library).items()]
 
 
 def outcome(unbroken: Curve, resumed: Curve, step: int) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from lrviz.analysis.ports.design import design_of
 from lrviz.analysis.ports.spans import arguments_of
-from lrviz.formats.optimizer_call import is_plain
+from lrviz.libraries.codegen.optimizer_call import is_plain
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.fields import Data
 from lrviz.model.optimizer import OPTIMIZERS

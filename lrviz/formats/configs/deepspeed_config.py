@@ -10,9 +10,9 @@ from lrviz.formats import file_notes
 from lrviz.formats.configs import deepspeed_optimizer
 from lrviz.formats.configs.section import Section
 from lrviz.formats.context import Missing, Question, given, workspace_data
-from lrviz.formats.optimizer_call import without_clipping
+from lrviz.libraries.codegen.optimizer_call import without_clipping
 from lrviz.libraries.deepspeed import planner
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.call import Call, Function, Plan
 from lrviz.model.catalog import CONSTRUCTORS, TORCH
 from lrviz.model.errors import Inexpressible, InputError, listed
@@ -188,7 +188,7 @@ def conditions(timeline: Timeline, is_nearest: bool) -> tuple[str, ...]:
 
 
 def _versions(name: str, args: Data, total: int) -> str:
-    written = f"Written for {BACKENDS['deepspeed'].label_with_version}."
+    written = f"Written for {LIBRARIES['deepspeed'].label_with_version}."
     begun = args.get("last_batch_iteration", -1)
     if args.get("cycle_first_stair_count") or args.get("cycle_second_stair_count"):
         return f"{written} Before 0.19.4, OneCycle ignores its stairs."
@@ -204,16 +204,16 @@ def _versions(name: str, args: Data, total: int) -> str:
 
 def _scheduler(timeline: Timeline) -> tuple[float, Call]:
     """An exact one of DeepSpeed's, or else of torch's, or else the nearest of DeepSpeed's."""
-    native, own = timeline.native, BACKENDS["deepspeed"]
+    native, own = timeline.native, LIBRARIES["deepspeed"]
     if native and native.metric:
         raise Inexpressible("DeepSpeed steps its scheduler on every update, and with no metric.")
     try:
         timeline = per_update(timeline)
     except Inexpressible as reason:
         raise Inexpressible(f"DeepSpeed steps its scheduler on every update. {reason}") from None
-    for backend in (own, BACKENDS["torch"]):
+    for library in (own, LIBRARIES["torch"]):
         with suppress(Inexpressible):
-            if _can_be_named(plan := backend.plan(ported(timeline, backend))):
+            if _can_be_named(plan := library.plan(ported(timeline, library))):
                 return _with_rate(plan)
     try:
         design = design_of(timeline)[1] if timeline.native else timeline

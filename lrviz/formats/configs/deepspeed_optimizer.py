@@ -2,8 +2,8 @@
 
 from lrviz.formats.configs.section import Section
 from lrviz.formats.context import given
-from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.optimizer_keys import keywords_in, optimizer_keys
+from lrviz.libraries.codegen.optimizer_call import call_in
 from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.optimizer import OptimizerSettings

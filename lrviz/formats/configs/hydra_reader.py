@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lrviz.formats import run_note
 from lrviz.formats.configs.section import REQUIRED, Section
 from lrviz.formats.context import ABSENT, Missing, Question, given, unanswered, within_limit
 from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
+from lrviz.libraries.codegen import run_note
 from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, TORCH, canonical
 from lrviz.model.errors import InputError, listed, quote, refuse

@@ -1,11 +1,11 @@
 """The `hydra` export: torch's optimizer and scheduler as `_target_` nodes."""
 
 from lrviz.analysis.ports.workspace_keys import call_data
-from lrviz.formats import run_note, versions
-from lrviz.formats.optimizer_call import OptimizerCall, call_in
 from lrviz.formats.syntax.structured import write_yaml
-from lrviz.formats.torch_code import when_to_step
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.codegen import run_note, versions
+from lrviz.libraries.codegen.optimizer_call import OptimizerCall, call_in
+from lrviz.libraries.registry import LIBRARIES
+from lrviz.libraries.torch.export import need_of, when_to_step
 from lrviz.model.call import Argument, Call, Function
 from lrviz.model.catalog import TORCH
 from lrviz.model.errors import Inexpressible
@@ -32,8 +32,8 @@ def optimizer_settings(timeline: Timeline, call: OptimizerCall | None = None) ->
 def write(timeline: Timeline) -> str:
     if timeline.optimizer.groups:
         raise _lacks("parameter groups")
-    backend = BACKENDS["torch"]
-    plan = backend.plan(timeline)
+    library = LIBRARIES["torch"]
+    plan = library.plan(timeline)
     call = call_in("torch", timeline.optimizer)
     optimizer = {"_target_": call.made.name, "_convert_": "all"}
     optimizer |= {"lr": call_data(plan.lr)} | optimizer_settings(timeline, call)
@@ -45,8 +45,8 @@ def write(timeline: Timeline) -> str:
         )
     if timeline.optimizer.loss_scale:
         notes.append(f"Scale the loss by {timeline.optimizer.loss_scale:g} in the training loop.")
-    statement = versions.statement(backend, versions.need_of(backend, timeline, plan.call))
-    notes.append(f"Written for {backend.label_with_version}. {statement}")
+    statement = versions.statement(library, need_of(plan.call))
+    notes.append(f"Written for {library.label_with_version}. {statement}")
     data = {"optimizer": optimizer, "scheduler": {"_target_": None, "_convert_": "all"} | scheduler}
     return _USAGE + "".join(f"# {note}\n" for note in notes) + write_yaml(data, flat=True)
 

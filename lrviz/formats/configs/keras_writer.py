@@ -3,8 +3,9 @@
 import json
 
 from lrviz.analysis.ports.workspace_keys import call_data
-from lrviz.formats import file_notes, versions
-from lrviz.libraries.registry import BACKENDS
+from lrviz.formats import file_notes
+from lrviz.libraries.codegen import versions
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.catalog import KERAS
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.timeline import Timeline
@@ -19,7 +20,7 @@ def _lacks(part: str) -> Inexpressible:
 def write(timeline: Timeline) -> str:
     if timeline.optimizer.groups:
         raise _lacks("parameter groups")
-    call, native = BACKENDS["keras"].plan(timeline).call, timeline.native
+    call, native = LIBRARIES["keras"].plan(timeline).call, timeline.native
     # Keras's own accumulation gives the schedule the number of the batch.
     if native and native.step_every == "batch":
         call = native.call
@@ -29,7 +30,7 @@ def write(timeline: Timeline) -> str:
         raise _lacks(f"{listed(dict.fromkeys(foreign), 'and')}, which this schedule needs")
     config = call_data(dict(call.args))
     data = {
-        file_notes.KEY: [versions.statement(BACKENDS["keras"], None)],
+        file_notes.KEY: [versions.statement(LIBRARIES["keras"], None)],
         "module": KERAS,
         "class_name": call.short_name,
         "config": config,

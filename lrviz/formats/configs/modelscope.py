@@ -9,9 +9,9 @@ from lrviz.formats.configs.common import came_from, kept_keys
 from lrviz.formats.configs.hydra_writer import optimizer_settings
 from lrviz.formats.configs.section import REQUIRED, Section
 from lrviz.formats.context import given, workspace_data
-from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.codegen.optimizer_call import call_in
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.call import Call, Function
 from lrviz.model.catalog import CONSTRUCTORS, TORCH
 from lrviz.model.errors import Inexpressible, refuse
@@ -120,7 +120,7 @@ def _parts(timeline: Timeline) -> tuple[float | None, Call, Data | None]:
     if phases:  # The base scheduler also runs during the warmup.
         phases[0] = replace(phases[0], start=0, length=phases[0].stop, takes_the_rest=False)
     base = (
-        BACKENDS["torch"].plan(replace(design, warmup=None, min_lr=0.0, phases=tuple(phases))).call
+        LIBRARIES["torch"].plan(replace(design, warmup=None, min_lr=0.0, phases=tuple(phases))).call
     )
     if ramp is None:
         return design.peak, base, None

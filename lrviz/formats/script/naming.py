@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from lrviz.formats import python_code
 from lrviz.formats.script.values import Ref
+from lrviz.libraries.codegen import python_code
 from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, KERAS, OURS, TORCH
 from lrviz.model.functions import MATH_NAMES
 

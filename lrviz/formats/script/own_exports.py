@@ -4,7 +4,6 @@ import ast
 import re
 from typing import Any
 
-from lrviz.formats import run_note
 from lrviz.formats.context import Reading, Report, given, workspace_data
 from lrviz.formats.optimizer_keys import valid_settings
 from lrviz.formats.script import frameworks
@@ -13,6 +12,7 @@ from lrviz.formats.script.candidates import optimizer_keys
 from lrviz.formats.script.interpreter import Interpreter
 from lrviz.formats.script.rates import require_known
 from lrviz.formats.script.values import Closure, Invocation, Scheduler
+from lrviz.libraries.codegen import run_note
 from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.fields import Data
 from lrviz.model.optimizer_classes import OPTAX_CLIPS

@@ -11,7 +11,7 @@ from lrviz.model.timeline import Timeline
 
 
 def helper(name: str) -> str:
-    return f"{OURS}.keras_schedules.{name.title().replace('_', '')}"
+    return f"{OURS}.keras.schedulers.{name.title().replace('_', '')}"
 
 
 def plan(timeline: Timeline) -> Plan:

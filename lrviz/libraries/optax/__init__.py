@@ -1,1 +1,17 @@
 """optax.schedules, on JAX."""
+
+from lrviz import runtimes
+from lrviz.libraries.optax import checkpoint, export, planner
+from lrviz.libraries.spec import CodeExport, Library
+
+LIBRARY = Library(
+    name="optax",
+    label="optax",
+    runtime=runtimes.JAX,
+    checkpoint=checkpoint.CHECKPOINT,
+    exports={"optax": CodeExport("optax", export.write)},
+    oldest="0.2.2",
+    environment={"JAX_PLATFORMS": "cpu"},
+    planner=planner.plan,
+    helper=planner.helper,
+)

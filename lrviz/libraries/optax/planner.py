@@ -11,7 +11,7 @@ from lrviz.model.timeline import Timeline
 
 
 def helper(name: str) -> str:
-    return f"{OURS}.optax_schedules.{name}"
+    return f"{OURS}.optax.schedulers.{name}"
 
 
 def plan(timeline: Timeline) -> Plan:

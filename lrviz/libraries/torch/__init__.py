@@ -1,1 +1,19 @@
 """torch.optim.lr_scheduler."""
+
+from lrviz import runtimes
+from lrviz.libraries.spec import CodeExport, Library
+from lrviz.libraries.torch import checkpoint, export, planner
+
+LIBRARY = Library(
+    name="torch",
+    label="torch",
+    runtime=runtimes.TORCH,
+    checkpoint=checkpoint.CHECKPOINT,
+    exports={
+        "torch": CodeExport("torch", export.write),
+        "lightning": CodeExport("Lightning", export.write_lightning),
+    },
+    oldest="2.1",
+    is_extra=False,
+    planner=planner.plan,
+)

@@ -27,7 +27,7 @@ def _scheduler(drawn: Outline, timeline: Timeline) -> Call:
     if drawn.branch_step is None:
         return Call(f"{TORCH}.LambdaLR", args, notes)
     # A function of the step alone can take over from a checkpoint. torch's other classes cannot.
-    name = f"{OURS}.torch_schedulers.BranchLR"
+    name = f"{OURS}.torch.schedulers.BranchLR"
     return Call(name, args | {"branch_step": drawn.branch_step}, notes)
 
 

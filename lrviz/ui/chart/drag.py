@@ -17,7 +17,7 @@ def selection_of(session: Session, lines: list[Line]) -> Json:
         "uid": f"s{session.selected}g",  # how those of its lines begin
         "colour": COLOURS[session.selected],
         # A ghost is left when `version` changes while `subject` stays.
-        "subject": [name, unit, session.zoom_revision, own[0].backend.name if own else None],
+        "subject": [name, unit, session.zoom_revision, own[0].library.name if own else None],
         "version": str(hash(own[0].job.request.whole)) if own else None,
         "gesture": session.gesture,
         "answered": session.answered_move,

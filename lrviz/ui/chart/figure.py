@@ -10,7 +10,7 @@ import numpy as np
 from lrviz.analysis.compare import TOLERANCE, difference
 from lrviz.analysis.thin import thin
 from lrviz.engine.job import Preview
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.names import file_stem, short_names
 from lrviz.model.quantities import format_number
@@ -34,7 +34,7 @@ from lrviz.ui.state.log_pairs import Match
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line, Pair, derived
 
-# Curves that agree lie on top of each other, so the first backend's is a band under the others.
+# Curves that agree lie on top of each other, so the first library's is a band under the others.
 _STYLES: tuple[Json, ...] = (
     {"dash": "solid", "width": 5},
     {"dash": "dash", "width": 2},
@@ -125,11 +125,11 @@ def _picture(session: Session, lines: list[Line]) -> Json:
     if any(line.group is not None for line in lines):
         look = {"line": {"color": NEUTRAL, "width": 1}}
         entries.append(("Schedule", "Thinner: their parameter groups", look))
-    for name, backend in BACKENDS.items():
-        if any(line.backend is backend for line in lines):
+    for name, library in LIBRARIES.items():
+        if any(line.library is library for line in lines):
             look = _style_of(name)
             look["line"]["color"] = NEUTRAL
-            entries.append(("Traced by", backend.label, look))
+            entries.append(("Traced by", library.label, look))
     legend = [
         {"mode": "lines", "name": chart_text(name), "legendgroup": title, **look}
         for title, name, look in entries
@@ -173,7 +173,7 @@ def dash_of(backend: str) -> str:
 
 
 def _style_of(backend: str) -> Json:
-    order = list(BACKENDS).index(backend)
+    order = list(LIBRARIES).index(backend)
     return {"line": dict(_STYLES[order]), "opacity": _BAND_OPACITY if order == 0 else 1}
 
 
@@ -238,7 +238,7 @@ def _thinned_difference(pair: Pair) -> tuple[Steps, Rates]:
 
 
 def _uid(line: Line) -> str:
-    return f"s{line.index}g{line.timeline.group_names.index(line.group)}{line.backend.name}"
+    return f"s{line.index}g{line.timeline.group_names.index(line.group)}{line.library.name}"
 
 
 def _trace(
@@ -249,9 +249,9 @@ def _trace(
     values: Rates,
     zoom: tuple[float, float] | None,
 ) -> Json:
-    style = _style_of(line.backend.name)
+    style = _style_of(line.library.name)
     style["line"]["color"] = COLOURS[line.index]
-    short = [session.label(line.timeline.name), line.backend.label]
+    short = [session.label(line.timeline.name), line.library.label]
     if line.group is not None:
         style["line"]["width"] *= 0.6
         short.insert(1, _group_name(line))
@@ -261,7 +261,7 @@ def _trace(
         "type": "scatter",
         "uid": _uid(line),
         "mode": "lines+markers" if in_view <= _MOST_MARKERS else "lines",
-        **named(f"{line.subject} · {line.backend.label}", " · ".join(short)),
+        **named(f"{line.subject} · {line.library.label}", " · ".join(short)),
         "x": steps.tolist() if np.array_equal(x, steps) else x.tolist(),
         "y": compact(values),
         "customdata": steps.tolist(),

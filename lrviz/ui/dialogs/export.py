@@ -53,7 +53,7 @@ def show(session: Session, checks: Checks, is_tracing: bool) -> None:
         st.warning(LAST_VALID)
     if timeline.log:
         st.info("A log has points but no scheduler. For code or a config, fit a schedule to it.")
-    judged = [line for line in own_lines if line.backend.name in (key, home)]
+    judged = [line for line in own_lines if line.library.name in (key, home)]
     if name and any(line.is_pending for line in judged):
         # Until then, nobody knows whether the scheduler raises late in the run.
         st.info("The export waits for the full trace.", icon=":material/hourglass_top:")
@@ -140,7 +140,7 @@ def _show_csv(session: Session, lines: list[Line]) -> None:
         traced = {
             line.job.request: built(line.curve, timeline)
             for line in lines
-            if line.curve and line.backend is home
+            if line.curve and line.library is home
         }
         requests = csv_file.columns_of(timeline)
         columns = {key: traced[request] for key, request in requests.items() if request in traced}

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from lrviz.analysis import edits
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.quantities import plural
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
@@ -24,7 +24,7 @@ def show_picker(session: Session) -> None:
     )
     with showing_refusal():
         if label:
-            BACKENDS[ENTRIES[label].backend].require()
+            LIBRARIES[ENTRIES[label].backend].require()
             st.caption(plain(ENTRIES[label].summary))
             schedule = ENTRIES[label].schedule(session.workspace.run, session.usual_peak)
             if steps := Run.from_data(schedule.get("run", {})).assumed_epoch:

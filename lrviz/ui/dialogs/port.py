@@ -7,7 +7,8 @@ from lrviz.analysis.ports import ported, prove, with_advice
 from lrviz.analysis.ports.design import design_of
 from lrviz.analysis.ports.groups import changed_scales, with_scales_in_effect
 from lrviz.analysis.ports.workspace_keys import port_schedule, stored
-from lrviz.libraries.registry import BACKENDS, Backend, home_of
+from lrviz.libraries.registry import DEFAULT, LIBRARIES, home_of
+from lrviz.libraries.spec import Library
 from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
@@ -24,7 +25,7 @@ _DESIGN = "design"
 def show(session: Session) -> None:
     timeline = session.timeline
     home = home_of(timeline)
-    labels = {name: each.label for name, each in BACKENDS.items() if each is not home}
+    labels = {name: each.label for name, each in LIBRARIES.items() if each is not home}
     labels[_DESIGN] = "A designed schedule"
     target = st.segmented_control(
         "Port to",
@@ -34,15 +35,15 @@ def show(session: Session) -> None:
         format_func=labels.__getitem__,
         label_visibility="collapsed",
     )
-    backend, is_design = BACKENDS.get(target, BACKENDS["torch"]), target == _DESIGN
+    library, is_design = LIBRARIES.get(target, DEFAULT), target == _DESIGN
     with showing_refusal():
-        backend.require()
-        port = _design(timeline) if is_design else _port(timeline, backend)
+        library.require()
+        port = _design(timeline) if is_design else _port(timeline, library)
         with while_waiting() as progress:
-            proof = prove(timeline, port, backend, progress)
-        verdict = plain(proof.verdict(home.label, "the design" if is_design else backend.label))
+            proof = prove(timeline, port, library, progress)
+        verdict = plain(proof.verdict(home.label, "the design" if is_design else library.label))
         (st.success if proof.comparison.agree else st.error)(verdict)
-        show_calls([(timeline, home), (port, backend)])
+        show_calls([(timeline, home), (port, library)])
         if timeline.native and timeline.native.moves_momentum:
             st.caption("This scheduler also moves the momentum. A port carries only the rate.")
         if changed := changed_scales(timeline, port):
@@ -50,12 +51,12 @@ def show(session: Session) -> None:
         keys = design_of(timeline)[0] if is_design else stored(timeline, port)
         if "call" not in keys and not is_design:
             st.caption(
-                f"{backend.label} has no class for it, so it is added as a designed schedule."
+                f"{library.label} has no class for it, so it is added as a designed schedule."
             )
         if st.button("Add the port" if proof.comparison.agree else "Add it anyway", type="primary"):
             original = edits.schedule_data(session.workspace, timeline.name)
-            suffix = "designed" if is_design else f"in {backend.label}"
-            _add(session, port_schedule(original, keys, port, suffix), backend)
+            suffix = "designed" if is_design else f"in {library.label}"
+            _add(session, port_schedule(original, keys, port, suffix), library)
 
 
 def _design(timeline: Timeline) -> Timeline:
@@ -64,14 +65,14 @@ def _design(timeline: Timeline) -> Timeline:
     return design_of(with_scales_in_effect(timeline))[1]
 
 
-def _port(timeline: Timeline, backend: Backend) -> Timeline:
+def _port(timeline: Timeline, library: Library) -> Timeline:
     try:
-        return ported(timeline, backend)
+        return ported(timeline, library)
     except Inexpressible as reason:
-        raise with_advice(reason, timeline, backend) from None
+        raise with_advice(reason, timeline, library) from None
 
 
-def _add(session: Session, schedule: Data, backend: Backend) -> None:
-    backends = [each for each in BACKENDS if each in (*session.view.backends, backend.name)]
+def _add(session: Session, schedule: Data, library: Library) -> None:
+    backends = [each for each in LIBRARIES if each in (*session.view.backends, library.name)]
     session.replace(edits.added(session.workspace, schedule), selected=-1, backends=backends)
     close(session)

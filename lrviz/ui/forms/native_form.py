@@ -9,7 +9,7 @@ from typing import Any
 
 import streamlit as st
 
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.arguments import watches_metric
 from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, GET_SCHEDULER
 from lrviz.model.errors import Path, Unread
@@ -36,11 +36,9 @@ def show_native(session: Session, path: Path) -> None:
     name = session.typed((*path, "call"))
     constructor, signature = CONSTRUCTORS[name], signature_of(name)
     if signature is None:
-        st.warning(
-            f"{constructor.backend} is not installed. Run: `pip install {constructor.backend}`"
-        )
+        st.warning(plain(LIBRARIES[constructor.backend].how_to_install))
         return
-    title = f"{BACKENDS[constructor.backend].label} · {constructor.attribute}"
+    title = f"{LIBRARIES[constructor.backend].label} · {constructor.attribute}"
     st.caption(plain(title), help=plain(signature.summary))
     has_lr = constructor.works_from_lr and not constructor.sets_own_rate
     columns = st.columns(max(1, has_lr + (not constructor.is_callback)), gap="xsmall")

@@ -108,15 +108,15 @@ def _preview(question: _Question) -> Json:
 def _trace(timeline: Timeline, backends: tuple[str, ...], steps: Steps) -> tuple[str, Curve]:
     """From the first of the backends that is loaded and can answer out of order."""
     pool, asker = shared_pool(), _Asker()
-    for backend, version in ports_of(timeline, set(backends)):
-        if isinstance(version, InputError) or pool.is_loading(backend.name):
+    for library, version in ports_of(timeline, set(backends)):
+        if isinstance(version, InputError) or pool.is_loading(library.name):
             continue
-        if can_preview(whole := job.Request.of(version, backend)):
+        if can_preview(whole := job.Request.of(version, library)):
             try:
                 [traced] = pool.want(asker, [whole.at(steps)]).values()
                 traced.finished.wait(_PATIENCE_SECONDS)
             finally:
                 pool.release(asker)
             if traced.curve:
-                return backend.label, traced.curve
+                return library.label, traced.curve
     raise _NoPreviewError("No chosen backend can give a preview of this schedule now.")

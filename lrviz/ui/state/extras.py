@@ -52,5 +52,5 @@ def extras_for(session: Session, lines: list[Line], match: Match | None) -> Extr
 
 
 def _as_overlay(copy: Line) -> Overlay:
-    label = f"{copy.subject} · {copy.backend.label}, copied unchanged"
-    return Overlay(label, copy, Style(MISTAKE, dash_of(copy.backend.name)))
+    label = f"{copy.subject} · {copy.library.label}, copied unchanged"
+    return Overlay(label, copy, Style(MISTAKE, dash_of(copy.library.name)))

@@ -154,7 +154,7 @@ def _findings_by_group(
     written = _as_written(session.workspace, timeline.name)
     for group in timeline.traced_groups if home.is_installed else ():
         lines = [each for each in drawn if each.group == group]
-        line = next((each for each in lines if each.backend is home), None)
+        line = next((each for each in lines if each.library is home), None)
         request = line.job.request.whole if line else Request.of(timeline, home, group)
         task = _Task(session.workspace, written, Wanted(index, timeline, group, request))
         findings = _findings.get(session, task.key)

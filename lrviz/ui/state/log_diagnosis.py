@@ -44,7 +44,7 @@ def _replay(session: Session, match: Match | None) -> Replay | None:
     assert log.log, "a match has a log"
     assert plan.curve, "a match has a traced plan"
     points, key = log.log.curve, (plan.job.request, plan.timeline.run, log.run)
-    propose = partial(candidates, log, plan.timeline, plan.backend, plan.curve, plan.group)
+    propose = partial(candidates, log, plan.timeline, plan.library, plan.curve, plan.group)
     tried = derived(points, ("slips", *key), propose)
     wanted = [Wanted(plan.index, plan.timeline, plan.group, each.request) for each in tried]
     lines = trace_for(session, "slips", wanted)

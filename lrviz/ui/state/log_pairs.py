@@ -22,7 +22,7 @@ class Match:
 
 
 def plans_in(lines: list[Line]) -> dict[str, Line]:
-    """Each schedule and parameter group on its first backend, by its name in the chart."""
+    """Each schedule and parameter group on its first library, by its name in the chart."""
     plans: dict[str, Line] = {}
     for line in lines:
         plans.setdefault(line.subject, line)

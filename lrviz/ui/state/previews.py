@@ -37,7 +37,7 @@ def is_soon_done(job: Job) -> bool:
 
 
 def wait_for_first_curves(jobs: Iterable[Job]) -> None:
-    """Once one has come, the others get only a moment: a slow backend must not hold it up."""
+    """Once one has come, the others get only a moment: a slow library must not hold it up."""
     awaited = [job for job in jobs if not job.finished.is_set() and is_soon_done(job)]
     deadline = max((job.asked_at for job in awaited), default=0) + _FIRST_CURVE_SECONDS
     while time.monotonic() < deadline and not any(job.finished.is_set() for job in awaited):

@@ -5,7 +5,7 @@ import time
 import streamlit as st
 
 from lrviz.engine.pool import shared_pool
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.errors import listed
 from lrviz.ui.labels import plain
 from lrviz.ui.state.previews import is_soon_done
@@ -41,7 +41,7 @@ def has_news(lines: list[Line]) -> bool:
     unfinished = {
         line.job.request.steps
         for line in pending
-        if not (line.job.finished.is_set() or shared_pool().is_loading(line.backend.name))
+        if not (line.job.finished.is_set() or shared_pool().is_loading(line.library.name))
     }
     return any(_has_news(line, line.job.request.steps in unfinished) for line in pending)
 
@@ -83,17 +83,17 @@ def show_progress(session: Session, lines: list[Line]) -> None:
 def _progress_of(pending: list[Line]) -> str:
     """Which frameworks are still loading, and how far the others have traced."""
     loading, parts = [], []
-    for backend in dict.fromkeys(line.backend.name for line in pending):
-        jobs = {line.job for line in pending if line.backend.name == backend}
+    for backend in dict.fromkeys(line.library.name for line in pending):
+        jobs = {line.job for line in pending if line.library.name == backend}
         share = sum(job.steps_done for job in jobs) / sum(job.request.rate_count for job in jobs)
         if shared_pool().is_loading(backend):
-            loading.append(BACKENDS[backend].label)
+            loading.append(LIBRARIES[backend].label)
         else:
-            parts.append(f"{BACKENDS[backend].label} has traced {int(100 * share)}%")
+            parts.append(f"{LIBRARIES[backend].label} has traced {int(100 * share)}%")
     text = "; ".join([f"Loading {listed(loading, 'and')}", *parts] if loading else parts)
     if any(line.job.is_queued for line in pending):
         text = "Waiting for the memory that another page's long traces hold"
-    for label in dict.fromkeys(line.backend.label for line in pending if line.job.restarts):
+    for label in dict.fromkeys(line.library.label for line in pending if line.job.restarts):
         text = f"The {label} worker ended and was replaced. {text}"
     if any(line.is_previewed for line in pending):
         text = f"This is a preview. The verdict waits for every step. {text}"

@@ -12,7 +12,8 @@ from lrviz.analysis.resume import (
     rehearsals,
 )
 from lrviz.engine.job import Request
-from lrviz.libraries.registry import Backend, home_of
+from lrviz.libraries.registry import home_of
+from lrviz.libraries.spec import Library
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, quote
 from lrviz.model.limits import MAX_STEPS
@@ -38,7 +39,7 @@ class _Planned(NamedTuple):
 class Resuming:
     """With a `refusal`, or while the tab is closed, it has no curves."""
 
-    choices: dict[str, Line]  # the unbroken line, by backend
+    choices: dict[str, Line]  # the unbroken line, by library
     unbroken: Line | None = None
     step: int = 0
     total: int = 0  # of the longer run
@@ -75,7 +76,7 @@ def rehearse(session: Session, lines: list[Line]) -> Resuming:
         try:
             resuming.step = _step(session)
             plan = _plan_longer if session.resume.is_longer else _plan_ways
-            planned = plan(session, resuming.unbroken.backend, resuming)
+            planned = plan(session, resuming.unbroken.library, resuming)
         except InputError as error:
             resuming.refusal = str(error)
     wanted = [Wanted(session.selected, each.timeline, None, each.request) for each in planned]
@@ -120,7 +121,7 @@ def _continuations(session: Session, resuming: Resuming) -> list[Continuation]:
         return continuations(
             session.workspace,
             session.timeline.name,
-            unbroken.backend,
+            unbroken.library,
             resuming.step,
             resuming.total,
             unbroken.curve,
@@ -134,10 +135,10 @@ def _continuations(session: Session, resuming: Resuming) -> list[Continuation]:
 def _unbroken_lines(session: Session, lines: list[Line]) -> dict[str, Line]:
     """Not a native schedule's ports: its run would not write their checkpoints."""
     return {
-        line.backend.name: line
+        line.library.name: line
         for line in lines
         if line.subject_key == (session.selected, None)
-        and (line.timeline.is_designed or line.backend is home_of(line.timeline))
+        and (line.timeline.is_designed or line.library is home_of(line.timeline))
     }
 
 
@@ -153,8 +154,8 @@ def _step(session: Session) -> int:
     return step
 
 
-def _plan_ways(session: Session, backend: Backend, resuming: Resuming) -> list[_Planned]:
-    resuming.ways = rehearsals(session.timeline, backend, resuming.step)
+def _plan_ways(session: Session, library: Library, resuming: Resuming) -> list[_Planned]:
+    resuming.ways = rehearsals(session.timeline, library, resuming.step)
     taken = len(session.workspace.schedules)
     return [
         _Planned(way.label, session.timeline, way.request, spare_style(taken, number))
@@ -162,7 +163,7 @@ def _plan_ways(session: Session, backend: Backend, resuming: Resuming) -> list[_
     ]
 
 
-def _plan_longer(session: Session, backend: Backend, resuming: Resuming) -> list[_Planned]:
+def _plan_longer(session: Session, library: Library, resuming: Resuming) -> list[_Planned]:
     timeline, typed = session.timeline, session.resume.total.strip() or str(usual_total(session))
     resuming.total = total = steps_in("New total", typed, timeline.run)
     if not timeline.total < total <= MAX_STEPS:
@@ -171,7 +172,7 @@ def _plan_longer(session: Session, backend: Backend, resuming: Resuming) -> list
             f"and at most {MAX_STEPS:,}."
         )
     resuming.extensions = extensions(
-        session.workspace, timeline.name, backend, resuming.step, total
+        session.workspace, timeline.name, library, resuming.step, total
     )
     return [
         _Planned(each.label, timeline, each.request, Style(MISTAKE, dash, 2.5))

@@ -16,7 +16,6 @@ from lrviz.ui.state.session import Session, SweepChoices
 from lrviz.ui.state.traces import Line, Wanted, trace_for, versions_of
 
 MOST_VALUES = 6
-_VECTORISED = ("keras", "optax")  # they trace a long run dozens of times faster
 
 
 @dataclass(frozen=True)
@@ -59,18 +58,18 @@ def sweep_of(session: Session) -> Sweep | None:
 def family_of(session: Session, lines: list[Line]) -> list[Overlay]:
     """A curve for each value, on one of the backends that draw the selected schedule."""
     sweep, wanted, failures = sweep_of(session), {}, []
-    backends = [line.backend for line in lines if line.index == session.selected]
-    if sweep and backends:
+    libraries = [line.library for line in lines if line.index == session.selected]
+    if sweep and libraries:
         if native := session.timeline.native:
-            backend = min(backends, key=lambda each: each.name != native.backend)
+            library = min(libraries, key=lambda each: each.name != native.backend)
         else:
-            backend = min(backends, key=lambda each: each.name not in _VECTORISED)
+            library = min(libraries, key=lambda each: not each.runtime.is_vectorised)
         for value, timeline in sweep.members.items():
             label = f"{sweep.labels[sweep.path]}: {value}"
-            if isinstance(version := versions_of(timeline, session)[backend], InputError):
+            if isinstance(version := versions_of(timeline, session)[library], InputError):
                 failures.append(f"{label}. {version}")
             else:
-                request = Request.of(version, backend)
+                request = Request.of(version, library)
                 wanted[label] = Wanted(session.selected, timeline, None, request)
     traced = dict(zip(wanted, trace_for(session, "sweep", list(wanted.values())), strict=True))
     curves = {label: line.job.curve for label, line in traced.items()}

@@ -17,7 +17,8 @@ from lrviz.engine.job import Job, Preview, Request, WorkerError
 from lrviz.engine.pool import shared_pool
 from lrviz.engine.preview import can_preview
 from lrviz.engine.tracer import Progress
-from lrviz.libraries.registry import BACKENDS, Backend
+from lrviz.libraries.registry import LIBRARIES
+from lrviz.libraries.spec import Library
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, listed
 from lrviz.model.limits import MAX_STEPS
@@ -55,12 +56,12 @@ class Wanted(NamedTuple):
 
 @dataclass(frozen=True)
 class Line:
-    """One curve of the chart: a schedule or one of its groups, on one backend."""
+    """One curve of the chart: a schedule or one of its groups, on one library."""
 
     index: int
     timeline: Timeline
     group: str | None
-    backend: Backend
+    library: Library
     job: Job
     curve: Curve | None  # the full trace, if it was finished when this line was taken
     is_pending: bool
@@ -100,7 +101,7 @@ def _subject(timeline: Timeline, group: str | None) -> str:
 
 @dataclass(frozen=True)
 class Pair:
-    """A finished line, and the first backend's line for the same subject."""
+    """A finished line, and the first library's line for the same subject."""
 
     reference: Line
     other: Line
@@ -115,11 +116,11 @@ class Pair:
 
     @property
     def verdict(self) -> str:
-        return self.comparison.verdict(self.reference.backend.label, self.other.backend.label)
+        return self.comparison.verdict(self.reference.library.label, self.other.library.label)
 
 
-def versions_of(timeline: Timeline, session: Session) -> dict[Backend, Timeline | InputError]:
-    """What each chosen backend plans, or why it cannot. A native schedule's own is always there."""
+def versions_of(timeline: Timeline, session: Session) -> dict[Library, Timeline | InputError]:
+    """What each chosen library plans, or why it cannot. A native schedule's own is always there."""
     if timeline.log:
         return {}
     names = {*session.view.backends, *([timeline.native.backend] if timeline.native else [])}
@@ -127,7 +128,7 @@ def versions_of(timeline: Timeline, session: Session) -> dict[Backend, Timeline 
 
 
 def trace_lines(session: Session) -> list[Line]:
-    """Every shown schedule and group, on each chosen backend that can plan it."""
+    """Every shown schedule and group, on each chosen library that can plan it."""
     wanted = []
     for index, timeline in session.shown.items():
         versions = {
@@ -150,9 +151,9 @@ def trace_copies(session: Session) -> list[Line]:
     """The selected schedule copied to the other backends without translating, if asked for."""
     wanted, timeline = [], session.timeline
     if session.shows_copies and session.selected in session.shown:
-        for backend, version in versions_of(timeline, session).items():
+        for library, version in versions_of(timeline, session).items():
             if isinstance(version, Timeline) and (copy := copied_unchanged(timeline, version)):
-                wanted.append(Wanted(session.selected, timeline, None, Request.of(copy, backend)))
+                wanted.append(Wanted(session.selected, timeline, None, Request.of(copy, library)))
     return trace_for(session, "copies", wanted)
 
 
@@ -192,7 +193,7 @@ def _trace_with_previews(session: Session, wanted: Sequence[Wanted]) -> list[Lin
 def _by_need(session: Session, wanted: Sequence[Wanted]) -> list[Wanted]:
     """The selected schedule first, and last the groups that only scale a curve."""
     name = session.timeline.name
-    # Two schedules, or a log and a plan, are compared on the first backend of each.
+    # Two schedules, or a log and a plan, are compared on the first library of each.
     firsts = {_subject(each.timeline, each.group): each.request for each in reversed(wanted)}
     compared = {firsts.get(name), firsts.get(session.compared.get(name, ""))}
 
@@ -225,8 +226,8 @@ def _within(
 
 
 def _pending_line(wanted: Wanted, job: Job) -> Line:
-    backend = BACKENDS[wanted.request.backend]
-    return Line(wanted.place, wanted.timeline, wanted.group, backend, job, None, is_pending=True)
+    library = LIBRARIES[wanted.request.backend]
+    return Line(wanted.place, wanted.timeline, wanted.group, library, job, None, is_pending=True)
 
 
 def try_again(session: Session) -> None:
@@ -252,7 +253,7 @@ def while_waiting() -> Iterator[Progress]:
     place = st.empty()
 
     def show(done: int, total: int, loading: list[str]) -> None:
-        labels = [BACKENDS[name].label for name in loading]
+        labels = [LIBRARIES[name].label for name in loading]
         place.caption(
             f"Loading {listed(labels, 'and')}…" if labels else f"Traced {done / total:.0%}…"
         )

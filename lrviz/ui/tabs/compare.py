@@ -1,13 +1,13 @@
-"""The Compare tab: the selected schedule on each backend, or against another schedule."""
+"""The Compare tab: the selected schedule on each library, or against another schedule."""
 
 from functools import partial
 
 import streamlit as st
 
 from lrviz.analysis.compare import differing_settings
-from lrviz.analysis.quirks import quirks_of
-from lrviz.formats.python_code import with_values
-from lrviz.libraries.registry import Backend
+from lrviz.libraries.codegen.python_code import with_values
+from lrviz.libraries.codegen.quirks import quirks_of
+from lrviz.libraries.spec import Library
 from lrviz.model.timeline import Timeline
 from lrviz.ui.chart.component import show_chart
 from lrviz.ui.chart.figure import difference_figure
@@ -59,21 +59,21 @@ def show_comparison(
         _show_two_schedules(session, own, plans[other])
 
 
-def show_calls(calls: list[tuple[Timeline, Backend]]) -> None:
+def show_calls(calls: list[tuple[Timeline, Library]]) -> None:
     """Constructor calls, two to a row."""
     for start in range(0, len(calls), 2):
-        for (timeline, backend), column in zip(
+        for (timeline, library), column in zip(
             calls[start : start + 2], st.columns(2), strict=False
         ):
             with column.container(gap="xxsmall"):
-                st.caption(plain(f"{timeline.name} · {backend.label_with_version}"))
-                st.code(with_values(backend.plan(timeline)), wrap_lines=True)
+                st.caption(plain(f"{timeline.name} · {library.label_with_version}"))
+                st.code(with_values(library.plan(timeline)), wrap_lines=True)
 
 
 def _show_backends(session: Session, lines: list[Line]) -> None:
     timeline = session.timeline
     versions = versions_of(timeline, session)
-    calls = [(each, backend) for backend, each in versions.items() if isinstance(each, Timeline)]
+    calls = [(each, library) for library, each in versions.items() if isinstance(each, Timeline)]
     for note in dict.fromkeys(note for each, _ in calls for note in quirks_of(each)):
         st.warning(plain(note))
     show_calls(calls)
@@ -93,7 +93,7 @@ def _show_copies(session: Session, own: Line | None, copies: list[Line]) -> None
     for line in copies:
         if own and own.curve and line.curve:
             comparison = Pair(own, line, (own.curve, line.curve)).comparison
-            verdict = comparison.verdict(own.backend.label, f"the {line.backend.label} copy")
+            verdict = comparison.verdict(own.library.label, f"the {line.library.label} copy")
             (st.success if comparison.agree else st.error)(plain(f"Copied unchanged, {verdict}."))
 
 
@@ -132,7 +132,7 @@ def _show_difference(session: Session, pairs: list[Pair]) -> None:
         with st.container(gap="xxsmall"):
             st.caption(
                 f"The difference from {plain(pairs[0].reference.subject)} · "
-                f"{pairs[0].reference.backend.label}. Curves agree between the dotted lines, at "
+                f"{pairs[0].reference.library.label}. Curves agree between the dotted lines, at "
                 "1e-5 of the peak."
             )
             show_chart(difference_figure(session, pairs), "difference", "The curves' difference")

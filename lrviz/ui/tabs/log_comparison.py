@@ -74,7 +74,7 @@ def show_gaps(session: Session, match: Match) -> None:
     with st.container(gap="xxsmall"):
         st.caption(
             f"{plain(match.log.name)} minus {plain(match.plan.subject)} in "
-            f"{match.plan.backend.label}. {largest * (following.first_step_apart is not None)} "
+            f"{match.plan.library.label}. {largest * (following.first_step_apart is not None)} "
             "The dotted lines are at 1e-5 of the peak."
         )
         show_chart(gap_figure(session, match), "gaps", "The log's difference from its plan")

@@ -26,7 +26,7 @@ def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
         return
     own = [line for line in lines if line.index == session.selected]
     own = [
-        line for line in own if line.backend is own[0].backend and line.curve and len(line.curve.lr)
+        line for line in own if line.library is own[0].library and line.curve and len(line.curve.lr)
     ]
     is_adamw = settings.name == "adamw" and not settings.third_party
     views = list(_DECAY_VIEWS) if is_adamw and settings.weight_decay else []
@@ -60,5 +60,5 @@ def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
 
 def _momentum(line: Line) -> list[tuple[Line, Rates]]:
     with while_waiting() as progress:
-        [curve] = trace_all([Request.of(line.timeline, line.backend, read="momentum")], progress)
+        [curve] = trace_all([Request.of(line.timeline, line.library, read="momentum")], progress)
     return [(line, curve.lr)]

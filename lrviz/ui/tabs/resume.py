@@ -5,9 +5,8 @@ from functools import partial
 import streamlit as st
 
 from lrviz.analysis.resume import Continuation, correct_code, outcome
-from lrviz.analysis.resume.code import trainer_code
 from lrviz.analysis.resume.extension import has_function
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Curve
 from lrviz.model.workspace import Workspace
 from lrviz.ui.forms.inputs import bind, showing_refusal
@@ -21,13 +20,6 @@ _UNSEEN = (
     "lrviz sees the numbers in a function, not how your script works them out. "
     "If others follow the total, the rate may jump where these curves do not."
 )
-_HOW_TO_LOAD = {
-    "keras": "Compile with its export, build the optimizer, then call load_weights: "
-    "load_model would bring back the old schedule.",
-    "deepspeed": "Export its config, and load the checkpoint as before.",
-    "optax": "Give its export the checkpoint's optimizer state.",
-}
-_HOW_TORCH_LOADS = "Build its scheduler on your optimizer, then load both states of the checkpoint."
 
 
 def show_resume(session: Session, resuming: Resuming) -> None:
@@ -93,9 +85,9 @@ def _show_choices(session: Session, resuming: Resuming, unbroken: Line) -> None:
                 "Framework",
                 list(resuming.choices),
                 required=True,
-                format_func=lambda name: BACKENDS[name].label,
+                format_func=lambda name: LIBRARIES[name].label,
                 help="Whose optimizer and scheduler are saved and rebuilt.",
-                **bind("resume-on", unbroken.backend.name, partial(setattr, typed, "backend")),
+                **bind("resume-on", unbroken.library.name, partial(setattr, typed, "backend")),
             )
 
 
@@ -109,8 +101,8 @@ def _show_ways(session: Session, resuming: Resuming, unbroken: Line, whole: Curv
             result = derived(curve, key, partial(outcome, whole, curve, resuming.step))
             rows.append({"Way to resume": f"{swatch} {label}", "What follows": plain(result)})
     st.table(rows, border="horizontal", hide_index=True, alt="Each way to resume, and its outcome")
-    st.caption(f"To resume correctly in {unbroken.backend.label_with_version}:")
-    st.code(correct_code(unbroken.timeline, unbroken.backend), wrap_lines=True)
+    st.caption(f"To resume correctly in {unbroken.library.label_with_version}:")
+    st.code(correct_code(unbroken.timeline, unbroken.library), wrap_lines=True)
 
 
 def _show_longer(session: Session, resuming: Resuming, unbroken: Line, whole: Curve) -> None:
@@ -125,7 +117,7 @@ def _show_longer(session: Session, resuming: Resuming, unbroken: Line, whole: Cu
     if rows:
         st.table(rows, border="horizontal", hide_index=True, alt="What the longer total does")
     else:
-        st.caption(f"{unbroken.backend.label} cannot express this schedule with that total.")
+        st.caption(f"{unbroken.library.label} cannot express this schedule with that total.")
     if has_function(session.timeline):
         st.caption(_UNSEEN)
     if resuming.continuation:
@@ -135,7 +127,7 @@ def _show_longer(session: Session, resuming: Resuming, unbroken: Line, whole: Cu
 
 
 def _show_continuation(session: Session, offer: Continuation, unbroken: Line) -> None:
-    timeline, backend = offer.timeline, unbroken.backend.name
+    timeline, library = offer.timeline, unbroken.library
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**To go on without a jump:** {plain(offer.about)}", width="stretch")
         st.button(
@@ -147,13 +139,12 @@ def _show_continuation(session: Session, offer: Continuation, unbroken: Line) ->
             on_click=_add,
             args=(session, session.workspace, offer),
         )
-    if backend == "transformers" != offer.request.backend:
-        st.caption(
-            "transformers has no such scheduler. Export it for torch, and give it to Trainer:"
-        )
-        st.code(trainer_code(timeline.total), wrap_lines=True)
+    if (code := library.checkpoint.trainer_code) and library.name != offer.request.backend:
+        advice = "Export it for torch, and give it to Trainer:"
+        st.caption(f"{library.label} has no such scheduler. {advice}")
+        st.code(code(timeline.total), wrap_lines=True)
     else:
-        st.caption(_HOW_TO_LOAD.get(backend, _HOW_TORCH_LOADS))
+        st.caption(library.checkpoint.how_to_continue)
 
 
 def _add(session: Session, made_from: Workspace, offer: Continuation) -> None:

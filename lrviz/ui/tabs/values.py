@@ -32,18 +32,18 @@ def show_values(session: Session, lines: list[Line]) -> None:
         st.error(plain(f"The step is {quote(typed)}, but {reason}"))
         at = None
     has_branches = any(line.timeline.trunk for line in lines)
-    mains = {(line.index, line.backend): line for line in lines if line.group is None}
+    mains = {(line.index, line.library): line for line in lines if line.group is None}
     rows = []
     for line in lines:
         subject = " · ".join(filter(None, (session.label(line.timeline.name), line.group)))
-        row = {"Schedule": plain(subject), "Backend": line.backend.label}
+        row = {"Schedule": plain(subject), "Backend": line.library.label}
         row["Steps"] = f"{line.timeline.total:,}"
         if has_branches:
             extra = line.timeline.total - line.timeline.branch_step
             row["Extra steps"] = f"{extra:,}" if line.timeline.trunk else ""
         source, scale = line, 1.0
         if line.is_sampled and line.group not in line.timeline.traced_groups:
-            source, scale = mains[line.index, line.backend], line.timeline.scale_of(line.group)
+            source, scale = mains[line.index, line.library], line.timeline.scale_of(line.group)
         curve, absent = source.curve, "not traced" if source.is_sampled else "…"
         figures = _statistics(curve, scale) if curve else [absent] * len(_STATISTICS)
         row |= dict(zip(_STATISTICS, figures, strict=True))

@@ -4,8 +4,8 @@ import re
 
 from lrviz.formats.configs.section import Section
 from lrviz.formats.context import given, parse_value
-from lrviz.formats.optimizer_call import call_in
 from lrviz.formats.optimizer_keys import not_kept, optimizer_keys, valid_settings
+from lrviz.libraries.codegen.optimizer_call import call_in
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.fields import Data
 from lrviz.model.optimizer import OptimizerSettings

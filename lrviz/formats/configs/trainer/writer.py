@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from lrviz.analysis.ports import as_native
 from lrviz.analysis.ports.workspace_keys import call_data
-from lrviz.formats import versions
 from lrviz.formats.configs.trainer import optimizer
-from lrviz.formats.optimizer_call import without_clipping
-from lrviz.formats.python_code import comment
 from lrviz.formats.syntax.structured import write_yaml
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.codegen import versions
+from lrviz.libraries.codegen.optimizer_call import without_clipping
+from lrviz.libraries.codegen.python_code import comment
+from lrviz.libraries.registry import LIBRARIES
+from lrviz.libraries.transformers.export import trainers_need
 from lrviz.model.call import Call
 from lrviz.model.catalog import GET_SCHEDULER, TRANSFORMERS_TYPES
 from lrviz.model.fields import Data
@@ -35,7 +36,7 @@ _TYPE_OF = {function: name for name, function in TRANSFORMERS_TYPES.items()}
 def as_run(timeline: Timeline) -> Timeline:
     """With the call that Trainer will make: get_scheduler, over the whole run."""
     if timeline.native is None:
-        timeline = as_native(timeline, BACKENDS["transformers"], timeline)
+        timeline = as_native(timeline, LIBRARIES["transformers"], timeline)
     native = timeline.native
     assert native
     args = call_data(dict(native.call.args))
@@ -91,10 +92,10 @@ def write(timeline: Timeline) -> str:
     settings, norm = without_clipping(timeline.optimizer)
     data |= optimizer.write(settings) | {"max_grad_norm": norm}
     devices = f" on {run.devices} devices" if (run.devices or 1) > 1 else ""
-    backend = BACKENDS["transformers"]
-    need = versions.trainers_need(native.call, "optim_args" in data)
-    notes = [f"Keywords for the TrainingArguments of {backend.label_with_version}{devices}."]
-    notes += [versions.statement(backend, need), *[_DECAYS_NORMS] * bool(data["weight_decay"])]
+    library = LIBRARIES["transformers"]
+    need = trainers_need(native.call, "optim_args" in data)
+    notes = [f"Keywords for the TrainingArguments of {library.label_with_version}{devices}."]
+    notes += [versions.statement(library, need), *[_DECAYS_NORMS] * bool(data["weight_decay"])]
     notes += [_CLIPS] * (norm is None)
     head = "".join(f"{comment(note, depth=0)}\n" for note in notes)
     text = write_yaml({key: value for key, value in data.items() if value is not None}, flat=True)

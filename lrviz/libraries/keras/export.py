@@ -2,10 +2,17 @@
 
 import re
 
-from lrviz.formats import python_code, versions
-from lrviz.formats.optimizer_call import call_in
-from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.codegen import python_code, versions
+from lrviz.libraries.codegen.optimizer_call import call_in
+from lrviz.libraries.codegen.python_code import (
+    Module,
+    Printer,
+    call_source,
+    comment,
+    plain,
+    strings,
+)
+from lrviz.libraries.spec import Library
 from lrviz.model.catalog import OURS
 from lrviz.model.errors import Inexpressible
 from lrviz.model.optimizer import OptimizerSettings
@@ -126,11 +133,11 @@ _SET_ITERATIONS = """\
 """
 
 
-def write(timeline: Timeline) -> str:
-    backend = BACKENDS["keras"]
-    plan = backend.plan(timeline)
-    module = Module(timeline, backend, plan.constants, _USAGE, ["import keras"])
-    builder, calls = python_code.schedule_builder(backend, timeline)
+def write(library: Library, timeline: Timeline) -> str:
+    """A file that builds the schedule, or the callback, and the optimizer."""
+    plan = library.plan(timeline)
+    module = Module(timeline, library, plan.constants, _USAGE, ["import keras"])
+    builder, calls = python_code.schedule_builder(library, timeline)
     if _is_callback(timeline):
         if python_code.has_schedule_per_group(timeline):
             raise Inexpressible("One Keras callback cannot give each group a curve of its own.")
@@ -140,7 +147,10 @@ def write(timeline: Timeline) -> str:
     _add_optimizer(module, timeline, "optimizer", "")
     optimizer = call_in("keras", timeline.optimizer)
     module.notes += optimizer.losses
-    module.need = versions.need_of(backend, timeline, plan.call, optimizer.made.name)
+    if timeline.run.batches_per_step > 1:
+        module.need = versions.Need((3, 5), "accumulation may give other updates")
+    elif optimizer.made.name == "keras.optimizers.Nadam":
+        module.need = versions.Need((3, 0), "Nadam has another momentum schedule")
     if timeline.optimizer.groups and timeline.optimizer.args.get("global_clipnorm"):
         module.notes.append("Each group has its own optimizer, so global_clipnorm clips it alone.")
     if timeline.trunk:
@@ -148,7 +158,7 @@ def write(timeline: Timeline) -> str:
 
     code = "\n".join(module.definitions)
     wrappers = [
-        f"{OURS}.keras_schedules.{each}" for each in ("Scaled", "PerUpdate") if f"{each}(" in code
+        f"{OURS}.keras.schedulers.{each}" for each in ("Scaled", "PerUpdate") if f"{each}(" in code
     ]
     used = [call.name for call in calls] + wrappers
     if classes := python_code.carried(used):

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 
-from lrviz.analysis.quirks import quirks_of
-from lrviz.formats import run_note, versions
-from lrviz.formats.optimizer_call import OptimizerCall
-from lrviz.libraries.registry import Backend
+from lrviz.libraries.codegen import run_note, versions
+from lrviz.libraries.codegen.optimizer_call import OptimizerCall
+from lrviz.libraries.codegen.quirks import quirks_of
+from lrviz.libraries.spec import Library
 from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
 from lrviz.model.catalog import BY_TARGET, GET_SCHEDULER, OURS, TORCH
 from lrviz.model.errors import listed
@@ -148,8 +148,8 @@ def carried(names: Iterable[str]) -> list[str]:
 
 @cache
 def _source_of(dotted_name: str) -> str:
-    module, _, name = dotted_name.removeprefix(f"{OURS}.").rpartition(".")
-    text = (resources.files("lrviz") / "schedulers" / f"{module}.py").read_text(encoding="utf-8")
+    package, module, name = dotted_name.rsplit(".", 2)
+    text = (resources.files(package) / f"{module}.py").read_text(encoding="utf-8")
     nodes = (n for n in ast.parse(text).body if isinstance(n, ast.ClassDef | ast.FunctionDef))
     node = next(each for each in nodes if each.name == name)
     first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
@@ -218,7 +218,7 @@ class Module:
     """An export being put together. `source` adds the imports and constants that it uses."""
 
     timeline: Timeline
-    backend: Backend
+    library: Library
     constants: Constants
     usage: str = ""
     imports: list[str] = field(default_factory=list)
@@ -230,7 +230,7 @@ class Module:
     def source(self) -> str:
         body = "\n\n\n".join(definition.strip("\n") for definition in self.definitions)
         headline = f"{_in_docstring(self.timeline.name)}: {_summary(self.timeline)}."
-        version = f"Written for {self.backend.label_with_version}."
+        version = f"Written for {self.library.label_with_version}."
         standard = [
             f"import {m}" for m in ("math", "re", "warnings") if re.search(rf"\b{m}\.\w", body)
         ]
@@ -239,25 +239,25 @@ class Module:
         notes = [
             *self.notes,
             *quirks_of(self.timeline),
-            versions.statement(self.backend, self.need),
+            versions.statement(self.library, self.need),
         ]
         quirks = "".join(f"\n{textwrap.fill(string(each)[1:-1], _WIDTH - 4)}\n" for each in notes)
         head = [
             f'"""{headline}\n\n{version} {self.usage}{quirks}'.rstrip() + '\n"""',
             "\n".join(standard),
             "\n".join(self.imports),
-            versions.guard(self.backend, self.need) if self.need else "",
+            versions.guard(self.library, self.need) if self.need else "",
             "\n".join(self.constants.used_by(self.usage + body)),
             "\n".join(self.settings),
         ]
         return "\n\n".join(filter(None, head)) + "\n\n\n" + body + "\n"
 
 
-def schedule_builder(backend: Backend, timeline: Timeline) -> tuple[str, list[Call]]:
+def schedule_builder(library: Library, timeline: Timeline) -> tuple[str, list[Call]]:
     """`build_schedule` for Keras or optax, and the calls that it makes."""
-    call, lines, calls = backend.plan(timeline).call, [], []
+    call, lines, calls = library.plan(timeline).call, [], []
     for group in timeline.optimizer.groups if has_schedule_per_group(timeline) else ():
-        own = backend.plan(timeline, group.name).call
+        own = library.plan(timeline, group.name).call
         source = Printer().source(own, depth=2, lead=len("return "))
         lines += [f"    if group == {string(group.name)}:", f"        return {source}"]
         calls += own.calls()

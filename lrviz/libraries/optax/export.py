@@ -1,9 +1,16 @@
 """The `optax` export."""
 
-from lrviz.formats import python_code, versions
-from lrviz.formats.optimizer_call import call_in
-from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
-from lrviz.libraries.registry import BACKENDS
+from lrviz.libraries.codegen import python_code, versions
+from lrviz.libraries.codegen.optimizer_call import call_in
+from lrviz.libraries.codegen.python_code import (
+    Module,
+    Printer,
+    call_source,
+    comment,
+    plain,
+    strings,
+)
+from lrviz.libraries.spec import Library
 from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.optimizer_classes import OPTAX_CLIPS
 from lrviz.model.term import literal
@@ -56,18 +63,19 @@ def group_labels(params):
 """
 
 
-def write(timeline: Timeline) -> str:
-    backend, settings = BACKENDS["optax"], timeline.optimizer
-    plan = backend.plan(timeline)
-    module = Module(timeline, backend, plan.constants, _USAGE + _branch_usage(timeline))
-    builder, calls = python_code.schedule_builder(backend, timeline)
+def write(library: Library, timeline: Timeline) -> str:
+    """A file that builds the schedule and the optimizer."""
+    plan, settings = library.plan(timeline), timeline.optimizer
+    module = Module(timeline, library, plan.constants, _USAGE + _branch_usage(timeline))
+    builder, calls = python_code.schedule_builder(library, timeline)
     module.definitions += python_code.carried(call.name for call in calls)
     module.definitions += [*Printer().definitions(plan), builder]
     _add_helpers(module, settings)
 
     call = call_in("optax", settings)
     module.notes += call.losses
-    module.need = versions.need_of(backend, timeline, plan.call, call.made.name)
+    if call.made.name == "optax.noisy_sgd":
+        module.need = versions.Need((0, 2, 9), "noisy_sgd may draw other noise")
     if settings.has_exclusions and call.made.decay_key and not call.made.mask_key:
         module.notes.append(f"{call.made.name} takes no mask, so its weight decay spares nothing.")
     lines = [*python_code.warnings_of(call), *map(comment, settings.differences)]

@@ -1,29 +1,40 @@
-"""The `torch` export, and those built on it: `transformers` and `lightning`."""
+"""The `torch` and `lightning` exports. The other libraries that run on torch build on them."""
 
 import re
 import textwrap
 
-from lrviz.formats import python_code, versions
-from lrviz.formats.optimizer_call import call_in
-from lrviz.formats.python_code import Module, Printer, call_source, comment, plain, strings
-from lrviz.libraries.registry import BACKENDS, Backend
-from lrviz.libraries.transformers.trainer import SCHEDULER_TRAINER
-from lrviz.model.call import PerGroup, Plan
+from lrviz.libraries.codegen import python_code, versions
+from lrviz.libraries.codegen.optimizer_call import call_in
+from lrviz.libraries.codegen.python_code import (
+    Module,
+    Printer,
+    call_source,
+    comment,
+    plain,
+    strings,
+)
+from lrviz.libraries.spec import Library
+from lrviz.model.call import Call, PerGroup, Plan
 from lrviz.model.errors import Inexpressible
 from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.term import literal
 from lrviz.model.timeline import Timeline
 
-_IMPORTS = {
-    r"return pytorch_optimizer\.": "import pytorch_optimizer  # pip install pytorch-optimizer",
-    r'^[^#"\n]*\btorch\.\w': "import torch",
-    r'^[^#"\n]*\btransformers\.\w': "import transformers",
-}
+_THIRD_PARTY = "import pytorch_optimizer  # pip install pytorch-optimizer"
 
 _USAGE = """Use it like this:
 
     optimizer = build_optimizer(model)
     scheduler = build_scheduler(optimizer)
+"""
+
+# Under DeepSpeed, Trainer silently drops a scheduler that it was given in any other way.
+SCHEDULER_TRAINER = """\
+class MyTrainer(transformers.Trainer):
+    def create_scheduler(self, num_training_steps, optimizer=None):
+        if self.lr_scheduler is None:
+            self.lr_scheduler = build_scheduler(optimizer or self.optimizer)
+        return self.lr_scheduler
 """
 
 _BRANCH_USAGE = """At update {step:,}, or earlier, the trunk's training saves a checkpoint:
@@ -41,20 +52,6 @@ With transformers, keep the trunk's optimizer and arguments, but set max_steps t
 
 {trainer}
     MyTrainer(model, args, ...).train(resume_from_checkpoint=...)
-"""
-
-_TRAINER_USAGE = """
-A Trainer takes them as optimizers=(optimizer, scheduler), but with DeepSpeed it silently drops
-both. There, leave "optimizer" and "scheduler" out of the DeepSpeed config, and train with:
-
-    class MyTrainer(transformers.Trainer):
-        def create_optimizer(self, model=None):
-            self.optimizer = build_optimizer(self.model)
-            return self.optimizer
-
-        def create_scheduler(self, num_training_steps, optimizer=None):
-            self.lr_scheduler = build_scheduler(self.optimizer)
-            return self.lr_scheduler
 """
 
 _RESUMING = "To resume, build the optimizer and the scheduler first, then load both states."
@@ -84,23 +81,18 @@ configure_optimizers as its method, and train with {trainer}.
 """
 
 
-def write(timeline: Timeline) -> str:
-    return _module(timeline, BACKENDS["torch"]).source()
+def write(library: Library, timeline: Timeline) -> str:
+    """A file that builds the optimizer and the scheduler, for any library that runs on torch."""
+    return module_for(library, timeline).source()
 
 
-def write_transformers(timeline: Timeline) -> str:
-    module = _module(timeline, BACKENDS["transformers"])
-    if timeline.native is None or timeline.native.step_every == "update":
-        module.usage += _TRAINER_USAGE
-    return module.source()
-
-
-def write_lightning(timeline: Timeline) -> str:
+def write_lightning(library: Library, timeline: Timeline) -> str:
+    """The torch export, with a LightningModule's `configure_optimizers`."""
     native, accumulation = timeline.native, timeline.run.batches_per_step
     step_every = native.step_every if native else "update"
     if step_every == "batch" and accumulation > 1:
         raise Inexpressible("Lightning steps a scheduler on updates or epochs, never on batches.")
-    module = _module(timeline, BACKENDS["torch"], is_lightning=True)
+    module = module_for(library, timeline, is_lightning=True)
     options = {"max_steps": timeline.total} | (
         {"accumulate_grad_batches": accumulation} if accumulation > 1 else {}
     )
@@ -126,29 +118,50 @@ def write_lightning(timeline: Timeline) -> str:
     return module.source()
 
 
-def _module(timeline: Timeline, backend: Backend, is_lightning: bool = False) -> Module:
-    plan = backend.plan(timeline)
+def module_for(
+    library: Library,
+    timeline: Timeline,
+    *,
+    plan: Plan | None = None,
+    need: versions.Need | None = None,
+    when: str = "",
+    is_lightning: bool = False,
+) -> Module:
+    """The export, still open to additions. `when` replaces torch's advice on when to step."""
+    plan = plan or library.plan(timeline)
     names = [call.name for call in plan.call.calls()]
-    module = Module(timeline, backend, plan.constants, _USAGE)
+    module = Module(timeline, library, plan.constants, _USAGE)
     if own := sorted({n.rpartition(".")[2] for n in names if n.startswith("torch.")}):
         module.imports.append(_import_from_schedulers(own))
     module.definitions += python_code.carried(names)
 
-    module.need = versions.need_of(backend, timeline, plan.call)
+    module.need = need or need_of(plan.call)
     _add_optimizer(module, timeline, plan, "build_optimizer", "")
     printer = Printer(passes_optimizer=True)
     module.definitions += [_PER_GROUP] * _has_values_per_group(plan) + printer.definitions(plan)
-    scheduler = printer.source(versions.with_its_timescale(plan.call), depth=1, lead=len("return "))
-    advice = "" if is_lightning else comment(f"{when_to_step(timeline)} {_RESUMING}") + "\n"
+    scheduler = printer.source(plan.call, depth=1, lead=len("return "))
+    when = when or when_to_step(timeline)
+    advice = "" if is_lightning else comment(f"{when} {_RESUMING}") + "\n"
     module.definitions.append(f"def build_scheduler(optimizer):\n{advice}    return {scheduler}")
     if timeline.optimizer.loss_scale:
         module.settings.append(f"LOSS_SCALE = {literal(timeline.optimizer.loss_scale)}")
         module.definitions.append(_GRAD_SCALER)
     if timeline.trunk and not is_lightning:
         _add_checkpoint_loader(module, timeline, timeline.trunk, plan)
-    code = "\n".join([*module.definitions, f"{backend.name}.__version__" * bool(module.need)])
-    module.imports[:0] = [line for sign, line in _IMPORTS.items() if re.search(sign, code, re.M)]
+    code = "\n".join([*module.definitions, f"{library.name}.__version__" * bool(module.need)])
+    used = [p for p in ("torch", library.name) if re.search(rf'^[^#"\n]*\b{p}\.\w', code, re.M)]
+    imports = [_THIRD_PARTY] * ("return pytorch_optimizer." in code)
+    module.imports[:0] = [*imports, *(f"import {package}" for package in dict.fromkeys(used))]
     return module
+
+
+def need_of(call: Call) -> versions.Need | None:
+    """The version of torch before which this scheduler gives other rates, if there is one."""
+    for sequence in (each for each in call.calls() if each.short_name == "SequentialLR"):
+        names = [each.short_name for each in sequence.args["schedulers"]]
+        if "MultiplicativeLR" in names[1:] or {"SequentialLR", "ChainedScheduler"} & {*names}:
+            return versions.Need((2, 8), "SequentialLR may give other rates with these members")
+    return None
 
 
 def _has_values_per_group(plan: Plan) -> bool:
@@ -162,6 +175,7 @@ def _import_from_schedulers(names: list[str]) -> str:
 
 
 def when_to_step(timeline: Timeline) -> str:
+    """The sentence that tells a training loop how to step the scheduler."""
     native, accumulation = timeline.native, timeline.run.batches_per_step
     call = "Call scheduler.step(metric)" if native and native.metric else "Call scheduler.step()"
     if native and native.step_every == "epoch":

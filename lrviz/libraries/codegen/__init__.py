@@ -1,0 +1,1 @@
+"""What the libraries' code exports share."""

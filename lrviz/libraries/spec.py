@@ -1,0 +1,113 @@
+"""What a library of schedulers declares about itself."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from importlib import metadata, util
+
+from lrviz.libraries import functional
+from lrviz.model.call import Plan, Way
+from lrviz.model.errors import Inexpressible, InputError, quote
+from lrviz.model.native import Native
+from lrviz.model.timeline import Timeline
+from lrviz.runtimes import Runtime
+
+Planner = Callable[[Timeline], Plan]
+
+
+@dataclass(frozen=True)
+class CodeExport:
+    """An export target that is a Python file, written from the library's plan."""
+
+    label: str
+    write: Callable[["Library", Timeline], str]
+    branch_note: str = ""  # if set, a branch gets torch's export instead, with this note
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    """How a run with the library's scheduler is saved and resumed."""
+
+    code: Callable[[Plan], str]  # that resumes correctly, with the functions of an export
+    ways: Callable[[Plan], dict[Way, str]]  # each way's label, the right way first
+    how_to_continue: str  # with another schedule
+    start_argument: str = "last_epoch"  # with which a scheduler starts at a later step
+    can_change_scheduler: bool = True  # whether a branch or a wrapper can take over its state
+    # Code in which its trainer goes on with torch's scheduler, up to a new total.
+    trainer_code: Callable[[int], str] | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Library:
+    """A package of schedulers. Users choose one by its name, as a `backend`."""
+
+    name: str  # also of its folder here, its package, and its extra
+    label: str
+    runtime: Runtime
+    checkpoint: Checkpoint
+    exports: Mapping[str, CodeExport] = field(default_factory=dict)  # by the target's name
+    oldest: str = ""  # the version back to which its exports were run
+    is_extra: bool = True  # or else it is installed with lrviz
+    environment: Mapping[str, str] = field(default_factory=dict)  # set before it is imported
+    planner: Planner | None = None  # for designed schedules
+    # For one that lacks many shapes: its plan that comes closest, and how it takes torch's instead.
+    plan_nearest: Planner | None = None
+    torch_usage: str = ""
+    # For one whose schedules are functions of the step: the Call name of a helper of ours.
+    helper: Callable[[str], str] | None = None
+
+    @property
+    def is_installed(self) -> bool:
+        """Found without importing it."""
+        return util.find_spec(self.name) is not None
+
+    @property
+    def label_with_version(self) -> str:
+        """Such as "Keras 3.16"."""
+        try:
+            return f"{self.label} {'.'.join(metadata.version(self.name).split('.')[:2])}"
+        except metadata.PackageNotFoundError:
+            return self.label
+
+    @property
+    def how_to_install(self) -> str:
+        """The message for when it is missing."""
+        extra = f' It is the extra "lrviz[{self.name}]".' * self.is_extra
+        return f"{self.label} is not installed.{extra} Run: pip install {self.name}"
+
+    def require(self) -> None:
+        """Refuses to go on if it is not installed."""
+        if not self.is_installed:
+            raise InputError(self.how_to_install)
+
+    def plan_design(self, timeline: Timeline) -> Plan:
+        """Its calls for a designed schedule, or Inexpressible."""
+        if self.planner is None:
+            raise Inexpressible(f"{self.label} traces only its own schedulers.")
+        return self.planner(timeline)
+
+    def plan(self, timeline: Timeline, group: str | None = None) -> Plan:
+        """For a designed schedule, or a native one of this library."""
+        if timeline.log:
+            raise Inexpressible(
+                f"{quote(timeline.name)} is a log, which has points but no scheduler. "
+                "Fit a schedule to it first."
+            )
+        self.require()
+        scale, native = timeline.scale_of(group), timeline.native
+        index = timeline.group_names.index(group)
+        if native and native.group_calls and index:
+            scale, native = 1.0, replace(native, call=native.group_calls[index - 1])
+        plan = self._native_plan(native, timeline) if native else self.plan_design(timeline)
+        if self.helper and plan.lr is None:
+            return replace(plan, call=functional.scaled(plan.call, scale, self.helper))
+        return replace(plan, scale=scale, group_index=index)
+
+    def _native_plan(self, native: Native, timeline: Timeline) -> Plan:
+        assert native.backend == self.name, "port it first"
+        run, constants = timeline.run, native.constants.copy()
+        epoch = (run.epoch_steps or 1) if native.step_every == "epoch" else 1
+        batches = run.batches_per_step if native.step_every == "batch" else 1
+        if self.helper and native.lr is None:
+            return Plan(functional.restepped(native.call, epoch, batches, self.helper), constants)
+        lr = constants.define("PEAK_LR" if "PEAK_LR" in constants else "BASE_LR", native.lr or 0.0)
+        return Plan(native.call, constants, lr, 1.0, 0, epoch, batches, native.metric)
