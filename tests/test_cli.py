@@ -84,7 +84,7 @@ def test_compare_backends(run):
 def test_compare_ports_a_native_schedule_and_says_where_it_cannot(run):
     code, out, _ = run("compare", str(CASES / "native/keras-restarts-41.yaml"))
     assert code == 1
-    assert "Keras and torch differ: they part at step 41" in out
+    assert "Keras and torch differ: the first difference is at step 41" in out
     code, out, _ = run("compare", str(CASES / "native/torch-lambda.yaml"))
     assert code == 0
     assert out.count("has no equivalent") == 4
@@ -102,7 +102,7 @@ def test_compare_files(run, tmp_path):
     other.write_text(Path(COSINE).read_text().replace("to: 10%", "to: 11%"))
     code, out, _ = run("compare", COSINE, str(other))
     assert code == 1
-    assert "furthest apart at step 999" in out
+    assert "the largest at step 999" in out
 
     other.write_text(Path(GROUPS).read_text().replace("0.01", "0.1"))
     code, out, _ = run("compare", GROUPS, str(other))
@@ -150,11 +150,11 @@ def test_compare_says_whether_a_log_follows_its_plan(run, saved):
     for files in ([plan, LOG], [LOG, plan], [both]):
         code, out, _ = run("compare", *files)
         assert code == 0
-        assert out.startswith('"wandb-export" follows "plan" at all 50 points')
+        assert out.startswith('"wandb-export" matches "plan" at all 50 points')
 
     code, out, _ = run("compare", saved("other.yaml", PLAN.replace("cosine", "linear")), LOG)
     assert code == 1
-    assert 'parts from "plan" at step 1' in out
+    assert 'differs from "plan" from step 1' in out
 
 
 def test_compare_names_a_shift_that_set_then_undoes(run, saved):

@@ -61,7 +61,7 @@ class Comparison:
             rates = " against ".join(format_number(rate, 6) for rate in self.rates_there)
             percent = format_number(100 * self.largest, 2)
             findings.append(
-                f"they part at step {self.first_step_apart:,}, and are furthest apart at step "
+                f"the first difference is at step {self.first_step_apart:,}, the largest at step "
                 f"{self.largest_step:,} ({rates}, {percent}% of the peak)"
             )
         return f"{first} and {second} differ: {'; '.join(findings)}"

@@ -242,3 +242,17 @@ def rename_in(schedules: list[Data], names: dict[str, str]) -> None:
         schedule["name"] = names.get(schedule["name"], schedule["name"])
         if branching := schedule.get("from"):
             branching["schedule"] = names.get(branching["schedule"], branching["schedule"])
+
+
+def alone(workspace: Workspace, name: str) -> Data:
+    """The data of a workspace that holds only this schedule and its trunks, without their notes."""
+    names, timeline = {name}, workspace.timeline(name)
+    while timeline.trunk:
+        timeline = timeline.trunk
+        names.add(timeline.name)
+    schedules = [
+        {key: value for key, value in each.to_data().items() if key != "meta"}
+        for each in workspace.schedules
+        if each.name in names
+    ]
+    return {"version": workspace.version, "run": workspace.run.to_data(), "schedules": schedules}

@@ -31,7 +31,7 @@ _SHIFT_LEAVES = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Following:
+class LogComparison:
     steps: Steps  # those that both have
     gaps: Rates  # log − plan, at those steps
     first_step_apart: int | None
@@ -51,7 +51,7 @@ class Following:
         return not self.plan_error and self.logged[1] >= self.plan_total + PAST_THE_END
 
     @property
-    def needs_replay(self) -> bool:
+    def needs_diagnosis(self) -> bool:
         """A way of counting is a simpler cause than a fault of the run, so it is the only one."""
         return self.first_step_apart is not None and not self.reason
 
@@ -79,7 +79,7 @@ class Following:
             )
             logged, planned = (format_number(rate, digits) for rate in self.rates_there)
             return (
-                f"{log} parts from {plan} at step {self.first_step_apart:,} "
+                f"{log} differs from {plan} from step {self.first_step_apart:,} "
                 f"({logged} logged, {planned} planned)"
             )
         if self.suggestion:
@@ -88,7 +88,7 @@ class Following:
         points = "its only point" if count == 1 else f"all {count:,} points"
         if self.plan_error or self.outlasts_the_plan:
             points = f"the {plural(count, 'point')} that they share"
-        return f"{log} follows {plan} at {points} ({self._margin()})"
+        return f"{log} matches {plan} at {points} ({self._margin()})"
 
     def _margin(self) -> str:
         largest = float(np.abs(self.gaps).max()) / self.peak
@@ -108,7 +108,7 @@ class Following:
             yield f"its run was set to {self.log_total:,} steps, and the plan has {total}"
 
 
-def follow(log: Timeline, plan: Curve) -> Following:
+def compare_log(log: Timeline, plan: Curve) -> LogComparison:
     if log.log is None:
         raise InputError(f"{quote(log.name)} is not a log.")
     steps, rates, total = log.log.curve.steps, log.log.curve.lr, len(plan.lr)
@@ -125,7 +125,7 @@ def follow(log: Timeline, plan: Curve) -> Following:
         placing = _better_placing(log, plan.lr, peak, squares)
     spacing = _spacing(log.log)
     is_unfinished = bool(steps[-1] + spacing < total - 1)
-    return Following(
+    return LogComparison(
         steps=steps[:shared],
         gaps=gaps,
         first_step_apart=None if first is None else int(steps[first]),

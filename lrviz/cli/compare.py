@@ -8,7 +8,7 @@ import numpy as np
 from lrviz.analysis.compare import Comparison, differing_settings
 from lrviz.analysis.compare import compare as compare_curves
 from lrviz.analysis.diagnosis import explained
-from lrviz.analysis.log_comparison import Following, follow
+from lrviz.analysis.log_comparison import LogComparison, compare_log
 from lrviz.analysis.ports import built, ports_of
 from lrviz.cli.options import load, parser_for, values_in
 from lrviz.cli.output import progress_bar, tell_what_was_read
@@ -107,22 +107,25 @@ def _compare_logs(workspace: Workspace, name: str | None) -> _Verdicts:
     for log in logs:
         # A log does not say which parameter group a column is of, so it gets the nearest.
         results = (
-            (group, follow(log, built(_traced([request])[0], plan)))
+            (group, compare_log(log, built(_traced([request])[0], plan)))
             for group, request in requests.items()
         )
         group, result = min(results, key=lambda pair: _distance(pair[1]))
         label = quote(plan.name) + (f" (group {quote(group)})" if group else "")
         yield result.agree, result.verdict(quote(log.name), label)
-        if result.needs_replay:
+        if result.needs_diagnosis:
             with progress_bar() as progress:
                 found = explained(log, plan, progress, group)
             if found:
-                yield False, f"A slip reproduces the log. {found[0].explanation}"
+                yield False, f"Likely cause: {found.explanation}"
             else:
-                yield False, "None of the usual slips in stepping or resuming reproduces the log."
+                yield (
+                    False,
+                    "None of the usual mistakes in stepping or resuming reproduces the log.",
+                )
 
 
-def _distance(result: Following) -> tuple[bool, bool, float]:
+def _distance(result: LogComparison) -> tuple[bool, bool, float]:
     return not result.agree, not result.reason, float(np.abs(result.gaps).sum())
 
 

@@ -1,1 +1,1 @@
-"""The page: the only package that imports Streamlit or uses Plotly."""
+"""The page: the only package that imports Streamlit."""

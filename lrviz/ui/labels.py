@@ -10,22 +10,11 @@ from lrviz.model.errors import FieldError, Path, Problem
 from lrviz.model.fields import Data
 from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
-from lrviz.ui.forms.lists import LENGTHS, Numbers
+from lrviz.ui.input_text import LENGTHS, Numbers
 
 FIX_FIRST = "Correct the marked input first, or undo it."
 LAST_VALID = "An input is not valid. This is the last valid version, as the chart shows it."
 
-SHAPES = {
-    "cosine": "Cosine",
-    "linear": "Linear",
-    "constant": "Constant",
-    "one_minus_sqrt": "1 − square root",
-    "polynomial": "Polynomial",
-    "exponential": "Exponential",
-    "inverse_sqrt": "Inverse square root",
-    "steps": "Step drops",
-    "restarts": "Cosine restarts",
-}
 WARMUP_MODES = {
     "before": "Start after it",
     "overlap": "Start at step 0, hidden by it",

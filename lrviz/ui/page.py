@@ -46,7 +46,7 @@ def _show_workspace(session: Session) -> None:
     heading = st.container()
     match = match_in(session, lines)
     extras = extras_for(session, lines, match)
-    show_rates(session, lines, extras, match)
+    show_rates(session, lines, extras)
     charted = lines + extras.lines
     wait_for_short_traces(charted)
 

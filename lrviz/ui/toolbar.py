@@ -5,13 +5,13 @@ from functools import partial
 import streamlit as st
 
 from lrviz.analysis import edits
+from lrviz.figures.style import COLOURS
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.workspace import AXES, SCALES, Workspace
-from lrviz.ui.chart.axis import COLOURS, unit_across
 from lrviz.ui.forms.inputs import bind
+from lrviz.ui.forms.report import unseen_notes
 from lrviz.ui.labels import plain
-from lrviz.ui.report import unseen_notes
 from lrviz.ui.state.session import Session
 
 _DESIGN, _PICK = "Design one from phases", "Pick a framework's scheduler…"
@@ -51,7 +51,7 @@ def show_actions(session: Session) -> None:
 def show_schedules(session: Session) -> None:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         _show_schedules(session)
-    if (axis := session.view.axis) != unit_across(session):
+    if (axis := session.view.axis) != session.chart.unit:
         st.caption(f"The chart is in steps. For {axis}, every run needs {_NEEDED_FOR_AXIS[axis]}.")
 
 

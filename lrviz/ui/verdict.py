@@ -22,7 +22,7 @@ def show_verdict(
         problem = describe(session.problems[0], session.workspace)
         _say("red", "error", f"The chart shows the last valid settings. {problem}")
     elif match:
-        _show_following(session, match)
+        _show_log_verdict(session, match)
     if any(line.is_pending for line in lines + extras):
         show_progress(session, lines + extras)
     elif not (session.problems or lines) and logs_in(session):
@@ -46,11 +46,11 @@ def show_verdict(
         st.button("Try again", on_click=try_again, args=(session,))
 
 
-def _show_following(session: Session, match: Match) -> None:
+def _show_log_verdict(session: Session, match: Match) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        colour, icon = ("green", "check_circle") if match.following.agree else ("red", "error")
+        colour, icon = ("green", "check_circle") if match.comparison.agree else ("red", "error")
         _say(colour, icon, match.verdict)
-        if changes := match.following.suggestion:
+        if changes := match.comparison.suggestion:
             st.button(
                 f"Set {listed((f'{key} to {value}' for key, value in changes.items()), 'and')}",
                 icon=":material/sync_alt:",

@@ -24,7 +24,7 @@ def test_the_tolerance_is_1e_5_of_the_peak():
 def test_it_says_where_and_by_how_much():
     other = np.array([1, 1, 0.9, 0.5, 1.0])
     assert verdict(np.ones(5), other) == (
-        "A and B differ: they part at step 2, and are furthest apart at step 3 "
+        "A and B differ: the first difference is at step 2, the largest at step 3 "
         "(1 against 0.5, 50% of the peak)"
     )
 
@@ -50,7 +50,7 @@ def test_float32_rounding_is_no_shift(total):
 def test_lengths_errors_and_nan_never_agree():
     ones = np.ones(5)
     assert "they have 5 and 4 steps" in verdict(ones, ones[:4])
-    assert "part at step 4" in verdict(ones, np.array([1, 1, 1, 1, np.nan]))
+    assert "first difference is at step 4" in verdict(ones, np.array([1, 1, 1, 1, np.nan]))
     failed = compare(Curve(ones), Curve(ones[:0], "ValueError: no"))
     assert failed.verdict("A", "B") == "A and B differ: B stopped after 0 steps with ValueError: no"
 

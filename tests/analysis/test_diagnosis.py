@@ -88,12 +88,11 @@ def opened(plan, rates, every=1, run=None):
 
 def named(*args, **options):
     workspace = opened(*args, **options)
-    found = diagnosis.explained(workspace.timeline("log"), workspace.timeline("plan"))
-    return found and found[0]
+    return diagnosis.explained(workspace.timeline("log"), workspace.timeline("plan"))
 
 
 PER_EPOCH = PLAIN | {"step_every": "epoch", "args": {"T_max": 20}}
-SLIPS = [
+CAUSES = [
     ("per-epoch", "every 25 updates", DESIGN, {}, {"epoch": 25}),
     ("per-epoch", "every 25 updates", DESIGN, {"steps_per_epoch": 25}, {"epoch": 25}),
     (
@@ -139,22 +138,22 @@ SLIPS = [
 ]
 
 
-@pytest.mark.parametrize(("key", "words", "plan", "run", "fault"), SLIPS)
-def test_the_slip_of_a_real_loop_is_named_from_a_dense_or_a_sparse_log(
+@pytest.mark.parametrize(("key", "words", "plan", "run", "fault"), CAUSES)
+def test_the_cause_of_a_real_loop_is_named_from_a_dense_or_a_sparse_log(
     key, words, plan, run, fault
 ):
     rates = trained(**fault)
     for every in (1, 20):
-        slip = named(plan, rates, every, run)
-        assert slip, every
-        assert slip.key == key
-        assert words in slip.explanation
+        cause = named(plan, rates, every, run)
+        assert cause, every
+        assert cause.key == key
+        assert words in cause.explanation
 
 
-def test_slips_that_give_the_same_curve_are_both_named():
-    slip = named(DESIGN, trained(resume="no-optimizer"))
-    assert slip.label == "Resumed in the wrong order"
-    assert "without the optimizer's state" in slip.explanation
+def test_causes_that_give_the_same_curve_are_both_named():
+    cause = named(DESIGN, trained(resume="no-optimizer"))
+    assert cause.label == "Resumed in the wrong order"
+    assert "without the optimizer's state" in cause.explanation
 
 
 def test_a_slightly_longer_decay_of_a_long_run_is_not_taken_for_skipped_updates():
@@ -163,7 +162,7 @@ def test_a_slightly_longer_decay_of_a_long_run_is_not_taken_for_skipped_updates(
     planned, logged = (0.1 * (1 - np.arange(total) / end) for end in (total, total + 1000))
     log, plan = map(opened(plan, logged, 100, {"steps": total}).timeline, ("log", "plan"))
     candidates = diagnosis.candidates(log, plan, LIBRARIES["torch"], Curve(planned))
-    assert "skipped-updates" not in [slip.key for slip in candidates]
+    assert "skipped-updates" not in [cause.key for cause in candidates]
 
 
 def test_a_log_with_rounded_rates_is_explained():
@@ -182,9 +181,9 @@ def test_a_keras_run_that_lost_its_count_is_explained():
     log, plan = map(opened(plan, np.array(rates), 5, {"steps": 40}).timeline, ("log", "plan"))
     [curve] = trace_all([Request.of(plan, LIBRARIES["keras"])])
     candidates = diagnosis.candidates(log, plan, LIBRARIES["keras"], curve)
-    curves = trace_all([slip.request for slip in candidates])
-    slip, _ = diagnosis.explain(log, list(zip(candidates, curves, strict=True)))
-    assert "near step 23 without the optimizer's count" in slip.explanation
+    curves = trace_all([cause.request for cause in candidates])
+    cause = diagnosis.explain(log, list(zip(candidates, curves, strict=True)))
+    assert "near step 23 without the optimizer's count" in cause.explanation
 
 
 @pytest.mark.parametrize("every", [1, 20])
@@ -239,9 +238,9 @@ def test_a_healthy_log_that_counts_otherwise_gets_that_diagnosis_alone(
 
 @pytest.mark.parametrize(("every", "run"), [(10, {}), (1, {"devices": 4})])
 def test_an_unfinished_run_that_is_too_fast_is_not_put_down_to_its_logger(every, run):
-    slip = named(DESIGN, trained(devices=4)[:120], every, run)
-    assert slip.key == "per-device"
-    assert ("set the log's counts to 4" in slip.explanation) == (every == 1)
+    cause = named(DESIGN, trained(devices=4)[:120], every, run)
+    assert cause.key == "per-device"
+    assert ("set the log's counts to 4" in cause.explanation) == (every == 1)
 
 
 def test_a_trainer_that_logs_every_step_is_not_taken_to_count_its_rows():
@@ -249,8 +248,8 @@ def test_a_trainer_that_logs_every_step_is_not_taken_to_count_its_rows():
     rows = [{"step": n, "epoch": 0, "learning_rate": lr} for n, lr in enumerate(rates, 1)]
     state = {"best_global_step": None, "global_step": 120, "max_steps": TOTAL, "log_history": rows}
     log, plan = read(json.dumps(state)).timeline(), opened(DESIGN, trained()).timeline("plan")
-    slip, _ = diagnosis.explained(log, plan)
-    assert (slip.key, "counts" in slip.explanation) == ("per-device", False)
+    cause = diagnosis.explained(log, plan)
+    assert (cause.key, "counts" in cause.explanation) == ("per-device", False)
 
 
 def test_a_long_run_is_replayed_at_its_logged_steps_alone():
@@ -260,8 +259,8 @@ def test_a_long_run_is_replayed_at_its_logged_steps_alone():
     logged = np.append(planned[:step], planned[: total - step])
     log, plan = map(opened(plan, logged, 50, {"steps": total}).timeline, ("log", "plan"))
     candidates = diagnosis.candidates(log, plan, LIBRARIES["optax"], Curve(planned))
-    curves = trace_all([slip.request for slip in candidates])
+    curves = trace_all([cause.request for cause in candidates])
     assert max(len(curve.lr) for curve in curves) <= 20_000
-    slip, _ = diagnosis.explain(log, list(zip(candidates, curves, strict=True)))
-    assert "near step 1,200,000 without the optimizer's count" in slip.explanation
-    assert "of the log's 30,000 points" in slip.explanation
+    cause = diagnosis.explain(log, list(zip(candidates, curves, strict=True)))
+    assert "near step 1,200,000 without the optimizer's count" in cause.explanation
+    assert "of the log's 30,000 points" in cause.explanation

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import lrviz
-from lrviz.analysis.log_comparison import follow
+from lrviz.analysis.log_comparison import compare_log
 from lrviz.analysis.log_precision import rounding_of
 from lrviz.model.curve import Curve
 from lrviz.model.log import column_of
@@ -27,22 +27,24 @@ def log_of(steps, rates, run=None, **keys):
 
 
 def said(log, plan=PLAN):
-    result = follow(log, plan)
+    result = compare_log(log, plan)
     return result.agree, result.verdict("the log", "the plan")
 
 
 def test_a_run_that_follows_its_plan_may_have_a_row_after_its_last_update():
     log = log_of([*TENTHS, 1000], [*PLAN.lr[TENTHS], 0.5])
-    assert said(log) == (True, "the log follows the plan at all 99 points (exactly)")
+    assert said(log) == (True, "the log matches the plan at all 99 points (exactly)")
 
 
 def test_the_first_step_apart_comes_with_both_rates():
     rates = PLAN.lr[TENTHS] * np.where(TENTHS >= 550, 0.5, 1)
-    result = follow(log_of(TENTHS, rates), PLAN)
+    result = compare_log(log_of(TENTHS, rates), PLAN)
     assert (result.agree, result.first_step_apart, result.suggestion) == (False, 550, None)
     np.testing.assert_array_equal(result.steps, TENTHS)
     np.testing.assert_array_equal(result.gaps, rates - PLAN.lr[TENTHS])
-    assert result.verdict("A", "B") == "A parts from B at step 550 (7.5e-5 logged, 1.5e-4 planned)"
+    assert (
+        result.verdict("A", "B") == "A differs from B from step 550 (7.5e-5 logged, 1.5e-4 planned)"
+    )
 
 
 @pytest.mark.parametrize("style", [".1e", ".2e", ".4g", ".4f", ".6f"])
@@ -51,13 +53,13 @@ def test_rounding_is_allowed_for_but_no_more(style):
     agree, line = said(log)
     assert agree
     assert "the log's rounding covers" in line
-    assert not follow(log, Curve(PLAN.lr * 1.2)).agree
+    assert not compare_log(log, Curve(PLAN.lr * 1.2)).agree
 
 
 @pytest.mark.parametrize("rates", [[1e-4] * 4, [0.1, 0.02, 0.004, 0.0008], [0.1, 0.05, 0.025, 0]])
 def test_round_rates_are_not_taken_for_rounded_ones(rates):
     assert (rounding_of(np.array(rates)) <= 0.0051 * np.maximum(rates, 0.01)).all()
-    assert not follow(log_of(range(4), rates), Curve(np.array(rates) * 1.02)).agree
+    assert not compare_log(log_of(range(4), rates), Curve(np.array(rates) * 1.02)).agree
 
 
 @pytest.mark.parametrize(
@@ -89,23 +91,23 @@ def test_round_rates_are_not_taken_for_rounded_ones(rates):
 def test_another_way_of_counting_is_named_and_its_suggestion_works(
     counted, at, run, keys, suggestion, words
 ):
-    result = follow(log_of(counted, PLAN.lr[at], run, **keys), PLAN)
+    result = compare_log(log_of(counted, PLAN.lr[at], run, **keys), PLAN)
     assert (result.agree, result.suggestion) == (False, suggestion)
     assert words in result.verdict("A", "B")
-    assert follow(log_of(counted, PLAN.lr[at], run, **keys | suggestion), PLAN).agree
+    assert compare_log(log_of(counted, PLAN.lr[at], run, **keys | suggestion), PLAN).agree
 
 
 def test_a_shift_under_the_tolerance_is_not_hidden():
     plan, steps = warmup_cosine(2_000_000, 200_000), np.arange(1000, 2_000_000, 1000)
-    result = follow(log_of(steps, plan.lr[steps - 1]), plan)
+    result = compare_log(log_of(steps, plan.lr[steps - 1]), plan)
     assert (result.agree, result.first_step_apart) == (False, None)
     assert result.suggestion == {"offset": -1}
-    assert follow(log_of(steps, plan.lr[steps].astype(np.float32)), plan).agree
+    assert compare_log(log_of(steps, plan.lr[steps].astype(np.float32)), plan).agree
 
 
 def test_a_late_drop_in_a_dense_log_is_found():
     plan = Curve(np.where(np.arange(10_000) < 7001, 0.1, 0.01))
-    result = follow(log_of(np.arange(1, 10_001), plan.lr), plan)
+    result = compare_log(log_of(np.arange(1, 10_001), plan.lr), plan)
     assert (result.first_step_apart, result.suggestion) == (7001, {"offset": -1})
 
 
@@ -137,4 +139,4 @@ def test_a_plan_that_raised_is_said(length):
 def test_only_a_log_can_follow():
     data = {"version": 1, "run": {"steps": 9}, "schedules": [{"name": "a", "peak_lr": 1}]}
     with pytest.raises(lrviz.InputError, match="is not a log"):
-        follow(Workspace.from_data(data).timeline(), PLAN)
+        compare_log(Workspace.from_data(data).timeline(), PLAN)

@@ -14,7 +14,7 @@ from lrviz.libraries.registry import home_of
 from lrviz.libraries.transformers.export import trainer_code
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
-from lrviz.ui.state.resume_overlay import rehearse, traced
+from lrviz.ui.state.resume_overlay import simulate_resume
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import trace_lines
 from tests.analysis.test_resume import (
@@ -42,7 +42,7 @@ def lengthened(workspace, at=50, total=200, backend=None):
     session.resume.is_longer, session.resume.at, session.resume.total = True, str(at), str(total)
     while True:
         lines = trace_lines(session)
-        resuming = rehearse(session, lines)
+        resuming = simulate_resume(session, lines)
         lines += [each.line for each in resuming.overlays]
         if not (pending := [line for line in lines if line.is_pending]):
             assert resuming.refusal is None
@@ -52,16 +52,16 @@ def lengthened(workspace, at=50, total=200, backend=None):
 
 def outcomes(resuming):
     """Each script's changed numbers, rates and summary, by its label."""
-    curves = [traced(each.line) for each in resuming.overlays]
+    curves = [each.line.traced for each in resuming.overlays]
     return {
-        each.label: (each.changes, curve.lr.tolist(), each.summary(resuming.unbroken.curve, curve))
+        each.label: (each.changes, curve.lr.tolist(), each.summary(resuming.original.curve, curve))
         for each, curve in zip(resuming.extensions, curves, strict=False)
     }
 
 
 def continued(resuming):
     assert resuming.continuation, resuming.reason
-    return traced(resuming.overlays[-1].line).lr
+    return resuming.overlays[-1].line.traced.lr
 
 
 def export_of(resuming, target):
@@ -170,7 +170,7 @@ def phases(*each):
 )
 def test_the_branch_goes_on_without_a_jump(schedule, step):
     resuming = lengthened(workspace_of(schedule), step)
-    old, new = resuming.unbroken.curve.lr, continued(resuming)
+    old, new = resuming.original.curve.lr, continued(resuming)
     assert (len(new), resuming.continuation.timeline.trunk is None) == (200, False)
     assert new[: step + 1][:100] == pytest.approx(old[: step + 1], abs=1e-8)
     assert np.abs(np.diff(new[step:])).max() <= np.abs(np.diff(old)).max() + 1e-3
@@ -248,7 +248,7 @@ def test_every_entry_of_the_picker_goes_on_from_its_checkpoint(step_every):
             continue  # their epochs are a wrapper around the same schedule, and slow to compile
         schedule = {"step_every": step_every} | entry.schedule(Run.from_data(sizes), 0.1)
         resuming = lengthened(workspace_of(schedule, **run), 52)
-        old, new = resuming.unbroken.curve.lr, continued(resuming)
+        old, new = resuming.original.curve.lr, continued(resuming)
         assert len(new) == 200, label
         first = (55 if step_every == "epoch" else 53) if entry.backend == "deepspeed" else 52
         assert new[first] == pytest.approx(old[first], abs=1e-6), label
@@ -319,7 +319,7 @@ def test_deepspeeds_config_meets_the_checkpoints_rate(schedule):
     optimizer.load_state_dict(copy.deepcopy(old.state_dict()))
     rebuilt.load_state_dict(scheduler.state_dict())
     rates = real.torch_loop(optimizer, rebuilt, 150)
-    assert rates[:2] == pytest.approx(resuming.unbroken.curve.lr[50:52])
+    assert rates[:2] == pytest.approx(resuming.original.curve.lr[50:52])
     assert rates[1:] == pytest.approx(continued(resuming)[51:])
 
 

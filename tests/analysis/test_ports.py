@@ -241,7 +241,7 @@ def test_a_port_that_differs_is_never_given_silently():
         lambda: lrviz.export(late, "torch"),
         lambda: lrviz.trace(late, backend="torch"),
     ):
-        with pytest.raises(lrviz.InputError, match="part at step 41"):
+        with pytest.raises(lrviz.InputError, match="first difference is at step 41"):
             attempt()
     assert "CosineAnnealingWarmRestarts" in TARGETS["torch"].write(late, None, None).text
 
@@ -254,12 +254,12 @@ def test_a_port_that_differs_is_never_given_silently():
         (
             native(GET_SCHEDULER, lr=1, name="cosine", num_warmup_steps=20),
             "keras",
-            "part at step 21",
+            "first difference is at step 21",
         ),
         (
             native(f"{TORCH}.ExponentialLR", EPOCHS, 1, "epoch", gamma=0.9),
             "optax",
-            "part at step 1",
+            "first difference is at step 1",
         ),
     ],
 )
@@ -342,7 +342,7 @@ def test_a_design_is_written_for_a_trainer_that_can_say_it(target, design):
 def test_a_target_names_what_it_lacks_and_offers_the_nearest(target, design, lack, has_nearest):
     with pytest.raises(lrviz.InputError, match=lack) as refusal:
         lrviz.export(workspace(**design), target)
-    assert ("furthest apart at step" in str(refusal.value)) == has_nearest
+    assert ("the largest at step" in str(refusal.value)) == has_nearest
     if has_nearest:
         assert TARGETS[target].write(workspace(**design), None, None).shortfall
 

@@ -2,8 +2,10 @@ import copy
 
 import numpy as np
 import pytest
+from lrviz.analysis.resume.code import correct_code
 
-from lrviz.analysis import resume
+from lrviz.analysis.resume.extension import extensions
+from lrviz.analysis.resume.scenarios import outcome, scenarios
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import trace_all
 from lrviz.libraries.registry import LIBRARIES, home_of
@@ -33,13 +35,13 @@ def workspace_of(schedule, **run):
     return Workspace.from_data({"version": 1, "run": {"steps": 100} | run, "schedules": schedules})
 
 
-def rehearsed(workspace, step, backend=None):
+def simulated(workspace, step, backend=None):
     timeline = workspace.timeline()
     backend = LIBRARIES[backend] if backend else home_of(timeline)
-    ways = resume.rehearsals(timeline, backend, step)
-    unbroken, *curves = trace_all([Request.of(timeline, backend), *(way.request for way in ways)])
+    ways = scenarios(timeline, backend, step)
+    original, *curves = trace_all([Request.of(timeline, backend), *(way.request for way in ways)])
     assert [way.key for way in ways if way.is_right] == ["right"]
-    return unbroken, {way.key: curve for way, curve in zip(ways, curves, strict=True)}
+    return original, {way.key: curve for way, curve in zip(ways, curves, strict=True)}
 
 
 def real_resume(build, way, step, epoch=1, batches=1, metrics=None, total=100, rebuild=None):
@@ -82,14 +84,14 @@ def builder(schedule):
 
 
 def test_the_wrong_order_goes_on_at_the_first_rate_of_the_warmup():
-    unbroken, curves = rehearsed(workspace_of(SEQUENTIAL), 50)
+    original, curves = simulated(workspace_of(SEQUENTIAL), 50)
     assert curves["right"].lr[50] == pytest.approx(0.0587, abs=5e-5)
     assert curves["wrong-order"].lr[50] == pytest.approx(0.001)
-    assert resume.outcome(unbroken, curves["right"], 50) == "Same curve"
-    assert resume.outcome(unbroken, curves["wrong-order"], 50) == (
+    assert outcome(original, curves["right"], 50) == "Same curve"
+    assert outcome(original, curves["wrong-order"], 50) == (
         "Goes on at 1e-3 instead of 0.0587, and strays by up to 58% of the peak"
     )
-    assert resume.outcome(unbroken, curves["no-scheduler"], 50).endswith(
+    assert outcome(original, curves["no-scheduler"], 50).endswith(
         "and reaches 5.29 where the peak is 0.1"
     )
 
@@ -116,7 +118,7 @@ DEEPSPEED = {
     ],
 )
 def test_each_way_gives_what_a_real_loop_gives(schedule, run, loop):
-    _, curves = rehearsed(workspace_of(schedule, **run), 50)
+    _, curves = simulated(workspace_of(schedule, **run), 50)
     assert len(curves) == (4 if "metric" in schedule else 5)
     for way, curve in curves.items():
         assert curve.error is None
@@ -124,16 +126,16 @@ def test_each_way_gives_what_a_real_loop_gives(schedule, run, loop):
 
 
 def test_get_scheduler_is_resumed_through_the_function_that_it_stands_for():
-    unbroken, curves = rehearsed(workspace_of(DESIGN), 50, "transformers")
-    assert resume.outcome(unbroken, curves["last-epoch"], 50) == "Same curve"
-    assert resume.outcome(unbroken, curves["wrong-order"], 50) == (
+    original, curves = simulated(workspace_of(DESIGN), 50, "transformers")
+    assert outcome(original, curves["last-epoch"], 50) == "Same curve"
+    assert outcome(original, curves["wrong-order"], 50) == (
         "Goes on at 0 instead of 0.0587 for one update, then is back on the curve"
     )
 
 
 def with_correct_code(workspace, backend):
     code = real.exported(workspace, backend)
-    exec(resume.correct_code(workspace.timeline(), LIBRARIES[backend]), code)
+    exec(correct_code(workspace.timeline(), LIBRARIES[backend]), code)
     return code
 
 
@@ -145,7 +147,7 @@ def test_the_code_for_torch_resumes_on_the_curve(tmp_path):
     rates = real.torch_loop(optimizer, scheduler, 50)
     code["save_checkpoint"](tmp_path / "a.pt", model, optimizer, scheduler)
     rates += real.torch_loop(*code["resume"](tmp_path / "a.pt", torch.nn.Linear(1, 1)), 50)
-    assert rates == rehearsed(workspace, 50)[0].lr.tolist()
+    assert rates == simulated(workspace, 50)[0].lr.tolist()
 
 
 def keras_model():
@@ -167,9 +169,9 @@ def test_keras_goes_on_only_with_its_iteration_count(tmp_path):
     before = train(saved)
     code["save_checkpoint"](path, saved)
     code["resume"](path, resumed, "mse")
-    unbroken, curves = rehearsed(workspace, 4, "keras")
+    original, curves = simulated(workspace, 4, "keras")
     assert curves["right"].lr[:8] == pytest.approx(before + train(resumed))
-    assert curves["right"].lr.tolist() == unbroken.lr.tolist()
+    assert curves["right"].lr.tolist() == original.lr.tolist()
     assert curves["no-optimizer"].lr[:8] == pytest.approx(before + before)
 
 
@@ -187,7 +189,7 @@ def test_a_keras_callback_needs_both_the_optimizer_and_initial_epoch(tmp_path):
     code["resume"](path, resumed, "mse")
     rest = code["fit_the_rest"](resumed, 2, 4, x, x, **options).history
 
-    _, curves = rehearsed(workspace, 4)
+    _, curves = simulated(workspace, 4)
     rates = history["learning_rate"] + rest["learning_rate"]
     assert curves["right"].lr == pytest.approx(np.repeat(rates, 2))
     assert curves["no-initial-epoch"].lr[4::2] == pytest.approx([rates[1] / 2, rates[1] / 6])
@@ -209,7 +211,7 @@ def test_optax_goes_on_only_with_its_count(tmp_path):
     before, state = train(optimizer, params, optimizer.init(params))
     code["save_checkpoint"](tmp_path / "a.npz", params, state)
     after, _ = train(*code["resume"](tmp_path / "a.npz", params))
-    _, curves = rehearsed(workspace, 4, "optax")
+    _, curves = simulated(workspace, 4, "optax")
     assert curves["right"].lr[:8] == pytest.approx(before + after, abs=1e-7)
     assert curves["no-optimizer"].lr[:8] == pytest.approx(before + before, abs=1e-7)
 
@@ -217,19 +219,19 @@ def test_optax_goes_on_only_with_its_count(tmp_path):
 def test_a_step_or_total_out_of_range_is_refused():
     workspace, backend = workspace_of(DESIGN), LIBRARIES["torch"]
     with pytest.raises(InputError, match="from 1 to 99"):
-        resume.rehearsals(workspace.timeline(), backend, 100)
+        scenarios(workspace.timeline(), backend, 100)
     with pytest.raises(InputError, match="more than the run's 100"):
-        resume.extensions(workspace, "plan", backend, 50, 100)
+        extensions(workspace, "plan", backend, 50, 100)
 
 
-def test_a_long_run_is_rehearsed_at_few_steps_and_judged_alike():
+def test_a_long_run_is_simulated_at_few_steps_and_judged_alike():
     total, step = 3_000_000, 1_234_567
     workspace = workspace_of(DESIGN, steps=total)
-    unbroken, curves = rehearsed(workspace, step, "optax")
+    original, curves = simulated(workspace, step, "optax")
     assert all(len(curve.lr) < 25_000 for curve in curves.values())
-    assert resume.outcome(unbroken, curves["right"], step) == "Same curve"
-    assert resume.outcome(unbroken, curves["no-optimizer"], step).startswith("Goes on at 0 ")
-    [longer] = resume.extensions(workspace, "plan", LIBRARIES["optax"], step, 2 * total)
+    assert outcome(original, curves["right"], step) == "Same curve"
+    assert outcome(original, curves["no-optimizer"], step).startswith("Goes on at 0 ")
+    [longer] = extensions(workspace, "plan", LIBRARIES["optax"], step, 2 * total)
     [curve] = trace_all([longer.request])
     assert len(curve.lr) < 25_000
-    assert longer.summary(unbroken, curve).startswith("At step 1,234,567 the rate jumps")
+    assert longer.summary(original, curve).startswith("At step 1,234,567 the rate jumps")

@@ -16,13 +16,13 @@ def cosine(step, length):
     return 0.1 * (1 + math.cos(math.pi * step / length)) / 2
 
 
-def test_a_mistake_is_fixed_its_resume_rehearsed_and_its_log_explained(visit):
+def test_a_mistake_is_fixed_its_resume_simulated_and_its_log_explained(visit):
     """One visit, since loading the page takes longer than any of its parts."""
     call, keys = "torch.optim.lr_scheduler.CosineAnnealingLR", {"name": NAME}
     mistake = native(call, {"steps": 1000, "steps_per_epoch": 100}, 0.1, T_max=600, keys=keys)
     app = visit().open(mistake)
     fix_the_warning(app)
-    rehearse_a_resume(app)
+    simulate_a_resume(app)
     explain_a_log(app)
 
 
@@ -55,7 +55,7 @@ def fix_the_warning(app):
     assert read(app.settled().page.url).schedules[0].args["T_max"] == 600
 
 
-def rehearse_a_resume(app):
+def simulate_a_resume(app):
     curves = app.tab("Resume").type("Resume at", "3 epochs").curves()
     assert min(curves["Both states, right order"]) == 300
     assert curves["Both states, right order"][400] == pytest.approx(cosine(400, 600))
@@ -68,6 +68,6 @@ def rehearse_a_resume(app):
 def explain_a_log(app):
     rows = [f"{step},{cosine(step // 100, 600)!r}" for step in range(0, 1000, 20)]
     curves = app.tab("Compare").open_files(text="\n".join(["step,lr", *rows])).curves()
-    expect(app.page.locator(".st-key-slip")).to_contain_text("Stepped once an epoch")
+    expect(app.page.locator(".st-key-cause")).to_contain_text("Stepped once an epoch")
     assert curves["Stepped once an epoch"][999] == pytest.approx(cosine(9, 600))
     assert "Both states, right order" not in curves

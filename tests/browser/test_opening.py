@@ -42,12 +42,12 @@ def test_a_log_is_held_against_its_plan_moved_and_fitted(app, tmp_path):
     (tmp_path / "run.csv").write_text("\n".join(["step,lr", *rows]))
     (tmp_path / "plan.yaml").write_text(PLAN)
     app.open_files(tmp_path / "run.csv", tmp_path / "plan.yaml").agreed()
-    expect(app.verdict).to_contain_text("run follows plan at all 50 points")
+    expect(app.verdict).to_contain_text("run matches plan at all 50 points")
     assert app.curves()["run · log"] == {step: planned(step) for step in range(0, 1000, 20)}
 
     app.type("Offset", "3")
-    expect(app.verdict).to_contain_text("run parts from plan at step 3")
-    expect(app.chart).to_contain_text("They part at step 3")
+    expect(app.verdict).to_contain_text("run differs from plan from step 3")
+    expect(app.chart).to_contain_text("First difference: step 3")
     expect(app.verdict).to_be_in_viewport(ratio=1)
     app.click("Set offset to 0")
     expect(app.verdict).to_contain_text("run follows plan")

@@ -26,7 +26,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 import lrviz
 from lrviz.analysis.decay import accumulated_decay, decay_per_update
-from lrviz.analysis.log_comparison import follow
+from lrviz.analysis.log_comparison import compare_log
 from lrviz.analysis.ports.workspace_keys import call_data
 from lrviz.formats import read
 from lrviz.model.catalog import (
@@ -311,9 +311,9 @@ def assert_on_the_plan(config, log, points, **run):
     """Opens the exported config together with the log of the run that was made from it."""
     opened = lrviz.load([config, log], **run)
     [logged] = (each for each in opened.timelines.values() if each.log)
-    following = follow(logged, lrviz.trace(opened))
-    assert following.agree, following.verdict("the log", "the plan")
-    assert len(following.steps) == points
+    comparison = compare_log(logged, lrviz.trace(opened))
+    assert comparison.agree, comparison.verdict("the log", "the plan")
+    assert len(comparison.steps) == points
 
 
 def test_the_logs_of_a_real_trainer_lie_on_the_planned_curve(tmp_path, monkeypatch):
@@ -327,7 +327,7 @@ def test_the_logs_of_a_real_trainer_lie_on_the_planned_curve(tmp_path, monkeypat
     for log in (tmp_path / "trainer_state.json", events):
         assert_on_the_plan(config, log, points=10)
     other_plan = lrviz.trace(workspace(run=SHORT, **COSINE | {"warmup": {"length": 9}}))
-    assert follow(lrviz.load(events).timeline(), other_plan).first_step_apart == 2
+    assert compare_log(lrviz.load(events).timeline(), other_plan).first_step_apart == 2
 
 
 def fit_with_logs(folder, rate, callback):

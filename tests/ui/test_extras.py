@@ -1,10 +1,10 @@
-"""Checks, resumes and slips on the page, with real traces but no browser."""
+"""Checks, resumes and causes on the page, with real traces but no browser."""
 
 import numpy as np
 import pytest
 
+from lrviz.figures.rates import rate_figure
 from lrviz.model.log import column_of
-from lrviz.ui.chart.figure import rate_figure
 from lrviz.ui.state.extras import extras_for
 from lrviz.ui.state.findings import apply_fix
 from lrviz.ui.state.log_pairs import match_in
@@ -32,7 +32,7 @@ def run_page(session):
         match = match_in(session, lines)
         extras = extras_for(session, lines, match)
         if not (pending := [line for line in lines + extras.lines if line.is_pending]):
-            return extras, rate_figure(session, lines, extras.overlays, match, extras.marks)
+            return extras, rate_figure(session.chart, lines, extras.overlays, extras.marks)
         pending[0].job.result()
 
 
@@ -82,7 +82,7 @@ def test_a_preview_ends_with_its_tab_or_with_an_edit():
     assert run_page(session)[0].overlays == []
 
 
-def test_nothing_is_rehearsed_while_the_tab_is_closed():
+def test_nothing_is_simulated_while_the_tab_is_closed():
     extras, _ = run_page(session_of(COSINE))
     assert extras.lines == extras.checks.lines
 
@@ -122,11 +122,11 @@ def test_a_bad_step_or_total_is_refused_by_its_label(at, total, message):
     assert extras.overlays == []
 
 
-def test_a_log_that_no_slip_reproduces_gets_no_curve():
+def test_a_log_that_no_cause_reproduces_gets_no_curve():
     columns = {"steps": np.arange(0, 100, 10), "lr": np.abs(np.sin(np.arange(10)))}
     log = {"name": "run", "log": {key: column_of(each) for key, each in columns.items()}}
     session = session_of(COSINE, log)
     extras, _ = run_page(session)
-    assert (extras.replay.slip, extras.overlays) == (None, [])
+    assert (extras.diagnosis.cause, extras.overlays) == (None, [])
     session.tab = "Values"
-    assert run_page(session)[0].replay is None
+    assert run_page(session)[0].diagnosis is None

@@ -7,15 +7,16 @@ from lrviz import InputError
 from lrviz.analysis import edits
 from lrviz.analysis.rescale import rescale
 from lrviz.analysis.thin import thin_points
-from lrviz.engine.job import Job, Request
+from lrviz.engine.job import Request
+from lrviz.figures.rates import rate_figure
+from lrviz.figures.series import Series
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Curve
 from lrviz.model.log import column_of
-from lrviz.ui.chart.figure import rate_figure
-from lrviz.ui.report import unseen_notes
+from lrviz.ui.forms.report import unseen_notes
 from lrviz.ui.state.log_pairs import match_in, take_suggestion
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line, versions_of
+from lrviz.ui.state.traces import versions_of
 from tests.support.designs import native, workspace
 
 FALLING = {"name": "falling", "peak_lr": 1.0, "phases": [{"shape": "linear"}]}
@@ -31,14 +32,12 @@ def lines_of(session):
     """The plans' lines, with their closed forms for curves."""
     backend = LIBRARIES["torch"]
     return [
-        Line(
+        Series(
             index,
             timeline,
             group,
-            backend,
-            Job(Request.of(timeline, backend, group)),
+            Request.of(timeline, backend, group),
             Curve(np.array([timeline.rate(t) for t in range(100)]) * timeline.scale_of(group)),
-            is_pending=False,
         )
         for index, timeline in session.shown.items()
         for group in timeline.group_names
@@ -48,7 +47,7 @@ def lines_of(session):
 
 def matched(session):
     match = match_in(session, lines_of(session))
-    return match and (match.plan.subject, match.following.agree)
+    return match and (match.plan.subject, match.comparison.agree)
 
 
 def test_a_log_is_held_against_the_first_plan_until_another_is_chosen():
@@ -72,7 +71,7 @@ def test_a_log_may_be_that_of_a_parameter_group():
 def test_a_suggestion_is_taken_with_the_plan_selected_and_can_be_undone():
     session = Session(workspace(FALLING, log((16, 28, 42), (0.89, 0.77, 0.63))))
     match = match_in(session, lines_of(session))
-    take_suggestion(session, match.index, match.log.name, match.following.suggestion)
+    take_suggestion(session, match.index, match.log.name, match.comparison.suggestion)
     assert session.typed(("schedules", 1, "log", "offset")) == -5
     assert matched(session) == ("falling", True)
     session.undo()
@@ -92,7 +91,7 @@ def test_points_lie_on_every_axis_even_past_the_runs_end(axis, positions):
     run = {"steps": 100, "steps_per_epoch": 10, "batch_size": 4, "sequence_length": 2}
     session = Session(workspace(log((10, 20, 300)), run=run))
     session.change_view(axis=axis, scale="log")
-    [points] = rate_figure(session, [], [], None)["data"]
+    [points] = rate_figure(session.chart, [])["data"]
     assert (points["mode"], points["x"]) == ("markers", pytest.approx(positions))
     assert versions_of(session.timeline, session) == {}
 
@@ -100,9 +99,9 @@ def test_points_lie_on_every_axis_even_past_the_runs_end(axis, positions):
 def test_a_zoom_brings_back_the_points_that_thinning_left_out():
     steps = np.arange(100_000)
     session = Session(workspace(log(steps, 1 - steps / 1e5), run={"steps": 100_000}))
-    assert len(rate_figure(session, [], [], None)["data"][0]["x"]) < 600
+    assert len(rate_figure(session.chart, [])["data"][0]["x"]) < 600
     session.zoom = (5000, 5100)
-    assert {*range(5000, 5101)} <= {*rate_figure(session, [], [], None)["data"][0]["x"]}
+    assert {*range(5000, 5101)} <= {*rate_figure(session.chart, [])["data"][0]["x"]}
 
 
 def test_thinning_keeps_a_small_spike_and_a_sparse_stretch():

@@ -1,7 +1,7 @@
 """The page's state and geometry, which need no browser."""
 
 from lrviz import Workspace
-from lrviz.ui.chart.axis import Axis
+from lrviz.figures.chart import Axis
 from lrviz.ui.state.session import Session
 from tests.support.designs import data, workspace
 

@@ -10,7 +10,8 @@ from lrviz.model.catalog import TORCH
 from lrviz.model.errors import Unread
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
-from lrviz.ui.forms.lists import (
+from lrviz.ui.forms.metric_table import read_metric
+from lrviz.ui.input_text import (
     LENGTHS,
     Numbers,
     names_as_text,
@@ -18,7 +19,6 @@ from lrviz.ui.forms.lists import (
     read_names,
     read_number,
 )
-from lrviz.ui.forms.metric_table import read_metric
 from lrviz.ui.labels import describe, in_form_words
 from lrviz.ui.state.session import Session
 from tests.support.designs import data, native, workspace

@@ -1,4 +1,4 @@
-"""Explains a log that parts from its plan: replays the usual slips, and names one that fits."""
+"""Explains a log that parts from its plan: replays the usual causes, and names one that fits."""
 
 import math
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from lrviz.analysis.compare import TOLERANCE
-from lrviz.analysis.diagnosis.bad_resume import resuming_slips
-from lrviz.analysis.diagnosis.evidence import FLOAT32, MOST_POINTS, Evidence, Slip
-from lrviz.analysis.diagnosis.skipped_updates import skipping_slips
-from lrviz.analysis.diagnosis.step_frequency import stepping_slips
-from lrviz.analysis.diagnosis.wrong_total import miscounting_slips
-from lrviz.analysis.log_comparison import PAST_THE_END, follow
+from lrviz.analysis.diagnosis.bad_resume import resume_causes
+from lrviz.analysis.diagnosis.evidence import FLOAT32, MOST_POINTS, Cause, Evidence
+from lrviz.analysis.diagnosis.skipped_updates import skipped_update_causes
+from lrviz.analysis.diagnosis.step_frequency import step_frequency_causes
+from lrviz.analysis.diagnosis.wrong_total import wrong_total_causes
+from lrviz.analysis.log_comparison import PAST_THE_END, compare_log
 from lrviz.analysis.log_precision import rounding_of
 from lrviz.analysis.ports import ported
 from lrviz.engine.job import Request
@@ -23,65 +23,65 @@ from lrviz.model.curve import Curve
 from lrviz.model.errors import listed, quote
 from lrviz.model.timeline import Timeline
 
-__all__ = ["Slip", "candidates", "explain", "explained"]
+__all__ = ["Cause", "candidates", "explain", "explained"]
 
-_SIMPLEST_FIRST = (stepping_slips, miscounting_slips, skipping_slips, resuming_slips)
+_SIMPLEST_FIRST = (step_frequency_causes, wrong_total_causes, skipped_update_causes, resume_causes)
 
 
 def candidates(
     log: Timeline, plan: Timeline, library: Library, plan_curve: Curve, group: str | None = None
-) -> list[Slip]:
-    """The slips that are worth tracing, simplest first. None if the log needs no replay."""
-    following = follow(log, plan_curve)
-    if not following.needs_replay or log.log is None:
+) -> list[Cause]:
+    """The causes that are worth tracing, simplest first. None if the log needs no replay."""
+    comparison = compare_log(log, plan_curve)
+    if not comparison.needs_diagnosis or log.log is None:
         return []
     evidence = Evidence(
-        following, log.log.curve, ported(plan, library), library, plan_curve.lr, group
+        comparison, log.log.curve, ported(plan, library), library, plan_curve.lr, group
     )
-    return [slip for slips in _SIMPLEST_FIRST for slip in slips(evidence)]
+    return [cause for causes in _SIMPLEST_FIRST for cause in causes(evidence)]
 
 
-def explain(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> tuple[Slip, Curve] | None:
-    """The first slip that reproduces the log, from the curves of their requests.
+def explain(log: Timeline, traced: Sequence[tuple[Cause, Curve]]) -> Cause | None:
+    """The first cause that reproduces the log, from the curves of their requests.
 
     Its explanation names any other that does too.
     """
     fitting = _closest(log, traced)
     if not fitting:
         return None
-    slip, curve = fitting[0]
-    if others := dict.fromkeys(each.label for each, _ in fitting if each.label != slip.label):
+    cause, curve = fitting[0]
+    if others := dict.fromkeys(each.label for each, _ in fitting if each.label != cause.label):
         rivals = f"The log cannot tell this from {listed(map(quote, others))}."
-        slip = replace(slip, explanation=f"{slip.explanation} {rivals}")
+        cause = replace(cause, explanation=f"{cause.explanation} {rivals}")
     if log.log and (count := len(log.log.curve.lr)) > MOST_POINTS:
         sampled = f"It was replayed at {len(curve.lr):,} of the log's {count:,} points."
-        slip = replace(slip, explanation=f"{slip.explanation} {sampled}")
-    return slip, curve
+        cause = replace(cause, explanation=f"{cause.explanation} {sampled}")
+    return cause
 
 
 def explained(
     log: Timeline, plan: Timeline, progress: Progress | None = None, group: str | None = None
-) -> tuple[Slip, Curve] | None:
+) -> Cause | None:
     """Traces the plan and the candidates on the plan's own library, and waits for them."""
     library = home_of(plan)
     [plan_curve] = trace_all([Request.of(plan, library, group)], progress)
-    slips = candidates(log, plan, library, plan_curve, group)
-    curves = trace_all([slip.request for slip in slips], progress)
-    return explain(log, list(zip(slips, curves, strict=True)))
+    causes = candidates(log, plan, library, plan_curve, group)
+    curves = trace_all([cause.request for cause in causes], progress)
+    return explain(log, list(zip(causes, curves, strict=True)))
 
 
-def _closest(log: Timeline, traced: Sequence[tuple[Slip, Curve]]) -> list[tuple[Slip, Curve]]:
-    """On a long run, a slip that is a few steps off stays within the tolerance too."""
+def _closest(log: Timeline, traced: Sequence[tuple[Cause, Curve]]) -> list[tuple[Cause, Curve]]:
+    """On a long run, a cause that is a few steps off stays within the tolerance too."""
     assert log.log
     points = log.log.curve
     # Of the log's own peak: a faulty loop can run away, and any log is a small share of that.
     peak, rounding = float(points.lr.max()) or 1.0, rounding_of(points.lr)
 
-    def error(slip: Slip, curve: Curve) -> float:
+    def error(cause: Cause, curve: Curve) -> float:
         """As a share of the peak; infinite unless the curve reproduces the log."""
         # A scheduler that raises would have ended the real run there too.
-        is_short = points.steps[-1] >= slip.request.steps + PAST_THE_END
-        if is_short or not 0 < len(curve.lr) == slip.request.rate_count:
+        is_short = points.steps[-1] >= cause.request.steps + PAST_THE_END
+        if is_short or not 0 < len(curve.lr) == cause.request.rate_count:
             return math.inf
         rows = np.searchsorted(points.steps, curve.steps)
         gaps = np.abs(curve.lr - points.lr[rows])

@@ -10,14 +10,14 @@ import numpy as np
 
 from lrviz.analysis.diagnosis.evidence import (
     FEWEST_POINTS,
+    Cause,
     Evidence,
     Forecast,
-    Slip,
     in_blocks,
     rates_at,
     roundest,
 )
-from lrviz.analysis.resume.rehearsal import ways_of
+from lrviz.analysis.resume.scenarios import ways_of
 from lrviz.model.call import Plan, Resume, Way
 from lrviz.model.curve import Rates, Steps
 
@@ -35,7 +35,7 @@ _CAUSES: dict[Way, tuple[str, str]] = {
 _LOST_COUNT = ("without the optimizer's count", "so the schedule started again from step 0")
 
 
-def resuming_slips(evidence: Evidence) -> Iterator[Slip]:
+def resume_causes(evidence: Evidence) -> Iterator[Cause]:
     plan = evidence.plan_of(evidence.plan)
     checkpoints, ways = _Checkpoints(evidence, plan), ways_of(plan, evidence.library)
     if not checkpoints.is_dense and len(evidence.apart) < FEWEST_POINTS:
@@ -47,7 +47,7 @@ def resuming_slips(evidence: Evidence) -> Iterator[Slip]:
             where = f"{'at' if checkpoints.is_pinned else 'near'} step {step:,}"
             resumed = replace(plan, resume=Resume(step, way, evidence.plan.total))
             text = f"The run was resumed {where} {how}, {effect}."
-            yield Slip(f"resume-{way}", f"Resumed {how}", text, evidence.request(resumed))
+            yield Cause(f"resume-{way}", f"Resumed {how}", text, evidence.request(resumed))
 
 
 class _Checkpoints:

@@ -1,4 +1,4 @@
-"""A log beside its plan: what the guesses at a slip are made from, and checked against."""
+"""A log beside its plan: what the guesses at a cause are made from, and checked against."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrviz.analysis.compare import TOLERANCE
-from lrviz.analysis.log_comparison import Following
+from lrviz.analysis.log_comparison import LogComparison
 from lrviz.analysis.log_precision import rounding_of
 from lrviz.engine.job import Request
 from lrviz.libraries.spec import Library
@@ -17,7 +17,7 @@ from lrviz.model.timeline import Timeline
 
 # A number that is inferred from fewer points than this would fit by chance.
 FEWEST_POINTS = 3
-MOST_POINTS = 20_000  # of a log, that a slip is replayed at
+MOST_POINTS = 20_000  # of a log, that a cause is replayed at
 _PROBES = 12
 _VALUES_AT_ONCE = 500_000
 FLOAT32 = 2e-7  # of the peak
@@ -27,7 +27,7 @@ Forecast = Callable[[Steps, int], Rates]
 
 
 @dataclass(frozen=True)
-class Slip:
+class Cause:
     key: str
     label: str
     explanation: str
@@ -37,7 +37,7 @@ class Slip:
 class Evidence:
     def __init__(
         self,
-        following: Following,
+        comparison: LogComparison,
         logged: Curve,
         plan: Timeline,
         library: Library,
@@ -45,18 +45,18 @@ class Evidence:
         group: str | None,
     ) -> None:
         self.group = group
-        self.following, self.plan, self.library, self.planned = following, plan, library, planned
-        self.steps, self.rates = following.steps, logged.lr[: len(following.steps)]
+        self.comparison, self.plan, self.library, self.planned = comparison, plan, library, planned
+        self.steps, self.rates = comparison.steps, logged.lr[: len(comparison.steps)]
         self.logged_steps = logged.steps
         rounding = rounding_of(logged.lr)[: len(self.steps)]
-        self.allowed = TOLERANCE * following.peak + rounding
-        self.noise = FLOAT32 * following.peak + rounding
-        self.apart = np.flatnonzero(~(np.abs(following.gaps) <= self.allowed))
+        self.allowed = TOLERANCE * comparison.peak + rounding
+        self.noise = FLOAT32 * comparison.peak + rounding
+        self.apart = np.flatnonzero(~(np.abs(comparison.gaps) <= self.allowed))
         self.step_every = plan.native.step_every if plan.native else "update"
         self.probes = self._probes()
 
     def _probes(self) -> list[int]:
-        """A few rows that tell slips apart: where the log parts, its leaps, and a spread."""
+        """A few rows that tell causes apart: where the log parts, its leaps, and a spread."""
         spread = np.linspace(0, len(self.apart) - 1, _PROBES).astype(np.int64)
         leaps = np.argsort(-np.abs(np.diff(self.rates)))[:3]
         early = np.geomspace(1, len(self.steps), _PROBES).astype(np.int64) - 1
@@ -69,8 +69,8 @@ class Evidence:
 
     def request(self, plan: Plan, steps_per_update: int = 1) -> Request:
         """For the whole run, or only as far as the log where that would be too many steps."""
-        logged = self.following.logged[1] + 1
-        steps = logged if self.following.outlasts_the_plan else self.plan.total
+        logged = self.comparison.logged[1] + 1
+        steps = logged if self.comparison.outlasts_the_plan else self.plan.total
         if steps * steps_per_update > MAX_STEPS:
             steps = min(steps, logged, MAX_STEPS)
         inside = self.logged_steps[: np.searchsorted(self.logged_steps, steps)]

@@ -1,11 +1,11 @@
-"""The slip of updates that were skipped, so that the scheduler falls behind the logged step."""
+"""The cause of updates that were skipped, so that the scheduler falls behind the logged step."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from lrviz.analysis.diagnosis.evidence import Evidence, Slip, rates_at
+from lrviz.analysis.diagnosis.evidence import Cause, Evidence, rates_at
 from lrviz.model.call import Loop
 from lrviz.model.quantities import plural
 
@@ -16,7 +16,7 @@ _FEWEST_UPDATES_PER_SKIP = 500
 _ROWS_AT_ONCE = 4096
 
 
-def skipping_slips(evidence: Evidence) -> Iterator[Slip]:
+def skipped_update_causes(evidence: Evidence) -> Iterator[Cause]:
     if evidence.step_every != "update" or not (skipped := _skipped_updates(evidence)):
         return
     text = (
@@ -24,7 +24,7 @@ def skipping_slips(evidence: Evidence) -> Iterator[Slip]:
         "fp16 skips the updates whose gradients overflow."
     )
     plan = replace(evidence.plan_of(evidence.plan), loop=Loop(skipped=tuple(skipped)))
-    yield Slip("skipped-updates", "Skipped updates", text, evidence.request(plan))
+    yield Cause("skipped-updates", "Skipped updates", text, evidence.request(plan))
 
 
 def _skipped_updates(evidence: Evidence) -> list[int]:

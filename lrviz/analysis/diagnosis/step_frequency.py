@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrviz.analysis.diagnosis.evidence import FEWEST_POINTS, Evidence, Slip, in_blocks, rates_at
+from lrviz.analysis.diagnosis.evidence import FEWEST_POINTS, Cause, Evidence, in_blocks, rates_at
 from lrviz.model.call import Loop
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.quantities import plural
@@ -14,7 +14,7 @@ _MOST_DEVICES = 1024
 _MOST_ACCUMULATION = 256
 
 
-def stepping_slips(evidence: Evidence) -> Iterator[Slip]:
+def step_frequency_causes(evidence: Evidence) -> Iterator[Cause]:
     plan, native = evidence.plan, evidence.plan.native
     if native and (native.is_callback or native.metric):
         return  # a callback is stepped by Keras, and the real metric is not known
@@ -23,7 +23,7 @@ def stepping_slips(evidence: Evidence) -> Iterator[Slip]:
         meant = "an epoch" if evidence.step_every == "epoch" else "a batch"
         text = f"The scheduler was stepped on all {total:,} updates, instead of once {meant}."
         key = "per-batch" if evidence.step_every == "epoch" else "accumulation"
-        yield loops.slip(key, "Stepped on every update", text, Loop())
+        yield loops.cause(key, "Stepped on every update", text, Loop())
     if evidence.step_every != "epoch":
         epoch = loops.factor(run.epoch_steps, total, lambda n, step: step // n)
         # Where it equals the accumulation, that is the likelier cause: see below.
@@ -34,7 +34,7 @@ def stepping_slips(evidence: Evidence) -> Iterator[Slip]:
                 f"The scheduler was stepped once an epoch, every {epoch:,} updates, so it takes "
                 f"only {plural(total // epoch, 'step')} in a run of {total:,}."
             )
-            yield loops.slip("per-epoch", "Stepped once an epoch", text, Loop(every=epoch))
+            yield loops.cause("per-epoch", "Stepped once an epoch", text, Loop(every=epoch))
     if evidence.step_every != "batch":
         batches = loops.factor(
             run.accumulation, _MOST_ACCUMULATION, lambda n, step: n * step + n - 1
@@ -45,7 +45,7 @@ def stepping_slips(evidence: Evidence) -> Iterator[Slip]:
                 f"so it is used up by update {len(loops.own) // batches:,} of {total:,}."
             )
             loop = Loop(times=batches, lead=batches - 1)
-            yield loops.slip("per-batch", "Stepped on every batch", text, loop)
+            yield loops.cause("per-batch", "Stepped on every batch", text, loop)
         every = loops.epoch
         devices = loops.factor(run.devices, _MOST_DEVICES, lambda n, step: step // every * n)
         if devices:
@@ -53,14 +53,14 @@ def stepping_slips(evidence: Evidence) -> Iterator[Slip]:
                 f"The scheduler was stepped {devices:,} times at once, as Accelerate does on "
                 f"{devices:,} devices, so it is used up by update {total // devices:,}."
             )
-            yield loops.slip("per-device", "Stepped once per device", text, Loop(every, devices))
+            yield loops.cause("per-device", "Stepped once per device", text, Loop(every, devices))
     accumulation = run.batches_per_step
     if evidence.step_every == "update" and accumulation > 1 and loops.fits(Loop(accumulation)):
         text = (
             f"The scheduler was stepped only every {accumulation:,} updates, as if they were "
             f"batches to accumulate, so it takes {total // accumulation:,} of its {total:,} steps."
         )
-        yield loops.slip("accumulation", "Accumulation counted twice", text, Loop(accumulation))
+        yield loops.cause("accumulation", "Accumulation counted twice", text, Loop(accumulation))
 
 
 class _Loops:
@@ -95,7 +95,7 @@ class _Loops:
             for row in reversed(evidence.probes):
                 misses = evidence.misses(values, forecast, row)
                 shown += np.isfinite(misses) & (
-                    abs(evidence.following.gaps[row]) > evidence.allowed[row]
+                    abs(evidence.comparison.gaps[row]) > evidence.allowed[row]
                 )
                 is_kept = ~(misses > evidence.allowed[row])
                 values, shown = values[is_kept], shown[is_kept]
@@ -109,9 +109,9 @@ class _Loops:
         best = [evidence.likeliest(each, forecast, evidence.probes) for each in found if len(each)]
         return evidence.likeliest(np.array(best), forecast, evidence.probes) if best else None
 
-    def slip(self, key: str, label: str, explanation: str, loop: Loop) -> Slip:
+    def cause(self, key: str, label: str, explanation: str, loop: Loop) -> Cause:
         timeline = self.evidence.plan
-        if loop.times > 1 and self.evidence.following.may_count_rows:
+        if loop.times > 1 and self.evidence.comparison.may_count_rows:
             explanation += (
                 f" If instead the logger writes a row every {loop.times:,} updates and counts "
                 f"its rows, the run is healthy: set the log's counts to {loop.times}."
@@ -119,4 +119,4 @@ class _Loops:
         if timeline.native:
             timeline = replace(timeline, native=replace(timeline.native, step_every="update"))
         plan = replace(self.evidence.plan_of(timeline), loop=loop)
-        return Slip(key, label, explanation, self.evidence.request(plan, loop.times))
+        return Cause(key, label, explanation, self.evidence.request(plan, loop.times))

@@ -1,9 +1,9 @@
-"""The slip of giving the scheduler a total that is off by the accumulation."""
+"""The cause of giving the scheduler a total that is off by the accumulation."""
 
 from collections.abc import Iterator
 from itertools import product
 
-from lrviz.analysis.diagnosis.evidence import FEWEST_POINTS, Evidence, Slip
+from lrviz.analysis.diagnosis.evidence import FEWEST_POINTS, Cause, Evidence
 from lrviz.analysis.ports.design import design_of
 from lrviz.analysis.resume.lengths import with_total
 from lrviz.model.timeline import Timeline
@@ -11,7 +11,7 @@ from lrviz.model.timeline import Timeline
 _USUAL_ACCUMULATIONS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64, 128)
 
 
-def miscounting_slips(evidence: Evidence) -> Iterator[Slip]:
+def wrong_total_causes(evidence: Evidence) -> Iterator[Cause]:
     plan, given = evidence.plan, evidence.plan.run.batches_per_step
     if evidence.step_every != "update" or (given == 1 and len(evidence.apart) < FEWEST_POINTS):
         return
@@ -38,7 +38,7 @@ def miscounting_slips(evidence: Evidence) -> Iterator[Slip]:
                     f"The scheduler was given a total of {total:,} steps for a run of "
                     f"{plan.total:,} updates, as when it is {cause}."
                 )
-                yield Slip("accumulation", "Accumulation miscounted", text, request)
+                yield Cause("accumulation", "Accumulation miscounted", text, request)
 
 
 def _may_fit(evidence: Evidence, miscounted: Timeline, if_unknown: bool) -> bool:

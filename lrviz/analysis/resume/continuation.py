@@ -16,7 +16,7 @@ from lrviz.analysis.resume.branch import with_branch
 from lrviz.analysis.resume.extension import Extension
 from lrviz.analysis.resume.lengths import is_restored, with_total
 from lrviz.analysis.resume.numbers import source_of
-from lrviz.analysis.resume.rehearsal import rate_text, sampled, shared_rates
+from lrviz.analysis.resume.scenarios import rate_text, sampled, shared_rates
 from lrviz.engine.job import Request
 from lrviz.libraries.registry import DEFAULT, home_of
 from lrviz.libraries.spec import Library
@@ -51,15 +51,15 @@ class Continuation:
     def timeline(self) -> Timeline:
         return self.workspace.timeline(self.workspace.schedules[-1].name)
 
-    def fault(self, unbroken: Curve, curve: Curve) -> str:
+    def fault(self, original: Curve, curve: Curve) -> str:
         """Why its traced curve will not do, or nothing."""
-        (steps, old, new), peak = shared_rates(unbroken, curve), float(unbroken.lr.max())
+        (steps, old, new), peak = shared_rates(original, curve), float(original.lr.max())
         rows, allowed = (steps >= self.shared.start) & (steps < self.shared.stop), TOLERANCE * peak
         if curve.error or not (np.abs(old[rows] - new[rows]) <= allowed).all():
             return _UNFIT
         ahead = curve.lr[curve.steps >= self.step]
         # A finished schedule that is slowed down holds a rate from past its end, such as a restart.
-        is_held = self.step >= len(unbroken.lr) and ahead.min() == ahead.max()
+        is_held = self.step >= len(original.lr) and ahead.min() == ahead.max()
         rate = min(ahead[0], old[-1]) if is_held else ahead.max()
         if rate < _SPENT * peak or ahead[0] > rate + _LEAP * peak:
             return (
@@ -87,20 +87,20 @@ def continuations(
     library: Library,
     step: int,
     total: int,
-    unbroken: Curve,
+    original: Curve,
     resumed: tuple[Extension, Curve] | None,
 ) -> list[Continuation]:
     """The plainest first. `resumed` is the likeliest script with that total, and its curve."""
-    if len(unbroken.lr) < step:
+    if len(original.lr) < step:
         raise Inexpressible(
-            f"The run stops at step {len(unbroken.lr):,}. Take a checkpoint from before that."
+            f"The run stops at step {len(original.lr):,}. Take a checkpoint from before that."
         )
     offers = _Offers(workspace, workspace.timeline(name), library, step, total)
     ways: tuple[Callable[[], Iterator[Continuation]], ...] = (
         offers.same,
         offers.branch,
         offers.stretched,
-        partial(offers.scaled, unbroken, resumed),
+        partial(offers.scaled, original, resumed),
         partial(offers.branch, rewarms=True),
     )
     found: list[Continuation] = []
@@ -201,7 +201,7 @@ class _Offers:
         yield self._native(keys, about, range(self.step + (every != "batch")))
 
     def scaled(
-        self, unbroken: Curve, resumed: tuple[Extension, Curve] | None
+        self, original: Curve, resumed: tuple[Extension, Curve] | None
     ) -> Iterator[Continuation]:
         """A DeepSpeed checkpoint holds only a count, so its config can have any other rates."""
         if self._can_change_scheduler or not resumed:
@@ -210,7 +210,7 @@ class _Offers:
         script, first = extension.script, extension.first_stepped
         if not (script.lr and (there := curve.lr[curve.steps == first]).any()):
             return
-        factor = float(unbroken.lr[min(first, len(unbroken.lr) - 1)] / there[0])
+        factor = float(original.lr[min(first, len(original.lr) - 1)] / there[0])
         keys = _data(script.call) | {"lr": script.lr.value * factor}
         for key in (each for each in keys["args"] if each.endswith("_lr")):
             keys["args"][key] = (np.array(keys["args"][key]) * factor).tolist()

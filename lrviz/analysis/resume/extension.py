@@ -11,7 +11,7 @@ from lrviz.analysis.compare import TOLERANCE
 from lrviz.analysis.edits import set_own_run
 from lrviz.analysis.ports import ported
 from lrviz.analysis.resume.lengths import differences, in_proportion, is_restored, with_total
-from lrviz.analysis.resume.rehearsal import (
+from lrviz.analysis.resume.scenarios import (
     percent,
     raising,
     rate_text,
@@ -46,15 +46,15 @@ class Extension:
     first_stepped: int  # the first update after the rebuilt scheduler has stepped
     why_unchanged: str  # if the longer script cannot but go on with the old schedule
 
-    def summary(self, unbroken: Curve, curve: Curve) -> str:
+    def summary(self, original: Curve, curve: Curve) -> str:
         """What the longer total does, in a sentence or two."""
-        if len(unbroken.lr) < self.step or not (curve.steps[-1:] >= self.step).any():
+        if len(original.lr) < self.step or not (curve.steps[-1:] >= self.step).any():
             return f"It raises {raising(curve)}."
-        said = self._jump(unbroken, curve) or self._without_a_jump(unbroken, curve)
+        said = self._jump(original, curve) or self._without_a_jump(original, curve)
         return f"{said} It raises {raising(curve)}." if curve.error else said
 
-    def _jump(self, unbroken: Curve, curve: Curve) -> str:
-        old, new, peak = unbroken.lr, curve.lr, float(unbroken.lr.max()) or 1.0
+    def _jump(self, original: Curve, curve: Curve) -> str:
+        old, new, peak = original.lr, curve.lr, float(original.lr.max()) or 1.0
         # torch makes the first update at the loaded rate, so its jump comes one step later.
         for step in (self.step, self.first_stepped):
             if (row := int(np.searchsorted(curve.steps, step))) == len(new):
@@ -76,9 +76,9 @@ class Extension:
                 )
         return ""
 
-    def _without_a_jump(self, unbroken: Curve, curve: Curve) -> str:
-        (steps, old, shared), new = shared_rates(unbroken, curve), curve.lr
-        end, peak = len(steps), float(unbroken.lr.max())
+    def _without_a_jump(self, original: Curve, curve: Curve) -> str:
+        (steps, old, shared), new = shared_rates(original, curve), curve.lr
+        end, peak = len(steps), float(original.lr.max())
         last = f"{rate_text(new[-1])} at step {curve.steps[-1]:,}"
         if (is_apart := ~(np.abs(shared - old) <= TOLERANCE * peak)).any():
             apart = steps[np.argmax(is_apart)]

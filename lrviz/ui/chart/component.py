@@ -9,7 +9,8 @@ from typing import Any
 
 import streamlit as st
 
-from lrviz.ui.chart.axis import Json
+from lrviz.figures.chart import Zoom
+from lrviz.figures.style import Json
 
 # Plotly's Python package ships the library, so the page needs no outside host.
 _PLOTLY = util.find_spec("plotly")
@@ -31,7 +32,7 @@ def show_chart(
     figure: Json,
     key: str,
     description: str,
-    on_zoom: Callable[[tuple[float, float] | None], object] | None = None,
+    on_zoom: Callable[[Zoom | None], object] | None = None,
     on_click: Callable[[float], object] | None = None,
     reveals: str | None = None,
     selection: Json | None = None,
@@ -63,7 +64,8 @@ def show_chart(
         options |= {"selection": selection, "staticUrl": STATIC_URL}
     _component()(
         key=key,
-        data=[figure | options],  # Streamlit searches a dict for dataframes, and imports pandas
+        # In a list: Streamlit searches a dict for dataframes, and imports pandas.
+        data=[{"pending": []} | figure | options],
         on_zoom_change=zoomed,
         on_click_change=clicked,
         on_move_change=moved,

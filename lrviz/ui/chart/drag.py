@@ -1,16 +1,25 @@
 """What the chart needs for the selected schedule's handles, and what their moves do."""
 
+import secrets
+
+from lrviz.analysis.edits import alone
+from lrviz.figures.style import COLOURS, Json
 from lrviz.model.errors import InputError
-from lrviz.ui.chart.axis import COLOURS, Json, unit_across
-from lrviz.ui.chart.moves import Move, alone, edit_for, placed_handles, with_value
-from lrviz.ui.server.preview_route import KEY_HEADER, PAGE_KEY, PREVIEW_URL
+from lrviz.ui.chart.moves import Move, edit_for, placed_handles
+from lrviz.ui.state.draft import with_value
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
+
+PREVIEW_URL = "lrviz/preview"
+KEY_HEADER = "X-Lrviz-Key"
+# Only the page learns it, over Streamlit's socket. Comparing Origin with Host would fail behind a
+# proxy, and browsers send Sec-Fetch-Site only to https and localhost.
+PAGE_KEY = secrets.token_urlsafe(16)
 
 
 def selection_of(session: Session, lines: list[Line]) -> Json:
     """The selected schedule as static/editing.js takes it."""
-    name, unit = session.timeline.name, unit_across(session)
+    name, unit = session.timeline.name, session.chart.unit
     own = [line for line in lines if line.index == session.selected]
     selection: Json = {
         "name": name,
@@ -18,7 +27,7 @@ def selection_of(session: Session, lines: list[Line]) -> Json:
         "colour": COLOURS[session.selected],
         # A ghost is left when `version` changes while `subject` stays.
         "subject": [name, unit, session.zoom_revision, own[0].library.name if own else None],
-        "version": str(hash(own[0].job.request.whole)) if own else None,
+        "version": str(hash(own[0].request.whole)) if own else None,
         "gesture": session.gesture,
         "answered": session.answered_move,
         "handles": [],
@@ -45,7 +54,7 @@ def take_move(session: Session, message: object) -> None:
         if session.problems or move.schedule != session.timeline.name:
             return  # the page has changed under the pointer
         with session.revising(gesture):
-            if edit := edit_for(session.workspace, unit_across(session), move):
+            if edit := edit_for(session.workspace, session.chart.unit, move):
                 with_value(session.workspace, *edit)  # a refused move must leave no bad draft
                 session.set(*edit)
     except InputError as error:

@@ -6,13 +6,13 @@ from typing import Annotated
 from pydantic import Field
 
 from lrviz.analysis.handles import Aim, Handle, handles_of, value_for
+from lrviz.figures.chart import Axis
+from lrviz.figures.style import Json
 from lrviz.model.errors import InputError, Path, quote
 from lrviz.model.fields import Model
 from lrviz.model.quantities import Unit
 from lrviz.model.workspace import Workspace
-from lrviz.ui.chart.axis import Axis, Json
-from lrviz.ui.forms.inputs import as_text
-from lrviz.ui.state.draft import set_value
+from lrviz.ui.input_text import as_text
 
 Coordinate = Annotated[float, Field(ge=-1e40, le=1e40)]
 
@@ -42,12 +42,6 @@ def edit_for(workspace: Workspace, unit: Unit, move: Move) -> tuple[Path, object
     return None if value == handle.written else (path, value.to_data())
 
 
-def with_value(workspace: Workspace, path: Path, value: object) -> Workspace:
-    data = workspace.to_data()
-    set_value(data, workspace, path, value)
-    return Workspace.from_data(data)
-
-
 def placed_handles(workspace: Workspace, name: str, unit: Unit) -> list[Json]:
     """A handle without a `y` moves across the chart; one with it moves up and down."""
     axis = Axis(workspace.timeline(name), unit)
@@ -61,20 +55,6 @@ def placed_handles(workspace: Workspace, name: str, unit: Unit) -> list[Json]:
         }
         for handle in _handles(workspace, name)
     ]
-
-
-def alone(workspace: Workspace, name: str) -> Json:
-    """The data of a workspace that holds only this schedule and its trunks, without their notes."""
-    names, timeline = {name}, workspace.timeline(name)
-    while timeline.trunk:
-        timeline = timeline.trunk
-        names.add(timeline.name)
-    schedules = [
-        {key: value for key, value in each.to_data().items() if key != "meta"}
-        for each in workspace.schedules
-        if each.name in names
-    ]
-    return {"version": workspace.version, "run": workspace.run.to_data(), "schedules": schedules}
 
 
 def _handles(workspace: Workspace, name: str) -> list[Handle]:

@@ -2,29 +2,24 @@
 
 from functools import partial
 
-from lrviz.ui.chart.axis import Axis, unit_across
+from lrviz.figures.rates import rate_figure, right_end_with
 from lrviz.ui.chart.component import show_chart
 from lrviz.ui.chart.drag import selection_of, take_move
-from lrviz.ui.chart.figure import rate_figure
-from lrviz.ui.chart.overlays import right_end_with
 from lrviz.ui.state.extras import Extras
-from lrviz.ui.state.log_pairs import Match
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
 
 
-def show_rates(session: Session, lines: list[Line], extras: Extras, match: Match | None) -> None:
-    def mark(position: float) -> None:
-        session.marked_step = Axis(session.timeline, unit_across(session)).step_at(position)
+def show_rates(session: Session, lines: list[Line], extras: Extras) -> None:
+    overlays = extras.overlays
 
-    if (
-        session.zoom
-        and session.shown
-        and session.zoom[0] > right_end_with(session, extras.overlays)
-    ):
+    def mark(position: float) -> None:
+        session.marked_step = session.chart.axis(session.timeline).step_at(position)
+
+    if session.zoom and session.shown and session.zoom[0] > right_end_with(session.chart, overlays):
         session.reset_zoom()  # the run no longer reaches it
     show_chart(
-        rate_figure(session, lines, extras.overlays, match, extras.marks),
+        rate_figure(session.chart, lines, overlays, extras.marks),
         "rates",
         "The learning rate of every step. The Values tab has the numbers.",
         on_zoom=partial(setattr, session, "zoom"),

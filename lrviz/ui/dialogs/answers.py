@@ -11,8 +11,8 @@ from lrviz.model.errors import FieldError, InputError, quote
 from lrviz.model.quantities import parse_amount, parse_count, parse_number
 from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.workspace import Workspace
-from lrviz.ui.forms.lists import read_answer
 from lrviz.ui.forms.run_form import parse_run_length
+from lrviz.ui.input_text import read_answer
 
 # A script does not say what kind of value a name holds, so this goes by the name's last words.
 _KINDS: dict[str, Callable[[object], object]] = {

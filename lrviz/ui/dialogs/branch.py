@@ -7,7 +7,8 @@ from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 from lrviz.ui.dialogs.common import finish
-from lrviz.ui.forms.inputs import showing_refusal, steps_in
+from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.input_text import steps_in
 from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
 

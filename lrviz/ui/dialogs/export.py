@@ -138,7 +138,7 @@ def _show_csv(session: Session, lines: list[Line]) -> None:
         caption, columns = f"Every point of {name}, at its update.", {"lr": timeline.log.curve}
     else:
         traced = {
-            line.job.request: built(line.curve, timeline)
+            line.request: built(line.curve, timeline)
             for line in lines
             if line.curve and line.library is home
         }

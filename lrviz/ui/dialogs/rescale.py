@@ -8,7 +8,7 @@ from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
 from lrviz.ui.dialogs.common import close
 from lrviz.ui.forms.inputs import showing_refusal
-from lrviz.ui.forms.lists import read_number
+from lrviz.ui.input_text import read_number
 from lrviz.ui.labels import FIELDS, plain
 from lrviz.ui.state.session import Session
 

@@ -7,10 +7,16 @@ from typing import Any
 
 import streamlit as st
 
-from lrviz.model.errors import InputError, Path, Unread, quote
-from lrviz.model.quantities import Length, format_amount, format_number
-from lrviz.model.run import Run
-from lrviz.ui.forms.lists import LENGTHS, Numbers, names_as_text, read_names, read_number, summary
+from lrviz.model.errors import InputError, Path, Unread
+from lrviz.ui.input_text import (
+    LENGTHS,
+    Numbers,
+    as_text,
+    names_as_text,
+    read_names,
+    read_number,
+    summary,
+)
 from lrviz.ui.labels import Field, describe, explain, field_at, plain
 from lrviz.ui.state.session import Session
 
@@ -39,25 +45,6 @@ def bind(name: str, value: object, change: Callable[[Any], object]) -> dict[str,
             change(entered)
 
     return {"key": key, "on_change": report}
-
-
-def as_text(value: object) -> str:
-    """A value of the draft, the way people type it."""
-    if isinstance(value, list):
-        return ", ".join(str(item) if isinstance(item, int) else as_text(item) for item in value)
-    if isinstance(value, int):
-        return format_amount(value) if value >= 10**9 else f"{value:,}"
-    if isinstance(value, float):
-        return format_number(value)
-    return "" if value is None else str(value)
-
-
-def steps_in(label: str, text: str, run: Run) -> int:
-    """A typed length in steps. A refusal names the input by its label."""
-    try:
-        return run.to_steps(Length.parse(read_number(text, is_count=True)))
-    except ValueError as reason:
-        raise InputError(f"{label} is {quote(text)}, but {reason}") from None
 
 
 def _field(path: Path, given: Field | None) -> Field:

@@ -6,8 +6,9 @@ from lrviz.model.errors import Path
 from lrviz.model.metric import PRESETS
 from lrviz.model.native import scheduler_steps
 from lrviz.model.quantities import plural
-from lrviz.ui.forms.inputs import as_text, bind, key_of, show_problems
+from lrviz.ui.forms.inputs import bind, key_of, show_problems
 from lrviz.ui.forms.metric_table import Pasted, read_metric
+from lrviz.ui.input_text import as_text
 from lrviz.ui.labels import FIELDS, plain
 from lrviz.ui.state.session import Session
 

@@ -19,10 +19,10 @@ from lrviz.model.quantities import Length, round_half_up
 from lrviz.model.schedule import STEPPINGS
 from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
 from lrviz.recipes.picker import ENTRIES, Entry, Sizes
-from lrviz.ui.forms.inputs import as_text, bind, checkbox, key_of, select, show_problems, text_input
-from lrviz.ui.forms.lists import LENGTHS, Numbers
+from lrviz.ui.forms.inputs import bind, checkbox, key_of, select, show_problems, text_input
 from lrviz.ui.forms.metric_form import show_metric
 from lrviz.ui.forms.run_form import show_assumed_epoch
+from lrviz.ui.input_text import LENGTHS, Numbers, as_text
 from lrviz.ui.labels import Field, plain
 from lrviz.ui.state.draft import put, switch, value_at
 from lrviz.ui.state.session import Session

@@ -18,7 +18,8 @@ from lrviz.model.optimizer import (
     takes_weight_decay,
 )
 from lrviz.model.optimizer_classes import SPEED_FLAGS
-from lrviz.ui.forms.inputs import as_text, key_of, select, show_problems, text_input, text_row
+from lrviz.ui.forms.inputs import key_of, select, show_problems, text_input, text_row
+from lrviz.ui.input_text import as_text
 from lrviz.ui.labels import Field, plain
 from lrviz.ui.state.draft import put, switch
 from lrviz.ui.state.session import Session

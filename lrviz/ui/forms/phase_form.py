@@ -2,12 +2,12 @@
 
 import streamlit as st
 
+from lrviz.figures.style import SHAPES
 from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_PHASES
 from lrviz.model.schedule import SHAPE_KEYS
 from lrviz.ui.forms.inputs import key_of, select, show_problems, text_input, text_row
-from lrviz.ui.labels import SHAPES
 from lrviz.ui.state.draft import is_zero, switch, value_at
 from lrviz.ui.state.session import Session
 

@@ -8,7 +8,8 @@ from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.quantities import plural
 from lrviz.model.run import LENGTH_KEYS, Run
-from lrviz.ui.forms.inputs import as_text, checkbox, show_problems, text_input, text_row
+from lrviz.ui.forms.inputs import checkbox, show_problems, text_input, text_row
+from lrviz.ui.input_text import as_text
 from lrviz.ui.state.draft import put
 from lrviz.ui.state.session import Session
 

@@ -6,6 +6,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from lrviz.analysis import edits
+from lrviz.figures.style import SHAPES
 from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.quantities import plural
@@ -16,9 +17,9 @@ from lrviz.ui.forms.log_form import show_log
 from lrviz.ui.forms.native_form import show_native
 from lrviz.ui.forms.optimizer_form import show_optimizer
 from lrviz.ui.forms.phase_form import show_phases
+from lrviz.ui.forms.report import show_fit_summary, show_report
 from lrviz.ui.forms.sweep_form import show_sweep
-from lrviz.ui.labels import FIX_FIRST, SHAPES, WARMUP_MODES, plain, source_of
-from lrviz.ui.report import show_fit_summary, show_report
+from lrviz.ui.labels import FIX_FIRST, WARMUP_MODES, plain, source_of
 from lrviz.ui.state.draft import is_zero, put, switch, value_at
 from lrviz.ui.state.session import Session
 

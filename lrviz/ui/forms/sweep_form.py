@@ -7,7 +7,7 @@ import streamlit as st
 from lrviz.analysis.sweeps import numbers_of
 from lrviz.model.errors import Unread, quote
 from lrviz.ui.forms.inputs import bind, show_choices
-from lrviz.ui.forms.lists import read_sweep, summary
+from lrviz.ui.input_text import read_sweep, summary
 from lrviz.ui.labels import FIX_FIRST, explain, plain
 from lrviz.ui.state.session import Session, SweepChoices
 from lrviz.ui.state.sweep_overlay import MOST_VALUES, Sweep, choose, keep, sweep_of

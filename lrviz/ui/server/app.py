@@ -23,8 +23,9 @@ from lrviz.engine.pool import shared_pool
 from lrviz.model.errors import InputError, quote
 from lrviz.model.workspace import View, Workspace
 from lrviz.ui.chart.component import PLOTLY_FILE, PLOTLY_URL, STATIC_FILES, STATIC_URL
+from lrviz.ui.chart.drag import PREVIEW_URL
 from lrviz.ui.page import show_page
-from lrviz.ui.server.preview_route import PREVIEW_URL, answer_move
+from lrviz.ui.server.preview_route import answer_move
 
 _DEFAULT_PORTS = range(8501, 8601)
 _HEAD_START_SECONDS = 4  # for a page that comes from the cache: loading frameworks slows it

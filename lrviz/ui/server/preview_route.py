@@ -13,6 +13,8 @@ from lrviz.analysis.ports import ports_of
 from lrviz.engine import job
 from lrviz.engine.pool import shared_pool
 from lrviz.engine.preview import can_preview, preview_steps
+from lrviz.figures.chart import Axis
+from lrviz.figures.style import Json
 from lrviz.model.curve import Curve, Steps
 from lrviz.model.errors import FieldError, InputError
 from lrviz.model.fields import Model
@@ -20,15 +22,11 @@ from lrviz.model.limits import MAX_CONFIG_BYTES
 from lrviz.model.quantities import Unit
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
-from lrviz.ui.chart.axis import Axis, Json
-from lrviz.ui.chart.moves import Coordinate, Move, edit_for, placed_handles, with_value
+from lrviz.ui.chart.drag import KEY_HEADER, PAGE_KEY
+from lrviz.ui.chart.moves import Coordinate, Move, edit_for, placed_handles
 from lrviz.ui.labels import describe, in_form_words
+from lrviz.ui.state.draft import with_value
 
-PREVIEW_URL = "lrviz/preview"
-KEY_HEADER = "X-Lrviz-Key"
-# Only the page learns it, over Streamlit's socket. Comparing Origin with Host would fail behind a
-# proxy, and browsers send Sec-Fetch-Site only to https and localhost.
-PAGE_KEY = secrets.token_urlsafe(16)
 POINTS = 400  # even ones; with both sides of each corner, at most twice as many
 
 _PATIENCE_SECONDS = 2

@@ -101,3 +101,9 @@ def keep_aside(typed: Data, valid: Data, fresh: Data) -> None:
     for key in ("phases", "warmup", "optimizer", "args"):
         if key in typed and key in fresh and fresh[key] == valid.get(key):
             fresh[key] = typed[key]
+
+
+def with_value(workspace: Workspace, path: Path, value: object) -> Workspace:
+    data = workspace.to_data()
+    set_value(data, workspace, path, value)
+    return Workspace.from_data(data)

@@ -2,55 +2,63 @@
 
 from dataclasses import dataclass
 
-from lrviz.ui.chart.axis import MISTAKE
-from lrviz.ui.chart.figure import dash_of
-from lrviz.ui.chart.marks import Mark
-from lrviz.ui.chart.overlays import Overlay, Style
+from lrviz.analysis.ports.naive_copy import copied_unchanged
+from lrviz.engine.job import Request
+from lrviz.figures.series import Mark, Overlay, Series
+from lrviz.figures.style import MISTAKE, Style, library_style
+from lrviz.model.timeline import Timeline
 from lrviz.ui.state.findings import Checks, marks_of, preview_of, run_checks
-from lrviz.ui.state.log_diagnosis import Replay, replay_slips
+from lrviz.ui.state.log_diagnosis import Diagnosis, diagnose
 from lrviz.ui.state.log_pairs import Match
-from lrviz.ui.state.resume_overlay import Resuming, rehearse
+from lrviz.ui.state.resume_overlay import ResumeCurves, simulate_resume
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.sweep_overlay import family_of
-from lrviz.ui.state.traces import Line, trace_copies
+from lrviz.ui.state.traces import Line, trace_overlays, versions_of
 
 
 @dataclass(frozen=True)
 class Extras:
-    copies: list[Line]
+    copies: list[Overlay[Line]]
     checks: Checks
-    preview: list[Overlay]
-    resuming: Resuming
-    replay: Replay | None
-    family: list[Overlay]
+    preview: list[Overlay[Line]]
+    resuming: ResumeCurves
+    diagnosis: Diagnosis | None
+    family: list[Overlay[Line]]
     marks: list[Mark]
 
     @property
-    def overlays(self) -> list[Overlay]:
-        explained = self.replay.overlays if self.replay else ()
-        copies = map(_as_overlay, self.copies)
-        return [*copies, *self.preview, *self.resuming.overlays, *explained, *self.family]
+    def overlays(self) -> list[Overlay[Line]]:
+        explained = self.diagnosis.overlays if self.diagnosis else ()
+        return [*self.copies, *self.preview, *self.resuming.overlays, *explained, *self.family]
 
     @property
     def lines(self) -> list[Line]:
         """All that the page waits for, drawn or not."""
-        replayed = self.replay.lines if self.replay else []
+        replayed = self.diagnosis.lines if self.diagnosis else []
         return [*self.checks.lines, *replayed, *(each.line for each in self.overlays)]
 
 
 def extras_for(session: Session, lines: list[Line], match: Match | None) -> Extras:
-    checks, resuming = run_checks(session, lines), rehearse(session, lines)
+    checks, resuming = run_checks(session, lines), simulate_resume(session, lines)
     return Extras(
-        copies=trace_copies(session),
+        copies=_copies(session),
         checks=checks,
         preview=preview_of(session, checks),
         resuming=resuming,
-        replay=replay_slips(session, match),
+        diagnosis=diagnose(session, match),
         family=family_of(session, lines),
-        marks=[*marks_of(session, checks), *resuming.marks],
+        marks=[*(match.marks if match else ()), *marks_of(session, checks), *resuming.marks],
     )
 
 
-def _as_overlay(copy: Line) -> Overlay:
-    label = f"{copy.subject} · {copy.library.label}, copied unchanged"
-    return Overlay(label, copy, Style(MISTAKE, dash_of(copy.library.name)))
+def _copies(session: Session) -> list[Overlay[Line]]:
+    """The selected schedule copied to the other libraries without translating, if asked for."""
+    wanted, timeline = [], session.timeline
+    if session.shows_copies and session.selected in session.shown:
+        for library, version in versions_of(timeline, session).items():
+            if isinstance(version, Timeline) and (copy := copied_unchanged(timeline, version)):
+                line = Series(session.selected, timeline, None, Request.of(copy, library))
+                label = f"{timeline.name} · {library.label}, copied unchanged"
+                style = Style(MISTAKE, library_style(library.name, MISTAKE).dash)
+                wanted.append(Overlay(label, line, style))
+    return trace_overlays(session, "copies", wanted)

@@ -8,16 +8,15 @@ from lrviz.analysis.checks import CHECKS, Finding, findings_of, merged, verified
 from lrviz.analysis.checks.subject import with_schedule
 from lrviz.analysis.edits import schedule_data
 from lrviz.engine.job import Request
+from lrviz.figures.series import Mark, Overlay, Series
+from lrviz.figures.style import NEUTRAL, WARNING, spare_style
 from lrviz.libraries.registry import home_of
 from lrviz.model.limits import MAX_GROUPS, MAX_SCHEDULES, MAX_STEPS
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
-from lrviz.ui.chart.axis import NEUTRAL, WARNING
-from lrviz.ui.chart.marks import Mark
-from lrviz.ui.chart.overlays import Overlay, spare_style
 from lrviz.ui.state.results import Results
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line, Wanted, trace_for
+from lrviz.ui.state.traces import Line, trace_for, trace_overlays
 
 # By curve: enough for every group of every schedule, and for the few fixes in hand.
 _findings = Results[list[Finding]](4 * MAX_SCHEDULES * (MAX_GROUPS + 1))
@@ -67,7 +66,7 @@ class _Task:
 
     workspace: Workspace
     written: Hashable
-    wanted: Wanted
+    wanted: Series
 
     @property
     def key(self) -> Hashable:
@@ -155,8 +154,8 @@ def _findings_by_group(
     for group in timeline.traced_groups if home.is_installed else ():
         lines = [each for each in drawn if each.group == group]
         line = next((each for each in lines if each.library is home), None)
-        request = line.job.request.whole if line else Request.of(timeline, home, group)
-        task = _Task(session.workspace, written, Wanted(index, timeline, group, request))
+        request = line.request.whole if line else Request.of(timeline, home, group)
+        task = _Task(session.workspace, written, Series(index, timeline, group, request))
         findings = _findings.get(session, task.key)
         if findings is None and line and not line.is_sampled:
             findings = task.finish(session, line)
@@ -177,7 +176,7 @@ def _with_verified_fix(
         written = _as_written(version, fixed.name)
         for group in fixed.traced_groups:
             request = Request.of(fixed, home_of(fixed), group)
-            task = _Task(version, written, Wanted(found.index, fixed, group, request))
+            task = _Task(version, written, Series(found.index, fixed, group, request))
             if (known := _findings.get(session, task.key)) is None:
                 tasks.append(task)
             else:
@@ -214,18 +213,16 @@ def marks_of(session: Session, checks: Checks) -> list[Mark]:
     return list(marks.values())
 
 
-def preview_of(session: Session, checks: Checks) -> list[Overlay]:
+def preview_of(session: Session, checks: Checks) -> list[Overlay[Line]]:
     """The previewed fix's curve, while the Checks tab is open."""
-    wanted, label = [], ""
+    wanted, style = [], spare_style(len(session.workspace.schedules), 0)
     for each in checks.found:
         finding = each.finding
         if each.is_verified and each.key == session.previewed and finding.fix:
-            fixed = finding.fix.timeline(finding.name)
-            request = Request.of(fixed, home_of(fixed), finding.group)
-            wanted = [Wanted(each.index, fixed, finding.group, request)]
-            label = f"With the fix: {finding.fix_label}"
-    style = spare_style(len(session.workspace.schedules), 0)
-    return [Overlay(label, line, style) for line in trace_for(session, "fix", wanted)]
+            fixed, group = finding.fix.timeline(finding.name), finding.group
+            line = Series(each.index, fixed, group, Request.of(fixed, home_of(fixed), group))
+            wanted = [Overlay(f"With the fix: {finding.fix_label}", line, style)]
+    return trace_overlays(session, "fix", wanted)
 
 
 def apply_fix(session: Session, found: Found) -> None:

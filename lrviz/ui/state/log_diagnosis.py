@@ -1,63 +1,57 @@
-"""Replays the usual slips on a plan, to find the one that reproduces a log which parts from it."""
+"""Tries the usual mistakes on a plan, to find the one that reproduces a log that differs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from lrviz.analysis.diagnosis import Slip, candidates, explain
-from lrviz.model.curve import Curve
-from lrviz.model.timeline import Timeline
-from lrviz.ui.chart.axis import MISTAKE
-from lrviz.ui.chart.overlays import Overlay, Style
+from lrviz.analysis.curve_cache import derived
+from lrviz.analysis.diagnosis import Cause, candidates, explain
+from lrviz.figures.series import Overlay, Series
+from lrviz.figures.style import MISTAKE, Style
 from lrviz.ui.state.log_pairs import Match
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line, Wanted, derived, trace_for
+from lrviz.ui.state.traces import Line, trace_for, trace_overlays
 
 _STYLE = Style(MISTAKE, "dash", 1.5)
 
 
 @dataclass(frozen=True)
-class Replay:
-    tried: list[Slip]
+class Diagnosis:
+    """The search for why a log differs from its plan."""
+
+    tried: list[Cause]
     lines: list[Line]  # in the order of `tried`
-    slip: Slip | None = None  # the one that reproduces the log
-    overlays: tuple[Overlay, ...] = ()
+    cause: Cause | None = None  # the one that reproduces the log
+    overlays: Sequence[Overlay[Line]] = ()
 
 
-def replay_slips(session: Session, match: Match | None) -> Replay | None:
-    """Slips are traced at the logged steps, and only the one that fits is traced whole."""
-    replay, wanted = _replay(session, match), []
-    if match and replay and replay.slip:
+def diagnose(session: Session, match: Match | None) -> Diagnosis | None:
+    """Traces the usual causes at the logged steps, and the one that fits at every step."""
+    diagnosis, wanted = _search(session, match), []
+    if match and diagnosis and (cause := diagnosis.cause):
         plan = match.plan
-        wanted = [Wanted(plan.index, plan.timeline, plan.group, replay.slip.request.whole)]
-    lines = trace_for(session, "slip", wanted)
-    if not (replay and replay.slip):
-        return replay
-    return replace(replay, overlays=(Overlay(replay.slip.label, lines[0], _STYLE),))
+        line = Series(plan.index, plan.timeline, plan.group, cause.request.whole)
+        wanted = [Overlay(cause.label, line, _STYLE)]
+    overlays = trace_overlays(session, "cause", wanted)
+    return diagnosis and replace(diagnosis, overlays=overlays)
 
 
-def _replay(session: Session, match: Match | None) -> Replay | None:
+def _search(session: Session, match: Match | None) -> Diagnosis | None:
     """None unless Compare is open on a log whose difference from its plan is unexplained."""
-    if session.tab != "Compare" or match is None or not match.following.needs_replay:
-        trace_for(session, "slips", [])
+    if session.tab != "Compare" or match is None or not match.comparison.needs_diagnosis:
+        trace_for(session, "causes", [])
         return None
     log, plan = match.log, match.plan
     assert log.log, "a match has a log"
     assert plan.curve, "a match has a traced plan"
-    points, key = log.log.curve, (plan.job.request, plan.timeline.run, log.run)
+    points, key = log.log.curve, (plan.request, plan.timeline.run, log.run)
     propose = partial(candidates, log, plan.timeline, plan.library, plan.curve, plan.group)
-    tried = derived(points, ("slips", *key), propose)
-    wanted = [Wanted(plan.index, plan.timeline, plan.group, each.request) for each in tried]
-    lines = trace_for(session, "slips", wanted)
-    curves = (None if line.is_pending else line.job.curve for line in lines)
-    traced = [(each, curve) for each, curve in zip(tried, curves, strict=True) if curve]
+    tried = derived(points, ("causes", *key), propose)
+    wanted = [Series(plan.index, plan.timeline, plan.group, each.request) for each in tried]
+    lines = trace_for(session, "causes", wanted)
+    traced = [(each, x.traced) for each, x in zip(tried, lines, strict=True) if x.traced]
     if len(traced) < len(tried):
-        return Replay(tried, lines)
+        return Diagnosis(tried, lines)
     # In a list, since `derived` does not keep a None.
-    [found] = derived(points, ("slip", *key), lambda: [_slip_among(log, traced)])
-    return Replay(tried, lines, found)
-
-
-def _slip_among(log: Timeline, traced: list[tuple[Slip, Curve]]) -> Slip | None:
-    """Without its curve, which a log must not keep alive."""
-    explained = explain(log, traced)
-    return explained[0] if explained else None
+    [found] = derived(points, ("cause", *key), lambda: [explain(log, traced)])
+    return Diagnosis(tried, lines, found)

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
-from lrviz.analysis.log_comparison import Following, follow
+from lrviz.analysis.curve_cache import derived
+from lrviz.analysis.log_comparison import LogComparison, compare_log
+from lrviz.figures.series import Mark
+from lrviz.figures.style import MISTAKE
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line, derived
+from lrviz.ui.state.traces import Line
 
 
 @dataclass(frozen=True)
@@ -14,11 +17,20 @@ class Match:
     index: int  # the log's, in the workspace
     log: Timeline
     plan: Line
-    following: Following
+    comparison: LogComparison
 
     @property
     def verdict(self) -> str:
-        return self.following.verdict(self.log.name, self.plan.subject)
+        return self.comparison.verdict(self.log.name, self.plan.subject)
+
+    @property
+    def marks(self) -> list[Mark]:
+        step = self.comparison.first_step_apart
+        return (
+            []
+            if step is None
+            else [Mark(self.log, step, f"First difference: step {step:,}", MISTAKE)]
+        )
 
 
 def plans_in(lines: list[Line]) -> dict[str, Line]:
@@ -49,15 +61,15 @@ def match_in(session: Session, lines: list[Line]) -> Match | None:
         index, plan = logs[name], lines[0].index
     # A log's column may be that of any parameter group.
     groups = [_match(session, index, line) for line in plans.values() if line.index == plan]
-    return next((m for m in groups if m and m.following.agree), groups[0] if groups else None)
+    return next((m for m in groups if m and m.comparison.agree), groups[0] if groups else None)
 
 
 def _match(session: Session, index: int, plan: Line) -> Match | None:
     log, curve = session.shown[index], plan.curve
     if not (log.log and curve and len(curve.lr)):
         return None
-    key = ("follow", plan.job.request, log.run)
-    return Match(index, log, plan, derived(log.log.curve, key, lambda: follow(log, curve)))
+    key = ("follow", plan.request, log.run)
+    return Match(index, log, plan, derived(log.log.curve, key, lambda: compare_log(log, curve)))
 
 
 def take_suggestion(session: Session, index: int, name: str, changes: Data) -> None:

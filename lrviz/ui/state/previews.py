@@ -11,7 +11,6 @@ from lrviz.engine.pool import shared_pool
 from lrviz.engine.preview import preview_steps
 from lrviz.model.curve import Curve
 from lrviz.model.timeline import Timeline
-from lrviz.ui.chart.axis import Axis, unit_across
 from lrviz.ui.state.session import Session
 
 _PREVIEWED_STEPS = 400  # one for every two or three pixels, besides the turns
@@ -26,7 +25,7 @@ def on_screen(session: Session, timeline: Timeline, request: Request) -> Request
     timeline = replace(timeline, total=request.steps)  # a resumed run may outlast its schedule
     steps = preview_steps(timeline, count=_PREVIEWED_STEPS)
     if session.zoom:
-        left, right = map(Axis(timeline, unit_across(session)).step_at, session.zoom)
+        left, right = map(session.chart.axis(timeline).step_at, session.zoom)
         steps = np.union1d(steps, preview_steps(timeline, left - 1, right + 1, _PREVIEWED_STEPS))
     return request.at(steps)
 

@@ -39,11 +39,11 @@ def has_news(lines: list[Line]) -> bool:
     pending = [line for line in lines if line.is_pending]
     # Previewed curves of one length give way together, since each redraw sends them all.
     unfinished = {
-        line.job.request.steps
+        line.request.steps
         for line in pending
         if not (line.job.finished.is_set() or shared_pool().is_loading(line.library.name))
     }
-    return any(_has_news(line, line.job.request.steps in unfinished) for line in pending)
+    return any(_has_news(line, line.request.steps in unfinished) for line in pending)
 
 
 def _has_news(line: Line, may_wait: bool) -> bool:

@@ -1,61 +1,46 @@
 """The curves of the Resume tab: each way to resume at a step, or a resume with a longer total."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
-from lrviz.analysis.resume import (
-    Continuation,
-    Extension,
-    Rehearsal,
-    continuations,
-    extensions,
-    rehearsals,
-)
-from lrviz.engine.job import Request
+from lrviz.analysis.resume.continuation import Continuation, continuations
+from lrviz.analysis.resume.extension import Extension, extensions
+from lrviz.analysis.resume.scenarios import Scenario, scenarios
+from lrviz.figures.series import Mark, Overlay, Series
+from lrviz.figures.style import MISTAKE, NEUTRAL, Style, spare_style
 from lrviz.libraries.registry import home_of
 from lrviz.libraries.spec import Library
-from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, quote
 from lrviz.model.limits import MAX_STEPS
-from lrviz.model.timeline import Timeline
-from lrviz.ui.chart.axis import MISTAKE, NEUTRAL
-from lrviz.ui.chart.marks import Mark
-from lrviz.ui.chart.overlays import Overlay, Style, spare_style
-from lrviz.ui.forms.inputs import steps_in
+from lrviz.ui.input_text import steps_in
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line, Wanted, trace_for
+from lrviz.ui.state.traces import Line, trace_for, trace_overlays
 
 _DASHES = ("dash", "dashdot", "12px,3px")
 
 
-class _Planned(NamedTuple):
-    label: str
-    timeline: Timeline
-    request: Request
-    style: Style
-
-
 @dataclass
-class Resuming:
+class ResumeCurves:
     """With a `refusal`, or while the tab is closed, it has no curves."""
 
-    choices: dict[str, Line]  # the unbroken line, by library
-    unbroken: Line | None = None
+    choices: dict[str, Line]  # the original line, by library
+    original: Line | None = None
     step: int = 0
     total: int = 0  # of the longer run
-    ways: list[Rehearsal] = field(default_factory=list)
+    ways: list[Scenario] = field(default_factory=list)
     extensions: list[Extension] = field(default_factory=list)
     continuation: Continuation | None = None  # its overlay is the last
     reason: str = ""  # why there is none
-    overlays: list[Overlay] = field(default_factory=list)  # in the order of `ways` or `extensions`
+    overlays: list[Overlay[Line]] = field(
+        default_factory=list
+    )  # in the order of `ways` or `extensions`
     refusal: str | None = None
 
     @property
     def marks(self) -> list[Mark]:
-        if not (self.unbroken and self.overlays):
+        if not (self.original and self.overlays):
             return []
         label = f"Resumed at step {self.step:,}"
-        return [Mark(self.unbroken.timeline, self.step, label, NEUTRAL, is_before=True)]
+        return [Mark(self.original.timeline, self.step, label, NEUTRAL, is_before=True)]
 
 
 def usual_step(session: Session) -> int:
@@ -68,38 +53,29 @@ def usual_total(session: Session) -> int:
     return 2 * session.timeline.total
 
 
-def rehearse(session: Session, lines: list[Line]) -> Resuming:
-    resuming = Resuming(_unbroken_lines(session, lines))
-    planned: list[_Planned] = []
+def simulate_resume(session: Session, lines: list[Line]) -> ResumeCurves:
+    resuming = ResumeCurves(_original_lines(session, lines))
+    planned: list[Overlay[Series]] = []
     if session.tab == "Resume" and (choices := resuming.choices):
-        resuming.unbroken = choices.get(session.resume.backend) or next(iter(choices.values()))
+        resuming.original = choices.get(session.resume.backend) or next(iter(choices.values()))
         try:
             resuming.step = _step(session)
             plan = _plan_longer if session.resume.is_longer else _plan_ways
-            planned = plan(session, resuming.unbroken.library, resuming)
+            planned = plan(session, resuming.original.library, resuming)
         except InputError as error:
             resuming.refusal = str(error)
-    wanted = [Wanted(session.selected, each.timeline, None, each.request) for each in planned]
-    resuming.overlays = [
-        Overlay(each.label, line, each.style, resuming.step, may_leave_chart=True)
-        for each, line in zip(planned, trace_for(session, "resume", wanted), strict=True)
-    ]
+    resuming.overlays = trace_overlays(session, "resume", planned)
     _add_continuation(session, resuming)
     return resuming
 
 
-def traced(line: Line) -> Curve | None:
-    """A finished line's curve, whether whole or at the steps that were asked for."""
-    return None if line.is_pending else line.job.curve
-
-
-def _add_continuation(session: Session, resuming: Resuming) -> None:
+def _add_continuation(session: Session, resuming: ResumeCurves) -> None:
     """The first that shows no fault when it is traced."""
     offers = _continuations(session, resuming)
-    wanted = [Wanted(session.selected, each.timeline, None, each.request) for each in offers]
-    whole = resuming.unbroken and resuming.unbroken.curve
+    wanted = [Series(session.selected, each.timeline, None, each.request) for each in offers]
+    whole = resuming.original and resuming.original.curve
     for offer, line in zip(offers, trace_for(session, "continuations", wanted), strict=True):
-        curve = traced(line)
+        curve = line.traced
         resuming.reason = offer.fault(whole, curve) if whole and curve else ""
         if resuming.reason:
             continue
@@ -111,20 +87,20 @@ def _add_continuation(session: Session, resuming: Resuming) -> None:
         return
 
 
-def _continuations(session: Session, resuming: Resuming) -> list[Continuation]:
-    unbroken, lines = resuming.unbroken, [each.line for each in resuming.overlays[:1]]
+def _continuations(session: Session, resuming: ResumeCurves) -> list[Continuation]:
+    original, lines = resuming.original, [each.line for each in resuming.overlays[:1]]
     is_ready = resuming.total and not (resuming.refusal or any(x.is_pending for x in lines))
-    if not (is_ready and unbroken and unbroken.curve):
+    if not (is_ready and original and original.curve):
         return []
-    curve = traced(lines[0]) if lines else None
+    curve = lines[0].traced if lines else None
     try:
         return continuations(
             session.workspace,
             session.timeline.name,
-            unbroken.library,
+            original.library,
             resuming.step,
             resuming.total,
-            unbroken.curve,
+            original.curve,
             (resuming.extensions[0], curve) if curve else None,
         )
     except InputError as error:
@@ -132,7 +108,7 @@ def _continuations(session: Session, resuming: Resuming) -> list[Continuation]:
         return []
 
 
-def _unbroken_lines(session: Session, lines: list[Line]) -> dict[str, Line]:
+def _original_lines(session: Session, lines: list[Line]) -> dict[str, Line]:
     """Not a native schedule's ports: its run would not write their checkpoints."""
     return {
         line.library.name: line
@@ -154,16 +130,18 @@ def _step(session: Session) -> int:
     return step
 
 
-def _plan_ways(session: Session, library: Library, resuming: Resuming) -> list[_Planned]:
-    resuming.ways = rehearsals(session.timeline, library, resuming.step)
+def _plan_ways(session: Session, library: Library, resuming: ResumeCurves) -> list[Overlay[Series]]:
+    resuming.ways = scenarios(session.timeline, library, resuming.step)
     taken = len(session.workspace.schedules)
     return [
-        _Planned(way.label, session.timeline, way.request, spare_style(taken, number))
+        _overlay(session, resuming.step, way, spare_style(taken, number))
         for number, way in enumerate(resuming.ways)
     ]
 
 
-def _plan_longer(session: Session, library: Library, resuming: Resuming) -> list[_Planned]:
+def _plan_longer(
+    session: Session, library: Library, resuming: ResumeCurves
+) -> list[Overlay[Series]]:
     timeline, typed = session.timeline, session.resume.total.strip() or str(usual_total(session))
     resuming.total = total = steps_in("New total", typed, timeline.run)
     if not timeline.total < total <= MAX_STEPS:
@@ -175,6 +153,13 @@ def _plan_longer(session: Session, library: Library, resuming: Resuming) -> list
         session.workspace, timeline.name, library, resuming.step, total
     )
     return [
-        _Planned(each.label, timeline, each.request, Style(MISTAKE, dash, 2.5))
+        _overlay(session, resuming.step, each, Style(MISTAKE, dash, 2.5))
         for each, dash in zip(resuming.extensions, _DASHES, strict=False)
     ]
+
+
+def _overlay(
+    session: Session, step: int, way: Scenario | Extension, style: Style
+) -> Overlay[Series]:
+    line = Series(session.selected, session.timeline, None, way.request)
+    return Overlay(way.label, line, style, step, may_leave_chart=True)

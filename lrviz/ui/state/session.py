@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from lrviz.analysis import edits
+from lrviz.figures.chart import Chart, Zoom
 from lrviz.formats import read_file
 from lrviz.model.errors import FieldError, InputError, Path, Problem
 from lrviz.model.fields import Data
@@ -76,7 +77,7 @@ class Session:
         self.resume = ResumeChoices()
         self.sweep: SweepChoices | None = None
         self.sweep_failures: list[str] = []  # what the frameworks said of its values
-        self.zoom: tuple[float, float] | None = None  # in the units of the chart's axis
+        self.zoom: Zoom | None = None
         self.zoom_revision = 0  # a change resets the chart's zoom
         self.answered_move: str | None = None  # tells the chart that its last move has arrived
 
@@ -93,15 +94,18 @@ class Session:
         return self._state.selected
 
     @property
+    def chart(self) -> Chart:
+        """What the figures need of this state."""
+        zoom = self.zoom, self.zoom_revision
+        return Chart(self.workspace, self.view, self.selected, *zoom, self.marked_step)
+
+    @property
     def timeline(self) -> Timeline:
-        """The selected schedule."""
-        return self.workspace.timeline(self.workspace.schedules[self.selected].name)
+        return self.chart.timeline
 
     @property
     def shown(self) -> dict[int, Timeline]:
-        """The schedules that are not hidden, by their place in the list."""
-        schedules = enumerate(self.workspace.schedules)
-        return {n: self.workspace.timeline(each.name) for n, each in schedules if not each.hidden}
+        return self.chart.shown
 
     @property
     def usual_peak(self) -> float:

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 
+from lrviz.analysis.edits import alone
 from lrviz.analysis.sweeps import numbers_of, values_around
 from lrviz.engine.job import Request
+from lrviz.figures.series import Overlay, Series
+from lrviz.figures.style import Style, spare_style
 from lrviz.model.errors import FieldError, InputError, Path
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
-from lrviz.ui.chart.moves import alone, with_value
-from lrviz.ui.chart.overlays import Overlay, Style, spare_style
-from lrviz.ui.forms.inputs import as_text
-from lrviz.ui.forms.lists import read_sweep
+from lrviz.ui.input_text import as_text, read_sweep
 from lrviz.ui.labels import describe, field_at
+from lrviz.ui.state.draft import with_value
 from lrviz.ui.state.session import Session, SweepChoices
-from lrviz.ui.state.traces import Line, Wanted, trace_for, versions_of
+from lrviz.ui.state.traces import Line, trace_overlays, versions_of
 
 MOST_VALUES = 6
 
@@ -55,9 +56,9 @@ def sweep_of(session: Session) -> Sweep | None:
     return Sweep(path, labels, text, members, refusals)
 
 
-def family_of(session: Session, lines: list[Line]) -> list[Overlay]:
+def family_of(session: Session, lines: list[Line]) -> list[Overlay[Line]]:
     """A curve for each value, on one of the backends that draw the selected schedule."""
-    sweep, wanted, failures = sweep_of(session), {}, []
+    sweep, wanted, failures = sweep_of(session), list[Overlay[Series]](), []
     libraries = [line.library for line in lines if line.index == session.selected]
     if sweep and libraries:
         if native := session.timeline.native:
@@ -69,17 +70,14 @@ def family_of(session: Session, lines: list[Line]) -> list[Overlay]:
             if isinstance(version := versions_of(timeline, session)[library], InputError):
                 failures.append(f"{label}. {version}")
             else:
-                request = Request.of(version, library)
-                wanted[label] = Wanted(session.selected, timeline, None, request)
-    traced = dict(zip(wanted, trace_for(session, "sweep", list(wanted.values())), strict=True))
-    curves = {label: line.job.curve for label, line in traced.items()}
+                line = Series(session.selected, timeline, None, Request.of(version, library))
+                colour = spare_style(len(session.workspace.schedules), len(wanted)).colour
+                wanted.append(Overlay(label, line, Style(colour, width=1.5)))
+    overlays = trace_overlays(session, "sweep", wanted)
+    curves = {each.label: each.line.job.curve for each in overlays}
     failures += [f"{label}. {x.error}" for label, x in curves.items() if x and x.error]
     session.sweep_failures = failures
-    taken = len(session.workspace.schedules)
-    return [
-        Overlay(label, line, Style(spare_style(taken, number).colour, width=1.5))
-        for number, (label, line) in enumerate(traced.items())
-    ]
+    return overlays
 
 
 def choose(session: Session, path: Path, values: str = "") -> None:

@@ -2,14 +2,15 @@
 
 import streamlit as st
 
+from lrviz.figures.series import Overlay
 from lrviz.model.errors import listed
-from lrviz.ui.chart.overlays import Overlay
 from lrviz.ui.labels import FIX_FIRST, plain
 from lrviz.ui.state.findings import Checks, Found, apply_fix
 from lrviz.ui.state.session import Session
+from lrviz.ui.state.traces import Line
 
 
-def show_checks(session: Session, checks: Checks, preview: list[Overlay]) -> None:
+def show_checks(session: Session, checks: Checks, preview: list[Overlay[Line]]) -> None:
     with st.container(gap="xsmall", key="findings"):
         if session.fixed:
             _show_applied(session, session.fixed)

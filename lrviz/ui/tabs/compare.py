@@ -1,30 +1,32 @@
 """The Compare tab: the selected schedule on each library, or against another schedule."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import streamlit as st
 
 from lrviz.analysis.compare import differing_settings
+from lrviz.figures.details import difference_figure
+from lrviz.figures.series import Pair
 from lrviz.libraries.codegen.python_code import with_values
 from lrviz.libraries.codegen.quirks import quirks_of
 from lrviz.libraries.spec import Library
 from lrviz.model.timeline import Timeline
 from lrviz.ui.chart.component import show_chart
-from lrviz.ui.chart.figure import difference_figure
 from lrviz.ui.forms.inputs import bind
 from lrviz.ui.labels import plain
 from lrviz.ui.state.extras import Extras
 from lrviz.ui.state.log_pairs import Match, logs_in, plans_in
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line, Pair, pairs_in, versions_of
-from lrviz.ui.tabs.log_comparison import show_gaps, show_log_comparison, show_replay
+from lrviz.ui.state.traces import Line, pairs_in, versions_of
+from lrviz.ui.tabs.log_comparison import show_diagnosis, show_gaps, show_log_comparison
 
 
 def show_comparison(
     session: Session, lines: list[Line], extras: Extras, match: Match | None
 ) -> None:
     timeline, plans = session.timeline, plans_in(lines)
-    show_replay(extras.replay)
+    show_diagnosis(extras.diagnosis)
     if timeline.log:
         show_log_comparison(session, list(plans), match)
         return
@@ -53,7 +55,7 @@ def show_comparison(
     if match and (other is None or other in logs):
         show_gaps(session, match)
     if other is None:
-        _show_copies(session, own, extras.copies)
+        _show_copies(session, own, [each.line for each in extras.copies])
         _show_backends(session, lines)
     elif own and other not in logs:
         _show_two_schedules(session, own, plans[other])
@@ -82,9 +84,9 @@ def _show_backends(session: Session, lines: list[Line]) -> None:
             st.info(f"Equal rates train differently here. {plain(note)}")
     own = [line for line in lines if line.index == session.selected]
     if len(calls) > 1 and any(line.is_pending for line in own):
-        _hold_difference(session, own)
-    else:
-        _show_difference(session, pairs_in(own))
+        _show_difference(session, [], own)  # so that the page does not jump when they finish
+    elif pairs := pairs_in(own):
+        _show_difference(session, pairs)
 
 
 def _show_copies(session: Session, own: Line | None, copies: list[Line]) -> None:
@@ -120,19 +122,15 @@ def _show_two_schedules(session: Session, first: Line, second: Line) -> None:
         st.caption("Their optimizer settings are the same.")
 
 
-def _hold_difference(session: Session, lines: list[Line]) -> None:
-    """Keeps the chart's place, so that the page does not jump when the traces finish."""
-    with st.container(gap="xxsmall"):
-        st.caption("The difference waits for the full traces.")
-        show_chart(difference_figure(session, [], lines), "difference", "The curves' difference")
-
-
-def _show_difference(session: Session, pairs: list[Pair]) -> None:
+def _show_difference(session: Session, pairs: list[Pair], pending: Sequence[Line] = ()) -> None:
+    caption, peak = "The difference waits for the full traces.", session.usual_peak
     if pairs:
-        with st.container(gap="xxsmall"):
-            st.caption(
-                f"The difference from {plain(pairs[0].reference.subject)} · "
-                f"{pairs[0].reference.library.label}. Curves agree between the dotted lines, at "
-                "1e-5 of the peak."
-            )
-            show_chart(difference_figure(session, pairs), "difference", "The curves' difference")
+        reference, peak = pairs[0].reference, pairs[0].comparison.peak
+        caption = (
+            f"The difference from {plain(reference.subject)} · {reference.library.label}. "
+            "Curves agree between the dotted lines, at 1e-5 of the peak."
+        )
+    figure = difference_figure(session.chart, pairs, peak) | {"pending": [x.uid for x in pending]}
+    with st.container(gap="xxsmall"):
+        st.caption(caption)
+        show_chart(figure, "difference", "The curves' difference")

@@ -9,15 +9,16 @@ from lrviz.analysis.forecast import doubts_on, is_tested, rates_of
 from lrviz.analysis.forecast.calibration import Calibration
 from lrviz.analysis.forecast.ranks import Standing, standings, why_not_final
 from lrviz.analysis.forecast.suggestion import suggest, with_suggestion
+from lrviz.figures.loss import calibration_figure, forecast_figure
+from lrviz.figures.style import COLOURS
 from lrviz.model.curve import Curve
 from lrviz.model.errors import listed
 from lrviz.model.law import AUTHORS, OWN, PAPER, PUBLISHED, Law
 from lrviz.model.quantities import format_number
-from lrviz.ui.chart.axis import COLOURS
 from lrviz.ui.chart.component import show_chart
 from lrviz.ui.forms.inputs import showing_refusal
 from lrviz.ui.labels import explain, plain
-from lrviz.ui.state.forecasts import Entry, chosen_law, entries_for, fit_figure, forecast_figure
+from lrviz.ui.state.forecasts import Entry, chosen_law, entries_for
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
 
@@ -62,7 +63,8 @@ def show_forecast(session: Session, lines: list[Line]) -> None:
     if entries:
         chart, ranking = st.columns([5, 3], gap="medium")
         with chart:
-            show_chart(forecast_figure(session, entries), "forecast", "The predicted loss.")
+            forecasts = {each.index: each.forecast for each in entries}
+            show_chart(forecast_figure(session.chart, forecasts), "forecast", "The predicted loss.")
         with ranking, st.container(key="ranking", gap="xsmall"):
             _show_ranking(session, entries, law)
     if name == OWN:
@@ -193,7 +195,11 @@ def _show_calibration(session: Session, law: Law) -> None:
     fresh = fresh if fresh and fresh[0].law == law else None
     with st.expander("How your law fits its runs", expanded=fresh is not None):
         if fresh:
-            show_chart(fit_figure(session, fresh[0]), "fit", "The measured and the fitted loss.")
+            show_chart(
+                calibration_figure(session.chart, fresh[0]),
+                "fit",
+                "The measured and the fitted loss.",
+            )
         rows = [
             f"| {plain(str(run.get('name'))[:100])} | {_error(run.get('error'))} "
             f"| {_error(run.get('left_out_error'))} |"

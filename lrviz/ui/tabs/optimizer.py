@@ -7,10 +7,10 @@ import streamlit as st
 from lrviz.analysis.decay import accumulated_decay, decay_per_update, total_decay
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import trace_all
+from lrviz.figures.details import setting_figure
 from lrviz.model.curve import Rates
 from lrviz.model.quantities import format_number
 from lrviz.ui.chart.component import show_chart
-from lrviz.ui.chart.figure import setting_figure
 from lrviz.ui.forms.inputs import showing_refusal
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line, while_waiting
@@ -55,7 +55,7 @@ def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
                 f"decayed weight. Over the run, that alone removes {format_number(lost, 3)}%."
             )
         st.caption(caption)
-        show_chart(setting_figure(session, view, series), "setting", view)
+        show_chart(setting_figure(session.chart, view, series), "setting", view)
 
 
 def _momentum(line: Line) -> list[tuple[Line, Rates]]:

@@ -4,16 +4,19 @@ from functools import partial
 
 import streamlit as st
 
-from lrviz.analysis.resume import Continuation, correct_code, outcome
+from lrviz.analysis.curve_cache import derived
+from lrviz.analysis.resume.code import correct_code
+from lrviz.analysis.resume.continuation import Continuation
 from lrviz.analysis.resume.extension import has_function
+from lrviz.analysis.resume.scenarios import outcome
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Curve
 from lrviz.model.workspace import Workspace
 from lrviz.ui.forms.inputs import bind, showing_refusal
 from lrviz.ui.labels import FIX_FIRST, explain, plain
-from lrviz.ui.state.resume_overlay import Resuming, traced, usual_step, usual_total
+from lrviz.ui.state.resume_overlay import ResumeCurves, usual_step, usual_total
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line, derived
+from lrviz.ui.state.traces import Line
 
 _MODES = {False: "The same run", True: "A longer run"}
 _UNSEEN = (
@@ -22,37 +25,37 @@ _UNSEEN = (
 )
 
 
-def show_resume(session: Session, resuming: Resuming) -> None:
+def show_resume(session: Session, resuming: ResumeCurves) -> None:
     if session.timeline.log:
-        st.caption("A log has no scheduler to save. Select a plan to rehearse its resume.")
+        st.caption("A log has no scheduler to save. Select a plan to simulate its resume.")
         return
-    if (unbroken := resuming.unbroken) is None:
-        st.caption("A resume is rehearsed on a drawn curve. Show this schedule on a backend.")
+    if (original := resuming.original) is None:
+        st.caption("A resume is simulated on a drawn curve. Show this schedule on a backend.")
         return
-    _show_choices(session, resuming, unbroken)
+    _show_choices(session, resuming, original)
     with st.container(gap="xsmall", key="outcomes"), showing_refusal():
         if resuming.refusal:
             st.error(explain(resuming.refusal))
             return
-        lines = [unbroken, *(each.line for each in resuming.overlays)]
+        lines = [original, *(each.line for each in resuming.overlays)]
         asked = {each.request for each in resuming.ways} | {x.request for x in resuming.extensions}
         asked |= {resuming.continuation.request} if resuming.continuation else set()
         # The page samples for the screen what it has no room for, and that cannot be judged.
-        if unbroken.is_sampled or not asked <= {line.job.request for line in lines}:
+        if original.is_sampled or not asked <= {line.request for line in lines}:
             st.caption("These curves are too long to judge together. Show fewer of them.")
-        elif unbroken.curve is None or not all(map(traced, lines)):
+        elif original.curve is None or not all(line.traced for line in lines):
             st.caption("The outcomes follow once every curve is traced.")
         else:
             show = _show_longer if session.resume.is_longer else _show_ways
-            show(session, resuming, unbroken, unbroken.curve)
-            if count := max(x.job.request.rate_count * x.is_sampled for x in lines):
+            show(session, resuming, original, original.curve)
+            if count := max(x.request.rate_count * x.is_sampled for x in lines):
                 st.caption(
                     f"So long a run is judged at {count:,} of its steps, "
                     "among them all that are near the checkpoint."
                 )
 
 
-def _show_choices(session: Session, resuming: Resuming, unbroken: Line) -> None:
+def _show_choices(session: Session, resuming: ResumeCurves, original: Line) -> None:
     typed = session.resume
     with st.container(horizontal=True, key="resume-choices"):
         st.segmented_control(
@@ -87,29 +90,29 @@ def _show_choices(session: Session, resuming: Resuming, unbroken: Line) -> None:
                 required=True,
                 format_func=lambda name: LIBRARIES[name].label,
                 help="Whose optimizer and scheduler are saved and rebuilt.",
-                **bind("resume-on", unbroken.library.name, partial(setattr, typed, "backend")),
+                **bind("resume-on", original.library.name, partial(setattr, typed, "backend")),
             )
 
 
-def _show_ways(session: Session, resuming: Resuming, unbroken: Line, whole: Curve) -> None:
-    rows, key = [], ("outcome", unbroken.job.request, resuming.step)
+def _show_ways(session: Session, resuming: ResumeCurves, original: Line, whole: Curve) -> None:
+    rows, key = [], ("outcome", original.request, resuming.step)
     for way, overlay in zip(resuming.ways, resuming.overlays, strict=True):
-        if curve := traced(overlay.line):
+        if curve := overlay.line.traced:
             # The colour is ours; it ties the row to its line in the chart.
             swatch = f':color[●]{{foreground="{overlay.style.colour}"}}'
             label = f"**{plain(way.label)}**" if way.is_right else plain(way.label)
             result = derived(curve, key, partial(outcome, whole, curve, resuming.step))
             rows.append({"Way to resume": f"{swatch} {label}", "What follows": plain(result)})
     st.table(rows, border="horizontal", hide_index=True, alt="Each way to resume, and its outcome")
-    st.caption(f"To resume correctly in {unbroken.library.label_with_version}:")
-    st.code(correct_code(unbroken.timeline, unbroken.library), wrap_lines=True)
+    st.caption(f"To resume correctly in {original.library.label_with_version}:")
+    st.code(correct_code(original.timeline, original.library), wrap_lines=True)
 
 
-def _show_longer(session: Session, resuming: Resuming, unbroken: Line, whole: Curve) -> None:
+def _show_longer(session: Session, resuming: ResumeCurves, original: Line, whole: Curve) -> None:
     rows = []
     for extension, overlay in zip(resuming.extensions, resuming.overlays, strict=False):
-        if curve := traced(overlay.line):
-            key = ("summary", unbroken.job.request)
+        if curve := overlay.line.traced:
+            key = ("summary", original.request)
             summary = derived(curve, key, partial(extension.summary, whole, curve))
             changes = f"  \n:gray[{plain(extension.changes)}]" * bool(extension.changes)
             script = plain(extension.label) + changes
@@ -117,17 +120,17 @@ def _show_longer(session: Session, resuming: Resuming, unbroken: Line, whole: Cu
     if rows:
         st.table(rows, border="horizontal", hide_index=True, alt="What the longer total does")
     else:
-        st.caption(f"{unbroken.library.label} cannot express this schedule with that total.")
+        st.caption(f"{original.library.label} cannot express this schedule with that total.")
     if has_function(session.timeline):
         st.caption(_UNSEEN)
     if resuming.continuation:
-        _show_continuation(session, resuming.continuation, unbroken)
+        _show_continuation(session, resuming.continuation, original)
     else:
         st.warning(explain(resuming.reason))
 
 
-def _show_continuation(session: Session, offer: Continuation, unbroken: Line) -> None:
-    timeline, library = offer.timeline, unbroken.library
+def _show_continuation(session: Session, offer: Continuation, original: Line) -> None:
+    timeline, library = offer.timeline, original.library
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**To go on without a jump:** {plain(offer.about)}", width="stretch")
         st.button(

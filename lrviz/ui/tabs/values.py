@@ -3,14 +3,15 @@
 import numpy as np
 import streamlit as st
 
+from lrviz.analysis.curve_cache import derived
 from lrviz.model.curve import Curve
 from lrviz.model.errors import quote
 from lrviz.model.quantities import Length, format_number, plural
 from lrviz.model.timeline import Timeline
-from lrviz.ui.forms.lists import read_number
+from lrviz.ui.input_text import read_number
 from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line, derived
+from lrviz.ui.state.traces import Line
 
 _STATISTICS = ("First", "Peak", "Last", "Mean", "Sum")
 

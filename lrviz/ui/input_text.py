@@ -13,7 +13,7 @@ from itertools import pairwise
 
 from lrviz.model.errors import InputError, Unread, listed, quote, suggest
 from lrviz.model.limits import MAX_STEPS
-from lrviz.model.quantities import Length, parse_amount
+from lrviz.model.quantities import Length, format_amount, format_number, parse_amount
 from lrviz.model.run import Run
 
 _LONGEST_LIST = 5000  # characters
@@ -292,3 +292,22 @@ def read_number(text: str, is_count: bool = False) -> str:
     if re.fullmatch(rf"\s*-?[1-9]\d{{0,2}}({mark}\d{{3}})+[ a-z]*", text, re.IGNORECASE):
         return re.sub(rf"(?<=\d){mark}(?=\d)", ",", text)
     return text
+
+
+def as_text(value: object) -> str:
+    """A value of the draft, the way people type it."""
+    if isinstance(value, list):
+        return ", ".join(str(item) if isinstance(item, int) else as_text(item) for item in value)
+    if isinstance(value, int):
+        return format_amount(value) if value >= 10**9 else f"{value:,}"
+    if isinstance(value, float):
+        return format_number(value)
+    return "" if value is None else str(value)
+
+
+def steps_in(label: str, text: str, run: Run) -> int:
+    """A typed length in steps. A refusal names the input by its label."""
+    try:
+        return run.to_steps(Length.parse(read_number(text, is_count=True)))
+    except ValueError as reason:
+        raise InputError(f"{label} is {quote(text)}, but {reason}") from None

@@ -20,10 +20,10 @@ _SAMPLES, _NEARBY = 20_000, 100
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class Scenario:
     key: Way
     label: str
-    request: Request  # unbroken up to the checkpoint, then what follows the resume
+    request: Request  # original up to the checkpoint, then what follows the resume
 
     @property
     def is_right(self) -> bool:
@@ -50,10 +50,10 @@ def sampled(request: Request, *turns: int) -> Request:
     return request.at(steps[(steps >= 0) & (steps < request.steps)])
 
 
-def shared_rates(unbroken: Curve, other: Curve) -> tuple[Steps, Rates, Rates]:
+def shared_rates(original: Curve, other: Curve) -> tuple[Steps, Rates, Rates]:
     """The steps that both have, and the rates of each. `other` may be sampled."""
-    steps = other.steps[other.steps < len(unbroken.lr)]
-    return steps, unbroken.lr[steps], other.lr[: len(steps)]
+    steps = other.steps[other.steps < len(original.lr)]
+    return steps, original.lr[steps], other.lr[: len(steps)]
 
 
 def raising(curve: Curve) -> str:
@@ -69,7 +69,7 @@ def require_checkpoint(step: int, last: int) -> None:
         raise InputError(f"This run cannot be resumed at step {step:,}. {accepted}")
 
 
-def rehearsals(timeline: Timeline, library: Library, step: int) -> list[Rehearsal]:
+def scenarios(timeline: Timeline, library: Library, step: int) -> list[Scenario]:
     """For a checkpoint that is saved after `step` updates."""
     plan, total = library.plan(ported(timeline, library)), timeline.total
     require_checkpoint(step, total - 1)
@@ -78,17 +78,17 @@ def rehearsals(timeline: Timeline, library: Library, step: int) -> list[Rehearsa
         resumed = replace(plan, resume=Resume(step, way, total))
         return sampled(Request.of_plan(resumed, library, total), step)
 
-    return [Rehearsal(way, label, request(way)) for way, label in ways_of(plan, library).items()]
+    return [Scenario(way, label, request(way)) for way, label in ways_of(plan, library).items()]
 
 
-def outcome(unbroken: Curve, resumed: Curve, step: int) -> str:
+def outcome(original: Curve, resumed: Curve, step: int) -> str:
     """One short line on what follows the resume."""
-    if len(unbroken.lr) < step:
-        return f"The run stops before this checkpoint, at step {len(unbroken.lr):,}"
-    steps, old, new = shared_rates(unbroken, resumed)
-    result, raises = compare(Curve(old), Curve(new), float(unbroken.lr.max())), ""
-    stops_alike = len(resumed.lr) == len(unbroken.lr) or isinstance(resumed, Preview)
-    if resumed.error and not (resumed.error == unbroken.error and stops_alike):
+    if len(original.lr) < step:
+        return f"The run stops before this checkpoint, at step {len(original.lr):,}"
+    steps, old, new = shared_rates(original, resumed)
+    result, raises = compare(Curve(old), Curve(new), float(original.lr.max())), ""
+    stops_alike = len(resumed.lr) == len(original.lr) or isinstance(resumed, Preview)
+    if resumed.error and not (resumed.error == original.error and stops_alike):
         raises = raising(resumed)
     if (first := result.first_step_apart) is None:
         if raises:
@@ -104,7 +104,7 @@ def outcome(unbroken: Curve, resumed: Curve, step: int) -> str:
     rest = compare(Curve(old[first + 1 :]), Curve(new[first + 1 :]), result.peak)
     if rest.first_step_apart is None and all(rest.lengths):
         line += " for one update, then is back on the curve"
-    elif result.peak > 1.001 * (peak := float(unbroken.lr.max())):
+    elif result.peak > 1.001 * (peak := float(original.lr.max())):
         line += f", and reaches {rate_text(result.peak)} where the peak is {rate_text(peak)}"
     elif np.isfinite(result.largest):
         line += f", and strays by up to {percent(result.largest)} of the peak"

@@ -1,0 +1,120 @@
+"""Plotly traces for curves and logs, thinned to the points that are worth drawing."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from lrviz.analysis.curve_cache import derived
+from lrviz.analysis.thin import thin, thin_points
+from lrviz.engine.job import Preview
+from lrviz.figures.chart import Axis, Chart, Zoom
+from lrviz.figures.series import Series
+from lrviz.figures.style import COLOURS, Json, chart_text, library_style
+from lrviz.model.curve import Curve, Rates, Steps
+from lrviz.model.names import short_names
+
+_MOST_MARKERS = 60
+_MOST_LARGE_POINTS = 120
+
+
+def points_of(
+    curve: Curve, twins: list[Curve], axis: Axis, zoom: Zoom | None, first: int
+) -> tuple[Steps, Rates]:
+    """The points to draw from step `first` on. Twins get the same steps, to compare on hover."""
+    if isinstance(curve, Preview):
+        is_shown = curve.steps >= first
+        return curve.steps[is_shown], curve.lr[is_shown]
+    parts = [twin.steps for twin in twins if isinstance(twin, Preview)]
+    for twin in twins:
+        if not isinstance(twin, Preview):
+            parts.append(derived(twin, ("thin", first), partial(thin, twin.lr, first)))
+            if zoom:
+                start, stop = max(first, axis.step_at(zoom[0]) - 1), axis.step_at(zoom[1]) + 2
+                parts.append(thin(twin.lr, start, stop))
+    steps = np.unique(np.concatenate(parts))
+    steps = steps[(steps >= first) & (steps < len(curve.lr))]
+    return steps, curve.lr[steps]
+
+
+def log_points(log: Curve, axis: Axis, zoom: Zoom | None, marked: list[int]) -> tuple[Steps, Rates]:
+    """The points of a log to draw, with those at the `marked` steps."""
+    parts = [derived(log, "thin", partial(thin_points, log.steps, log.lr))]
+    parts.append(log.steps.searchsorted(marked).clip(max=len(log.steps) - 1))
+    if zoom:
+        start, stop = log.steps.searchsorted([axis.step_at(zoom[0]), axis.step_at(zoom[1]) + 1])
+        parts.append(start + thin_points(log.steps[start:stop], log.lr[start:stop]))
+    kept = np.unique(np.concatenate(parts))
+    return log.steps[kept], log.lr[kept]
+
+
+def line_trace(chart: Chart, line: Series, steps: Steps, values: Rates) -> Json:
+    """A line in its schedule's colour and its library's dash."""
+    look = library_style(line.library.name, COLOURS[line.index]).look
+    short = [chart.labels[chart.workspace.schedules[line.index].name], line.library.label]
+    if line.group is not None:
+        look["line"]["width"] *= 0.6
+        short.insert(1, group_name(line))
+    x = chart.axis(line.timeline).position(steps)
+    return {
+        "type": "scatter",
+        "uid": line.uid,
+        "mode": "lines+markers" if _in_view(x, chart.zoom) <= _MOST_MARKERS else "lines",
+        **named(f"{line.subject} · {line.library.label}", " · ".join(short)),
+        "x": steps.tolist() if np.array_equal(x, steps) else x.tolist(),
+        "y": _compact(values),
+        "customdata": steps.tolist(),
+        "marker": {"size": look["line"]["width"] + 4},
+        **look,
+    }
+
+
+def log_trace(chart: Chart, index: int, steps: Steps, values: Rates) -> Json:
+    """Points in the colour of the log at `index`."""
+    log = chart.shown[index]
+    x = chart.axis(log).position(steps)
+    size = 7 if _in_view(x, chart.zoom) <= _MOST_LARGE_POINTS else 4
+    return {
+        "type": "scatter",
+        "uid": f"s{index}log",
+        "mode": "markers",
+        **named(f"{log.name} · log", f"{chart.labels[log.name]} · log"),
+        "x": x.tolist(),
+        "y": [value if math.isfinite(value) else None for value in values.tolist()],
+        "customdata": steps.tolist(),
+        "marker": {"color": COLOURS[index], "size": size},
+        "cliponaxis": False,
+    }
+
+
+def named(name: str, short: str | None = None) -> Json:
+    """A trace's name, and its hover text."""
+    hover = f"%{{y:.6~e}} at step %{{customdata:,}}<extra>{chart_text(short or name)}</extra>"
+    return {"name": chart_text(name), "hovertemplate": hover}
+
+
+def group_name(line: Series) -> str:
+    """A parameter group's name where room is short."""
+    return short_names(filter(None, line.timeline.group_names), 24)[str(line.group)]
+
+
+def highest(traces: Sequence[Json]) -> float:
+    """The largest y of any trace."""
+    return max((y or 0.0 for trace in traces for y in trace["y"]), default=0.0)
+
+
+def _in_view(x: Rates, zoom: Zoom | None) -> int:
+    return int(np.count_nonzero((x >= zoom[0]) & (x <= zoom[1]))) if zoom else len(x)
+
+
+def _compact(values: Rates) -> list[float | None]:
+    """Nine digits, which halves the data and is two more than hovering shows.
+
+    Between near neighbours, as in a deep zoom on a long run, they would draw a false staircase.
+    """
+    finite = values[np.isfinite(values)]
+    moves = np.abs(np.diff(finite))
+    is_fine = np.count_nonzero((moves > 0) & (moves < 1e-7 * np.abs(finite[1:]))) > 5
+    digits = 17 if is_fine else 9
+    return [float(f"{x:.{digits}g}") if math.isfinite(x) else None for x in values.tolist()]
