@@ -20,6 +20,8 @@ _BLOCK = 16_384  # steps: what is worked out from so few stays in the processor'
 
 @dataclass(frozen=True)
 class Comparison:
+    """Where and by how much two curves differ."""
+
     lengths: tuple[int, int]
     errors: tuple[str | None, str | None]
     peak: float
@@ -78,19 +80,20 @@ def margin_of(share: float) -> str:
 def differing_settings(
     first: OptimizerSettings, second: OptimizerSettings
 ) -> dict[str, tuple[str, str]]:
+    """The optimizer settings that differ, each with its two values."""
     a, b = first.as_rows(), second.as_rows()
     pairs = {key: (a.get(key, "none"), b.get(key, "none")) for key in a | b}
     return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def difference(first: Curve, second: Curve) -> Rates:
-    """second − first, over the steps that both have."""
+    """The rates of `second` minus those of `first`, over the steps that both have."""
     shared = min(len(first.lr), len(second.lr))
     return second.lr[:shared] - first.lr[:shared]
 
 
 def compare(first: Curve, second: Curve, peak: float = 0.0) -> Comparison:
-    """`peak` is the design's, for a run that ends before its curve gets there."""
+    """Compares two curves. `peak` is the design's, for a run that ends before it gets there."""
     lengths, errors = (len(first.lr), len(second.lr)), (first.error, second.error)
     if not (shared := min(lengths)):
         return Comparison(lengths, errors, peak, 0.0, 0, (0.0, 0.0), None, 0)

@@ -1,4 +1,4 @@
-"""The weight decay that AdamW applies, which follows the rate."""
+"""The weight decay that AdamW applies, which is proportional to the rate."""
 
 import numpy as np
 

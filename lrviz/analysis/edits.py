@@ -23,6 +23,7 @@ _CLAIMED = r"(\d{1,3}(?:,\d{3})+|\d+)(?: \d+$|(?![\w%]|\.\d))"
 
 
 def unique_name(name: str, taken: Iterable[str]) -> str:
+    """`name`, with a number added if it is taken."""
     taken, stem, number = set(taken), name[: MAX_NAME_LENGTH - 4], 1
     name = name[:MAX_NAME_LENGTH]
     while name in taken:
@@ -32,6 +33,7 @@ def unique_name(name: str, taken: Iterable[str]) -> str:
 
 
 def schedule_data(workspace: Workspace, name: str) -> Data:
+    """One schedule as a workspace file spells it."""
     return next(each for each in workspace.schedules if each.name == name).to_data()
 
 
@@ -42,7 +44,7 @@ def branches_of(workspace: Workspace, name: str) -> list[str]:
 
 
 def added(workspace: Workspace, schedule: Data) -> Workspace:
-    """With `schedule` at the end, under a free name."""
+    """The workspace with `schedule` at the end, under a free name."""
     data = workspace.to_data()
     schedule = schedule | {"name": unique_name(schedule["name"], workspace.timelines)}
     schedule.pop("hidden", None)
@@ -50,13 +52,14 @@ def added(workspace: Workspace, schedule: Data) -> Workspace:
 
 
 def renamed(workspace: Workspace, old: str, new: str) -> Workspace:
+    """The workspace with a schedule renamed, in its branches too."""
     data = workspace.to_data()
     rename_in(data["schedules"], {old: new})
     return Workspace.from_data(data)
 
 
 def removed(workspace: Workspace, name: str, new_trunk: str | None = None) -> Workspace:
-    """Without `name`. Its branches move to `new_trunk`, or else go with it."""
+    """The workspace without `name`. Its branches move to `new_trunk`, or else go with it."""
     data = workspace.to_data()
     gone = {name} if new_trunk else {name, *branches_of(workspace, name)}
     for branch, timeline in workspace.timelines.items():
@@ -67,7 +70,7 @@ def removed(workspace: Workspace, name: str, new_trunk: str | None = None) -> Wo
 
 
 def change_trunk(data: Data, workspace: Workspace, name: str, new_trunk: str) -> None:
-    """In the workspace's `data`. The branch takes other rates from its trunk, and nothing else.
+    """Gives a branch another trunk in `data`. It takes other rates from that, and nothing else.
 
     So what it inherited becomes its own, where the new trunk's differs.
     """
@@ -124,7 +127,7 @@ def _shift(schedule: Data, run: Run, unit: Unit, shift: int) -> None:
 
 
 def step_on(trunk: Timeline, at: object) -> int | None:
-    """None if `at` is not one of the trunk's steps."""
+    """The step of `trunk` that the length `at` stands for, or None if it has no such step."""
     try:
         step = trunk.run.to_steps(Length.parse(at))
     except ValueError:
@@ -168,7 +171,7 @@ def true_names(before: Workspace, after: Workspace) -> dict[str, str]:
 
 
 def with_run(workspace: Workspace, run: Run, keep: Iterable[str] = ()) -> Workspace:
-    """On another run. The schedules named in `keep` stay on the run that they have now."""
+    """The workspace on another run. The schedules named in `keep` stay on the run they have."""
     data, keep = workspace.to_data(), set(keep)
     for schedule in data["schedules"]:
         if schedule["name"] in keep and not schedule.get("from"):
@@ -206,10 +209,12 @@ def joined(workspace: Workspace, other: Workspace) -> Workspace:
 
 
 def has_only_logs(workspace: Workspace) -> bool:
+    """Whether the workspace has no plan."""
     return all(schedule.log for schedule in workspace.schedules)
 
 
 def set_own_run(schedule: Data, run: Run, inherited: Run) -> None:
+    """Gives a schedule's data `run`, as the keys in which it differs from `inherited`."""
     schedule["run"] = run.overrides_from(inherited)
     if not schedule["run"]:
         del schedule["run"]
@@ -238,6 +243,7 @@ def _parts(schedule: Data) -> Iterator[Data]:
 
 
 def rename_in(schedules: list[Data], names: dict[str, str]) -> None:
+    """Renames schedules in their data, from the keys of `names` to its values."""
     for schedule in schedules:
         schedule["name"] = names.get(schedule["name"], schedule["name"])
         if branching := schedule.get("from"):
@@ -245,7 +251,7 @@ def rename_in(schedules: list[Data], names: dict[str, str]) -> None:
 
 
 def alone(workspace: Workspace, name: str) -> Data:
-    """The data of a workspace that holds only this schedule and its trunks, without their notes."""
+    """The data of a workspace with only this schedule and its trunks, without their notes."""
     names, timeline = {name}, workspace.timeline(name)
     while timeline.trunk:
         timeline = timeline.trunk

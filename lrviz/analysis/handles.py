@@ -22,6 +22,8 @@ class Aim:
 
 @dataclass(frozen=True)
 class Handle:
+    """A point on the chart that can be dragged, and the number that it sets."""
+
     name: str
     label: str
     path: Path  # of its number, within the schedule
@@ -35,6 +37,7 @@ class Handle:
 
 
 def handles_of(schedule: Schedule, timeline: Timeline) -> list[Handle]:
+    """The handles of a designed schedule. Other kinds have none."""
     if not timeline.is_designed:
         return []
     handles = [] if timeline.trunk else list(_peak_and_warmup(schedule, timeline))
@@ -46,7 +49,7 @@ def handles_of(schedule: Schedule, timeline: Timeline) -> list[Handle]:
 
 
 def value_for(handle: Handle, timeline: Timeline, aim: Aim) -> Length | Rate:
-    """A round number in the unit that the handle's number is written in."""
+    """What a move sets a handle's number to: a round one, in the unit that it is written in."""
     written = handle.written
     if isinstance(written, Length):
         scale = float(timeline.run.per_step(written.unit) or 1)

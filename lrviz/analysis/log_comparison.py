@@ -32,6 +32,8 @@ _SHIFT_LEAVES = 0.1
 
 @dataclass(frozen=True, eq=False)
 class LogComparison:
+    """How a log's points lie against a plan's curve."""
+
     steps: Steps  # those that both have
     gaps: Rates  # log − plan, at those steps
     first_step_apart: int | None
@@ -109,6 +111,7 @@ class LogComparison:
 
 
 def compare_log(log: Timeline, plan: Curve) -> LogComparison:
+    """Compares a log with its plan, and looks for a step unit or offset that explains a gap."""
     if log.log is None:
         raise InputError(f"{quote(log.name)} is not a log.")
     steps, rates, total = log.log.curve.steps, log.log.curve.lr, len(plan.lr)

@@ -18,6 +18,8 @@ PEAK_RULES = {"keep": 0.0, "sqrt": 0.5, "linear": 1.0}
 
 @dataclass(frozen=True)
 class Rescaling:
+    """A schedule's copy for another global batch, beside the original."""
+
     workspace: Workspace  # with the copy at the end
     old: Timeline
     new: Timeline

@@ -17,7 +17,7 @@ _NEARLY_ONE = 0.9
 
 
 def numbers_of(schedule: Schedule) -> dict[Path, Number]:
-    """By their paths within the schedule, those left at their defaults too."""
+    """A schedule's numbers by their paths within it, those left at their defaults too."""
     if schedule.log:
         return {}
     if not schedule.call:
@@ -27,7 +27,7 @@ def numbers_of(schedule: Schedule) -> dict[Path, Number]:
 
 
 def values_around(number: Number) -> list[int | float | str]:
-    """As a workspace file would hold them. A schedule may still refuse some."""
+    """Values to start a sweep with, as a file would hold them. A schedule may refuse some."""
     if isinstance(number, Length):
         if not number.amount:
             return ["1%", "5%", "10%"]

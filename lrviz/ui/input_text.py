@@ -226,12 +226,13 @@ def _texts(reading: _Reading) -> tuple[str, ...]:
 
 
 def summary(items: tuple[str, ...] | list[str]) -> str:
+    """Says how a list was read: its count, and its first items."""
     shown = " · ".join([*items[:_MOST_SHOWN], *["…"] * (len(items) > _MOST_SHOWN)])
     return f"{len(items)} values: {shown}" if len(items) != 1 else f"1 value: {shown}"
 
 
 def read_sweep(text: str, swept: object) -> object:
-    """Values for a number that is `swept` at present."""
+    """The values typed for a sweep of a number that is `swept` at present."""
     return (LENGTHS if isinstance(swept, Length | int) else Numbers()).read(text)
 
 
@@ -273,6 +274,8 @@ def read_names(text: str) -> list[str] | None:
 
 
 def names_as_text(names: list[str]) -> str:
+    """Parts of parameter names, in a form that `read_names` reads back."""
+
     def written(name: str) -> str:
         is_plain = read_names(name) == [name] and name[0] not in "[({"
         return name if is_plain else f"'{name}'" if '"' in name else f'"{name}"'

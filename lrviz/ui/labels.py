@@ -24,6 +24,8 @@ WARMUP_MODES = {
 
 @dataclass(frozen=True)
 class Field:
+    """How the form shows and reads one input."""
+
     label: str
     help: str
     placeholder: str = ""
@@ -117,6 +119,7 @@ _NOT_FOR_THE_PAGE = re.compile(
 
 
 def field_at(path: Path) -> Field | None:
+    """The form's field for a path in the workspace's data, if it has one."""
     keys = [key for key in path if isinstance(key, str)]
     if "args" in keys and keys[-2:] != ["optimizer", "args"]:
         return Field("The call" if keys[-1] in ("args", "call") else keys[-1], "")
@@ -140,7 +143,7 @@ def explain(error: Exception | str, *, of_file: bool = False) -> str:
 
 
 def in_form_words(message: str, of_file: bool = False) -> str:
-    """With labels for a workspace's paths, and without advice that is for the command line."""
+    """A message with labels in place of paths, and without advice for the command line."""
 
     def reword(match: re.Match[str]) -> str:
         if not match["path"]:

@@ -31,6 +31,7 @@ _ICON = (
 
 
 def show_page(opening: Workspace | None = None) -> None:
+    """Draws the page. A visitor who comes without a link gets `opening`, or the example."""
     st.set_page_config("lrviz", _ICON, layout="wide", initial_sidebar_state=330)
     session = restore_session(opening or example())
     resend_new_inputs()

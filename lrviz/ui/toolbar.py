@@ -23,6 +23,7 @@ _NEEDED_FOR_AXIS = {
 
 
 def show_actions(session: Session) -> None:
+    """The title, Undo and Redo, and the buttons that open dialogs."""
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar"):
         st.title("lrviz", anchor=False)
         for label, is_possible, go in (
@@ -49,6 +50,7 @@ def show_actions(session: Session) -> None:
 
 
 def show_schedules(session: Session) -> None:
+    """A button for each schedule, and the menu that adds one."""
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         _show_schedules(session)
     if (axis := session.view.axis) != session.chart.unit:
@@ -105,6 +107,7 @@ def _with_new_schedule(workspace: Workspace, session: Session) -> Workspace:
 
 
 def show_view(session: Session) -> None:
+    """The choice of libraries and of axes."""
     view = session.view
     st.segmented_control(
         "Backends",

@@ -17,7 +17,7 @@ _NO_PLAN = "No plan is drawn to hold the log against. Open its script or config,
 def show_verdict(
     session: Session, lines: list[Line], extras: list[Line], match: Match | None
 ) -> None:
-    """`extras` are traced for the tabs. They count towards the progress, not the agreement."""
+    """Shows the verdict on `lines`. The tabs' `extras` count only towards the progress."""
     if session.problems:
         problem = describe(session.problems[0], session.workspace)
         _say("red", "error", f"The chart shows the last valid settings. {problem}")
@@ -114,7 +114,8 @@ def _agreement_of(lines: list[Line]) -> tuple[str, str, str]:
         return "gray", "info", "It takes two backends to compare."
     worst = max(pairs, key=lambda pair: (not pair.comparison.agree, pair.comparison.largest))
     if not worst.comparison.agree:
-        return "red", "error", f"{worst.other.subject}: {worst.verdict}"
+        verdict = worst.comparison.verdict(worst.reference.library.label, worst.other.library.label)
+        return "red", "error", f"{worst.other.subject}: {verdict}"
     compared: dict[str, list[str]] = {}
     for pair in pairs:
         labels = compared.setdefault(pair.other.subject, [pair.reference.library.label])

@@ -2,10 +2,9 @@ import copy
 
 import numpy as np
 import pytest
-from lrviz.analysis.resume.code import correct_code
 
 from lrviz.analysis.resume.extension import extensions
-from lrviz.analysis.resume.scenarios import outcome, scenarios
+from lrviz.analysis.resume.scenarios import correct_code, outcome, scenarios
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import trace_all
 from lrviz.libraries.registry import LIBRARIES, home_of

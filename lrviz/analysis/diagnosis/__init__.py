@@ -1,4 +1,4 @@
-"""Explains a log that parts from its plan: replays the usual causes, and names one that fits."""
+"""Explains a log that differs from its plan, by tracing the usual mistakes until one fits."""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ _SIMPLEST_FIRST = (step_frequency_causes, wrong_total_causes, skipped_update_cau
 def candidates(
     log: Timeline, plan: Timeline, library: Library, plan_curve: Curve, group: str | None = None
 ) -> list[Cause]:
-    """The causes that are worth tracing, simplest first. None if the log needs no replay."""
+    """The causes that are worth tracing, simplest first. None if the log needs no diagnosis."""
     comparison = compare_log(log, plan_curve)
     if not comparison.needs_diagnosis or log.log is None:
         return []
@@ -62,7 +62,7 @@ def explain(log: Timeline, traced: Sequence[tuple[Cause, Curve]]) -> Cause | Non
 def explained(
     log: Timeline, plan: Timeline, progress: Progress | None = None, group: str | None = None
 ) -> Cause | None:
-    """Traces the plan and the candidates on the plan's own library, and waits for them."""
+    """The cause that reproduces a log, if any. It traces the candidates, and waits for them."""
     library = home_of(plan)
     [plan_curve] = trace_all([Request.of(plan, library, group)], progress)
     causes = candidates(log, plan, library, plan_curve, group)

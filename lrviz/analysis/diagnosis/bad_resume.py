@@ -36,6 +36,7 @@ _LOST_COUNT = ("without the optimizer's count", "so the schedule started again f
 
 
 def resume_causes(evidence: Evidence) -> Iterator[Cause]:
+    """Each wrong way to load a checkpoint, at the steps where the log suggests one."""
     plan = evidence.plan_of(evidence.plan)
     checkpoints, ways = _Checkpoints(evidence, plan), ways_of(plan, evidence.library)
     if not checkpoints.is_dense and len(evidence.apart) < FEWEST_POINTS:

@@ -28,6 +28,8 @@ Forecast = Callable[[Steps, int], Rates]
 
 @dataclass(frozen=True)
 class Cause:
+    """A mistake that may explain a log, and how to trace the plan with it."""
+
     key: str
     label: str
     explanation: str
@@ -35,6 +37,8 @@ class Cause:
 
 
 class Evidence:
+    """A log that differs from its plan, with the rows that tell causes apart."""
+
     def __init__(
         self,
         comparison: LogComparison,
@@ -92,13 +96,13 @@ class Evidence:
 
 
 def in_blocks(first: int, last: int) -> Iterator[Steps]:
-    """The values of an unknown number. A long run's would take too much memory all at once."""
+    """The whole numbers from `first` to `last`, in blocks that fit in memory."""
     for start in range(first, last + 1, _VALUES_AT_ONCE):
         yield np.arange(start, min(start + _VALUES_AT_ONCE, last + 1))
 
 
 def roundest(values: Steps) -> int:
-    """People choose round numbers, for checkpoints above all."""
+    """The roundest of the values, since people choose round numbers, for checkpoints above all."""
     for unit in (size * 10**power for power in range(7, -1, -1) for size in (5, 1)):
         if len(multiples := values[values % unit == 0]):
             return int(multiples[0])
@@ -106,5 +110,6 @@ def roundest(values: Steps) -> int:
 
 
 def rates_at(rates: Rates, positions: Steps) -> Rates:
+    """`rates[positions]`, with NaN for a position outside them."""
     is_known = (positions >= 0) & (positions < len(rates))
     return np.where(is_known, rates[np.clip(positions, 0, len(rates) - 1)], np.nan)

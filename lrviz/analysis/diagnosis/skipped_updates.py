@@ -1,4 +1,4 @@
-"""The cause of updates that were skipped, so that the scheduler falls behind the logged step."""
+"""Updates that were skipped, so that the scheduler falls behind the logged step."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +17,7 @@ _ROWS_AT_ONCE = 4096
 
 
 def skipped_update_causes(evidence: Evidence) -> Iterator[Cause]:
+    """The skipped updates that would put the log on its plan, if there are any."""
     if evidence.step_every != "update" or not (skipped := _skipped_updates(evidence)):
         return
     text = (

@@ -1,4 +1,4 @@
-"""Slips in how often the loop steps the scheduler."""
+"""Mistakes in how often the loop steps the scheduler."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -15,6 +15,7 @@ _MOST_ACCUMULATION = 256
 
 
 def step_frequency_causes(evidence: Evidence) -> Iterator[Cause]:
+    """Each rhythm of stepping that fits the log: per epoch, per batch or per device."""
     plan, native = evidence.plan, evidence.plan.native
     if native and (native.is_callback or native.metric):
         return  # a callback is stepped by Keras, and the real metric is not known

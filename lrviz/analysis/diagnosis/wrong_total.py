@@ -1,4 +1,4 @@
-"""The cause of giving the scheduler a total that is off by the accumulation."""
+"""A scheduler that was given a total that is off by the accumulation."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -12,6 +12,7 @@ _USUAL_ACCUMULATIONS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64, 128)
 
 
 def wrong_total_causes(evidence: Evidence) -> Iterator[Cause]:
+    """Each total, multiplied or divided by an accumulation, that may fit the log."""
     plan, given = evidence.plan, evidence.plan.run.batches_per_step
     if evidence.step_every != "update" or (given == 1 and len(evidence.apart) < FEWEST_POINTS):
         return

@@ -31,6 +31,8 @@ _WORST_RMS = 0.02  # of the peak; a design further from the points is not offere
 
 @dataclass(frozen=True)
 class Fit:
+    """A workspace with only the fitted schedule, and a summary of how well it fits."""
+
     schedule: Data  # designed, with its error under meta.fit
     run: Run
     workspace: Workspace  # that schedule alone, on that run
@@ -43,7 +45,7 @@ def fit(
     progress: Progress | None = None,
     plan: str | None = None,
 ) -> Fit:
-    """Raises an InputError where the points cannot decide. `progress` follows a native's trace.
+    """Fits a designed schedule. Raises an InputError where the points cannot decide.
 
     A log has no optimizer, so its fit takes that of `plan`, or else of the first plan.
     """
@@ -105,7 +107,7 @@ def fit(
 
 
 def timeline_to_fit(workspace: Workspace, name: str | None) -> Timeline:
-    """By default a log before a native schedule: beside its plan, it is what is asked about."""
+    """The named schedule, or else the first log, or else the first native one."""
     named, every = workspace.timeline(name), workspace.timelines.values()
     if name is not None:
         return named

@@ -16,6 +16,8 @@ _TINY = 1e-300
 
 @dataclass(frozen=True)
 class Design:
+    """The numbers of one candidate schedule."""
+
     shape: str
     peak: float
     end: float  # the step at which a decay reaches its floor
@@ -151,5 +153,5 @@ class Design:
 
 
 def digits_of(number: float) -> int:
-    """Its significant digits."""
+    """How many significant digits a number has."""
     return len(f"{abs(number):.11e}".partition("e")[0].replace(".", "").rstrip("0"))

@@ -19,6 +19,7 @@ _USUAL_FLOOR = 0.1
 
 
 def refuse_a_warmup_alone(points: Points, subject: str) -> None:
+    """Raises an InputError if the rate is still rising at the last point."""
     rates, top = points.rates, points.top
     if rates[0] > 0.9 * rates[top] or rates[top:].min() < rates[top]:
         return
@@ -33,6 +34,7 @@ def refuse_a_warmup_alone(points: Points, subject: str) -> None:
 
 
 def doubts_about(ranked: list[Candidate], total: int, subject: str) -> Iterator[str]:
+    """A sentence for each thing that the points leave open about the best fit."""
     best = ranked[0]
     design, points = best.design, best.trial.points
     yield from _about_rivals(ranked, total, subject)

@@ -18,6 +18,8 @@ _PERIOD_MULTS = (1, 2, 3, 4)
 
 @dataclass(frozen=True, eq=False)
 class Family:
+    """A shape of schedule, with the numbers that it must fit and those that it may."""
+
     base: Design
     cost: float  # in fitted numbers, besides the peak and the options
     needs: tuple[str, ...]
@@ -39,6 +41,7 @@ class Family:
 
 
 def families(points: Points) -> Iterator[Family]:
+    """The families that could explain these points, the plainest first."""
     base = Design("constant", float(points.rates[points.top]), points.setting.total)
     needs, options = ["peak"], {"lag": LAG_COST}
     if points.rates[0] < 0.9 * base.peak:

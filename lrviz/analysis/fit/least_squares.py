@@ -18,6 +18,8 @@ _MOST_ITERATIONS = 40
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """A design, and by how much it misses each point."""
+
     design: Design
     points: Points
     misses: Rates  # the design's rate less the point's
@@ -53,6 +55,7 @@ class Trial:
 
 
 def solved(design: Design, free: Iterable[str], points: Points) -> Trial:
+    """The design with its `free` numbers fitted to the points."""
     names = list(free)
     if not names or len(names) > len(points.rates):
         return Trial.of(design, points)

@@ -26,6 +26,8 @@ class Setting:
 
 @dataclass(frozen=True, eq=False)
 class Points:
+    """The sampled points that a fit is solved on."""
+
     setting: Setting
     steps: Rates
     rates: Rates
@@ -63,6 +65,7 @@ class Points:
 
 
 def sampled(steps: Steps, rates: Rates, rounding: Rates, setting: Setting) -> Points:
+    """Samples a few hundred points, most densely around the corners."""
     highest, count = float(rates.max()), len(rates)
     top = _first_peak(rates, highest)
     moves = np.diff(rates[top:])

@@ -16,6 +16,7 @@ _SHARES = ("start", "floor")  # rates that people give as a share of the peak
 
 
 def snapped(trial: Trial, free: Sequence[str]) -> Trial:
+    """The trial with whole lengths, and with the roundest numbers that fit as well."""
     left = [name for name in free if name != "lag"]
     if "lag" not in free or not math.isfinite(lag := trial.design.lag):
         return _rounded_off(trial, left)
@@ -136,6 +137,7 @@ def round_lengths(length: float, digits: int, setting: Setting) -> Iterator[int]
 
 
 def rounded(number: float, digits: int) -> float:
+    """To that many significant digits."""
     return float(f"{number:.{digits}g}")
 
 

@@ -26,6 +26,8 @@ _NEGLIGIBLE = 5e-4  # ...and errors under this share of the peak count as the sa
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """A solved design, with the numbers that were fitted and what they cost in simplicity."""
+
     trial: Trial
     free: tuple[str, ...]
     cost: float

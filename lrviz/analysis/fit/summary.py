@@ -10,7 +10,7 @@ _NAMES = {"one_minus_sqrt": "1 − sqrt", "inverse_sqrt": "inverse square root"}
 
 
 def described(design: Design, total: int) -> str:
-    """Such as "a cosine decay from 3e-4 to 0, after a warmup of 500 steps"."""
+    """A design in words: "a cosine decay from 3e-4 to 0, after a warmup of 500 steps"."""
     if not design.warmup:
         return _course(design, total)
     kind = "a" if design.warmup_shape == "linear" else _with_article(design.warmup_shape)
@@ -51,11 +51,12 @@ def _rate(number: float) -> str:
 
 
 def percent(share: float) -> str:
+    """A share as a percentage of two digits."""
     return f"{format_number(100 * share, 2)}%"
 
 
 def bound(share: float) -> str:
-    """Rounded up, since it follows "within"."""
+    """A share in words, rounded up since it comes after "within"."""
     share = max(share, 1e-15)
     unit = 10.0 ** math.floor(math.log10(share))
     ceiling = math.ceil(share / unit) * unit
@@ -63,6 +64,7 @@ def bound(share: float) -> str:
 
 
 def lag_of(first: int, last: int, stride: int) -> str:
+    """A sentence on points that lag by `first` steps at the start and by `last` at the end."""
     if first != last:
         return (
             f"The points fall behind it by {max(first, 0)} to {plural(last, 'step')}, "

@@ -24,13 +24,15 @@ _MARGIN = 0.02  # within which a run is still like those that the law has seen
 
 @dataclass(frozen=True)
 class Extrapolation:
+    """A way in which a schedule leaves the range that the law was fitted on."""
+
     step: int  # from here on
     reason: str
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """`loss[i]` is the loss after update `steps[i]`. Between them it can be interpolated."""
+    """A predicted loss curve: `loss[i]` is the loss after update `steps[i]`."""
 
     steps: Steps
     loss: Rates
@@ -39,6 +41,7 @@ class Forecast:
 
 
 def law_named(law: object, workspace: Workspace) -> Law:
+    """The law for a published name, for "own", or for a `Law` itself."""
     if isinstance(law, Law):
         return law
     if law == OWN and workspace.law is None:
@@ -52,7 +55,7 @@ def law_named(law: object, workspace: Workspace) -> Law:
 
 
 def rates_of(curve: Curve, name: str) -> Rates:
-    """For every step. A log's are joined by lines, from a rate of 0 at the run's start."""
+    """A curve's rate at every step. A log's points are joined by lines, from 0 at the start."""
     if curve.error:
         raise InputError(f"{quote(name)} stops after {len(curve.lr):,} steps: {curve.error}")
     lr = curve.lr
@@ -75,10 +78,12 @@ def rates_of(curve: Curve, name: str) -> Rates:
 
 
 def traced_rates(timeline: Timeline, progress: Progress | None = None) -> Rates:
+    """Traces a schedule on its own library, and gives its rate at every step."""
     return rates_of(trace_on(timeline, None, None, progress), timeline.name)
 
 
 def forecast_of(lr: Rates, law: Law) -> Forecast:
+    """The loss that `law` predicts for these rates."""
     steps = _steps_for(lr)
     terms = terms_of(lr, steps, law.beta * law.gamma)
     with np.errstate(over="ignore"):
@@ -117,6 +122,7 @@ def _steps_for(lr: Rates) -> Steps:
 
 
 def end_of_warmup(lr: Rates) -> int:
+    """The first step at the peak."""
     return int(np.argmax(lr >= lr.max() * (1 - 1e-6)))
 
 

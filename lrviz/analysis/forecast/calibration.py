@@ -27,6 +27,8 @@ _WORST_FIT = 0.03  # of the loss
 
 @dataclass(frozen=True, eq=False)
 class FittedRun:
+    """A measured run, and the fitted law's loss at its steps."""
+
     run: Measured
     fitted: Rates
     error: float
@@ -35,6 +37,8 @@ class FittedRun:
 
 @dataclass(frozen=True)
 class Calibration:
+    """A fitted law, with the runs that it was fitted to."""
+
     law: Law
     runs: list[FittedRun]
     doubts: list[str]
@@ -117,6 +121,7 @@ class _Problem:
 def calibrate(
     runs: Sequence[Measured], progress: Callable[[float], object] = lambda share: None
 ) -> Calibration:
+    """Fits the law, and measures its error by leaving each schedule's runs out in turn."""
     problem, everyone = _Problem(runs), range(len(runs))
     point = problem.solved(everyone, _PRIOR)
     errors = [problem.error(point, index) for index in everyone]

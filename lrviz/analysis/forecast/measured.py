@@ -23,7 +23,7 @@ _AFTER_SUDDEN = np.array([0, 10, 30, 80, 200, 500])
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    """Without its full curve, since many long runs are fitted together."""
+    """A run's averaged loss and its rates, without the full curve: many are fitted together."""
 
     name: str
     steps: Steps
@@ -52,7 +52,7 @@ class Measured:
 
 
 def measured(name: str, lr: Rates, steps: Steps, loss: Rates) -> Measured:
-    """`steps` are sorted. The one after the schedule's last is taken for its last."""
+    """Checks and averages a run's loss at sorted `steps`. One past the last counts as the last."""
     if steps[-1] > len(lr) * 1.01 + 1:
         raise InputError(
             f"{quote(name)} has loss up to step {steps[-1]:,}, but its rates end at step "

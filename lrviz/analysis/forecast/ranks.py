@@ -1,4 +1,4 @@
-"""Which forecasts can be held against each other, and how they rank."""
+"""Which forecasts can be compared, and how they rank."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ _SAME_LENGTH = 0.01
 
 @dataclass(frozen=True)
 class Standing:
+    """One forecast's place in the ranking."""
+
     index: int  # among the forecasts that were given
     steps: int
     loss: float  # after those steps
@@ -44,7 +46,7 @@ def why_not_final(timeline: Timeline, forecast: Forecast) -> str | None:
 
 
 def standings(runs: Sequence[tuple[Timeline, Forecast]], error: float) -> list[list[Standing]]:
-    """A list for each length, longest first, and then one for each unfinished log.
+    """Ranks the forecasts: a list for each length, longest first, then one per unfinished log.
 
     A longer run ends lower whatever its schedule, so ranks count within one list.
     """

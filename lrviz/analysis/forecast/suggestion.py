@@ -26,6 +26,8 @@ _FLOORS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)  # of the peak
 
 @dataclass(frozen=True)
 class Suggestion:
+    """The best schedule that the search found, and its final loss."""
+
     schedule: Data
     loss: float
     gain: float  # over the schedule that it was asked for
@@ -39,7 +41,7 @@ def suggest(
     stays_in_range: bool = True,
     progress: Callable[[float], object] = lambda share: None,
 ) -> Suggestion:
-    """`lr` is the named schedule's curve."""
+    """The decay with the lowest forecast for the named schedule, whose curve is `lr`."""
     timeline = workspace.timeline(name)
     base, warmup = _start_of(workspace, timeline, lr)
     peak, room = base["peak_lr"], timeline.total - warmup

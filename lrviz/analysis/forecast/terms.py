@@ -42,7 +42,7 @@ def shares_of_change(lr: Rates, count: int) -> Steps:
 
 
 def terms_of(lr: Rates, steps: Steps, power: float) -> Terms:
-    """An old change counts by its rate to the `power`, so rates are averaged that way."""
+    """The terms for `steps`. Rates are averaged to the `power`, as an old change counts by it."""
     edges = _edges(lr, steps)
     marks, places = np.unique(edges, return_inverse=True)
     places = places.reshape(edges.shape)

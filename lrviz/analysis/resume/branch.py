@@ -16,7 +16,7 @@ _REWARMING = 0.05  # of the added steps
 def with_branch(
     workspace: Workspace, name: str, step: int, total: int, rewarms: bool = False
 ) -> Workspace:
-    """With the branch at the end, after a design of its trunk if that is native."""
+    """The workspace with a branch from `step` to `total`, after a design of a native `name`."""
     trunk = workspace.timeline(name)
     if trunk.native:
         workspace = added(workspace, _designed(workspace, trunk))

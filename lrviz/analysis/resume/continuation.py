@@ -38,7 +38,7 @@ _UNFIT = "No continuation starts on this curve. Fit a design to it, and branch f
 
 @dataclass(frozen=True)
 class Continuation:
-    """A claim, until its traced curve shows no `fault`."""
+    """A schedule that may go on from a checkpoint. Its traced curve must show no `fault`."""
 
     workspace: Workspace  # with the schedule at its end
     request: Request
@@ -90,7 +90,7 @@ def continuations(
     original: Curve,
     resumed: tuple[Extension, Curve] | None,
 ) -> list[Continuation]:
-    """The plainest first. `resumed` is the likeliest script with that total, and its curve."""
+    """The schedules to try, plainest first. `resumed` is the likeliest longer script, traced."""
     if len(original.lr) < step:
         raise Inexpressible(
             f"The run stops at step {len(original.lr):,}. Take a checkpoint from before that."

@@ -127,6 +127,7 @@ def extensions(
 
 
 def has_function(timeline: Timeline) -> bool:
+    """Whether a native schedule has a user's function among its arguments."""
     nodes = timeline.native.call.walk() if timeline.native else ()
     return any(isinstance(node, Function) for node in nodes)
 

@@ -30,7 +30,7 @@ _SEQUENCES = {"schedulers": "milestones", "schedules": "boundaries"}
 
 
 def with_total(timeline: Timeline, total: int, scales_warmup: bool = False) -> Timeline:
-    """What ended with the run ends with the new one. Raises an InputError if it has no room."""
+    """The schedule for another total: what ended with the run ends with the new one."""
     run = Run.from_data({"steps": total}).over(timeline.run)
     changed, ratio = replace(timeline, run=run, total=total), total / timeline.total
     if native := timeline.native:
@@ -60,7 +60,7 @@ def in_proportion(timeline: Timeline, total: int) -> Timeline:
 
 
 def is_restored(call: Call) -> bool:
-    """torch's `load_state_dict` brings back every argument but a function."""
+    """Whether `load_state_dict` brings back all its arguments. It never does a function."""
     has_function = any(isinstance(node, Function) for node in call.walk())
     return BY_TARGET[call.name].backend == "torch" and not has_function
 

@@ -20,15 +20,17 @@ _Role = Literal["count", "slope", "gamma"] | None
 
 
 def numbers_in(function: Function) -> list[float]:
+    """Every numeric constant in the function."""
     return [value for _, value, _ in _constants(parse_function(source_of(function)))]
 
 
 def source_of(function: Function) -> str:
+    """The function's `def`, or its lambda."""
     return function.definition or function.expression
 
 
 def with_end(function: Function, old: int, new: int) -> Function:
-    """Lengths that are the total, one off it, or what is left of it after a shorter one, grow."""
+    """The function for a `new` total: lengths at or near the `old`, or the rest of it, grow."""
     tree = parse_function(source_of(function))
     lengths = filter(None, (_length(value, role) for _, value, role in _constants(tree)))
     ends = {old - 1, old, old + 1}
@@ -41,6 +43,7 @@ def with_end(function: Function, old: int, new: int) -> Function:
 
 
 def in_proportion(function: Function, ratio: float) -> Function:
+    """The function with every length multiplied by `ratio`."""
     return _stretched(function, lambda length: round(length * ratio) / length if length else ratio)
 
 

@@ -21,6 +21,8 @@ _SAMPLES, _NEARBY = 20_000, 100
 
 @dataclass(frozen=True)
 class Scenario:
+    """One way to load a checkpoint, and how to trace what follows."""
+
     key: Way
     label: str
     request: Request  # original up to the checkpoint, then what follows the resume
@@ -37,12 +39,12 @@ def ways_of(plan: Plan, library: Library) -> dict[Way, str]:
 
 
 def correct_code(timeline: Timeline, library: Library) -> str:
-    """The code that resumes correctly. It calls the functions that the library's export defines."""
+    """Code that saves and resumes this schedule correctly in `library`."""
     return library.checkpoint.code(library.plan(ported(timeline, library)))
 
 
 def sampled(request: Request, *turns: int) -> Request:
-    """For a long run: even steps, and all that are near `turns` or an end."""
+    """The request as it is, or for a long run at even steps and all near `turns` or an end."""
     if request.steps <= _MOST_WHOLE_STEPS:
         return request
     near = np.add.outer([0, *turns, request.steps], np.arange(-_NEARBY, _NEARBY))
@@ -64,13 +66,14 @@ def raising(curve: Curve) -> str:
 
 
 def require_checkpoint(step: int, last: int) -> None:
+    """Refuses a checkpoint's step that is not from 1 to `last`."""
     if not 1 <= step <= last:
         accepted = f"Give a step from 1 to {last:,}." if last else "It has only one step."
         raise InputError(f"This run cannot be resumed at step {step:,}. {accepted}")
 
 
 def scenarios(timeline: Timeline, library: Library, step: int) -> list[Scenario]:
-    """For a checkpoint that is saved after `step` updates."""
+    """Each way to load a checkpoint that is saved after `step` updates, the right way first."""
     plan, total = library.plan(ported(timeline, library)), timeline.total
     require_checkpoint(step, total - 1)
 
@@ -112,10 +115,12 @@ def outcome(original: Curve, resumed: Curve, step: int) -> str:
 
 
 def rate_text(rate: float) -> str:
+    """A rate to three digits."""
     return format_number(float(rate), 3)
 
 
 def percent(share: float) -> str:
+    """A share as a percentage of at least 0.01%."""
     return "0.01%" if share < 1e-4 else f"{format_number(100 * share, 3 if share >= 1 else 2)}%"
 
 

@@ -38,7 +38,7 @@ def show_chart(
     selection: Json | None = None,
     on_move: Callable[[object], object] | None = None,
 ) -> None:
-    """Whenever `reveals` takes a new value, the chart is scrolled into view.
+    """Draws a figure. Whenever `reveals` takes a new value, it is scrolled into view.
 
     With a `selection`, it has handles and a ghost.
     """

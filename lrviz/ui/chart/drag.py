@@ -43,7 +43,7 @@ def selection_of(session: Session, lines: list[Line]) -> Json:
 
 
 def take_move(session: Session, message: object) -> None:
-    """The moves of one gesture each start from where it began, so that one undo takes it back."""
+    """Applies a handle's move. Each starts from where its drag began, so one undo reverts it."""
     match message:
         case {"id": str(identity), "gesture": str(gesture), "move": data}:
             session.answered_move = identity

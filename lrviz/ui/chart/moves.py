@@ -18,7 +18,7 @@ Coordinate = Annotated[float, Field(ge=-1e40, le=1e40)]
 
 
 class Move(Model):
-    """`at` and `grain` are in the units of the axis that the handle moves along."""
+    """A handle's move. `at` and `grain` are in the units of the axis that it moves along."""
 
     schedule: str
     handle: str
@@ -43,7 +43,7 @@ def edit_for(workspace: Workspace, unit: Unit, move: Move) -> tuple[Path, object
 
 
 def placed_handles(workspace: Workspace, name: str, unit: Unit) -> list[Json]:
-    """A handle without a `y` moves across the chart; one with it moves up and down."""
+    """The handles for the browser. One with a `y` moves up and down, the others across."""
     axis = Axis(workspace.timeline(name), unit)
     return [
         {

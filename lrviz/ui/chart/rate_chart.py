@@ -11,6 +11,7 @@ from lrviz.ui.state.traces import Line
 
 
 def show_rates(session: Session, lines: list[Line], extras: Extras) -> None:
+    """Draws the main chart, and takes its zooms, clicks and drags."""
     overlays = extras.overlays
 
     def mark(position: float) -> None:

@@ -38,6 +38,7 @@ _NEED_A_SCHEDULER = ("rescale", "branch", "port")
 
 
 def show_dialog(session: Session, lines: list[Line], checks: Checks) -> None:
+    """Draws the dialog that the session has open, if any."""
     is_tracing = any(line.is_pending for line in lines)
     dialogs: dict[str, tuple[str, _Width, Callable[[Session], None]]] = {
         "export": ("Export", "medium", lambda session: export.show(session, checks, is_tracing)),

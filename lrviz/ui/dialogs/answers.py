@@ -28,6 +28,8 @@ _PLAIN = "10"
 
 
 class BadAnswers(InputError):
+    """Some answers cannot be used. Each has its own message."""
+
     def __init__(self, messages: dict[str, str]) -> None:
         super().__init__(" ".join(messages.values()))
         self.messages = messages  # by the name of their question
@@ -36,7 +38,7 @@ class BadAnswers(InputError):
 def open_answered(
     sources: Sequence[Source], typed: Mapping[Question, str], beside: Workspace | None = None
 ) -> Workspace:
-    """An empty answer that is needed is asked for again. A bad one raises `BadAnswers`."""
+    """Opens files with the typed answers. A needed one is asked again; a bad one is refused."""
     answers, unread = {}, {}
     for question, text in typed.items():
         try:

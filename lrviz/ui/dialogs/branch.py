@@ -19,6 +19,7 @@ _KINDS = {
 
 
 def show(session: Session) -> None:
+    """Draws the Branch here dialog."""
     trunk = session.timeline
     marked = round(0.6 * trunk.total) if session.marked_step is None else session.marked_step
     name = plain(session.label(trunk.name))
@@ -50,6 +51,7 @@ def show(session: Session) -> None:
 
 
 def new_branch(trunk: Timeline, kind: str, at: str, extra: str) -> Data:
+    """The data of a cooldown or a continuation, from its step and its length as typed."""
     step, steps = steps_in("Branch at", at, trunk.run), steps_in("Extra steps", extra, trunk.run)
     if steps < 1:
         raise InputError(f"Extra steps is {quote(extra)}, but it must be one step or more.")

@@ -17,6 +17,7 @@ from lrviz.ui.state.traces import while_waiting
 
 
 def show(session: Session) -> None:
+    """Draws the Calibrate dialog."""
     st.caption(
         "Use runs of one model, data and batch size that differ in their schedules. "
         "Three different ones or more, with a decay among them, also tell how good the fit is."

@@ -31,6 +31,7 @@ _LOG_TARGETS = ("csv", *_WORKSPACE_TARGETS)
 
 
 def show(session: Session, checks: Checks, is_tracing: bool) -> None:
+    """Draws the Export dialog. `is_tracing` says whether the page already waits for a trace."""
     workspace, timeline = session.saved(), session.timeline
     # Asked for anew: a dialog outlives the page's run, and must not keep evicted curves in memory.
     own_lines = [line for line in trace_lines(session) if line.index == session.selected]
@@ -120,6 +121,7 @@ def _repeat_warnings(checks: Checks, name: str | None) -> None:
 
 
 def require_room(timeline: Timeline) -> None:
+    """Refuses a CSV that is too large for the server to hold."""
     log = timeline.log
     count = len(log.curve.lr) if log else timeline.total * len(timeline.group_names)
     if count > _MOST_DOWNLOADED_RATES:

@@ -17,6 +17,7 @@ _HIDE, _MOVE, _REMOVE = (
 
 
 def show_rename(session: Session) -> None:
+    """Draws the Rename dialog."""
     old = session.timeline.name
     with st.form("rename", border=False):
         new = st.text_input("Name", old, help="Its branches follow it.", autocomplete="off")
@@ -26,6 +27,7 @@ def show_rename(session: Session) -> None:
 
 
 def show_remove(session: Session) -> None:
+    """Asks what becomes of the branches of a schedule that is being removed."""
     workspace, name = session.workspace, session.timeline.name
     branches = edits.branches_of(workspace, name)
     others = [each for each in workspace.timelines if each not in (name, *branches)]

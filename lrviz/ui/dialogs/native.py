@@ -14,6 +14,7 @@ from lrviz.ui.state.session import Session
 
 
 def show_picker(session: Session) -> None:
+    """Draws the scheduler picker."""
     label = st.selectbox(
         "Scheduler",
         list(ENTRIES),

@@ -35,6 +35,7 @@ class _Asked:
 
 
 def show(session: Session) -> None:
+    """Draws the Open or paste dialog."""
     with st.form("opening", border=False):
         files = st.file_uploader(
             "Scripts, notebooks, configs, logs or workspaces",

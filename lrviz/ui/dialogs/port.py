@@ -23,6 +23,7 @@ _DESIGN = "design"
 
 
 def show(session: Session) -> None:
+    """Draws the Port to dialog."""
     timeline = session.timeline
     home = home_of(timeline)
     labels = {name: each.label for name, each in LIBRARIES.items() if each is not home}

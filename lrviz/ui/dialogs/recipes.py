@@ -11,6 +11,7 @@ from lrviz.ui.state.session import Session
 
 
 def show(session: Session) -> None:
+    """Draws the Recipes dialog."""
     name = st.selectbox(
         "Recipe", list(recipes()), help="It is added as a schedule that you can edit."
     )

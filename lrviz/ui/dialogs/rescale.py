@@ -16,6 +16,7 @@ _RULES = {"keep": "Keep it", "sqrt": "Scale by the square root", "linear": "Scal
 
 
 def show(session: Session) -> None:
+    """Draws the Rescale batch dialog."""
     workspace, timeline = session.workspace, session.timeline
     name = plain(session.label(timeline.name))
     st.caption(f"Adds a copy of {name} that sees the same data in other batches.")

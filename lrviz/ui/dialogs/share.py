@@ -11,6 +11,7 @@ from lrviz.ui.state.session import Session
 
 
 def show(session: Session) -> None:
+    """Draws the Share dialog."""
     if session.problems:
         st.warning(LAST_VALID)
     if token := link.fitting_token(session.saved()):

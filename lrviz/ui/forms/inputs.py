@@ -24,6 +24,7 @@ _LAST_LIST = "last-list"
 
 
 def key_of(path: Path) -> str:
+    """The widget key for a path in the draft."""
     return "-".join(map(str, path))
 
 
@@ -65,7 +66,7 @@ def text_input(
     parse: Callable[[str], object] = lambda text: text.strip() or None,
     convert: Callable[[list[str]], object] = list,
 ) -> None:
-    """A field with `items` takes a list, and says how it read it."""
+    """A text box for `path`. A field with `items` takes a list, and says how it read it."""
     field, typed = _field(path, field), session.typed(path)
 
     def report(text: str) -> None:
@@ -120,6 +121,7 @@ def select(
     change: Callable[[str], object] | None = None,
     field: Field | None = None,
 ) -> None:
+    """A drop-down for `path`. `choices` gives each value's label."""
     field = _field(path, field)
     value = session.typed(path) or default
     st.selectbox(
@@ -132,6 +134,7 @@ def select(
 
 
 def checkbox(session: Session, path: Path, default: bool, field: Field | None = None) -> None:
+    """A checkbox for `path`, which is left out of the draft at its default."""
     field, typed = _field(path, field), session.typed(path)
 
     def change(is_on: bool) -> None:

@@ -18,6 +18,7 @@ _PER_CALL = Field("Updates per call", "How many updates pass between two calls o
 
 
 def show_log(session: Session, path: Path) -> None:
+    """Draws the form for a log."""
     counts = session.typed((*path, "counts")) or "updates"
     left, right = st.columns([3, 2], gap="xsmall")
     with left:

@@ -18,6 +18,7 @@ _SET_ASIDE = "own-metrics"  # by schedule, while a preset is tried
 
 
 def show_metric(session: Session, schedule: Path) -> None:
+    """Draws the choice of a metric, and the box for pasted values."""
     path = (*schedule, "metric")
     typed = session.typed(path) or "plateau"
     is_preset = isinstance(typed, str) and typed in PRESETS

@@ -30,12 +30,14 @@ _Row = tuple[int, list[str]]  # with the number of its line
 
 @dataclass(frozen=True)
 class Pasted:
+    """The values of a pasted metric, or why they could not be read."""
+
     values: list[float] | Unread
     column: str = ""  # that they were taken from
 
 
 def read_metric(text: str, monitor: str | None = None) -> Pasted:
-    """Of several columns it takes the one named `monitor`, or else asks."""
+    """Reads a pasted metric. Of several columns it takes the one named `monitor`, or asks."""
     try:
         if len(text) > _LONGEST_TEXT:
             raise ValueError(f"the limit is {_LONGEST_TEXT:,} characters.")

@@ -33,6 +33,7 @@ _FAR = 100  # runs: a milestone beyond that is not what anyone meant
 
 
 def show_native(session: Session, path: Path) -> None:
+    """Draws the form for a native schedule."""
     name = session.typed((*path, "call"))
     constructor, signature = CONSTRUCTORS[name], signature_of(name)
     if signature is None:
@@ -187,7 +188,7 @@ def _function_input(session: Session, path: Path, field: Field) -> None:
 
 
 def set_type(session: Session, schedule: Path, name: str) -> None:
-    """Each lr_scheduler_type has options of its own, and all share the numbers of steps."""
+    """Changes the scheduler's type. Each has its own options, and all share the step counts."""
     opening = ENTRIES[f"transformers · {name}"].opening(_sizes(session))
     steps = ("num_warmup_steps", "num_training_steps")
 
@@ -274,7 +275,7 @@ def _switch_points(draft: Data, members: Path) -> list[Any] | None:
 
 
 def add_member(path: Path, total: int, draft: Data) -> None:
-    """Another like the last, which takes over halfway through what is left."""
+    """Adds a scheduler like the last to a sequence, to take over halfway through the rest."""
     members = value_at(draft, path)
     members.append(copy.deepcopy(members[-1]))
     if (points := _switch_points(draft, path)) is not None:
@@ -283,6 +284,7 @@ def add_member(path: Path, total: int, draft: Data) -> None:
 
 
 def remove_member(path: Path, index: int, member: Data, draft: Data) -> None:
+    """Takes a scheduler out of a sequence, with its milestone."""
     members = value_at(draft, path)
     if len(members) > 1 and members[index : index + 1] == [member]:
         del members[index]

@@ -35,7 +35,7 @@ def _keys_of(name: str) -> dict[str, str]:
 
 
 def parse_arguments(text: str) -> Data | None:
-    """As in a call: `alpha=0.9, betas=(0.9, 0.99)`. A bare name is a flag that is on."""
+    """Reads arguments typed as in a call: `alpha=0.9, betas=(0.9, 0.99)`. A bare name is True."""
     args = {}
     for item in re.split(
         r"[,;]\s*(?=[A-Za-z_]\w*\s*(?:[=:]|[,;]\s*[A-Za-z_]|$))", text.strip(" ,;")
@@ -76,6 +76,7 @@ def _show_choice(session: Session, path: Path, name: str, settings: OptimizerSet
 
 
 def show_optimizer(session: Session, schedule: Path) -> None:
+    """Draws the form for the optimizer and its groups."""
     path, settings = (*schedule, "optimizer"), session.timeline.optimizer
     name = typed if (typed := session.typed((*path, "name"))) in NAMES else settings.name
     _show_choice(session, path, name, settings)

@@ -20,6 +20,7 @@ _MOVES = {"Move up": -1, "Move down": 1}
 
 
 def show_phases(session: Session, schedule: Path) -> None:
+    """Draws a form for each phase."""
     path = (*schedule, "phases")
     phases = session.typed(path) or []
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -40,6 +41,7 @@ def show_phases(session: Session, schedule: Path) -> None:
 
 
 def new_phase(phases: list[Data]) -> Data:
+    """The data of a phase to add after these."""
     has_open_phase = any(phase.get("length") is None for phase in phases)
     return {"shape": "linear", "length": "20%"} if has_open_phase else {"shape": "linear"}
 
@@ -77,6 +79,8 @@ def _show_phase(session: Session, schedule: Path, index: int, count: int) -> Non
 
 
 def reshape(draft: Data, schedule: Path, index: int, shape: str) -> None:
+    """Changes a phase's shape, and gives it what the new shape needs."""
+
     def needs(phase: Data) -> Data:
         if shape == "exponential" and is_zero(phase.get("to")):
             return {"to": "1%"}
@@ -95,6 +99,7 @@ def _meanings(shape: str) -> dict[str, str]:
 
 
 def arrange(draft: Data, path: Path, action: str) -> None:
+    """Moves a phase up or down, or removes it."""
     phases, index = value_at(draft, path[:-1]), int(path[-1])
     if index < len(phases):
         phase = phases.pop(index)

@@ -15,7 +15,7 @@ _MOST_LETTERS = 1500
 
 
 def show_report(session: Session) -> None:
-    """It starts open if anything was assumed or ignored. Closed, it still counts those."""
+    """Shows what was read from the schedule's file, open if anything was assumed or ignored."""
     if not (report := _report_of(session.timeline)):
         return
     notes, key = _notes_in(report), _key_of(report)
@@ -36,6 +36,7 @@ def show_report(session: Session) -> None:
 
 
 def show_fit_summary(session: Session) -> None:
+    """Shows how well a fitted schedule fitted."""
     fit = session.timeline.meta.get("fit")
     if isinstance(fit, dict) and "summary" in fit:
         with st.expander("The fit, before any edits", expanded=True, key="fit-summary"):

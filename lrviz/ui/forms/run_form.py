@@ -38,6 +38,8 @@ def _length_text(run: Data) -> str:
 def length_input(
     session: Session, path: Path, inherited: Run | None = None, label: str = ""
 ) -> None:
+    """The one box for a run's length, in steps, epochs or tokens."""
+
     def change(text: str) -> None:
         def apply(draft: Data) -> None:
             given = parse_run_length(text)
@@ -59,6 +61,7 @@ def length_input(
 
 
 def batch_inputs(session: Session, path: Path, inherited: Run | None = None) -> None:
+    """The inputs for a run's batch and data. Empty ones show what they inherit."""
     own = session.typed(path) or {}
     # A key that is there but null has been unset, so nothing is inherited for it.
     given = {k: v for k, v in (inherited or Run()).to_data().items() if v and k not in own}
@@ -76,6 +79,7 @@ def batch_inputs(session: Session, path: Path, inherited: Run | None = None) -> 
 
 
 def show_assumed_epoch(run: Run) -> None:
+    """Warns if the length of an epoch is only assumed."""
     if steps := run.assumed_epoch:
         st.warning(
             f"An epoch is assumed to be {plural(steps, 'step')}. Under Batch and data, give "

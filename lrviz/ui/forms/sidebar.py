@@ -34,7 +34,7 @@ _DIALOGS = {
 
 
 def show_sidebar(session: Session) -> DeltaGenerator:
-    """Returns the place for a message from the framework, which comes later."""
+    """Draws the sidebar. Returns the place for the framework's error, which comes later."""
     st.header("Run", anchor=False)
     with st.container(gap="xsmall"):
         run_form.length_input(session, ("run",))
@@ -104,6 +104,7 @@ def _show_heading(session: Session) -> None:
 
 
 def act(session: Session, action: str) -> None:
+    """Carries out a choice from the Schedule menu."""
     name = session.timeline.name
     if action in _DIALOGS:
         session.show_dialog(_DIALOGS[action])
@@ -161,6 +162,8 @@ def _warmup_input(session: Session, path: Path, key: str) -> None:
 
 
 def set_warmup(session: Session, schedule: Path, key: str, text: str) -> None:
+    """Sets one key of the warmup, and any other that it needs."""
+
     def needs(warmup: Data) -> Data:
         start = _WARMUP_STARTS.get(text)
         return {"start": start} if start and is_zero(warmup.get("start")) else {}

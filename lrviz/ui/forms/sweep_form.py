@@ -16,6 +16,8 @@ _KEY = "sweep"
 
 
 def show_sweep(session: Session) -> None:
+    """Draws the form for a sweep."""
+
     def toggle() -> None:
         session.sweep = SweepChoices() if st.session_state[_KEY] else None
 

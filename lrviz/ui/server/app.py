@@ -47,6 +47,7 @@ ROUTES = [
 
 @asynccontextmanager
 async def lifespan(_: object) -> AsyncIterator[None]:
+    """Starts the default libraries' workers with the server, and stops all with it."""
     gc.freeze()  # what has been imported stays, so no later collection need go through it
     for backend in View().backends:  # the cache's keys, ready by the time that a browser is
         threading.Thread(target=fingerprint, args=(backend,), daemon=True).start()
@@ -62,7 +63,7 @@ async def lifespan(_: object) -> AsyncIterator[None]:
 
 
 def serve(opening: Workspace, host: str, port: int | None, opens_browser: bool) -> None:
-    """Runs until it is interrupted. Visitors who come without a link get `opening`."""
+    """Serves the page until interrupted. Visitors who come without a link get `opening`."""
     port = _free_port(host, port)
     shown = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
 

@@ -47,6 +47,7 @@ class _NoPreviewError(Exception):
 
 
 async def answer_move(request: Request) -> Response:
+    """Answers a handle's move with the previewed curve, and the handles' new places."""
     key = request.headers.get(KEY_HEADER, "")
     is_same_origin = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
     if not (is_same_origin and secrets.compare_digest(key.encode(), PAGE_KEY.encode())):

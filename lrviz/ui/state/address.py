@@ -34,6 +34,7 @@ def restore_session(opening: Workspace) -> Session:
 
 
 def update_address(session: Session) -> None:
+    """Writes the workspace into the address bar, or says that it is too large for that."""
     if session.notice and not session.can_undo:
         return  # a link that failed stays until something is edited, so that it can be copied
     if (token := link.fitting_token(session.saved())) is None:
@@ -51,7 +52,7 @@ def update_address(session: Session) -> None:
 
 @st.fragment(run_every=3600)  # as text, Streamlit would import pandas to read it
 def rejoin_after_a_restart() -> None:
-    """Only a page with a timer asks for a run when it reconnects.
+    """Makes the page ask for a run when it reconnects, as only a page with a timer does.
 
     Without that run, a restarted server would not know the inputs, and would drop the first edit.
     """
@@ -60,6 +61,7 @@ def rejoin_after_a_restart() -> None:
 def offer_file(
     session: Session, label: str, kind: Literal["primary", "secondary", "tertiary"]
 ) -> None:
+    """A button that downloads the workspace file."""
     st.download_button(
         label,
         partial(workspace_file.to_yaml, session.saved()),  # written only if it is asked for

@@ -18,6 +18,7 @@ class _Part(Data):
 
 
 def value_at(data: Any, path: Path) -> Any:
+    """What nested `data` holds at `path`, or None."""
     for key in path:
         try:
             data = data[key]
@@ -104,6 +105,7 @@ def keep_aside(typed: Data, valid: Data, fresh: Data) -> None:
 
 
 def with_value(workspace: Workspace, path: Path, value: object) -> Workspace:
+    """The workspace with one value changed. Raises a FieldError if that is not valid."""
     data = workspace.to_data()
     set_value(data, workspace, path, value)
     return Workspace.from_data(data)

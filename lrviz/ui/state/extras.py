@@ -18,6 +18,8 @@ from lrviz.ui.state.traces import Line, trace_overlays, versions_of
 
 @dataclass(frozen=True)
 class Extras:
+    """All that the page works out from the schedules' lines."""
+
     copies: list[Overlay[Line]]
     checks: Checks
     preview: list[Overlay[Line]]
@@ -39,6 +41,7 @@ class Extras:
 
 
 def extras_for(session: Session, lines: list[Line], match: Match | None) -> Extras:
+    """Asks for the curves that the open tab and the checks need, and gathers what is ready."""
     checks, resuming = run_checks(session, lines), simulate_resume(session, lines)
     return Extras(
         copies=_copies(session),

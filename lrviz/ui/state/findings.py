@@ -44,6 +44,8 @@ class Found:
 
 @dataclass(frozen=True)
 class Checks:
+    """The findings so far, and which schedules they cover."""
+
     found: list[Found]  # warnings first, and among equals those of the selected schedule
     lines: list[Line]  # what they wait for, besides the chart's
     checked: list[str]  # on every step of every group
@@ -101,7 +103,7 @@ class _NotTracedError(Exception):
 
 
 def run_checks(session: Session, drawn: list[Line]) -> Checks:
-    """Of the shown schedules, and of the selected one, which can be exported while hidden.
+    """Checks the shown schedules, and the selected one, which can be exported while hidden.
 
     Curves that the chart does not hold are traced in turn, and only their findings are kept.
     """
@@ -198,7 +200,7 @@ def _with_verified_fix(
 
 
 def marks_of(session: Session, checks: Checks) -> list[Mark]:
-    """Warnings are always on the chart, and notes while the Checks tab is open."""
+    """The findings' marks on the chart: warnings always, and notes while their tab is open."""
     marks, shown = {}, session.shown
     for each in checks.found:
         finding, timeline = each.finding, shown.get(each.index)
@@ -226,6 +228,7 @@ def preview_of(session: Session, checks: Checks) -> list[Overlay[Line]]:
 
 
 def apply_fix(session: Session, found: Found) -> None:
+    """Changes the workspace by a finding's fix, as one step of Undo."""
     # A second click, or an edit that arrived with this one, has made the finding stale.
     if session.workspace is not found.workspace or session.problems:
         return

@@ -19,6 +19,8 @@ _forecasts = Results[Forecast](MAX_SCHEDULES * (len(PUBLISHED) + 2))
 
 @dataclass(frozen=True)
 class Entry:
+    """One shown schedule's forecast."""
+
     index: int
     timeline: Timeline
     curve: Curve | None  # if the page still holds it
@@ -26,7 +28,7 @@ class Entry:
 
 
 def chosen_law(session: Session) -> tuple[str, Law]:
-    """An undo can take the workspace's own law away while it is chosen."""
+    """The law that forecasts, and its name. An undo can take a chosen own law away."""
     name, own = session.view.law, session.workspace.law
     if name == OWN:
         return (OWN, own) if own else ("100M", PUBLISHED["100M"])
@@ -36,7 +38,7 @@ def chosen_law(session: Session) -> tuple[str, Law]:
 def entries_for(
     session: Session, lines: list[Line], law: Law
 ) -> tuple[list[Entry], dict[int, str]]:
-    """Those whose curve is traced, or has been, and by index why any other has no forecast."""
+    """The forecasts of the schedules that are traced, and by index why any is refused."""
     entries, refusals = [], {}
     for index, timeline in session.shown.items():
         try:

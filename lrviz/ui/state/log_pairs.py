@@ -1,4 +1,4 @@
-"""Which log is held against which plan. The selected schedule is always one of the two."""
+"""Which log is compared with which plan. The selected schedule is always one of the two."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ from lrviz.ui.state.traces import Line
 
 @dataclass(frozen=True)
 class Match:
+    """A log, and the plan that it is compared with."""
+
     index: int  # the log's, in the workspace
     log: Timeline
     plan: Line
@@ -42,11 +44,12 @@ def plans_in(lines: list[Line]) -> dict[str, Line]:
 
 
 def logs_in(session: Session) -> dict[str, int]:
+    """The index of each shown log, by its name."""
     return {timeline.name: index for index, timeline in session.shown.items() if timeline.log}
 
 
 def match_in(session: Session, lines: list[Line]) -> Match | None:
-    """None without a shown log and a traced plan."""
+    """The log and the plan to compare. None without a shown log and a traced plan."""
     logs, plans = logs_in(session), plans_in(lines)
     name = session.timeline.name
     chosen = session.compared.get(name, "")
@@ -73,7 +76,7 @@ def _match(session: Session, index: int, plan: Line) -> Match | None:
 
 
 def take_suggestion(session: Session, index: int, name: str, changes: Data) -> None:
-    """Not from the match, since a button's arguments would keep its plan's curve in memory."""
+    """Sets a log's step unit and offset. It takes no `Match`, which would keep a curve alive."""
     path = ("schedules", index, "log")
     # A double click arrives twice, and by then another schedule may have this place.
     if session.typed((*path[:2], "name")) == name:

@@ -21,7 +21,7 @@ _GLANCE_SECONDS = 0.002
 
 
 def on_screen(session: Session, timeline: Timeline, request: Request) -> Request:
-    """Just the steps that the screen needs."""
+    """The request for just the steps that the screen needs."""
     timeline = replace(timeline, total=request.steps)  # a resumed run may outlast its schedule
     steps = preview_steps(timeline, count=_PREVIEWED_STEPS)
     if session.zoom:
@@ -31,12 +31,13 @@ def on_screen(session: Session, timeline: Timeline, request: Request) -> Request
 
 
 def is_soon_done(job: Job) -> bool:
+    """Whether a job is short enough, and its worker ready, for the page to wait for it."""
     is_short = job.request.rate_count - job.steps_done <= _SHORT_STEPS
     return is_short and not job.is_queued and not shared_pool().is_loading(job.request.backend)
 
 
 def wait_for_first_curves(jobs: Iterable[Job]) -> None:
-    """Once one has come, the others get only a moment: a slow library must not hold it up."""
+    """Waits for the first curve, then briefly for the rest: a slow library must not hold it up."""
     awaited = [job for job in jobs if not job.finished.is_set() and is_soon_done(job)]
     deadline = max((job.asked_at for job in awaited), default=0) + _FIRST_CURVE_SECONDS
     while time.monotonic() < deadline and not any(job.finished.is_set() for job in awaited):

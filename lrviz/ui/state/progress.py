@@ -1,4 +1,4 @@
-"""Follows the traces that the page waits for: says how far they are, and redraws it for news."""
+"""Watches the traces that the page waits for: says how far they are, and redraws it for news."""
 
 import time
 
@@ -25,7 +25,7 @@ _STREAMED_PARTS = 8
 
 
 def wait_for_short_traces(lines: list[Line]) -> None:
-    """Call it once the chart has been sent. It waits only just after an edit."""
+    """Waits a moment for short traces just after an edit. Call it once the chart is sent."""
     pending = [line.job for line in lines if line.is_pending]
     is_fresh = any(time.monotonic() < job.asked_at + _PATIENCE_SECONDS for job in pending)
     if is_fresh and any(line.sketch for line in lines):
@@ -58,6 +58,7 @@ def _has_news(line: Line, may_wait: bool) -> bool:
 
 
 def show_progress(session: Session, lines: list[Line]) -> None:
+    """Shows how far the traces are, and redraws the page when one has news."""
     # The fragment outlives this run, and must not keep curves that the pool has evicted.
     lines, is_polled = [line for line in lines if line.is_pending], False
 

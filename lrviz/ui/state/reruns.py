@@ -9,12 +9,13 @@ _BOUND_INPUT = re.compile(r".+-v\d+")  # the keys that inputs.bind makes
 
 
 def redraw() -> NoReturn:
+    """Runs the page again, though the visitor has done nothing."""
     st.session_state.is_redrawn = True
     st.rerun()
 
 
 def resend_new_inputs() -> None:
-    """Call it before any input is made.
+    """Sends the inputs' values again after a redraw. Call it before any input is made.
 
     Streamlit sends an input's value only in the run that sets it. A redraw may reach the browser
     before that input is on screen, which would then come up empty and report that as an edit.

@@ -20,7 +20,7 @@ _DASHES = ("dash", "dashdot", "12px,3px")
 
 @dataclass
 class ResumeCurves:
-    """With a `refusal`, or while the tab is closed, it has no curves."""
+    """What the Resume tab shows. With a `refusal`, or while it is closed, it has no curves."""
 
     choices: dict[str, Line]  # the original line, by library
     original: Line | None = None
@@ -50,10 +50,12 @@ def usual_step(session: Session) -> int:
 
 
 def usual_total(session: Session) -> int:
+    """The new total where none is typed."""
     return 2 * session.timeline.total
 
 
 def simulate_resume(session: Session, lines: list[Line]) -> ResumeCurves:
+    """Asks for the curves of the Resume tab, if it is open."""
     resuming = ResumeCurves(_original_lines(session, lines))
     planned: list[Overlay[Series]] = []
     if session.tab == "Resume" and (choices := resuming.choices):

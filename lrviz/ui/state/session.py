@@ -57,6 +57,8 @@ class SweepChoices:
 
 
 class Session:
+    """One visitor's workspace, its history, and what is open or chosen on their page."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._history: deque[_State] = deque(maxlen=_UNDO_DEPTH)
         self._undone: list[_State] = []

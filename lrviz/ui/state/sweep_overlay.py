@@ -21,6 +21,8 @@ MOST_VALUES = 6
 
 @dataclass(frozen=True)
 class Sweep:
+    """One number of the selected schedule, and the schedule at each of its values."""
+
     path: Path  # within the schedule
     labels: dict[Path, str]  # of every number that could be swept
     text: str
@@ -29,6 +31,7 @@ class Sweep:
 
 
 def sweep_of(session: Session) -> Sweep | None:
+    """The open sweep, if the selected schedule has a number to sweep."""
     if (choices := session.sweep) is None:
         return None
     if not (numbers := numbers_of(session.workspace.schedules[session.selected])):
@@ -81,10 +84,12 @@ def family_of(session: Session, lines: list[Line]) -> list[Overlay[Line]]:
 
 
 def choose(session: Session, path: Path, values: str = "") -> None:
+    """Sets the number that is swept, and its values as typed."""
     session.sweep = SweepChoices(session.timeline.name, path, values.strip())
 
 
 def keep(session: Session, path: Path, value: str) -> None:
+    """Gives the schedule one of the swept values, and closes the sweep."""
     session.set(("schedules", session.selected, *path), value)
     session.sweep = None
 

@@ -90,7 +90,7 @@ def trace_lines(session: Session) -> list[Line]:
 
 
 def trace_for(session: Session, purpose: str, wanted: Sequence[Series]) -> list[Line]:
-    """Replaces what was wanted for `purpose`. Call it on every run: wanting nothing cancels.
+    """Asks for curves in place of the last for `purpose`. Call it on every run: none cancels.
 
     Those that do not fit beside the chart's curves and those of earlier purposes are sampled.
     """
@@ -167,6 +167,7 @@ def try_again(session: Session) -> None:
 
 
 def pairs_in(lines: list[Line]) -> list[Pair]:
+    """Each finished line, paired with the first library's line for the same subject."""
     references: dict[tuple[int, str | None], Line] = {}
     pairs = []
     for line in lines:
@@ -180,7 +181,7 @@ def pairs_in(lines: list[Line]) -> list[Pair]:
 
 @contextmanager
 def while_waiting() -> Iterator[Progress]:
-    """For a trace that the page waits for. Writing to the page also lets an edit interrupt it."""
+    """Shows the progress of a trace that blocks the page, which also lets an edit interrupt it."""
     place = st.empty()
 
     def show(done: int, total: int, loading: list[str]) -> None:

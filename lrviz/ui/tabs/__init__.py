@@ -17,6 +17,7 @@ from lrviz.ui.tabs.values import show_values
 
 
 def show_tabs(session: Session, lines: list[Line], extras: Extras, match: Match | None) -> None:
+    """Draws the row of tabs, and the open one."""
     contents: dict[str, Callable[[], None]] = {
         "Compare": lambda: show_comparison(session, lines, extras, match),
         "Checks": lambda: show_checks(session, extras.checks, extras.preview),

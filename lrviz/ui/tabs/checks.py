@@ -11,6 +11,7 @@ from lrviz.ui.state.traces import Line
 
 
 def show_checks(session: Session, checks: Checks, preview: list[Overlay[Line]]) -> None:
+    """Draws the Checks tab."""
     with st.container(gap="xsmall", key="findings"):
         if session.fixed:
             _show_applied(session, session.fixed)

@@ -25,6 +25,7 @@ from lrviz.ui.tabs.log_comparison import show_diagnosis, show_gaps, show_log_com
 def show_comparison(
     session: Session, lines: list[Line], extras: Extras, match: Match | None
 ) -> None:
+    """Draws the Compare tab."""
     timeline, plans = session.timeline, plans_in(lines)
     show_diagnosis(extras.diagnosis)
     if timeline.log:

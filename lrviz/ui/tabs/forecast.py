@@ -24,6 +24,7 @@ from lrviz.ui.state.traces import Line
 
 
 def show_forecast(session: Session, lines: list[Line]) -> None:
+    """Draws the Forecast tab."""
     name, law = chosen_law(session)
     entries, refusals = entries_for(session, lines, law)
     own = next((each for each in entries if each.index == session.selected), None)

@@ -17,6 +17,7 @@ from lrviz.ui.state.session import Session
 
 
 def show_log_comparison(session: Session, plans: list[str], match: Match | None) -> None:
+    """Draws the Compare tab for a selected log."""
     name = session.timeline.name
     if not plans or session.selected not in session.shown:
         st.caption("Once a log and a plan are both drawn, their difference is shown here.")
@@ -62,6 +63,7 @@ def show_diagnosis(diagnosis: Diagnosis | None) -> None:
 
 
 def show_gaps(session: Session, match: Match) -> None:
+    """Draws a log's difference from its plan."""
     comparison = match.comparison
     if not len(comparison.steps):
         return

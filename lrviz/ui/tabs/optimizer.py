@@ -20,6 +20,7 @@ _MOMENTUM = "Momentum"
 
 
 def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
+    """Draws the Optimizer tab."""
     timeline, settings = session.timeline, session.timeline.optimizer
     if timeline.log:
         st.caption("A log holds rates, but not its optimizer. Select a plan to see its decay.")

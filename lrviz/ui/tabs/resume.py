@@ -5,10 +5,9 @@ from functools import partial
 import streamlit as st
 
 from lrviz.analysis.curve_cache import derived
-from lrviz.analysis.resume.code import correct_code
 from lrviz.analysis.resume.continuation import Continuation
 from lrviz.analysis.resume.extension import has_function
-from lrviz.analysis.resume.scenarios import outcome
+from lrviz.analysis.resume.scenarios import correct_code, outcome
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Curve
 from lrviz.model.workspace import Workspace
@@ -26,6 +25,7 @@ _UNSEEN = (
 
 
 def show_resume(session: Session, resuming: ResumeCurves) -> None:
+    """Draws the Resume tab."""
     if session.timeline.log:
         st.caption("A log has no scheduler to save. Select a plan to simulate its resume.")
         return

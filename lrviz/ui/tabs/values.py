@@ -17,6 +17,7 @@ _STATISTICS = ("First", "Peak", "Last", "Mean", "Sum")
 
 
 def show_values(session: Session, lines: list[Line]) -> None:
+    """Draws the Values tab."""
     marked = "" if session.marked_step is None else str(session.marked_step)
     typed = st.text_input(
         "Rate at step",
