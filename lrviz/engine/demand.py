@@ -7,6 +7,8 @@ from lrviz.engine.job import Job, Request
 
 
 class Demand:
+    """An owner's jobs, by purpose, and when it last used them."""
+
     def __init__(self) -> None:
         self.purposes: dict[str, dict[Request, Job]] = {}
         self.asked_at = time.monotonic()

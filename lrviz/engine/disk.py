@@ -31,6 +31,7 @@ _PASSING_ERRORS = ("TimeoutError", "MemoryError", "ResourceExhaustedError", "Jax
 
 
 def cache_folder() -> Path | None:
+    """From LRVIZ_CACHE, or the user's cache folder. None if the cache is off."""
     setting = os.environ.get("LRVIZ_CACHE", "")
     if setting.lower() in ("off", "0"):
         return None
@@ -38,6 +39,8 @@ def cache_folder() -> Path | None:
 
 
 class DiskCache:
+    """A folder of curves, within a size. The least recently used are removed first."""
+
     def __init__(self, folder: Path, most_bytes: int = _DISK_BYTES) -> None:
         self._folder, self._most_bytes = folder.absolute(), most_bytes
         self._room = 0  # what may be written before the folder is measured again
@@ -46,6 +49,7 @@ class DiskCache:
         threading.Thread(target=self._write_waiting, name="lrviz-cache", daemon=True).start()
 
     def load(self, request: Request, fingerprint: str) -> Curve | None:
+        """The saved curve, if there is a sound one from the same software."""
         key = _key(request, fingerprint)
         try:
             curve = self._read(key, request.steps)
@@ -63,6 +67,7 @@ class DiskCache:
                 self._waiting.put_nowait((_key(request, fingerprint), weakref.ref(curve)))
 
     def flush(self) -> None:
+        """Waits until the saved curves have been written."""
         self._waiting.join()
 
     def _path(self, key: bytes) -> Path:

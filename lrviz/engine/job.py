@@ -79,6 +79,8 @@ class Preview(Curve):
 
 
 class Job:
+    """A request, and the rates that have come in for it. Everyone who wants it shares it."""
+
     def __init__(self, request: Request) -> None:
         self.request = request
         self.asked_at = time.monotonic()
@@ -92,6 +94,7 @@ class Job:
         self._rates: Rates = np.empty(request.rate_count)
 
     def extend(self, rates: Rates) -> None:
+        """Appends the next rates."""
         self._rates[self.steps_done : self.steps_done + len(rates)] = rates
         self.steps_done += len(rates)
 
@@ -112,13 +115,16 @@ class Job:
         )
 
     def finish(self, error: str | None) -> None:
+        """Ends with the rates so far, and the scheduler's error if it raised."""
         self.finish_with(self._as_curve(error))
 
     def finish_with(self, curve: Curve) -> None:
+        """Ends with a whole curve, such as one from the cache."""
         self.curve, self._rates, self.steps_done = curve, curve.lr, len(curve.lr)
         self._end()
 
     def fail(self, failure: str) -> None:
+        """Ends without a curve, through no fault of the input."""
         self.failure, self._rates, self.steps_done = failure, np.empty(0), 0
         self._end()
 
@@ -127,6 +133,7 @@ class Job:
         self.finished.set()
 
     def result(self) -> Curve:
+        """Waits for the curve. Raises WorkerError if the job failed."""
         self.finished.wait()
         if self.curve is None:
             raise WorkerError(self.failure)

@@ -17,7 +17,7 @@ from typing import Any
 
 from lrviz.engine.disk import DiskCache
 from lrviz.engine.job import Job
-from lrviz.engine.watch import CHECK_SECONDS, Limits, Watch
+from lrviz.engine.watch import CHECK_SECONDS, Limits, Watchdog
 from lrviz.engine.worker import Message
 from lrviz.libraries.registry import LIBRARIES
 
@@ -55,17 +55,17 @@ class WorkerProcess:
         self._lock = threading.RLock()
         self._ended = threading.Event()
         self._orders: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-        self._chatter = tempfile.TemporaryFile()  # noqa: SIM115 (closed when the worker ends)
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (closed when the worker ends)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _BOOTSTRAP, str(Path(__file__).parents[2]), backend],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._chatter,
+            stderr=self._stderr,
             env={**os.environ, **_CPU_ONLY},
             start_new_session=True,  # interrupting a notebook cell must not end the worker
         )
         self.pid = self._process.pid
-        self._watch = Watch(self.pid)
+        self._watchdog = Watchdog(self.pid)
         # Writing has its own thread: a full pipe must not hold up a page.
         for loop in (self._read, self._write, self._keep_watch):
             threading.Thread(target=loop, name=f"lrviz-{backend}", daemon=True).start()
@@ -114,7 +114,7 @@ class WorkerProcess:
 
     def _keep_watch(self) -> None:
         while not self._ended.wait(CHECK_SECONDS):
-            if fault := self._watch.fault(self.limits, bool(self.loading), bool(self._jobs)):
+            if fault := self._watchdog.fault(self.limits, bool(self.loading), bool(self._jobs)):
                 self._fault = fault
                 self._process.kill()
                 return
@@ -139,7 +139,7 @@ class WorkerProcess:
             self._settle_jobs()
 
     def _take(self, kind: str, job_id: int, payload: Any) -> None:
-        self._watch.note_progress()
+        self._watchdog.note_progress()
         with self._lock:
             if kind in ("loaded", "unloadable"):
                 self._end_loading(kind == "loaded", payload)
@@ -156,7 +156,7 @@ class WorkerProcess:
 
     def _end_loading(self, is_loaded: bool, answer: str) -> None:
         """`answer` is the library's fingerprint, or why it could not be imported."""
-        self._watch.note_load()
+        self._watchdog.note_load()
         backend = self.loading.pop(0)
         if is_loaded:
             self._fingerprints[backend] = answer
@@ -189,13 +189,13 @@ class WorkerProcess:
             self._process.wait(timeout=10)
         self._process.kill()
         code = self._process.wait()
-        with self._chatter as chatter:
-            chatter.seek(0)
-            last_words = chatter.read().decode(errors="replace").strip().splitlines()[-1:]
+        with self._stderr as stderr:
+            stderr.seek(0)
+            last_line = stderr.read().decode(errors="replace").strip().splitlines()[-1:]
         if self._fault:
             return lambda label: f"The {label} worker {self._fault}, so it was stopped."
         if not self._fingerprints and code == 1:
-            return lambda label: f"{label} could not be loaded: {''.join(last_words)}"
+            return lambda label: f"{label} could not be loaded: {''.join(last_line)}"
         return lambda label: f"The {label} worker ended unexpectedly ({_meaning_of(code)})."
 
 

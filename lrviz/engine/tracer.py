@@ -6,7 +6,7 @@ from lrviz.engine.job import Request
 from lrviz.engine.pool import shared_pool
 from lrviz.model.curve import Curve
 
-# Gets the steps traced so far, the steps in all, and the backends that are still loading.
+# Gets the steps traced so far, the steps in all, and the libraries that are still loading.
 Progress = Callable[[int, int, list[str]], None]
 
 
@@ -15,6 +15,7 @@ class _Caller:
 
 
 def trace_all(requests: Sequence[Request], progress: Progress | None = None) -> list[Curve]:
+    """Waits for the curves, which are traced side by side."""
     pool, caller = shared_pool(), _Caller()
     try:
         jobs = pool.want(caller, requests)

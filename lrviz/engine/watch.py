@@ -16,7 +16,7 @@ class Limits:
     resident_bytes: int = 2 * 10**9
 
 
-class Watch:
+class Watchdog:
     """Times a worker's loading and its silence."""
 
     def __init__(self, pid: int) -> None:

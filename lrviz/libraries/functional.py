@@ -19,10 +19,12 @@ _STEEPEST_POLYNOMIAL = 30
 
 
 def scaled(call: Call, scale: float, helper: Helper) -> Call:
+    """The schedule times a parameter group's scale."""
     return call if scale == 1 else Call(helper("scaled"), {"schedule": call, "factor": scale})
 
 
 def restepped(call: Call, steps_per_epoch: int, accumulation: int, helper: Helper) -> Call:
+    """The schedule as a function of the update, where it counts epochs or batches."""
     counts = {"steps_per_epoch": steps_per_epoch, "accumulation": accumulation}
     counts = {key: count for key, count in counts.items() if count > 1}
     return Call(helper("restepped"), {"schedule": call, **counts}) if counts else call
@@ -38,9 +40,10 @@ def floored(drawn: Outline, join: Callable[[Outline], Call], helper: Helper) -> 
 
 
 def without_needless_ends(drawn: Outline) -> list[Piece]:
+    """The pieces inside the run, without a final hold that the last ramp makes anyway."""
     pieces = [piece for piece in drawn.pieces if piece.start.value < drawn.total.value]
     if len(pieces) > 1 and pieces[-1].holds_the_end_of(pieces[-2]):
-        # These hold by themselves. A decay to 0 would hold float32 dust instead of 0.
+        # These hold by themselves. A decay to 0 would hold a rounding error instead of 0.
         ramp = pieces[-2].ramp
         if ramp.shape == "cosine" or (ramp.shape == "linear" and ramp.target.value):
             return pieces[:-1]
@@ -48,6 +51,7 @@ def without_needless_ends(drawn: Outline) -> list[Piece]:
 
 
 def is_warmup_then_cosine(pieces: list[Piece]) -> bool:
+    """Whether it is the one design that both libraries have a single class for."""
     if len(pieces) != 2 or not all(piece.is_plain for piece in pieces):
         return False
     rise, fall = (piece.ramp for piece in pieces)
@@ -59,6 +63,7 @@ def is_warmup_then_cosine(pieces: list[Piece]) -> bool:
 
 
 def is_steep(power: float, length: float) -> bool:
+    """Whether a polynomial would multiply float32's rounding past the tolerance."""
     if power <= 0:
         return True
     return bool(power * max(1, max(1, length) ** (1 - power)) > _STEEPEST_POLYNOMIAL)
@@ -86,10 +91,12 @@ def helper_for(ramp: Ramp, helper: Helper) -> Call | None:
 
 
 def as_factor(warmup: Ramp, peak: Term) -> Ramp:
+    """The warmup as a factor that rises to 1."""
     return replace(warmup, first=warmup.first / peak, target=warmup.target / peak)
 
 
 def alpha_note(ramp: Ramp) -> str:
+    """The comment on a cosine's `alpha`."""
     if not ramp.target.value:
         return ""
     whole = "the peak" if ramp.first.code == "PEAK_LR" else "the initial rate"

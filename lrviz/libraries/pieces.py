@@ -49,6 +49,7 @@ class Piece:
         return self.warmup is None and self.floor is None
 
     def holds_the_end_of(self, previous: "Piece") -> bool:
+        """Whether it only keeps the rate that the previous piece ends at."""
         end = previous.ramp
         return (
             self.ramp.shape == "constant"
@@ -61,6 +62,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Outline:
+    """A design as pieces in order, with the constants that their numbers are named by."""
+
     pieces: list[Piece]
     constants: Constants
     peak: Term
@@ -73,6 +76,7 @@ class Outline:
 
 
 def outline(timeline: Timeline) -> Outline:
+    """What every planner starts from."""
     constants = Constants()
     cutter = _Cutter(timeline, constants, constants.define("PEAK_LR", timeline.peak), depth=0)
     return Outline(cutter.pieces(), constants, cutter.peak, cutter.total, cutter.branch_step)

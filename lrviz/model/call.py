@@ -33,6 +33,8 @@ class PerGroup:
 
 @dataclass(frozen=True)
 class Call:
+    """A constructor's name and its arguments, which may be calls too."""
+
     name: str
     args: Mapping[str, Argument]
     notes: Mapping[str, str] = field(default_factory=dict)  # on the arguments that were translated
@@ -52,6 +54,7 @@ class Call:
                 pending.extend(reversed(node.values if isinstance(node, PerGroup) else node))
 
     def calls(self) -> list["Call"]:
+        """This call and those nested in it."""
         return [node for node in self.walk() if isinstance(node, Call)]
 
 
@@ -94,13 +97,14 @@ class Resume:
     script: "Plan | None" = None  # what is rebuilt, if the script has changed since
 
     def to_data(self) -> dict[str, Any]:
+        """Plain data for a worker."""
         script = self.script and self.script.to_data()
         return {"step": self.step, "way": self.way, "total": self.total, "script": script}
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How one backend builds and steps one curve."""
+    """How one library builds and steps one curve."""
 
     call: Call
     constants: Constants
@@ -111,7 +115,7 @@ class Plan:
     updates_per_step: int = 1
     steps_per_update: int = 1
     metric: Metric | None = None
-    # What befalls the run: one of these at most.
+    # A fault or a resume to simulate: one of these at most.
     loop: Loop | None = None
     resume: Resume | None = None
 
@@ -128,6 +132,7 @@ class Plan:
         }
 
     def plain(self, node: Argument) -> Any:
+        """An argument as JSON data, for the traced parameter group."""
         if isinstance(node, Call):
             return {"call": node.name, "args": {k: self.plain(v) for k, v in node.args.items()}}
         if isinstance(node, Function) and node.is_users:

@@ -32,5 +32,6 @@ class Curve:
         return self._logged_steps is not None
 
     def copy(self) -> "Curve":
+        """With arrays of its own, which may be changed."""
         steps = self._logged_steps
         return Curve(self.lr.copy(), self.error, None if steps is None else steps.copy())

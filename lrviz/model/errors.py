@@ -41,7 +41,7 @@ class InputError(ValueError):
 
 
 class Inexpressible(InputError):
-    """A backend or a format has no way to say a schedule. The message names the missing part."""
+    """A library or a format has no way to say a schedule. The message names the missing part."""
 
 
 class FieldError(InputError):
@@ -84,6 +84,7 @@ def quote(value: object) -> str:
 
 
 def listed(words: Iterable[str], conjunction: str = "or") -> str:
+    """Such as "a, b or c", of at least one word."""
     *others, last = words
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 

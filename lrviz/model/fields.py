@@ -43,12 +43,14 @@ class Model(BaseModel):
 
     @classmethod
     def from_data(cls, data: object) -> Self:
+        """Validates plain data. Raises FieldError, which names each bad key."""
         try:
             return cls.model_validate(data)
         except ValidationError as error:
             raise FieldError(*_problems(error)) from None
 
     def to_data(self) -> Data:
+        """JSON data with only the keys that were given."""
         return self.model_dump(mode="json", exclude_unset=True)
 
 
@@ -64,6 +66,7 @@ def _problems(error: ValidationError) -> Iterator[Problem]:
 
 
 def one_of(noun: str, choices: tuple[str, ...]) -> BeforeValidator:
+    """Accepts one of the choices, in upper or lower case."""
     spellings = {choice.lower(): choice for choice in choices}
 
     def parse(value: object) -> str:
@@ -138,10 +141,12 @@ def _parse_name(value: object) -> str:
 
 
 def as_it_is(value: Any) -> Any:
+    """A serialiser for values that are plain data already."""
     return value
 
 
 def parse_flag(value: object) -> bool:
+    """Reads true, false, yes or no."""
     word = str(value).strip().lower()
     if word not in ("true", "false", "yes", "no"):
         raise ValueError("it must be true or false.")

@@ -121,18 +121,21 @@ def _problem(node: ast.AST, local: set[str], is_head: bool) -> str | None:
 
 
 def bounded(value: Any) -> Any:
+    """The value, unless it is too large an integer."""
     if isinstance(value, int) and value.bit_length() > MAX_INTEGER_BITS:
         raise MemoryError(f"the function made an integer past the limit of {MAX_INTEGER_BITS} bits")
     return value
 
 
 def bounded_power(base: Any, exponent: Any) -> Any:
+    """`base ** exponent`, refused before it makes too large an integer."""
     if isinstance(base, int) and isinstance(exponent, int) and abs(base) > 1:
         bounded(1 << min(max(exponent, 0), MAX_INTEGER_BITS) * (abs(base).bit_length() - 1))
     return bounded(base**exponent)
 
 
 def bounded_round(value: Any, digits: int | None = None) -> Any:
+    """`round`, which would be slow for a huge number of digits."""
     return round(value, digits if digits is None else max(-400, min(digits, 400)))
 
 

@@ -17,6 +17,8 @@ _Peak = Annotated[float, PlainValidator(parse_peak)]
 
 
 class Seen(Model):
+    """The range of the runs that a law was fitted on. Outside it, a forecast extrapolates."""
+
     lowest_peak: _Peak
     highest_peak: _Peak
     lowest_rate: _Size  # after a warmup

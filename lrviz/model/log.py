@@ -38,10 +38,12 @@ def column_of(values: Rates | Steps) -> Column:
 
 
 def count_of(column: Column) -> int:
+    """How many numbers a column holds, without unpacking it."""
     return int(column[7:21].partition(":")[0]) if isinstance(column, str) else len(column)
 
 
 def values_of(column: Column) -> Rates:
+    """A column's numbers. Raises a ValueError if it is damaged."""
     if not isinstance(column, str):
         return np.array(column, dtype=np.float64)
     if (values := _unpacked.get(column)) is None:
@@ -92,6 +94,8 @@ _Column = Annotated[Any, PlainValidator(_parse_column), PlainSerializer(as_it_is
 
 
 class Log(Model):
+    """A schedule's `log` key: the points as the logger wrote them."""
+
     steps: _Column  # as the logger counted them
     lr: _Column
     counts: Annotated[Any, PlainValidator(_parse_counts), PlainSerializer(as_it_is)] = "updates"
@@ -107,6 +111,8 @@ class Log(Model):
 
 @dataclass(frozen=True, eq=False)
 class Logged:
+    """A log's points, at the updates whose rates they hold."""
+
     curve: Curve
     stride: Fraction  # updates for each of the logger's steps
     is_open_ended: bool
@@ -117,6 +123,7 @@ _laid_out: weakref.WeakValueDictionary[tuple[object, ...], Logged] = weakref.Wea
 
 
 def logged_of(log: Log, run: Run, path: Path) -> Logged:
+    """Converts a log's steps to the run's updates."""
     with blaming((*path, "counts"), log.counts):
         stride = _stride(log.counts, run)
     with blaming((*path, "offset"), log.offset):

@@ -22,6 +22,7 @@ Metric = str | tuple[float, ...]
 
 
 def parse_metric(value: object) -> Metric:
+    """Reads a preset's name, or a list of numbers."""
     if isinstance(value, str) and value.strip().isalpha():
         if value.strip().lower() not in PRESETS:
             raise ValueError(f"there is no such preset. {suggest(value, PRESETS)}")

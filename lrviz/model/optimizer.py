@@ -100,6 +100,8 @@ def parse_argument(key: str, value: object, default: object) -> Any:
 
 
 class Group(Model):
+    """The parameters whose names contain one of `match`, and the scale on their rate."""
+
     name: Name
     match: _Patterns
     lr_scale: _Scale
@@ -113,6 +115,8 @@ class Group(Model):
 
 @dataclass(frozen=True)
 class OptimizerSettings:
+    """An optimizer with every default filled in."""
+
     name: str
     weight_decay: float
     betas: tuple[float, float]
@@ -212,6 +216,8 @@ class OptimizerSettings:
 
 
 class Optimizer(Model):
+    """A schedule's `optimizer` key. What it leaves out is the trunk's, or the default."""
+
     name: Annotated[str, PlainValidator(_parse_name)] | None = None
     args: Meta | None = None
     third_party: Name | None = None

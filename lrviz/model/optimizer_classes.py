@@ -158,6 +158,8 @@ _RMSPROP_SETTINGS = _SETTINGS | dict.fromkeys(("alpha", "rho", "decay"), "alpha 
 
 @dataclass(frozen=True, eq=False)
 class OptimizerClass:
+    """One optimizer of a framework, with its arguments' defaults."""
+
     name: str
     framework: str
     family: str  # its own name, if it has no counterpart

@@ -59,6 +59,7 @@ def _refuse_suffix_or_comma(value: object, expected: str) -> None:
 
 
 def parse_number(value: object, expected: str = "a number") -> float:
+    """A number of 0 or more, with no unit or suffix."""
     number, unit = _split(value, expected)
     if unit:
         raise ValueError(f"it must be {expected}.")
@@ -67,11 +68,13 @@ def parse_number(value: object, expected: str = "a number") -> float:
 
 
 def parse_signed(value: object, expected: str = "a number such as 1e-3") -> float:
+    """Like `parse_number`, but it may be negative."""
     text = str(value).strip() if isinstance(value, Real | str) else ""
     return -parse_number(text[1:], expected) if text[:1] == "-" else parse_number(value, expected)
 
 
 def parse_share(value: object, expected: str = "a share such as 0.3 or 30%") -> float:
+    """A number, or a percentage as its fraction."""
     if isinstance(value, str) and value.rstrip().endswith("%"):
         return float(exact(parse_number(value.rstrip()[:-1], expected)) / 100)
     return parse_number(value, expected)
@@ -100,6 +103,7 @@ def parse_amount(value: object) -> int | float:
 
 
 def parse_count(value: object) -> int:
+    """A whole number of at least 1, which may have a suffix, such as 10k."""
     number, unit = _split(value, "a whole number such as 64, 10000 or 10k")
     if unit or number < 1 or number != number.to_integral_value():
         raise ValueError("it must be a whole number of at least 1, such as 64, 10000 or 10k.")
@@ -107,6 +111,7 @@ def parse_count(value: object) -> int:
 
 
 def round_half_up(value: Fraction) -> int:
+    """Unlike `round`, which takes a half to the even side."""
     return math.floor(value + Fraction(1, 2))
 
 
@@ -121,11 +126,14 @@ def _plain(number: Decimal) -> int | float:
 
 @dataclass(frozen=True)
 class Length:
+    """A stretch of a run in the user's unit. `Run.to_steps` converts it."""
+
     amount: int | float
     unit: Unit = "steps"
 
     @classmethod
     def parse(cls, value: object) -> "Length":
+        """Reads 500, 5%, 2 epochs or 375M tokens."""
         number, word = _split(value, "a length such as 500, 5%, 2 epochs or 375M tokens")
         unit = _UNITS.get(word) or _UNITS.get(word + "s")
         if unit is None:
@@ -136,6 +144,7 @@ class Length:
         return cls(_plain(number), unit)
 
     def to_data(self) -> int | float | str:
+        """As a workspace file spells it."""
         if self.unit == "steps":
             return self.amount
         if self.unit == "%":
@@ -146,11 +155,14 @@ class Length:
 
 @dataclass(frozen=True)
 class Rate:
+    """A learning rate, or a percentage of the peak."""
+
     amount: float
     is_percent: bool = False
 
     @classmethod
     def parse(cls, value: object) -> "Rate":
+        """Reads 1e-5 or 10%."""
         expected = "a rate such as 1e-5, or a share of the peak such as 10%"
         number, unit = _split(value, expected)
         if unit not in ("", "%"):
@@ -166,10 +178,12 @@ class Rate:
         return rate and _in_range(rate)
 
     def to_data(self) -> float | str:
+        """As a workspace file spells it."""
         return f"{format_number(self.amount)}%" if self.is_percent else self.amount
 
 
 def parse_peak(value: object) -> float:
+    """A rate above 0 that a framework can hold."""
     peak = parse_number(value, "a rate above 0, such as 3e-4")
     if peak == 0:
         raise ValueError("it must be a rate above 0, such as 3e-4.")
@@ -183,7 +197,7 @@ def _in_range(rate: float) -> float:
 
 
 def tidy(number: float) -> float:
-    """Without the dust that arithmetic on decimals leaves, such as in 0.1 × 0.1."""
+    """Without the rounding error that arithmetic on decimals leaves, such as in 0.1 × 0.1."""
     return float(f"{number:.14g}")
 
 
@@ -207,4 +221,5 @@ def format_amount(amount: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
+    """Such as "1 step" or "1,000 steps"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -23,6 +23,8 @@ HOW_TO_SIZE: dict[Unit, str] = {
 
 
 class Run(Model):
+    """A training run's length, and what converts epochs, samples and tokens to steps."""
+
     steps: Count | None = None
     epochs: Annotated[int | float, PlainValidator(parse_amount)] | None = None
     tokens: Count | None = None

@@ -64,6 +64,8 @@ _Milestones = Annotated[
 
 
 class Warmup(Model):
+    """The rise to the peak. `mode` says whether the phases wait for it."""
+
     length: LengthField
     start: RateField = Rate(0.0)
     shape: Annotated[str, one_of("warmup shape", WARMUP_SHAPES)] = "linear"
@@ -77,6 +79,8 @@ class Warmup(Model):
 
 
 class Phase(Model):
+    """One shape of a design. Without a length, it takes the rest of the run."""
+
     shape: Annotated[str, one_of("shape", tuple(SHAPE_KEYS))]
     length: LengthField | None = None
     to: RateField | None = None
@@ -104,11 +108,15 @@ class Phase(Model):
 
 
 class Branching(Model):
+    """A schedule's `from` key: its trunk, and where it leaves it."""
+
     schedule: Name
     at: LengthField
 
 
 class Schedule(Model):
+    """One entry of a workspace's `schedules`."""
+
     name: Name
     branching: Branching | None = Field(None, alias="from")
     run: Run | None = None

@@ -21,7 +21,7 @@ def literal(number: float, digits: int | None = None) -> str:
 
 @dataclass(frozen=True)
 class Term:
-    """A value and the Python expression for it. Arithmetic builds both, so they cannot part."""
+    """A value and the Python expression for it. Arithmetic builds both, so they always agree."""
 
     value: float
     code: str
@@ -29,9 +29,11 @@ class Term:
 
     @classmethod
     def of(cls, number: "Term | float") -> "Term":
+        """A plain number as a literal. A term stays as it is."""
         return number if isinstance(number, Term) else cls(number, literal(number))
 
     def is_literally(self, number: int) -> bool:
+        """Whether it is written as that number, and not as a constant that has its value."""
         return self.code in (f"{number}", f"{number}.0")
 
     def __str__(self) -> str:
@@ -90,14 +92,17 @@ class Constants:
         return name in self._sources
 
     def copy(self) -> "Constants":
+        """For a plan that defines more of them."""
         return Constants(dict(self._sources), dict(self._values))
 
     def define(self, name: str, value: Term | float) -> Term:
+        """Names a value, and gives the term that refers to it."""
         term = Term.of(value)
         self._sources[name], self._values[name] = term.code, literal(term.value)
         return Term(term.value, name)
 
     def define_list(self, name: str, values: tuple[int, ...]) -> tuple[Term, ...]:
+        """Names a list, and gives a term for each item."""
         self._sources[name] = self._values[name] = f"[{', '.join(map(literal, values))}]"
         return tuple(Term(value, f"{name}[{index}]") for index, value in enumerate(values))
 

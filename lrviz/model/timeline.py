@@ -1,4 +1,4 @@
-"""A schedule in steps and absolute rates: what the backends plan from.
+"""A schedule in steps and absolute rates: what the libraries plan from.
 
 `rate` exists to find where each phase or branch starts. No plotted rate comes from it.
 """
@@ -44,6 +44,7 @@ class Segment:
         return self.rate(self.stop - 1 if self.shape == "restarts" else self.stop)
 
     def rate(self, step: int) -> float:
+        """The closed form at a step of the run."""
         elapsed = step - self.start
         progress = elapsed / self.length
         match self.shape:
@@ -81,6 +82,8 @@ class Segment:
 
 @dataclass(frozen=True)
 class Timeline:
+    """A schedule laid out on its run: designed, native or logged."""
+
     name: str
     run: Run
     total: int
@@ -106,6 +109,7 @@ class Timeline:
         return self.trunk.root if self.trunk else self
 
     def rate(self, step: int) -> float:
+        """A design's closed form, with its trunk, warmup and floor."""
         if self.trunk and step < self.branch_step:
             return self.trunk.rate(step)
         rate = self.start_rate

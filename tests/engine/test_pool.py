@@ -39,10 +39,16 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def pool(folder):
-    pool = Pool(cache_bytes=100_000, disk=DiskCache(folder))
-    yield pool
-    pool.stop()
+def pool(folder, tmp_path_factory):
+    """In its workers, DeepSpeed's import raises, and that of transformers never ends."""
+    broken = tmp_path_factory.mktemp("broken")
+    (broken / "deepspeed.py").write_text("raise ImportError('py-cpuinfo is missing')")
+    (broken / "transformers.py").write_text("import time; time.sleep(3600)")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(broken))
+        pool = Pool(cache_bytes=100_000, disk=DiskCache(folder))
+        yield pool
+        pool.stop()
 
 
 def test_a_short_job_is_served_during_a_long_one_which_an_edit_then_drops(pool):
@@ -107,6 +113,28 @@ def test_a_long_trace_streams_in(pool):
     so_far = long.so_far()
     assert 0 < len(so_far.lr) < 20_000_000
     assert set(so_far.lr) == {0.5}
+
+
+def test_a_library_that_cannot_load_fails_only_its_own_jobs(pool):
+    worker = pool.start("torch")
+    for steps in (1, 2):  # a later job tries the import again
+        with pytest.raises(WorkerError, match="DeepSpeed could not be loaded: ImportError: py-cpu"):
+            job(pool, _owner := Owner(), Request("deepspeed", "{}", steps)).result()
+    assert len(job(pool, _owner := Owner(), request(12)).result().lr) == 12
+    assert pool.start("torch") is worker
+
+
+def test_edits_are_served_while_a_library_loads_and_outlive_one_that_never_does(pool):
+    first, second = Owner(), Owner()
+    stuck = job(pool, first, Request("transformers", "{}", 1))
+    assert len(job(pool, second, request(13)).result().lr) == 13
+    assert (pool.is_loading("transformers"), pool.is_loading("torch")) == (True, False)
+
+    bystander = job(pool, second, request(50_000))
+    pool.start("torch").limits = Limits(loading_seconds=0)
+    with pytest.raises(WorkerError, match="The transformers worker did not load within 0 s"):
+        stuck.result()
+    assert len(bystander.result().lr) == 50_000
 
 
 def kill(worker):

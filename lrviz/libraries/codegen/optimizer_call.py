@@ -23,6 +23,8 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class OptimizerCall:
+    """An optimizer class, with the arguments that an export gives it."""
+
     made: OptimizerClass
     args: Data  # without the rate and the weight decay
     losses: tuple[str, ...] = ()  # a sentence for each way in which it is not the user's optimizer
@@ -38,6 +40,7 @@ class OptimizerCall:
 
 
 def call_in(framework: str, settings: OptimizerSettings) -> OptimizerCall:
+    """The optimizer in that framework: itself, its counterpart, or else AdamW."""
     own, made = CLASSES.get(settings.name), members_of(settings.family).get(framework)
     if made is None:
         loss = f"{_LABELS[framework]} has no counterpart of {settings.name}: AdamW stands in."

@@ -72,6 +72,7 @@ class Printer:
         return literal(node)
 
     def code(self, code: str, function: Function) -> str:
+        """A part of `function`, with numbers in place of constants if `values` are set."""
         return self.values.inlined(code) if self.values and not function.is_users else code
 
     def definitions(self, plan: Plan) -> list[str]:
@@ -163,6 +164,7 @@ def string(text: str) -> str:
 
 
 def strings(texts: Iterable[str]) -> str:
+    """The source of a list of texts."""
     return f"[{', '.join(map(string, texts))}]"
 
 
@@ -176,7 +178,7 @@ def plain(value: object) -> str:
 
 
 def warnings_of(call: OptimizerCall) -> list[str]:
-    """The statements with which an export owns up to not building the user's optimizer."""
+    """The statements with which an export warns that it does not build the user's optimizer."""
     lines = []
     for loss in call.losses:
         parts = [string(each) for each in textwrap.wrap(loss, _WIDTH - 20, drop_whitespace=False)]
@@ -186,6 +188,7 @@ def warnings_of(call: OptimizerCall) -> list[str]:
 
 
 def comment(text: str, depth: int = 1, width: int = _WIDTH - 4) -> str:
+    """The text as wrapped comment lines, indented `depth` times."""
     prefix = f"{_INDENT * depth}# "
     return textwrap.fill(text, width, initial_indent=prefix, subsequent_indent=prefix)
 
@@ -228,6 +231,7 @@ class Module:
     need: versions.Need | None = None
 
     def source(self) -> str:
+        """The whole file."""
         body = "\n\n\n".join(definition.strip("\n") for definition in self.definitions)
         headline = f"{_in_docstring(self.timeline.name)}: {_summary(self.timeline)}."
         version = f"Written for {self.library.label_with_version}."
@@ -270,6 +274,7 @@ def schedule_builder(library: Library, timeline: Timeline) -> tuple[str, list[Ca
 
 
 def has_schedule_per_group(timeline: Timeline) -> bool:
+    """Whether a port gave each parameter group a schedule of its own."""
     return bool(timeline.native and timeline.native.group_calls)
 
 
@@ -315,5 +320,6 @@ def shares_state(first: Timeline, second: Timeline) -> bool:
 
 
 def fresh_state(trunk: Timeline, branch: Timeline) -> str:
+    """The comment for a branch whose optimizer cannot take its trunk's state."""
     old, new = trunk.optimizer.family, branch.optimizer.family
     return f"The state of the trunk's {old} does not fit this {new}, which starts afresh."

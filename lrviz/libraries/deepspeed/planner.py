@@ -20,6 +20,7 @@ _ON_TIME = "it then runs on time, and the first update has the optimizer's rate"
 
 
 def plan(timeline: Timeline) -> Plan:
+    """The one class that gives the design exactly."""
     _require_one_curve(timeline)
     drawn = outline(timeline)
     pieces = [piece for piece in drawn.pieces if piece.start.value < timeline.total]

@@ -11,10 +11,12 @@ from lrviz.model.timeline import Timeline
 
 
 def helper(name: str) -> str:
+    """The Call name of one of our classes, from its name in snake case."""
     return f"{OURS}.keras.schedulers.{name.title().replace('_', '')}"
 
 
 def plan(timeline: Timeline) -> Plan:
+    """Keras can give every design."""
     drawn = outline(timeline)
     return Plan(functional.floored(drawn, _joined, helper), drawn.constants)
 

@@ -11,10 +11,12 @@ from lrviz.model.timeline import Timeline
 
 
 def helper(name: str) -> str:
+    """The Call name of one of our functions."""
     return f"{OURS}.optax.schedulers.{name}"
 
 
 def plan(timeline: Timeline) -> Plan:
+    """optax can give every design."""
     drawn = outline(timeline)
     return Plan(functional.floored(drawn, _joined, helper), drawn.constants)
 

@@ -18,6 +18,7 @@ _STEP = _variable("step")
 
 
 def rate_function(drawn: Outline) -> Function:
+    """The design as a `def`, and the lambda that makes a factor of it."""
     lines = []
     for index, piece in enumerate(drawn.pieces):
         body = _piece(piece, drawn.peak)

@@ -15,6 +15,7 @@ _RATE_NOT_FACTOR = "a rate, not a fraction of the peak"
 
 
 def plan(timeline: Timeline) -> Plan:
+    """torch can give every design."""
     drawn = outline(timeline)
     return Plan(_scheduler(drawn, timeline), drawn.constants, lr=drawn.peak)
 

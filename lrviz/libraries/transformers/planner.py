@@ -18,6 +18,7 @@ def _lacks(part: str) -> Inexpressible:
 
 
 def plan(timeline: Timeline) -> Plan:
+    """The type of `get_scheduler` that gives the design exactly."""
     if timeline.trunk:
         raise _lacks("branch")
     drawn = outline(timeline)
