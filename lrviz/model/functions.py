@@ -139,31 +139,47 @@ def bounded_round(value: Any, digits: int | None = None) -> Any:
     return round(value, digits if digits is None else max(-400, min(digits, 400)))
 
 
-class _Bounding(ast.NodeTransformer):
+def helper_call(name: str, *arguments: ast.expr) -> ast.Call:
+    """A call of a guard. Its name is no identifier, so the user's code cannot shadow or reach it."""
+    return ast.Call(ast.Name(f"<{name}>", ast.Load()), list(arguments), [])
+
+
+class Bounding(ast.NodeTransformer):
+    """Sends every product and power through the guards in BOUNDS."""
+
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
-        assert isinstance(node.target, ast.Name)
-        value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
-        return ast.Assign([node.target], self.visit(value))
+        if isinstance(node.op, ast.Mult | ast.Pow) and isinstance(node.target, ast.Name):
+            value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
+            return ast.copy_location(ast.Assign([node.target], self.visit(value)), node)
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Mult):
+            node.value = helper_call("bounded", node.value)
+        return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.op, ast.Pow):
-            return ast.Call(ast.Name("pow", ast.Load()), [node.left, node.right], [])
-        if isinstance(node.op, ast.Mult):
-            return ast.Call(ast.Name("__bounded", ast.Load()), [node], [])
-        return node
+            return helper_call("power", node.left, node.right)
+        return helper_call("bounded", node) if isinstance(node.op, ast.Mult) else node
+
+
+BOUNDS = {
+    "<bounded>": bounded,
+    "<power>": bounded_power,
+    "pow": bounded_power,
+    "round": bounded_round,
+}
 
 
 def bounded_function(source: str) -> Callable[..., Any]:
     """The function itself. Only a worker may call this."""
-    node = _Bounding().visit(parse_function(source))
+    node = Bounding().visit(parse_function(source))
     if isinstance(node, ast.FunctionDef):
         node.name = "__function"
     else:
         node = ast.Assign([ast.Name("__function", ast.Store())], node)
     builtins = {"min": min, "max": max, "abs": abs, "float": float, "int": int}
-    guards = {"pow": bounded_power, "round": bounded_round, "__bounded": bounded, "math": math}
-    namespace: dict[str, Any] = {"__builtins__": builtins, **guards}
+    namespace: dict[str, Any] = {"__builtins__": builtins, "math": math, **BOUNDS}
     exec(
         compile(ast.fix_missing_locations(ast.Module([node], [])), "<function>", "exec"), namespace
     )

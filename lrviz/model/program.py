@@ -1,0 +1,120 @@
+"""A training loop, reduced to a small program; and what a worker observes when it runs one."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, PlainValidator, model_validator
+
+from lrviz.model.errors import FieldError, Problem
+from lrviz.model.fields import Data, Model, list_of
+from lrviz.model.subset import ProgramError, library_of
+
+MAX_ASSUMPTIONS = 40
+_MAX_LINES = 10_000
+_MAX_TEXT = 1000
+
+
+def _parse_source(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("it must be a program's text.")
+    try:
+        library_of(value)
+    except ProgramError as error:
+        raise FieldError(Problem((), f"is not a loop that lrviz may run: {error}")) from None
+    return value
+
+
+def _parse_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("it must be text. Put it in quotes.")
+    return "".join(char if char.isprintable() else " " for char in value[:_MAX_TEXT])
+
+
+_Text = Annotated[str, PlainValidator(_parse_text)]
+Assumptions = Annotated[tuple[_Text, ...], list_of("assumptions", MAX_ASSUMPTIONS)]
+
+
+class Program(Model):
+    """What is left of a script when all that the rate does not depend on is dropped."""
+
+    source: Annotated[str, PlainValidator(_parse_source)]
+    # For each of its lines, the user's "file:line", or "" for a line that lrviz wrote.
+    lines: Annotated[tuple[_Text, ...], list_of("lines", _MAX_LINES)] = ()
+    assumed: Assumptions = ()  # only what can change the curve
+
+    @model_validator(mode="before")
+    @classmethod
+    def _abridge(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(assumed := data.get("assumed"), list | tuple):
+            return data | {"assumed": assumed[:MAX_ASSUMPTIONS]}
+        return data
+
+    @property
+    def backend(self) -> str:
+        """The library whose worker runs it."""
+        return library_of(self.source)
+
+    def place(self, line: int) -> str:
+        """Where one of its lines came from, such as "line 12 of train.py"; or nothing."""
+        file, _, number = self._origin(line).rpartition(":")
+        return number and f"line {number}" + (file and f" of {file}")
+
+    def listing(self) -> str:
+        """Its text, with the user's line numbers in the margin."""
+        lines = self.source.rstrip().split("\n")
+        origins = [self._origin(index + 1) for index in range(len(lines))]
+        if len({each.rpartition(":")[0] for each in origins if each}) < 2:
+            origins = [each.rpartition(":")[2] for each in origins]
+        width = max(map(len, origins))
+        return "\n".join(f"{a:>{width}} | {b}" for a, b in zip(origins, lines, strict=True))
+
+    def _origin(self, line: int) -> str:
+        return self.lines[line - 1] if 0 < line <= len(self.lines) else ""
+
+
+class Built(BaseModel):
+    """The schedulers that one line of a program built. Lines are the program's own."""
+
+    name: str  # of the class or function, as the program has it
+    role: Literal["scheduler", "schedule", "callback"]
+    line: int
+    # For each of Observed.groups, its `call` and `args` as a workspace has them, in order of merit.
+    calls: list[list[Data]] = []
+    rates: list[float] = []  # those of its optimizer's groups, before it was built
+    is_member: bool = False  # of another scheduler
+    is_attached: bool = False  # to an optimizer that trains
+    is_replaced: bool = False  # before training began
+    steps: int = 0
+    takes_position: bool = False  # step() is told where to go
+    is_stepped_in_training: bool = False
+    step_line: int = 0
+    stepped_first: int = 0  # the line that steps it in the loop before any update
+    stepped_twice: tuple[int, int] | None = None
+    rebuilds: int = 0  # with the same arguments, after some updates
+    most_steps: int = 0  # that any of those got
+    length: int = 0  # the largest count among its arguments
+    starts_over: bool = False  # a rebuilt one leaves the rate where the first one did
+    flattened: tuple[float, float] | None = None  # the groups' lowest and highest rate, made one
+    compounding: tuple[float, float] | None = None  # a callback's last factor, and their product
+
+
+class Group(BaseModel):
+    """A parameter group with a curve of its own."""
+
+    index: int
+    name: str = ""
+    peak: float
+
+
+class Observed(BaseModel):
+    """What happened in one run of a program."""
+
+    updates: int = 0
+    is_cut_short: bool = False  # it would have gone on
+    epoch: int | None = None  # updates, if its loops show a regular one
+    groups: list[Group] = []
+    built: list[Built] = []
+    optimizer: str = ""  # the class of the first that trained
+    keywords: Data = {}
+    decays: list[float] = []  # the weight decay of each group
+    metric: str | None = None  # the preset that stood in for a metric
+    error_line: int = 0

@@ -1,0 +1,99 @@
+"""Sums up a finished run: its groups, its optimizer, and what became of each scheduler."""
+
+import inspect
+import math
+from contextlib import suppress
+from typing import Any
+
+from lrviz.model.limits import MAX_SCHEDULES
+from lrviz.model.program import Built, Group, Observed
+from lrviz.runtimes.program.describe import Describer, Indescribable, plain
+from lrviz.runtimes.program.observer import Note, Observer, note_of
+from lrviz.runtimes.program.recorder import Recorder
+from lrviz.runtimes.program.sandbox import Compiled
+
+_MOST_EPOCHS_PROBED = 2000
+
+
+def summary_of(observer: Observer, compiled: Compiled, observed: Observed) -> None:
+    """Fills in `observed`."""
+    recorder = observer.recorder
+    observed.updates, observed.is_cut_short = recorder.updates, recorder.is_cut_short
+    observed.epoch = next(iter(recorder.epochs)) or None if len(recorder.epochs) == 1 else None
+    observed.metric = recorder.preset
+    name, keywords, groups = observer.optimizer or ("", {}, [])
+    observed.optimizer = name if isinstance(name, str) else ""
+    for key, value in keywords.items():
+        with suppress(Indescribable):
+            observed.keywords[key] = plain(value)
+    decays = (group.get("weight_decay") for group in groups)
+    observed.decays = [float(each) for each in decays if isinstance(each, int | float)]
+
+    distinct = {digest: index for index, digest in reversed(list(enumerate(recorder.digests)))}
+    highest_first = sorted(distinct.values(), key=lambda index: (-recorder.peaks[index], index))
+    for index in highest_first[: MAX_SCHEDULES + 1]:
+        label = groups[index].get("name") if index < len(groups) else ""
+        label = label[:60] if isinstance(label, str) else ""
+        observed.groups.append(Group(index=index, name=label, peak=recorder.peaks[index]))
+
+    for key, note in observer.first.items():
+        observed.built.append(built := _finished(note, observer.latest[key], recorder))
+        if built.role == "callback" and callable(function := note.args.get("schedule")):
+            built.compounding = _compounding(function, note.steps)
+        if not built.is_member:
+            describers = (Describer(compiled, each.index) for each in observed.groups)
+            built.calls = [each.alternatives(note) for each in describers]
+    rate = keywords.get("learning_rate")
+    if callable(rate) and not note_of(rate):  # optax takes any function as its schedule
+        for built in observed.built:
+            built.is_member = True
+        calls = [Describer(compiled, 0).of_function(rate, "optax")]
+        name = getattr(rate, "__name__", "").strip("<>") or "schedule"
+        observed.built.append(
+            Built(name=name, role="schedule", line=0, calls=calls, is_attached=True)
+        )
+
+
+def _finished(note: Note, latest: Note, recorder: Recorder) -> Built:
+    built, digests = note.built, recorder.digests
+    built.is_stepped_in_training |= note.steps > 1 or 0 < note.last_step[1] < recorder.updates
+    built.steps = note.steps
+    built.rates = [float(each) for each in built.rates if isinstance(each, int | float)]
+    built.is_attached = note.is_used or latest.is_used
+    if built.role != "schedule":
+        optimizers = (note.optimizer, latest.optimizer)
+        built.is_attached = any(getattr(each, "__trains__", False) for each in optimizers)
+        built.is_attached |= built.role == "scheduler" and note.optimizer is None
+    built.starts_over = note.rates_after == latest.rates_after
+    built.length = _longest_count(note)
+    is_one_curve = len(set(digests)) == 1 < len(digests)
+    if is_one_curve and len(set(built.rates)) > 1 and _is_number(note.args.get("max_lr")):
+        built.flattened = min(built.rates), max(built.rates)
+    return built
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _longest_count(note: Note) -> int:
+    """From the object's own fields too, which hold its defaults and what it works out."""
+    fields = getattr(note.target(), "__dict__", {})
+    values = [*note.args.values(), *(fields.get(key) for key in ("total_steps", "patience"))]
+    flat = (x for value in values for x in (value if isinstance(value, list | tuple) else [value]))
+    return min(max((each for each in flat if type(each) is int), default=0), 2**62)
+
+
+def _compounding(function: Any, epochs: int) -> tuple[float, float] | None:
+    """For a function that multiplies the current rate by a factor that falls with the epoch."""
+    with suppress(Exception):
+        if len(inspect.signature(function).parameters) < 2:
+            return None
+        factors = [float(function(each, 1.0)) for each in range(min(epochs, _MOST_EPOCHS_PROBED))]
+        is_factor = math.isclose(function(len(factors) - 1, 0.5), factors[-1] / 2, rel_tol=1e-6)
+        falls = factors == sorted(factors, reverse=True) and factors[0] > factors[-1] > 0
+        # One mild factor from some epoch on is how an exponential decay is written.
+        is_meant = len(set(factors)) == 2 and factors[-1] > 0.5
+        if is_factor and falls and not is_meant:
+            return factors[-1], math.prod(factors)
+    return None
