@@ -1,10 +1,12 @@
 """Keeps finished curves on disk. Whatever goes wrong here, the curve is just traced again.
 
-A file is a CRC-32, a header, the scheduler's error as UTF-8, and the rates as doubles.
+A file is a CRC-32, a header, the scheduler's error and what a loop observed as JSON, and the
+rates as doubles.
 """
 
 import contextlib
 import hashlib
+import json
 import os
 import queue
 import struct
@@ -23,7 +25,7 @@ from lrviz.model.curve import Curve
 _DISK_BYTES = 2**30
 _SUFFIX = ".lrviz-curve"  # nothing else in the folder is ever removed
 _CHECKSUM = struct.Struct("<I")
-_HEADER = struct.Struct("<32sQI")  # the key, how many rates, and the error's size
+_HEADER = struct.Struct("<32sQI")  # the key, how many rates, and the JSON's size
 _MOST_WAITING = 32
 _MOST_FILES = 4096
 # These say more about the machine at that moment than about the schedule.
@@ -76,16 +78,17 @@ class DiskCache:
     def _read(self, key: bytes, steps: int) -> Curve:
         with self._path(key).open("rb") as file:
             (checksum,) = _CHECKSUM.unpack(file.read(_CHECKSUM.size))
-            saved_key, count, error_size = _HEADER.unpack(header := file.read(_HEADER.size))
-            size = file.tell() + error_size + 8 * count
+            saved_key, count, text_size = _HEADER.unpack(header := file.read(_HEADER.size))
+            size = file.tell() + text_size + 8 * count
             if saved_key != key or count > steps or size != os.fstat(file.fileno()).st_size:
                 raise ValueError("not this curve's file")
-            error, rates = file.read(error_size), np.empty(count, dtype="<f8")
+            text, rates = file.read(text_size), np.empty(count, dtype="<f8")
             file.readinto(rates.data)
-        if zlib.crc32(rates.data, zlib.crc32(header + error)) != checksum:
+        if zlib.crc32(rates.data, zlib.crc32(header + text)) != checksum:
             raise ValueError("damaged")
         rates.flags.writeable = False
-        return Curve(rates, error.decode() or None)
+        error, observed = json.loads(text)
+        return Curve(rates, error, None, observed)
 
     def _write_waiting(self) -> None:
         while True:
@@ -96,9 +99,9 @@ class DiskCache:
     def _write(self, key: bytes, held: weakref.ref[Curve]) -> None:
         if (curve := held()) is None:
             return
-        error = (curve.error or "").encode(errors="replace")
+        text = json.dumps([curve.error, curve._observed]).encode()
         rates = np.ascontiguousarray(curve.lr, dtype="<f8")
-        head = _HEADER.pack(key, len(rates), len(error)) + error
+        head = _HEADER.pack(key, len(rates), len(text)) + text
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._make_room(self._charge(_CHECKSUM.size + len(head) + rates.nbytes))
         # With the suffix, a draft that a crash leaves behind is removed in its turn.

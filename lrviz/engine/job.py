@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lrviz.libraries.registry import library_named
 from lrviz.libraries.spec import Library
 from lrviz.model.call import Plan
 from lrviz.model.curve import Curve, Rates, Steps
+from lrviz.model.program import Program
 from lrviz.model.timeline import Timeline
 
 _BYTES_PER_JOB = 4096
@@ -34,11 +36,20 @@ class Request:
         cls, timeline: Timeline, library: Library, group: str | None = None, read: str = "lr"
     ) -> "Request":
         """`read` is the optimizer's setting to trace: some torch schedulers move momentum."""
+        if timeline.loop and library.name == timeline.loop.backend:
+            return cls.of_program(timeline.loop, timeline.total, metric=timeline.loop_metric)
         return cls.of_plan(library.plan(timeline, group), library, timeline.total, read)
 
     @classmethod
     def of_plan(cls, plan: Plan, library: Library, steps: int, read: str = "lr") -> "Request":
         return cls(library.name, json.dumps(plan.to_data() | {"read": read}), steps)
+
+    @classmethod
+    def of_program(cls, program: Program, steps: int, **options: object) -> "Request":
+        """For a loop. The options are those of `runtimes.program.trace`."""
+        library_named(program.backend).require()
+        plan = {"program": program.source, "group": program.group, **options}
+        return cls(program.backend, json.dumps(plan), steps)
 
     def at(self, steps: ArrayLike) -> "Request":
         """A preview: just these sorted steps of the run. Ask `can_preview` first."""
@@ -88,6 +99,7 @@ class Job:
         self.is_queued = True  # until the pool has memory for it
         self.steps_done = 0
         self.restarts = 0
+        self.observed = ""
         self.curve: Curve | None = None
         self.failure: str | None = None
         self.finished = threading.Event()
@@ -110,9 +122,9 @@ class Job:
         rates = self._rates[: self.steps_done]
         rates.flags.writeable = False  # shared by everyone who asks for this curve
         chosen = self.request.chosen_steps
-        return (
-            Curve(rates, error) if chosen is None else Preview(rates, error, chosen[: len(rates)])
-        )
+        if chosen is None:
+            return Curve(rates, error, None, self.observed)
+        return Preview(rates, error, chosen[: len(rates)])
 
     def finish(self, error: str | None) -> None:
         """Ends with the rates so far, and the scheduler's error if it raised."""

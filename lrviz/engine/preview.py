@@ -16,7 +16,8 @@ from lrviz.model.timeline import Timeline
 
 def can_preview(request: Request) -> bool:
     """Whether `request.at(...)` gives the rates of the full trace. No worker is asked."""
-    return answers_out_of_order(request.backend, json.loads(request.plan), request.steps)
+    plan = json.loads(request.plan)
+    return "program" not in plan and answers_out_of_order(request.backend, plan, request.steps)
 
 
 def preview_steps(

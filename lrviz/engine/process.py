@@ -147,6 +147,8 @@ class WorkerProcess:
                 self._current = job_id
             elif job_id in self._jobs and kind == "rates":
                 self._jobs[job_id].extend(payload)
+            elif job_id in self._jobs and kind == "observed":
+                self._jobs[job_id].observed = payload
             elif job := self._jobs.pop(job_id, None):
                 job.finish(payload)
                 if self._disk:

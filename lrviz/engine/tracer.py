@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from lrviz.engine.job import Request
 from lrviz.engine.pool import shared_pool
 from lrviz.model.curve import Curve
+from lrviz.model.program import Program
 
 # Gets the steps traced so far, the steps in all, and the libraries that are still loading.
 Progress = Callable[[int, int, list[str]], None]
@@ -29,3 +30,8 @@ def trace_all(requests: Sequence[Request], progress: Progress | None = None) -> 
         return [jobs[request].result() for request in requests]
     finally:
         pool.release(caller)
+
+
+def run_program(program: Program, most_steps: int = 2_000_000) -> Curve:
+    """A loop's curve up to its own end, which shows how long the run is."""
+    return trace_all([Request.of_program(program, most_steps, is_open_ended=True)])[0]

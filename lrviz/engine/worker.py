@@ -4,7 +4,8 @@ Messages are pickled tuples of (kind, job id, payload) on its standard streams.
 In:  "load" with a library's name, "trace" with (that name, plan, steps, a preview's steps or None),
      "drop", and "rest" with the most steps that a job may have left and still go on.
 Out: "loaded" with the library's fingerprint, or "unloadable" with the error, for each library in
-     turn; "working" when it turns to a job, "rates" with an array, "done" with an error or None.
+     turn; "working" when it turns to a job, "rates" with an array, "observed" with what a loop
+     did, "done" with an error or None.
 """
 
 import gc
@@ -18,6 +19,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -26,6 +28,7 @@ from lrviz.engine.fingerprint import fingerprint
 from lrviz.libraries.previewable import answers_out_of_order
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Rates, Steps
+from lrviz.runtimes import program
 from lrviz.runtimes.common import Runner, picked, positions_of, through_loop
 
 Message = tuple[str, int, Any]
@@ -102,7 +105,7 @@ class _Worker:
 
     def _obey(self, kind: str, job_id: int, payload: Any) -> None:
         if kind == "trace":
-            self._jobs[job_id] = self._begin(*payload)
+            self._jobs[job_id] = self._begin(job_id, *payload)
         elif kind == "drop":
             self._jobs.pop(job_id, None)
         elif kind == "load":
@@ -115,12 +118,19 @@ class _Worker:
             self._rests_until, self._rests_above = time.monotonic() + _REST_SECONDS, payload
 
     def _begin(
-        self, backend: str, plan: dict[str, Any], steps: int, chosen: Steps | None
+        self, job_id: int, backend: str, plan: dict[str, Any], steps: int, chosen: Steps | None
     ) -> _Tracing:
         runner = self._runners[backend]
-        if chosen is not None and answers_out_of_order(backend, plan, steps):
+        if (
+            chosen is not None
+            and "program" not in plan
+            and answers_out_of_order(backend, plan, steps)
+        ):
             return _Tracing(runner.preview(plan, positions_of(plan, chosen)), 0)
-        chunks = through_loop(runner, plan, steps)
+        if "program" in plan:
+            chunks = program.trace(plan, steps, partial(self.send, "observed", job_id))
+        else:
+            chunks = through_loop(runner, plan, steps)
         return _Tracing(chunks if chosen is None else picked(chunks, chosen), steps)
 
     def _advance(self, job_id: int) -> None:

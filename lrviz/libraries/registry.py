@@ -28,5 +28,6 @@ def library_named(backend: str) -> Library:
 
 
 def home_of(timeline: Timeline) -> Library:
-    """A native schedule's own library, or the default."""
-    return LIBRARIES[timeline.native.backend] if timeline.native else DEFAULT
+    """A native schedule's or a loop's own library, or the default."""
+    own = timeline.native or timeline.loop
+    return LIBRARIES[own.backend] if own else DEFAULT

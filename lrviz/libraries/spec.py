@@ -92,6 +92,11 @@ class Library:
                 f"{quote(timeline.name)} is a log, which has points but no scheduler. "
                 "Fit a schedule to it first."
             )
+        if timeline.loop:
+            raise Inexpressible(
+                f"{quote(timeline.name)} is a script's own loop, which only runs as it is. "
+                "Fit a schedule to it first."
+            )
         self.require()
         scale, native = timeline.scale_of(group), timeline.native
         index = timeline.group_names.index(group)

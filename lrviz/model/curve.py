@@ -20,6 +20,7 @@ class Curve:
     lr: Rates
     error: str | None = None
     _logged_steps: Steps | None = field(default=None, repr=False)
+    _observed: str = field(default="", repr=False)  # of a loop: a program.Observed, as JSON
 
     @property
     def steps(self) -> Steps:

@@ -1,11 +1,13 @@
 """A training loop, reduced to a small program; and what a worker observes when it runs one."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, PlainValidator, model_validator
+from pydantic import BaseModel, ConfigDict, PlainValidator
 
+from lrviz.model.curve import Curve
 from lrviz.model.errors import FieldError, Problem
 from lrviz.model.fields import Data, Model, list_of
+from lrviz.model.quantities import parse_whole
 from lrviz.model.subset import ProgramError, library_of
 
 MAX_ASSUMPTIONS = 40
@@ -39,14 +41,7 @@ class Program(Model):
     source: Annotated[str, PlainValidator(_parse_source)]
     # For each of its lines, the user's "file:line", or "" for a line that lrviz wrote.
     lines: Annotated[tuple[_Text, ...], list_of("lines", _MAX_LINES)] = ()
-    assumed: Assumptions = ()  # only what can change the curve
-
-    @model_validator(mode="before")
-    @classmethod
-    def _abridge(cls, data: Any) -> Any:
-        if isinstance(data, dict) and isinstance(assumed := data.get("assumed"), list | tuple):
-            return data | {"assumed": assumed[:MAX_ASSUMPTIONS]}
-        return data
+    group: Annotated[int, PlainValidator(parse_whole)] = 0  # of the optimizer: the one to draw
 
     @property
     def backend(self) -> str:
@@ -71,7 +66,11 @@ class Program(Model):
         return self.lines[line - 1] if 0 < line <= len(self.lines) else ""
 
 
-class Built(BaseModel):
+class _Record(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")  # a rate may overflow
+
+
+class Built(_Record):
     """The schedulers that one line of a program built. Lines are the program's own."""
 
     name: str  # of the class or function, as the program has it
@@ -86,6 +85,7 @@ class Built(BaseModel):
     steps: int = 0
     takes_position: bool = False  # step() is told where to go
     is_stepped_in_training: bool = False
+    is_read: bool = False  # the program asks it for rates, instead of stepping it
     step_line: int = 0
     stepped_first: int = 0  # the line that steps it in the loop before any update
     stepped_twice: tuple[int, int] | None = None
@@ -97,7 +97,7 @@ class Built(BaseModel):
     compounding: tuple[float, float] | None = None  # a callback's last factor, and their product
 
 
-class Group(BaseModel):
+class Group(_Record):
     """A parameter group with a curve of its own."""
 
     index: int
@@ -105,7 +105,7 @@ class Group(BaseModel):
     peak: float
 
 
-class Observed(BaseModel):
+class Observed(_Record):
     """What happened in one run of a program."""
 
     updates: int = 0
@@ -118,3 +118,11 @@ class Observed(BaseModel):
     decays: list[float] = []  # the weight decay of each group
     metric: str | None = None  # the preset that stood in for a metric
     error_line: int = 0
+    planned: int = 0  # if it raised, the updates that its loops were heading for
+    # For rates that are set by hand: how often, and a function of that count which may give them.
+    formulas: list[tuple[str, str]] = []
+
+    @classmethod
+    def of(cls, curve: Curve) -> Self:
+        """What came with a program's curve."""
+        return cls.model_validate_json(curve._observed or "{}")

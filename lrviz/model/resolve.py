@@ -112,6 +112,9 @@ class _Layout:
             branch_step=start if self.trunk else 0,
             native=native,
             log=logged_of(log, self.run, (*self.path, "log")) if log else None,
+            loop=self.schedule.loop,
+            loop_metric=self.schedule.metric if self.schedule.loop else None,
+            assumed=self.schedule.assumed,
             meta=self.schedule.meta or {},
         )
 
@@ -220,6 +223,9 @@ class _Layout:
             if getattr(own, key):
                 reason = f"{name} takes its own arguments. Give them under args."
                 raise refuse((*path, key), getattr(own, key), reason)
+        if optimizer.groups and self.schedule.loop:
+            text = "is given, but a loop builds its own groups. Choose one with loop.group."
+            raise FieldError(Problem((*path, "groups"), text))
         if own.weight_decay and not takes_weight_decay(name):
             raise refuse((*path, "weight_decay"), own.weight_decay, f"{name} has no weight decay.")
         if own.momentum and name != "sgd":

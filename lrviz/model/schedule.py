@@ -1,4 +1,4 @@
-"""A schedule as the user wrote it: designed, from peak, warmup and phases; a call; or a log."""
+"""A schedule as the user wrote it: designed, from peak, warmup and phases; a call; a loop; a log."""
 
 from typing import Annotated, Any, Self
 
@@ -24,6 +24,7 @@ from lrviz.model.limits import MAX_MILESTONES, MAX_PHASES
 from lrviz.model.log import Log
 from lrviz.model.metric import Metric, parse_metric
 from lrviz.model.optimizer import Optimizer
+from lrviz.model.program import Assumptions, Program
 from lrviz.model.quantities import Rate, parse_peak
 from lrviz.model.run import Run
 
@@ -130,6 +131,8 @@ class Schedule(Model):
     args: Data | None = None
     metric: Annotated[Metric, PlainValidator(parse_metric), PlainSerializer(as_it_is)] | None = None
     log: Log | None = None
+    loop: Program | None = None
+    assumed: Assumptions = ()
     optimizer: Optimizer = Optimizer()
     hidden: Flag = False
     meta: Meta | None = None
@@ -140,9 +143,14 @@ class Schedule(Model):
         if not isinstance(data, dict):
             return data
         if data.get("log") is not None:
-            for key in (*_DESIGNED_KEYS, *_NATIVE_KEYS, "call", "optimizer"):
+            for key in (*_DESIGNED_KEYS, *_NATIVE_KEYS, "call", "loop", "optimizer"):
                 if data.get(key) is not None:
                     raise FieldError(Problem((key,), "is given, but a log has only its points."))
+        if data.get("loop") is not None:
+            for key in (*_DESIGNED_KEYS, *_NATIVE_KEYS, "call"):
+                if key != "metric" and data.get(key) is not None:
+                    raise FieldError(Problem((key,), "is given, but a loop sets its own rates."))
+            return data
         is_native = data.get("call") is not None
         for key in _DESIGNED_KEYS if is_native else _NATIVE_KEYS:
             if data.get(key) is not None:
@@ -157,7 +165,7 @@ class Schedule(Model):
 
     @model_validator(mode="after")
     def _starts_one_way(self) -> Self:
-        if not (self.branching or self.peak_lr or self.call or self.log):
+        if not (self.branching or self.peak_lr or self.call or self.log or self.loop):
             raise FieldError(Problem(("peak_lr",), "is missing. Give a rate such as 3e-4."))
         for key in ("peak_lr", "warmup"):
             if self.branching and getattr(self, key) is not None:

@@ -16,9 +16,7 @@ MAX_PROGRAM_LENGTH = 100_000
 _MAX_DEPTH = 120
 
 BUILTINS = frozenset(
-    "abs all any bool dict divmod enumerate filter float getattr hasattr int isinstance iter len "
-    "list map max metric min next pow range reversed round set sorted sum super tuple zip "
-    "Exception NotImplementedError RuntimeError ValueError".split()
+    ["abs", "all", "any", "bool", "dict", "divmod", "enumerate", "filter", "float", "getattr", "hasattr", "int", "isinstance", "iter", "len", "list", "map", "max", "metric", "min", "next", "pow", "range", "reversed", "round", "set", "sorted", "sum", "super", "tuple", "zip", "Exception", "NotImplementedError", "RuntimeError", "ValueError"]
 )
 _MODULES = {
     "math": " ".join(name for name in MATH_NAMES if name != "prod"),

@@ -10,8 +10,10 @@ from dataclasses import dataclass, field
 from lrviz.model.errors import InputError, quote, suggest
 from lrviz.model.fields import Data
 from lrviz.model.log import Logged
+from lrviz.model.metric import Metric
 from lrviz.model.native import Native
 from lrviz.model.optimizer import OptimizerSettings
+from lrviz.model.program import Program
 from lrviz.model.run import Run
 
 
@@ -98,11 +100,14 @@ class Timeline:
     branch_step: int = 0
     native: Native | None = None  # if set, there is no peak, warmup or phase
     log: Logged | None = None  # likewise
+    loop: Program | None = None  # likewise
+    loop_metric: Metric | None = None
+    assumed: tuple[str, ...] = ()  # what a reader took for granted, and could change the curve
     meta: Data = field(default_factory=dict)
 
     @property
     def is_designed(self) -> bool:
-        return self.native is None and self.log is None
+        return self.native is None and self.log is None and self.loop is None
 
     @property
     def root(self) -> "Timeline":

@@ -45,7 +45,7 @@ class TensorFlowRunner:
             with suppress(Exception), _branching_by_element():
                 rates = np.broadcast_to(schedule(tf.constant(positions)), positions.shape)
         if rates is None:
-            rates = _compiled_call(schedule)(positions).numpy()
+            rates = compiled_call(schedule)(positions).numpy()
         yield rates.astype(np.float64)
 
     def _of_schedule(self, plan: dict[str, Any], steps: int) -> Iterator[Rates]:
@@ -118,7 +118,7 @@ def _restore(saved: Any, rebuilt: Any) -> None:
     rebuilt.load_own_variables(store)
 
 
-def _compiled_call(schedule: Any) -> Any:
+def compiled_call(schedule: Any) -> Any:
     # This gives what the compiled call in `model.fit` gives. An eager call can differ at a
     # jump, and some schedules refuse a vector of steps.
     return tf.function(
@@ -129,7 +129,7 @@ def _compiled_call(schedule: Any) -> Any:
 
 
 def _called(schedule: Any, first: int, count: int) -> Iterator[Rates]:
-    rates_at = _compiled_call(schedule)
+    rates_at = compiled_call(schedule)
     for start in range(first, first + count, _CHUNK):
         chunk = np.arange(start, min(start + _CHUNK, first + count), dtype=np.int64)
         yield rates_at(chunk).numpy().astype(np.float64)

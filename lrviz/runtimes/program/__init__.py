@@ -2,11 +2,12 @@
 
 import importlib
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.curve import Rates
 from lrviz.model.functions import MAX_SECONDS
 from lrviz.model.program import Observed
@@ -24,8 +25,7 @@ _SECONDS_PER_UPDATE = 50e-6  # on top of MAX_SECONDS
 def trace(
     plan: dict[str, Any],
     steps: int,
-    constructors: Mapping[str, Any],
-    report: Callable[[Observed], None],
+    report: Callable[[str], None],
 ) -> Iterator[Rates]:
     """One group's rate at each of `steps` updates, or to the program's own end if `is_open_ended`.
 
@@ -37,7 +37,7 @@ def trace(
         turns = Turns()
         recorder = Recorder(turns.tick, steps, goes_on_at, metric_count, plan.get("metric"))
         observer, seen = Observer(recorder), 0
-        namespace = _namespace(compiled, constructors, turns, observer)
+        namespace = _namespace(compiled, turns, observer)
         for rates in _rates(compiled, namespace, turns, recorder, plan.get("group", 0)):
             fresh = rates[:0] if recorder.is_rehearsal else rates[max(sent - seen, 0) :]
             seen, sent = seen + len(rates), sent + len(fresh)
@@ -53,7 +53,7 @@ def trace(
     error, observed = turns.error, Observed(error_line=_line_of(turns.error))
     for _ in _limited(turns, lambda: summary_of(observer, compiled, observed), recorder):
         yield np.empty(0)
-    report(observed)
+    report(observed.model_dump_json())
     if error := error or turns.error:
         raise error
     if is_short:
@@ -63,20 +63,20 @@ def trace(
         )
 
 
-def _namespace(
-    compiled: Compiled, constructors: Mapping[str, Any], turns: Turns, observer: Observer
-) -> dict[str, Any]:
+def _namespace(compiled: Compiled, turns: Turns, observer: Observer) -> dict[str, Any]:
     names, recorder = plain_names(turns.tick), observer.recorder
     names |= {"metric": recorder.metric, "<loop>": recorder.loop, "<breaks>": recorder.breaks}
     for name in compiled.names - PLAIN_NAMES:
         family = "compiled" if name.startswith(("keras", "optax")) else "torch"
         objects = importlib.import_module(f"{__name__}.{family}_objects")
-        names[name] = objects.listed_object(name, constructors.get(name) or _found(name), observer)
+        names[name] = objects.listed_object(name, _found(name), observer)
     return {"__builtins__": names, "__name__": FILE}
 
 
 def _found(name: str) -> Any:
-    """A listed optimizer or base class. Keras's SGD holds the rate of one that lrviz lacks."""
+    """From a library that the worker has loaded. Keras's SGD holds the rate of any other."""
+    if constructor := CONSTRUCTORS.get(name):
+        return getattr(importlib.import_module(constructor.module), constructor.attribute)
     name = {"keras.optimizers.Optimizer": "keras.optimizers.SGD"}.get(name, name)
     module, _, member = name.rpartition(".")
     return getattr(importlib.import_module(BASES.get(name, module)), member, None)

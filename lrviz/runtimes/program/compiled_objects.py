@@ -27,7 +27,9 @@ def listed_object(name: str, real: Any, observer: Observer) -> Any:
         wrappers["on_epoch_begin"] = observer.stepping
         return observer.constructor(name, real, "callback", wrappers)
     compiler = _keras_compiled if name.startswith("keras") else _jax_compiled
-    return observer.constructor(name, real, "schedule", {"__call__": lambda m: _blocks(m, compiler)})
+    return observer.constructor(
+        name, real, "schedule", {"__call__": lambda m: _blocks(m, compiler)}
+    )
 
 
 def _keras_compiled(schedule: Method) -> Callable[[Steps], Any]:
@@ -84,7 +86,8 @@ def _attaching(method: Method) -> Method:
         model = _Model(model) if isinstance(model, _Optimizer) else model
         note = callback.__note__
         note.is_used, note.optimizer = True, model.optimizer
-        note.built.rates = note.built.rates or [model.optimizer.learning_rate]
+        as_written = float(str(np.float32(model.optimizer.learning_rate)))
+        note.built.rates = note.built.rates or [as_written]
         if getattr(callback, "mode", "") == "auto":
             callback.mode = direction_of(callback.monitor, "auto")
         return method(callback, model)

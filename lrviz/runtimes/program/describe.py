@@ -220,11 +220,15 @@ class _Inliner(ast.NodeTransformer):
         if self.scheduler is None or node.value is None:
             return self.generic_visit(node)
         rate = self._groups_rate(node.value)
-        return ast.Return(rate if self.base == 1 else ast.BinOp(rate, ast.Div(), ast.Constant(self.base)))
+        return ast.Return(
+            rate if self.base == 1 else ast.BinOp(rate, ast.Div(), ast.Constant(self.base))
+        )
 
     def _groups_rate(self, rates: ast.expr) -> Any:
         match rates:
-            case ast.ListComp(elt=rate, generators=[ast.comprehension(target=ast.Name(id=name)) as loop]):
+            case ast.ListComp(
+                elt=rate, generators=[ast.comprehension(target=ast.Name(id=name)) as loop]
+            ):
                 self.known[name] = self._value(loop.iter)[self.describer.group]
                 return self.visit(rate)
             case ast.List(elts=[rate]) | ast.BinOp(left=ast.List(elts=[rate]), op=ast.Mult()):
@@ -235,7 +239,9 @@ class _Inliner(ast.NodeTransformer):
         if not isinstance(node.ops[0], ast.In):
             return self.generic_visit(node)
         left, items = self.visit(node.left), plain(self._value(node.comparators[0]))
-        return ast.BoolOp(ast.Or(), [ast.Compare(left, [ast.Eq()], [_expression(x)]) for x in items])
+        return ast.BoolOp(
+            ast.Or(), [ast.Compare(left, [ast.Eq()], [_expression(x)]) for x in items]
+        )
 
     def visit_Call(self, node: ast.Call) -> Any:
         if (name := dotted_name(node.func) or "").startswith("bisect."):
@@ -249,7 +255,9 @@ class _Inliner(ast.NodeTransformer):
         if note_of(function) and self.takes_schedules:
             if not any(function is each for each in self.schedules):
                 self.schedules.append(function)
-            return ast.Call(ast.Name(f"schedule_{self.schedules.index(function) + 1}"), arguments, [])
+            return ast.Call(
+                ast.Name(f"schedule_{self.schedules.index(function) + 1}"), arguments, []
+            )
         outer = self.known
         helper, names = self._enter(function)
         self.known |= dict(zip(names, arguments, strict=True))

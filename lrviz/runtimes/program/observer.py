@@ -76,7 +76,7 @@ class Observer:
 
         def make(*args: Any, **kwargs: Any) -> Any:
             given = _bound(real, args, kwargs)
-            rates = _rates_of(given.get("optimizer"))
+            rates = _first_rates(given.get("optimizer"))
             made = real(*args, **kwargs)
             if inspect.isfunction(made):  # as optax's schedules are
                 made = _Function(made)
@@ -127,7 +127,7 @@ class Observer:
         vars(made)[NOTE] = note
         for value in args.values():
             if hasattr(value, "param_groups") and note.optimizer is None:
-                note.optimizer, built.rates = value, built.rates or _rates_of(value)
+                note.optimizer, built.rates = value, built.rates or _first_rates(value)
             for each in value[:_MOST_LINES] if isinstance(value, list | tuple) else [value]:
                 if member := note_of(each):
                     member.built.is_member = member.is_used = True
@@ -153,7 +153,9 @@ class Observer:
             if note.is_stepping or caller.f_code.co_filename != FILE:
                 return method(scheduler, *args, **kwargs)
             if (line := caller.f_lineno) != note.last_step[0]:
-                self._stepped_elsewhere(note, line, any(x is not None for x in (*args, *kwargs.values())))
+                self._stepped_elsewhere(
+                    note, line, any(x is not None for x in (*args, *kwargs.values()))
+                )
             note.steps += 1
             recorder.clock += 1
             note.last_step = line, recorder.updates, recorder.clock, len(recorder.frames)
@@ -214,6 +216,11 @@ def _bound(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict
 
 def _rates_of(optimizer: Any) -> list[Any]:
     return [group.get("lr") for group in getattr(optimizer, "param_groups", ())]
+
+
+def _first_rates(optimizer: Any) -> list[Any]:
+    """What the groups were given, whatever an earlier scheduler has made of it."""
+    return [x.get("initial_lr", x.get("lr")) for x in getattr(optimizer, "param_groups", ())]
 
 
 def _counts(args: dict[str, Any]) -> list[Any]:

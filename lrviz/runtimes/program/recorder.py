@@ -1,6 +1,7 @@
 """Records a program's updates, counts its loops, and makes it end early or go on."""
 
 import itertools
+import operator
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ class Frame:
     """A loop that is running."""
 
     is_range: bool
+    length: int  # in rounds, or 0 if that is not known
     began: int = 0  # the recorder's clock when its current round began
     rounds: int = 0  # those that made updates
     size: int = 0  # the updates in the first of them
@@ -42,6 +44,7 @@ class Recorder:
         metric: Any,
     ) -> None:
         self.updates = self.clock = self.metrics_read = 0
+        self.planned = 0  # the updates that the loop which ended last was set up for
         self.is_cut_short = False
         self.frames: list[Frame] = []
         self.epochs: set[int] = set()
@@ -82,7 +85,7 @@ class Recorder:
 
     def loop(self, items: Iterable[Any]) -> Iterator[Any]:
         """The rounds of a `for` or `while` loop."""
-        frame, tick = Frame(isinstance(items, range)), self._tick
+        frame, tick = Frame(isinstance(items, range), operator.length_hint(items)), self._tick
         is_outermost = not any(each.is_real for each in self.frames)
         if isinstance(items, range) and is_outermost and self._goes_on_at:
             items = itertools.chain(items, self._more_of(items, frame))
@@ -109,6 +112,8 @@ class Recorder:
     def _close(self, frame: Frame, left: int) -> None:
         """An epoch is a round of the innermost loop whose rounds make several updates each."""
         self.frames = [each for each in self.frames if each is not frame]
+        if frame.is_range:
+            self.planned = max(frame.length * (frame.size or self.planned or 1), self.updates)
         is_regular = left <= frame.size and frame.uneven in (0, frame.rounds + bool(left))
         own = {frame.size if is_regular else 0} if frame.size > 1 else set()
         (self.frames[-1].epochs if self.frames else self.epochs).update(frame.epochs or own)

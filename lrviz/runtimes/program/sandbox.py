@@ -35,10 +35,7 @@ _OF_DATA = {
 _DATA_ATTRIBUTES = {kind: frozenset(names.split()) for kind, names in _OF_DATA.items()}
 # What a program may use of the classes of optimizers, schedulers and callbacks.
 _METHODS = frozenset(
-    "step zero_grad add_param_group learning_rate iterations step_update get_lr get_last_lr "
-    "_get_lr _get_closed_form_lr _get_lr_called_within_step _is_initial get_cycle_length "
-    "update_groups model set_model on_train_begin on_train_end on_epoch_begin on_epoch_end "
-    "on_batch_begin on_batch_end on_train_batch_begin on_train_batch_end".split()
+    ["step", "zero_grad", "add_param_group", "learning_rate", "iterations", "step_update", "get_lr", "get_last_lr", "_get_lr", "_get_closed_form_lr", "_get_lr_called_within_step", "_is_initial", "get_cycle_length", "update_groups", "model", "set_model", "on_train_begin", "on_train_end", "on_epoch_begin", "on_epoch_end", "on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end"]
 )
 _ENDLESS = ("itertools.count", "itertools.cycle", "itertools.repeat")
 _ABSENT = object()

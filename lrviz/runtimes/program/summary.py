@@ -1,11 +1,12 @@
 """Sums up a finished run: its groups, its optimizer, and what became of each scheduler."""
 
+import ast
 import inspect
 import math
 from contextlib import suppress
 from typing import Any
 
-from lrviz.model.limits import MAX_SCHEDULES
+from lrviz.model.limits import MAX_SCHEDULES, MAX_STEPS
 from lrviz.model.program import Built, Group, Observed
 from lrviz.runtimes.program.describe import Describer, Indescribable, plain
 from lrviz.runtimes.program.observer import Note, Observer, note_of
@@ -13,6 +14,7 @@ from lrviz.runtimes.program.recorder import Recorder
 from lrviz.runtimes.program.sandbox import Compiled
 
 _MOST_EPOCHS_PROBED = 2000
+_FORMULAS = {"get_lr", "_get_lr", "_get_closed_form_lr"}
 
 
 def summary_of(observer: Observer, compiled: Compiled, observed: Observed) -> None:
@@ -20,7 +22,7 @@ def summary_of(observer: Observer, compiled: Compiled, observed: Observed) -> No
     recorder = observer.recorder
     observed.updates, observed.is_cut_short = recorder.updates, recorder.is_cut_short
     observed.epoch = next(iter(recorder.epochs)) or None if len(recorder.epochs) == 1 else None
-    observed.metric = recorder.preset
+    observed.metric, observed.planned = recorder.preset, min(recorder.planned, MAX_STEPS)
     name, keywords, groups = observer.optimizer or ("", {}, [])
     observed.optimizer = name if isinstance(name, str) else ""
     for key, value in keywords.items():
@@ -36,17 +38,22 @@ def summary_of(observer: Observer, compiled: Compiled, observed: Observed) -> No
         label = label[:60] if isinstance(label, str) else ""
         observed.groups.append(Group(index=index, name=label, peak=recorder.peaks[index]))
 
+    statements = (each for each in compiled.tree.body if not isinstance(each, ast.ClassDef))
+    attributes = [getattr(node, "attr", "") for each in statements for node in ast.walk(each)]
+    rate = keywords.get("learning_rate")
     for key, note in observer.first.items():
         observed.built.append(built := _finished(note, observer.latest[key], recorder))
+        if built.role == "schedule" and callable(rate) and note is not note_of(rate):
+            built.is_member |= built.is_attached  # the optimizer's own schedule calls it
+        built.is_read = not _FORMULAS.isdisjoint(attributes)
+        if recorder.is_cut_short and sum(name.startswith("step") for name in attributes) > 1:
+            built.is_attached = built.is_stepped_in_training = True  # its turn may yet come
         if built.role == "callback" and callable(function := note.args.get("schedule")):
             built.compounding = _compounding(function, note.steps)
         if not built.is_member:
             describers = (Describer(compiled, each.index) for each in observed.groups)
             built.calls = [each.alternatives(note) for each in describers]
-    rate = keywords.get("learning_rate")
     if callable(rate) and not note_of(rate):  # optax takes any function as its schedule
-        for built in observed.built:
-            built.is_member = True
         calls = [Describer(compiled, 0).of_function(rate, "optax")]
         name = getattr(rate, "__name__", "").strip("<>") or "schedule"
         observed.built.append(

@@ -1,0 +1,240 @@
+"""From a script's program to a workspace: as a native schedule if that is proved, else as a loop."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrviz.analysis.checks.rules.loops import mistakes_in
+from lrviz.engine.job import Request
+from lrviz.engine.tracer import run_program, trace_all
+from lrviz.formats.configs.keras_reader import keras_optimizer_keys
+from lrviz.formats.context import Reading, Report, given, shown, within_limit
+from lrviz.formats.optimizer_keys import optimizer_keys
+from lrviz.libraries.registry import home_of
+from lrviz.model.arguments import watches_metric
+from lrviz.model.catalog import CONSTRUCTORS, TORCH
+from lrviz.model.curve import Curve
+from lrviz.model.errors import InputError, listed
+from lrviz.model.fields import Data
+from lrviz.model.limits import MAX_STEPS
+from lrviz.model.metric import PRESETS
+from lrviz.model.program import MAX_ASSUMPTIONS, Built, Observed, Program
+from lrviz.model.run import LENGTH_KEYS
+from lrviz.model.signatures import signature_of
+from lrviz.model.workspace import FORMAT_VERSION, Workspace
+
+# The most updates to run, in turn: a short run must not wait for the memory of the longest.
+_TRIALS = (20_000, 2_000_000, MAX_STEPS)
+_CHUNK = 2**20
+# These errors show a limit of lrviz, and not what the script itself would do.
+_NOT_THE_SCRIPTS = ("Forbidden", "NameError", "UnboundLocalError", "TimeoutError", "MemoryError")
+
+
+def workspace_of(
+    program: Program,
+    reading: Reading,
+    name: str = "",
+    run: Data | None = None,
+    step_every: str | None = None,
+    assumed: Sequence[str] = (),
+) -> Data:
+    """A workspace's data, with a schedule for each parameter group that differs, the main first.
+
+    `run` has a length only if the loop is a plain one that lrviz added to a fragment. `assumed` is
+    what can change the curve.
+    """
+    told, steps = run or {}, None
+    with suppress(ValueError):  # it has no length, or one in epochs that only the loop can size
+        steps = reading.run.total
+    is_plain = bool(told.keys() & set(LENGTH_KEYS))
+    trials = [*(each for each in _TRIALS if each < (steps or MAX_STEPS)), steps or MAX_STEPS]
+    for limit in trials:
+        opening = _Opening(program, run_program(program, limit), limit, told, step_every)
+        is_whole = not opening.observed.is_cut_short or limit == steps
+        if is_whole or (is_plain and opening.is_library_scheduler):
+            break
+    else:
+        raise InputError(
+            f"The loop goes on past the limit of {MAX_STEPS:,} steps. Set the run's length (--steps)."
+        )
+    report, observed = reading.report, opening.observed
+    if observed.metric:
+        assumed = [*assumed, f"The metric is {PRESETS[observed.metric].lower()}."]
+    shared = _optimizer_of(observed, program.backend, report)
+    shared |= given(assumed=list(dict.fromkeys(assumed))[:MAX_ASSUMPTIONS] or None)
+    schedules = []
+    for position, group in enumerate(within_limit(observed.groups, report)):
+        keys = opening.native(position) or opening.as_loop(group.index)
+        title = name or opening.title
+        label = f"{title}, {group.name or f'group {group.index}'}" if position else title
+        schedules.append({"name": label} | keys | shared)
+    if "call" in schedules[0]:
+        _report_arguments(schedules[0], report)
+    if len(schedules) > 1:
+        report.find("the main group", f"group {observed.groups[0].index}, with the highest rate")
+    run = opening.run
+    if is_plain or "loop" in schedules[0]:  # a loop's length must not follow the run's epoch
+        run = _without_length(run) | (told if is_plain else {"steps": opening.total})
+    return {"version": FORMAT_VERSION, "run": run, "schedules": schedules}
+
+
+@dataclass
+class _Opening:
+    program: Program
+    curve: Curve  # of the first group
+    limit: int
+    told: Data
+    step_every: str | None
+
+    def __post_init__(self) -> None:
+        self.observed = observed = Observed.of(self.curve)
+        place, error = self.program.place(observed.error_line), self.curve.error or ""
+        if error.startswith(_NOT_THE_SCRIPTS):
+            raise InputError(f"lrviz cannot run {place or 'its loop'}: {error.partition(': ')[2]}.")
+        if not observed.updates or not observed.groups:
+            raise InputError(
+                f"{f'On {place}, it' if place else 'It'} raises {error}"
+                if error
+                else "With its own settings, the script makes no update: no optimizer.step() runs."
+            )
+        self.tops = [each for each in observed.built if not (each.is_member or each.is_replaced)]
+        self.total = observed.updates
+        if self.curve.error and not observed.is_cut_short:
+            self.total = max(observed.planned, observed.updates)
+        self.run = _without_length(self.told)
+        epoch = observed.epoch or self.run.get("steps_per_epoch")
+        self.run |= given(steps_per_epoch=epoch)
+        is_in_epochs = observed.epoch and self.total % observed.epoch == 0
+        self.run |= (
+            {"epochs": self.total // epoch} if is_in_epochs and epoch else {"steps": self.total}
+        )
+
+    @property
+    def title(self) -> str:
+        """The schedulers' names, or the type that a factory is asked for."""
+        names = [_title_of(each) for each in self.tops if each.is_attached] or ["Training loop"]
+        return " + ".join(dict.fromkeys(names))[:100]
+
+    @property
+    def is_library_scheduler(self) -> bool:
+        """Then a plain loop is the native schedule, and need not be run to its end for the proof."""
+        calls = [call for each in self.tops for call in each.calls[:1]]
+        is_plain = len(calls) == 1 and "'function'" not in str(calls) and not self.observed.metric
+        return is_plain and all(map(self.native, range(len(self.observed.groups))))
+
+    def as_loop(self, group: int) -> Data:
+        loop = self.program.to_data() | given(group=group or None)
+        return {"loop": loop} | given(metric=self.observed.metric)
+
+    def native(self, position: int) -> Data | None:
+        """The keys of a schedule without a loop, if one is proved to have the same curve."""
+        if any(each.level == "warning" for each in mistakes_in(self.program, self.observed, "")):
+            return None  # the mistake is in the loop, and would go with it
+        index = self.observed.groups[position].index
+        curve = self.curve
+        if index:
+            curve = run_program(self.program.model_copy(update={"group": index}), self.limit)
+        for keys, run in self._candidates(position, curve):
+            data = {"version": FORMAT_VERSION, "run": run, "schedules": [{"name": "proof"} | keys]}
+            with suppress(InputError):
+                timeline = Workspace.from_data(data).timeline()
+                library = home_of(timeline)
+                [traced] = trace_all([Request.of(timeline, library)])
+                if _are_equal(traced, curve, library.runtime.is_vectorised or "call" not in keys):
+                    self.run = run
+                    return keys | {"meta": {"ran": self.program.listing().split("\n")}}
+        return None
+
+    def _candidates(self, position: int, curve: Curve) -> Iterator[tuple[Data, Data]]:
+        """A schedule's keys, and the run that it needs."""
+        index, tops = self.observed.groups[position].index, self.tops
+        if not tops and not self.observed.formulas and np.ptp(curve.lr) == 0:
+            yield {"peak_lr": float(f"{curve.lr[0]:.7g}")}, self.run
+        for step_every, function in self.observed.formulas[:2] if not (tops or index) else ():
+            keys = {"lr": 1.0, "call": f"{TORCH}.LambdaLR", "step_every": step_every}
+            yield keys | {"args": {"lr_lambda": {"function": function}}}, self.run
+        if not tops or not all(each.calls and each.calls[position] for each in tops):
+            return
+        calls = tops[0].calls[position]
+        if len(tops) > 1:
+            members = [each.calls[position][0] for each in tops]
+            calls = [{"call": f"{TORCH}.ChainedScheduler", "args": {"schedulers": members}}]
+        step_every, run = self._stepping(tops[0])
+        for call in calls:
+            constructor, keys = CONSTRUCTORS[call["call"]], dict(call)
+            if constructor.works_from_lr and not constructor.sets_own_rate:
+                keys["lr"] = next(iter(tops[0].rates[index:]), None)
+            if watches_metric(call["call"], call["args"]):
+                keys["metric"] = self.observed.metric
+            is_said = (
+                step_every != "update" or self.step_every or self.program.place(tops[0].step_line)
+            )
+            yield given(step_every=step_every if is_said else None) | keys, run
+
+    def _stepping(self, built: Built) -> tuple[str, Data]:
+        """By how often it was stepped."""
+        batches = self.observed.keywords.get("gradient_accumulation_steps") or 1
+        if built.role == "scheduler":
+            batches = round(built.steps / self.observed.updates)
+        if batches > 1:
+            return "batch", self.run | {"accumulation": batches}
+        is_seldom = built.role == "scheduler" and built.steps < self.observed.updates - 1
+        is_by_epoch = is_seldom or built.role == "callback" or self.step_every == "epoch"
+        return "epoch" if is_by_epoch else "update", self.run
+
+
+def _without_length(run: Data) -> Data:
+    return {key: value for key, value in run.items() if key not in LENGTH_KEYS}
+
+
+def _title_of(built: Built) -> str:
+    args = built.calls[0][0]["args"] if built.calls and built.calls[0] else {}
+    return str(args["name"]) if isinstance(args.get("name"), str) else built.name
+
+
+def _are_equal(native: Curve, loop: Curve, is_float32: bool) -> bool:
+    """At every update, and in raising."""
+    count = len(loop.lr)
+    if len(native.lr) != count or bool(native.error) != bool(loop.error):
+        return False
+    relative, of_peak = (1e-5, 1e-6) if is_float32 else (1e-9, 1e-14)
+    margin = of_peak * float(np.abs(loop.lr[:: 1 + count // _CHUNK]).max())
+    return all(
+        np.allclose(native.lr[at : at + _CHUNK], loop.lr[at : at + _CHUNK], relative, margin)
+        for at in range(0, count, _CHUNK)
+    )
+
+
+def _report_arguments(schedule: Data, report: Report) -> None:
+    label, args = schedule["call"].rpartition(".")[2], schedule["args"]
+    if "lr" in schedule:
+        report.find("the optimizer's rate", schedule["lr"])
+    for key, value in args.items():
+        if "'call'" not in str(value) and "'function'" not in str(value):
+            report.find(f"{label}.{key}", value)
+    signature = signature_of(schedule["call"])
+    defaults = [
+        f"{key}={shown(each.default)}"
+        for key, each in (signature.parameters if signature else {}).items()
+        if key not in args and each.default is not None and not key.startswith(("last_", "verbose"))
+    ]
+    if defaults:
+        report.assumed.append(f"{label} keeps its default {listed(defaults, 'and')}.")
+
+
+def _optimizer_of(observed: Observed, backend: str, report: Report) -> Data:
+    name, keywords, decays = observed.optimizer, dict(observed.keywords), observed.decays
+    if not name:
+        report.assumed.append("The optimizer is AdamW: lrviz cannot see which one it is.")
+        return {}
+    if backend == "keras":
+        return {"optimizer": keras_optimizer_keys(name, keywords, report)}
+    if len(set(decays)) > 1 or ("weight_decay" not in keywords and any(decays)):
+        keywords["weight_decay"] = max(decays)
+    keys = optimizer_keys(name, "optax" if backend == "optax" else "torch", keywords, report)
+    if 0 in decays and any(decays):
+        report.assumed.append("The group without weight decay holds the biases and the norms.")
+        keys.pop("no_decay", None)
+    return {"optimizer": keys}
