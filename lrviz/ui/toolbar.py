@@ -1,12 +1,13 @@
 """The rows above the chart: the actions, the schedules and the view."""
 
 from functools import partial
+from itertools import accumulate, cycle
 
 import streamlit as st
 
 from lrviz.analysis import edits
-from lrviz.figures.style import COLOURS
-from lrviz.libraries.registry import LIBRARIES
+from lrviz.figures.style import COLOURS, library_style
+from lrviz.libraries.registry import LIBRARIES, home_of
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.workspace import AXES, SCALES, Workspace
 from lrviz.ui.forms.inputs import bind
@@ -15,6 +16,14 @@ from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
 
 _DESIGN, _PICK = "Design one from phases", "Pick a framework's scheduler…"
+_TOGGLES = 4  # with more, the row would reach the chart's tools on a laptop's screen
+_DASH_PIXELS = {
+    "solid": (9, 0),
+    "dash": (5, 3),
+    "dot": (2, 2),
+    "dashdot": (6, 2, 2, 2),
+    "longdash": (9, 2),
+}
 _NEEDED_FOR_AXIS = {
     "epochs": "its steps per epoch, or its dataset size and batch size",
     "samples": "its batch size",
@@ -109,17 +118,7 @@ def _with_new_schedule(workspace: Workspace, session: Session) -> Workspace:
 def show_view(session: Session) -> None:
     """The choice of libraries and of axes."""
     view = session.view
-    st.segmented_control(
-        "Backends",
-        list(LIBRARIES),
-        selection_mode="multi",
-        format_func=lambda name: LIBRARIES[name].label,
-        help="The frameworks whose schedulers trace the curves.",
-        label_visibility="collapsed",
-        size="small",
-        wrap=True,
-        **bind("backends", list(view.backends), lambda new: session.change_view(backends=new)),
-    )
+    _show_libraries(session)
     has_batches = view.axis == "samples" or session.timeline.run.batch_size is not None
     axes = [axis for axis in AXES if axis != "samples" or has_batches]
     for key, label, choices in (("scale", "Rate axis", SCALES), ("axis", "Across", axes)):
@@ -132,6 +131,49 @@ def show_view(session: Session) -> None:
             size="small",
             **bind(key, getattr(view, key), partial(_change_view, session, key)),
         )
+
+
+def _show_libraries(session: Session) -> None:
+    """A toggle for each of the first few and for any in use. The others wait in a menu."""
+    chosen, timelines = list(session.view.backends), session.workspace.timelines.values()
+    in_use = {*chosen, *(home_of(timeline).name for timeline in timelines)}
+    shown = [name for place, name in enumerate(LIBRARIES) if place < _TOGGLES or name in in_use]
+    st.segmented_control(
+        "Backends",
+        shown,
+        selection_mode="multi",
+        format_func=lambda name: LIBRARIES[name].label,
+        help="The frameworks whose schedulers trace the curves.",
+        label_visibility="collapsed",
+        size="small",
+        wrap=True,
+        **bind("backends", chosen, lambda new: session.change_view(backends=new)),
+    )
+    if others := {each.label: name for name, each in LIBRARIES.items() if name not in shown}:
+        st.menu_button(
+            "More",
+            list(others),
+            key="library",
+            type="tertiary",
+            size="small",
+            on_click=lambda: session.change_view(
+                backends=[*chosen, others[st.session_state.library]]
+            ),
+        )
+    samples = (_line_sample(place, name) for place, name in enumerate(shown, 1))
+    st.html(f"<style>{''.join(samples)}</style>")
+
+
+def _line_sample(place: int, name: str) -> str:
+    """CSS that draws a library's line on its toggle, which is the chart's legend."""
+    style = library_style(name, "currentColor")
+    stops = zip(cycle((style.colour, "#0000")), accumulate(_DASH_PIXELS[style.dash]))
+    stripes = ", ".join(f"{colour} 0 {stop}px" for colour, stop in stops)
+    return (
+        f'[class*="st-key-backends"] button:nth-of-type({place})::before {{'
+        f"height: {style.width}px; opacity: {0.75 * style.opacity};"
+        f"background: repeating-linear-gradient(90deg, {stripes}); }}"
+    )
 
 
 def _change_view(session: Session, key: str, value: str) -> None:
