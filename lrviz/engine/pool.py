@@ -8,12 +8,13 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from cachetools import LRUCache
+
 from lrviz.engine.demand import Demand
 from lrviz.engine.disk import DiskCache, cache_folder
 from lrviz.engine.fingerprint import fingerprint
 from lrviz.engine.job import Job, Request
 from lrviz.engine.process import WorkerProcess
-from lrviz.engine.recent import RecentJobs
 from lrviz.engine.watch import Limits
 from lrviz.engine.worker import LONG_STEPS
 from lrviz.libraries.registry import LIBRARIES
@@ -24,6 +25,10 @@ _LIGHT_SHARE = 1 / 25  # of those: an owner who wants no more never waits for me
 _IDLE_SECONDS = 3.0  # long enough for a page to take up the curves that it waited for
 _LONGEST_USE_SECONDS = 30.0  # or an owner who waits for another trace could wait for itself
 _LIMITS = Limits()
+
+
+def _job_cache(most_bytes: int) -> LRUCache[Request, Job]:
+    return LRUCache(most_bytes, getsizeof=lambda job: job.request.size)
 
 
 class Pool:
@@ -43,7 +48,7 @@ class Pool:
         self._retry: threading.Timer | None = None
         self._held: dict[Request, Job] = {}  # what anyone wants
         # Apart, so that a long drag pushes out no full trace.
-        self._traces, self._previews = RecentJobs(cache_bytes), RecentJobs(cache_bytes // 32)
+        self._traces, self._previews = _job_cache(cache_bytes), _job_cache(cache_bytes // 32)
 
     def start(self, backend: str) -> WorkerProcess:
         """The worker of that library's runtime, started if need be, and asked to load it."""
@@ -119,11 +124,11 @@ class Pool:
         if self._disk:
             self._disk.flush()
 
-    def _recent(self, request: Request) -> RecentJobs:
+    def _recent(self, request: Request) -> LRUCache[Request, Job]:
         return self._previews if request.is_preview else self._traces
 
     def _known(self, request: Request) -> Job | None:
-        job = self._held.get(request) or self._recent(request).take(request)
+        job = self._held.get(request) or self._recent(request).pop(request, None)
         return None if job is None or job.failure else job
 
     def _begin_what_fits(self) -> None:
@@ -137,7 +142,9 @@ class Pool:
                     for job in queued:
                         job.is_queued = not (has_room or job.request.is_preview)
                     admitted += [job for job in queued if not job.is_queued]
-            self._traces.shrink_to(self._curve_bytes - self._bytes_held())
+            room = self._curve_bytes - self._bytes_held()
+            while self._traces and self._traces.currsize > room:
+                self._traces.popitem()
             if self._retry:
                 self._retry.cancel()
             if any(job.is_queued for job in self._held.values()):
@@ -174,7 +181,8 @@ class Pool:
             if worker := self._worker_of(job.request.backend):
                 worker.cancel(job)
             if job.curve:
-                self._recent(job.request).keep(job)
+                if job.request.size <= (cache := self._recent(job.request)).maxsize:
+                    cache[job.request] = job
             elif not job.failure:
                 job.fail("The trace was cancelled.")
 
@@ -197,7 +205,7 @@ class Pool:
     def _recall(self, job: Job) -> None:
         request = job.request
         if (chosen := request.chosen_steps) is not None:
-            whole = self._held.get(request.whole) or self._traces.peek(request.whole)
+            whole = self._held.get(request.whole) or self._traces.get(request.whole)
             if whole and (curve := whole.curve):
                 job.extend(curve.lr[chosen[chosen < len(curve.lr)]])
                 job.finish(curve.error)

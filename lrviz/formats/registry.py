@@ -16,7 +16,7 @@ from lrviz.formats.logs.columns import Table, Wanted, is_rate
 from lrviz.formats.script import source as python
 from lrviz.formats.syntax import structured
 from lrviz.formats.syntax.shell import Command, commands_in
-from lrviz.formats.syntax.text import NotUnicode, decode, too_large
+from lrviz.formats.syntax.text import decode, too_large
 from lrviz.model.errors import InputError, listed
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_CONFIG_BYTES, MAX_LOG_BYTES
@@ -44,11 +44,7 @@ class Document:
         self.events = (
             content if isinstance(content, bytes) and events.is_event_file(content) else b""
         )
-        self._miscoded: NotUnicode | None = None
-        try:
-            self.text = "" if self.events else decode(content)
-        except NotUnicode as error:
-            self.text, self._miscoded = error.as_windows_text, error
+        self.text = "" if self.events else decode(content)
         if link.is_link(self.text[: 2 * MAX_CONFIG_BYTES]):
             self.text = link.unpack(self.text)
         self._is_small = len(self.text[: MAX_CONFIG_BYTES + 1].encode()) <= MAX_CONFIG_BYTES
@@ -110,8 +106,6 @@ class Document:
         return self._refuse()
 
     def _workspace(self) -> Found:
-        if self._miscoded:
-            raise self._miscoded
         return Found(self.data, None)
 
     def _first(self, readers: Iterator[tuple[str, Callable[[], Data | None]]]) -> Found | None:
@@ -159,8 +153,6 @@ class Document:
     def _refuse(self) -> Found:
         if not self._is_small:
             raise self._syntax_error or too_large("It is no log, and as a config or script it")
-        if self._miscoded:
-            raise self._miscoded
         if python.seems_python(self.text):
             python.parse([self.text], self.reading.report)
         elif self._syntax_error and structured.seems_structured(self.text):

@@ -101,6 +101,7 @@ def test_an_unquoted_name_keeps_its_spelling(name):
     "content",
     [
         *(TEXT.encode(e) for e in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        TEXT.encode("cp1252"),
         *(TEXT.replace("\n", end).encode() for end in ("\r\n", "\r", "\r\r\n", "  \n\n")),
         f"---\n{TEXT}...\n".encode(),
         f"```yaml\n{TEXT}```\n".encode(),
@@ -139,7 +140,6 @@ BOMB = "meta:\n  a0: &a0 [x, x]\n" + "".join(
         ("\n" * 1_000_000, "The file is empty"),
         ("Dear all,\nhello.", "not an lrviz workspace"),
         (b"\x89PNG\r\n\x1a\n\0\0", "binary file"),
-        (TEXT.encode("cp1252"), "Line 12 is not UTF-8 text"),
         (b"PK\x03\x04\0\0", "unpickles nothing"),
         ("version: 1\nrun: {steps: 1\n", "Line 3 is not valid YAML"),
         ("version: 1\nrun:\n\tsteps: 1", "Line 3 is indented with a tab"),

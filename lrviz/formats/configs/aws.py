@@ -40,7 +40,7 @@ def read_command(command: Command, reading: Reading) -> Data | None:
             return None
         reading.report.assumed.append(f"The script is that of {LABEL}, going by --total_steps.")
     written = {f"--{name}": value for name, value in command.flags.items()}
-    flags = Section(written, reading, root=command.variables)
+    flags = Section(command.expandable(written), reading)
     flags.require(*(flag for flag, _, _ in _ARGUMENTS.values()))
     args = {
         name: flags.get(flag, parse, default) for name, (flag, parse, default) in _ARGUMENTS.items()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lrviz.formats.context import ABSENT, Missing, Question, Reading, shown, unanswered
-from lrviz.formats.syntax.placeholders import Filler, Unanswered, dotted
+from lrviz.formats.syntax.placeholders import Expander, Unanswered, dotted
 from lrviz.model.errors import FieldError, Path, Problem, blaming, refuse, suggest
 from lrviz.model.fields import WrittenFloat, as_it_is
 
@@ -48,8 +48,8 @@ class Section:
         path, values = (*self.path, key), self.reading.values
         if key not in _NEVER_OVERRIDDEN and (given := values.get(dotted(path), key)) is not ABSENT:
             return given
-        filler = Filler(self.data if self.root is None else self.root, values, may_be_empty)
-        return filler.fill(self.data.get(key), path)
+        expander = Expander(self.data if self.root is None else self.root, values, may_be_empty)
+        return expander.expand(self.data.get(key), path)
 
     def get(self, key: Any, parse: Callable[[Any], Any] = as_it_is, default: Any = None) -> Any:
         value, path = self.raw(key, default is not REQUIRED), (*self.path, key)

@@ -1,17 +1,24 @@
-"""Fills in ${...} as a shell or OmegaConf would. The server's own environment is never read."""
+"""Expands ${...}: a config's with OmegaConf, and a shell script's as a shell would.
+
+The server's own environment is never read.
+"""
 
 import ast
 import operator
 import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from lrviz.formats.context import ABSENT, Missing, Question, Values, parse_value, unanswered
 from lrviz.model.errors import InputError, Path, quote
+from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NAME_LENGTH
 
-_PLACEHOLDER = re.compile(r"\$\{([^{}$]*)\}|\$\(\(([^$]*)\)\)|\$([A-Za-z_]\w*|\d)")
-_NAME = re.compile(r"(?:oc\.env:|env:)?\s*(?P<name>[\w.\[\]]+)\s*(?:(?::?[-=]|,)(?P<default>.*))?")
+_SHELL_PLACEHOLDER = re.compile(r"\$\{([^{}$]*)\}|\$\(\(([^$]*)\)\)|\$([A-Za-z_]\w*|\d)")
+_SHELL_NAME = re.compile(r"(?P<name>[\w.\[\]]+)(?::?[-=](?P<default>.*))?")
+# A config may be a template for a shell to fill in. These forms are not OmegaConf's.
+_ONLY_IN_A_SHELL = re.compile(r"\$[\w(]|`|\$\{\w+(?::-|:?=)")
 _ARITHMETIC = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -21,16 +28,24 @@ _ARITHMETIC = {
 }
 _MOST_LOOKUPS, _DEEPEST, _LONGEST = 2000, 24, 4000
 _MOST_EXPANDED = 200_000  # values, in all the files that are opened together
+_PARSE_COST = 4  # OmegaConf parses a character in about the time that so many values take
 
 
 @dataclass(frozen=True)
 class Unanswered:
-    """Stands in a config for a value that depends on these."""
+    """Stands in a config for a value that depends on these questions."""
 
     questions: tuple[Question, ...]
 
 
+class ShellText(str):
+    """A value from a shell script, where ${stage-1} has a default, and names no key stage-1."""
+
+    variables: Data
+
+
 def dotted(path: Path) -> str:
+    """A key's path as a user writes it, such as trainer.max_steps."""
     return ".".join(str(key)[:MAX_NAME_LENGTH] for key in path)
 
 
@@ -38,103 +53,90 @@ def _too_far(path: Path) -> InputError:
     return InputError(f"The placeholders in {dotted(path)} expand too far.")
 
 
-class Filler:
-    """For one value. `root` is where a name is looked up when the user has not given it."""
+class Expander:
+    """Expands one value of the config `root`. What the user gave comes before the file's own."""
 
     def __init__(self, root: Any, values: Values, may_be_empty: bool) -> None:
         self.root, self.values, self.may_be_empty = root, values, may_be_empty
         self.lookups = 0
         self.trail: list[Path] = []
 
-    def fill(self, value: Any, path: Path) -> Any:
+    def expand(self, value: Any, path: Path) -> Any:
+        """The value at `path` without placeholders. Raises Missing for those that nothing gives."""
         if self.trail:
-            self._spend_shared(path, 1 + len(value) // 100 if isinstance(value, str) else 1)
+            self._spend(path, 1 + len(value) // 100 if isinstance(value, str) else 1)
         if isinstance(value, Unanswered):
             raise unanswered(value.questions)
         if isinstance(value, list | tuple):
-            return [self.fill(item, (*path, index)) for index, item in enumerate(value)]
+            return [self.expand(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, dict):
-            return {key: self.fill(item, (*path, key)) for key, item in value.items()}
+            return {key: self.expand(item, (*path, key)) for key, item in value.items()}
         if value == "???":
-            return self._answer(dotted(path), "left open in the config")
+            return self._ask(dotted(path), "left open in the config")
         if not isinstance(value, str) or not re.search("[$`]", value):
-            return value
-        text = value
-        while match := _PLACEHOLDER.search(text):
-            filled = self._one(match, path)
-            if match[0] == text.strip():
-                return filled
-            text = (
-                text[: match.start()]
-                + ("" if filled is None else str(filled))
-                + text[match.end() :]
-            )
-            self._spend(path, len(text))
-        if "$(" in text or "`" in text:
-            return self._answer(dotted(path), f"the output of {quote(text)}")
-        return parse_value(text)
+            return str(value) if isinstance(value, ShellText) else value
+        if isinstance(value, ShellText):
+            return parse_value(self._as_shell(value, path, value.variables))
+        if _ONLY_IN_A_SHELL.search(value):
+            return parse_value(self._as_shell(value, path, self.root))
+        return parse_value(self._as_omegaconf(value, path))
 
-    def _spend(self, path: Path, length: int = 0) -> None:
-        self.lookups += 1
-        if self.lookups > _MOST_LOOKUPS or len(self.trail) > _DEEPEST or length > _LONGEST:
+    def _as_omegaconf(self, text: str, path: Path) -> Any:
+        """Its grammar runs with our callbacks, so no registered resolver can be called."""
+        # Imported only here: it takes 0.1 s, and most files have no placeholder.
+        from omegaconf.errors import OmegaConfBaseException
+        from omegaconf.grammar_parser import parse
+        from omegaconf.grammar_visitor import GrammarVisitor
+
+        def node(key: str, _: object) -> Any:
+            return self._look_up(key, path, self.root)
+
+        def resolver(name: str, args: tuple[Any, ...], args_str: object) -> Any:
+            if name not in ("oc.env", "env") or len(args) not in (1, 2):
+                raise OmegaConfBaseException
+            return self._look_up(str(args[0]), path, {}, *args[1:])
+
+        if text.count("{") + text.count("[") > 2 * _DEEPEST:  # deep nesting is slow to parse
             raise _too_far(path)
-        self._spend_shared(path, 1)
+        self._count_lookup(path, len(text))
+        self._spend(path, _PARSE_COST * len(text))
+        try:
+            with warnings.catch_warnings(action="ignore"):  # such as for ${oc.env:LR,}
+                value = GrammarVisitor(node, resolver, None).visit(parse(text))
+        except OmegaConfBaseException:
+            return self._ask(dotted(path), f"computed by {quote(text)}")
+        self._count_lookup(path, len(value) if isinstance(value, str) else 0)
+        return value
 
-    def _spend_shared(self, path: Path, amount: int) -> None:
-        """Many keys may each name one large value."""
-        self.values.expanded += amount
-        if self.values.expanded > _MOST_EXPANDED:
-            raise _too_far(path)
-
-    def _one(self, match: re.Match[str], path: Path) -> Any:
-        if match[2] is not None:
-            return self._computed(match[2], path)
-        parts = _NAME.fullmatch(match[1] if match[3] is None else match[3])
-        if parts is None:  # such as a resolver of the project's own
-            return self._answer(dotted(path), f"computed by {quote(match[0])}")
-        default = parts["default"]
-        return self._named(parts["name"], path, ABSENT if default is None else parse_value(default))
-
-    def _named(self, name: str, path: Path, default: Any = ABSENT) -> Any:
-        self._spend(path)
-        if (answer := self.values.get(name)) is not ABSENT:
-            return default if answer is None and default is not ABSENT else answer
-        levels = len(name) - len(name.lstrip("."))
-        where: Path = (*(path[:-levels] if levels else ()), *re.findall(r"\w+", name))
-        found = self.root
-        for key in where:
-            if isinstance(found, list) and str(key).isdecimal() and int(key) < len(found):
-                found = found[int(key)]
+    def _as_shell(self, text: str, path: Path, variables: Any) -> Any:
+        while match := _SHELL_PLACEHOLDER.search(text):
+            if match[2] is not None:
+                value = self._arithmetic(match[2], path, variables)
+            elif parts := _SHELL_NAME.fullmatch(match[3] or match[1]):
+                default = ABSENT if parts["default"] is None else parts["default"]
+                value = parse_value(self._look_up(parts["name"], path, variables, default))
             else:
-                found = found.get(key, ABSENT) if isinstance(found, dict) else ABSENT
-        if found is not ABSENT and where != path and where not in self.trail:
-            self.trail.append(where)
-            filled = parse_value(self.fill(found, where))
-            self.trail.pop()
-            return filled
-        if default is not ABSENT:
-            return default
-        if name.isdecimal():  # a script's own argument
-            return self._answer(dotted(path), f"argument ${name} of the script")
-        return self._answer(name, f"for {dotted(path)}")
+                value = self._ask(dotted(path), f"computed by {quote(match[0])}")
+            if match[0] == text.strip():
+                return value
+            text = f"{text[: match.start()]}{'' if value is None else value}{text[match.end() :]}"
+            self._count_lookup(path, len(text))
+        if "$(" in text or "`" in text:
+            return self._ask(dotted(path), f"the output of {quote(text)}")
+        return text
 
-    def _answer(self, name: str, about: str) -> Any:
-        if (answer := self.values.get(name)) is ABSENT:
-            raise unanswered([Question(name, about, may_be_empty=self.may_be_empty)])
-        return answer
-
-    def _computed(self, expression: str, path: Path) -> int:
+    def _arithmetic(self, expression: str, path: Path, variables: Any) -> int:
         def value(node: ast.expr) -> int:
             if isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC:
                 result = int(_ARITHMETIC[type(node.op)](value(node.left), value(node.right)))
                 if result.bit_length() > 63:  # where a shell's numbers wrap around
                     raise OverflowError
                 return result
-            return int(
-                self._named(node.id, path) if isinstance(node, ast.Name) else ast.unparse(node)
-            )
+            if isinstance(node, ast.Name):
+                return int(parse_value(self._look_up(node.id, path, variables)))
+            return int(ast.unparse(node))
 
-        self._spend(path, len(expression))
+        self._count_lookup(path, len(expression))
         try:
             return value(ast.parse(expression.strip(), mode="eval").body)
         except Missing:
@@ -143,3 +145,42 @@ class Filler:
             raise InputError(
                 f"{dotted(path)} has {quote(expression)}, which is not whole-number arithmetic."
             ) from None
+
+    def _look_up(self, name: str, path: Path, found: Any, default: Any = ABSENT) -> Any:
+        self._count_lookup(path)
+        if (answer := self.values.get(name)) is not ABSENT:
+            return default if answer is None and default is not ABSENT else answer
+        levels = len(name) - len(name.lstrip("."))
+        where: Path = (*(path[:-levels] if levels else ()), *re.findall(r"[^.\[\]]+", name))
+        for key in where:
+            if isinstance(found, list) and str(key).isdecimal() and int(key) < len(found):
+                found = found[int(key)]
+            else:
+                found = found.get(key, ABSENT) if isinstance(found, dict) else ABSENT
+        if found is not ABSENT and where not in self.trail:
+            self.trail.append(where)
+            value = self.expand(found, where)
+            self.trail.pop()
+            return value
+        if default is not ABSENT:
+            return default
+        if name.isdecimal():
+            return self._ask(dotted(path), f"argument ${name} of the script")
+        return self._ask(name, f"for {dotted(path)}")
+
+    def _ask(self, name: str, about: str) -> Any:
+        if (answer := self.values.get(name)) is ABSENT:
+            raise unanswered([Question(name, about, may_be_empty=self.may_be_empty)])
+        return answer
+
+    def _count_lookup(self, path: Path, length: int = 0) -> None:
+        self.lookups += 1
+        if self.lookups > _MOST_LOOKUPS or len(self.trail) > _DEEPEST or length > _LONGEST:
+            raise _too_far(path)
+        self._spend(path, 1)
+
+    def _spend(self, path: Path, amount: int) -> None:
+        """From a budget that all keys share, since many may each name one large value."""
+        self.values.expanded += amount
+        if self.values.expanded > _MOST_EXPANDED:
+            raise _too_far(path)

@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from lrviz.formats.context import Question
-from lrviz.formats.syntax.placeholders import Unanswered
+from lrviz.formats.syntax.placeholders import ShellText, Unanswered
 from lrviz.model.errors import InputError
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_CONFIG_BYTES
@@ -67,14 +67,25 @@ class Command:
                 names = r"\w+" if value.startswith("$((") else r"(?:(?<=\$)|(?<=\$\{))\w+"
                 value = re.sub(names, lambda used: keys.get(used[0], used[0]), value)
             keys[name] = name if last[name] == index else f"{name}__{index}"
-            variables[keys[name]] = value
+            variables[keys[name]] = _with_variables(value, variables)
         return variables
+
+    def expandable(self, settings: Data) -> Data:
+        """These of its flags or other settings, bound to the variables that they may name."""
+        return {name: _with_variables(value, self.variables) for name, value in settings.items()}
 
     @property
     def unknown_words(self) -> list[str]:
         """Such as "$@", which may bring more flags."""
         matches = filter(None, map(_REFERENCE.fullmatch, self.words))
         return [each[0] for each in matches if (each[1] or each[2]) not in self.variables]
+
+
+def _with_variables(value: Any, variables: Data) -> Any:
+    if isinstance(value, str):
+        value = ShellText(value)
+        value.variables = variables
+    return value
 
 
 def commands_in(text: str) -> list[Command]:

@@ -1,37 +1,29 @@
 """From a file's bytes to its text, however an editor saved it."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import charset_normalizer
+
 from lrviz.model.errors import InputError, did_you_mean
 from lrviz.model.limits import MAX_CONFIG_BYTES, MAX_LOG_BYTES
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
+# Unicode, and what Windows saves. Among all encodings, a lone é would often be misread.
+_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb2312 euc_kr shift_jis latin_1"
 _PICKLED = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_NOT_TEXT = "This is a binary file, and no TensorBoard event file. If it is text, save it as UTF-8."
 _BLOCK = 2**20
 
 
-class NotUnicode(InputError):
-    """For a log or a script the nearest text will do, since only its names are in doubt."""
-
-    as_windows_text: str
-
-
 def too_large(what: str, limit: int = MAX_CONFIG_BYTES) -> InputError:
+    """The error for something that is over a limit in bytes."""
     return InputError(f"{what} is over the limit of {limit // 10**6} MB.")
 
 
 def read_limited(path: str | os.PathLike[str]) -> bytes:
+    """A file's bytes, or an InputError that says why not."""
     try:
         with open(path, "rb") as file:
             # A pipe has no size, so the reading is bounded too.
@@ -57,27 +49,23 @@ def _near_miss(path: Path) -> str:
 def decode(content: bytes | str) -> str:
     """Unicode text with plain newlines, and without a Markdown fence around it."""
     if isinstance(content, str):
-        content = content.encode(errors="replace")
+        return _tidied(content.encode(errors="replace").decode())  # without lone surrogates
     if content.startswith(_PICKLED):
         raise InputError(
             "This is a binary archive or pickle, such as training_args.bin, a checkpoint or a "
             "spreadsheet. lrviz unpickles nothing: open the JSON, YAML or CSV form of it."
         )
-    try:
-        return _tidied(content.decode(_encoding_of(content)))
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        refusal = NotUnicode(
-            f"Line {line} is not {error.encoding.upper()} text. Save the file as UTF-8."
-        )
-        if error.encoding != "utf-8":
-            raise InputError(str(refusal)) from None
-    refusal.as_windows_text = _tidied(content.decode("cp1252", errors="replace"))
-    raise refusal
+    # Progress bars are full of symbols, and need a high threshold. Above 1, some pass for UTF-16.
+    text = charset_normalizer.from_bytes(
+        content, threshold=1.0, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False
+    ).best()
+    if text is None:
+        raise InputError(_NOT_TEXT)
+    return _tidied(str(text))
 
 
 def lines_of(text: str) -> Iterator[str]:
-    """Without ever holding them all."""
+    """The lines of a long text, without ever holding them all."""
     start = 0
     while start < len(text):
         stop = text.find("\n", start + _BLOCK)
@@ -88,20 +76,8 @@ def lines_of(text: str) -> Iterator[str]:
 
 def _tidied(text: str) -> str:
     if "\0" in text:
-        raise InputError("This is a binary file, and no TensorBoard event file.")
+        raise InputError(_NOT_TEXT)
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.lstrip("\ufeff").removesuffix("\x1a")
-    fenced = re.fullmatch(
-        r"\s*```\w*\n(.*\n)```\s*", text, flags=re.DOTALL
-    )  # as copied from a chat
+    fenced = re.fullmatch(r"(?s)\s*```\w*\n(.*\n)```\s*", text)  # as copied from a chat
     return f"\n{fenced[1]}" if fenced else text
-
-
-def _encoding_of(content: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero halves of its first two characters.
-    if content[1:4:2] == b"\0\0":
-        return "utf-16-le"
-    return "utf-16-be" if content[0:4:2] == b"\0\0" else "utf-8"

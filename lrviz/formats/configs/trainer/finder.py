@@ -108,23 +108,24 @@ def _is_further_value(file: str, command: Command) -> bool:
     return first.endswith((".yaml", ".yml"))
 
 
-def _settings(command: Command, reading: Reading) -> Mapping[str, Any]:
-    if not (config := _config_of(command, reading)):
-        return command.flags
-    overrides = dict(word.split("=", 1) for word in command.words if "=" in word)
-    return ChainMap(command.flags, overrides, reading.companions.get(config, {}))
+def _settings(command: Command, config: str | None) -> Data:
+    """Its flags. Beside a config, key=value is a setting too."""
+    overrides = dict(word.split("=", 1) for word in command.words if config and "=" in word)
+    return overrides | command.flags
 
 
 def _trains(command: Command, reading: Reading) -> bool:
-    settings = _settings(command, reading)
-    has_rate = "learning_rate" in settings
-    return _is_trainers(settings) or bool(has_rate and _config_of(command, reading))
+    config = _config_of(command, reading)
+    settings = ChainMap(_settings(command, config), reading.companions.get(config or "", {}))
+    return _is_trainers(settings) or bool(config and "learning_rate" in settings)
 
 
 def _read_command(command: Command, reading: Reading) -> Data:
-    flags = Section(dict(_settings(command, reading)), reading, root=command.variables)
-    programs = set(map(_file_name, command.words))
     config = _config_of(command, reading)
+    base = reading.companions.get(config or "", {})
+    own = command.expandable(_settings(command, config))
+    flags = Section(base | own, reading, root=command.variables | base | own)
+    programs = set(map(_file_name, command.words))
     for word, flag in command.trailing.items() if not config else ():
         if _CONFIG_FILE.fullmatch(word):
             reading.report.assumed.append(f"{word[-60:]} is a further value of --{flag[:60]}.")
