@@ -26,13 +26,13 @@ def browser():
 
 @pytest.fixture(scope="session")
 def server():
-    with streamlit_run(free_port()) as process:
+    with streamlit_run(free_port(), script="tests/support/reusable_page.py") as process:
         yield process
 
 
 @pytest.fixture(scope="session")
 def warm_tabs():
-    """Most of a page load is compiling Streamlit and Plotly, which a tab need do only once."""
+    """Loading and compiling Streamlit and Plotly takes as long as five edits, so tabs are kept."""
     return []
 
 
@@ -41,8 +41,8 @@ def visit(browser, server, warm_tabs):
     """Makes visitors. Whatever they do, the page must not fail or contact another host."""
     apps, logged = [], len(server.log())
 
-    def new_visitor(url=server.url):
-        if url.startswith(server.url) and warm_tabs:
+    def new_visitor(url=server.url, loads_page=False):
+        if url.startswith(server.url) and warm_tabs and not loads_page:
             tab = warm_tabs.pop()
         else:
             (tab := new_tab(browser)).add_init_script(_NO_ANIMATIONS)
@@ -50,9 +50,9 @@ def visit(browser, server, warm_tabs):
         return apps[-1]
 
     yield new_visitor
-    for app in reversed(apps):
-        if app.url.startswith(server.url):
-            app.leave(server.url)
+    for app in apps:
+        if app.url.startswith(server.url) and not warm_tabs:
+            app.leave()
             warm_tabs.append(app.page)
         else:
             app.page.context.close()

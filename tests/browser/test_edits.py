@@ -93,20 +93,17 @@ def test_names_stay_text_and_apart_in_a_picture_and_on_a_phone(visit):
     ]
 
     app.tab("Checks").page.set_viewport_size({"width": 390, "height": 844})
-    try:
-        app.page.wait_for_function(
-            "plot => plot.clientWidth > 300 && plot.fittedTo === plot.clientWidth",
-            arg=app.chart.element_handle(),
-        )
-        app.settled()
-        expect(app.page.locator(".st-key-select-2").first).to_contain_text("seed2")
-        tools, plot = box_of(app.chart.locator(".modebar")), box_of(app.chart)
-        labels = list(map(box_of, app.chart.locator(".annotation-text").all()))
-        assert len(labels) >= 3
-        assert min(label["top"] for label in labels) >= tools["bottom"]
-        assert max(label["right"] for label in labels) <= plot["right"]
-        assert app.layout("xaxis.range[1]") < 105
-        warning = app.page.locator('[class*="st-key-warning-"]').first
-        assert box_of(warning.get_by_test_id("stMarkdown"))["width"] > 300
-    finally:
-        app.page.set_viewport_size({"width": 1366, "height": 768})  # the next visitor's too
+    app.page.wait_for_function(
+        "plot => plot.clientWidth > 300 && plot.fittedTo === plot.clientWidth",
+        arg=app.chart.element_handle(),
+    )
+    app.settled()
+    expect(app.page.locator(".st-key-select-2").first).to_contain_text("seed2")
+    tools, plot = box_of(app.chart.locator(".modebar")), box_of(app.chart)
+    labels = list(map(box_of, app.chart.locator(".annotation-text").all()))
+    assert len(labels) >= 3
+    assert min(label["top"] for label in labels) >= tools["bottom"]
+    assert max(label["right"] for label in labels) <= plot["right"]
+    assert app.layout("xaxis.range[1]") < 105
+    warning = app.page.locator('[class*="st-key-warning-"]').first
+    assert box_of(warning.get_by_test_id("stMarkdown"))["width"] > 300

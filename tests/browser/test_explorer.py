@@ -31,7 +31,7 @@ def test_edit_export_and_restore_from_the_link(app, visit):
     assert "WARMUP_STEPS = 2000\n" in code
 
     app.click("Log")
-    other = visit(app.page.url).open()
+    other = visit(app.page.url, loads_page=True).open()
     assert other.curves() == app.curves()
     assert other.layout("yaxis.type") == "log"
     expect(other.field("Peak learning rate")).to_have_value("1e-3")

@@ -5,7 +5,6 @@ import json
 from playwright.sync_api import expect
 
 import lrviz
-from lrviz.formats import link
 from lrviz.model.catalog import TORCH
 from tests.support.app import LOADING_MS
 from tests.support.designs import data
@@ -45,7 +44,7 @@ def test_one_cycle_is_added_as_a_keras_port_and_its_csv_ends_where_it_raises(vis
     app.agreed()
 
     short = linked("cycle", "OneCycleLR", {"steps": 100}, args={"max_lr": 0.1, "total_steps": 50})
-    app.page.goto(f"{app.url}?w={link.to_token(short)}")
+    app.end_visit().go(short)
     expect(app.verdict).to_contain_text("stopped after 51 steps", timeout=LOADING_MS)
     app.settled().click("Export").click("CSV", app.dialog.get_by_test_id("stButtonGroup"))
     expect(app.dialog).to_contain_text("Only the 51 steps of cycle before it stopped")

@@ -17,7 +17,9 @@ from playwright.sync_api import expect, sync_playwright
 from lrviz.formats import link
 
 ROOT = Path(__file__).parents[2]
-LOADING_MS = 120_000
+# Limits on waiting, which only a failing test reaches. A busy machine must stay within them.
+ACTION_MS, LOADING_MS = 60_000, 180_000
+SCREEN = {"width": 1366, "height": 768}
 
 # They keep Chromium from calling home, and from emulating a GPU.
 _FLAGS = [
@@ -27,7 +29,7 @@ _FLAGS = [
     "--disable-gpu",
 ]
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=ACTION_MS)
 
 
 def free_port():
@@ -52,8 +54,8 @@ def serving(*command, port, path="", cwd=ROOT, env=None):
             process.wait(30)
 
 
-def streamlit_run(port, env=None):
-    command = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true"]
+def streamlit_run(port, env=None, script="app.py"):
+    command = [sys.executable, "-m", "streamlit", "run", script, "--server.headless=true"]
     return serving(*command, f"--server.port={port}", port=port, env=env)
 
 
@@ -87,7 +89,7 @@ def chromium(*flags):
 
 
 def new_tab(browser, **options):
-    return browser.new_context(viewport={"width": 1366, "height": 768}, **options).new_page()
+    return browser.new_context(viewport=SCREEN, **options).new_page()
 
 
 class App:
@@ -95,7 +97,7 @@ class App:
 
     def __init__(self, browser, url, tab=None):
         self.page, self.url = tab or new_tab(browser), url
-        self.page.set_default_timeout(20_000)
+        self.page.set_default_timeout(ACTION_MS)
         self.requests, self.errors = [], []
         self._listeners = {
             "request": lambda request: self.requests.append(request.url),
@@ -109,18 +111,41 @@ class App:
         self.chart = self.page.locator(".st-key-rates .js-plotly-plot")
 
     def open(self, workspace=None):
-        query = f"?w={link.to_token(workspace)}" if workspace else ""
-        self.page.goto(self.url + query)
-        return self.agreed()
+        return self.go(workspace).agreed()
 
-    def leave(self, site):
-        """Ends the visit and forgets it, so that another visitor can have the tab."""
+    def go(self, workspace=None):
+        """Like `open`, but waits for nothing."""
+        address = self.url + (f"?w={link.to_token(workspace)}" if workspace else "")
+        if self.page.url.endswith("?leave"):
+            self._navigate(address)
+        else:
+            self.page.goto(address)
+        return self
+
+    def end_visit(self):
+        """On reusable_page.py, whatever is opened next starts afresh."""
+        self.page.keyboard.press("Escape")  # a list or a menu may be open
+        self.page.mouse.move(0, 0)
+        self._navigate("?leave")
+        expect(self.page.get_by_test_id("stMain")).to_have_text("The visitor has left.")
+        expect(self.sidebar).to_have_count(0)
+        return self
+
+    def leave(self):
+        """Makes the tab ready for another visitor."""
+        self.end_visit().page.unroute_all()
+        self.page.set_viewport_size(SCREEN)
         for event, listener in self._listeners.items():
             self.page.remove_listener(event, listener)
-        # On the same site, or Chromium would drop the process that holds the compiled scripts.
-        self.page.goto(f"{site}_stcore/health")
-        self.page.evaluate("localStorage.clear(); sessionStorage.clear()")
-        self.page.context.clear_cookies()
+
+    def _navigate(self, address):
+        self.page.evaluate(
+            """address => {
+                history.pushState({}, '', address);
+                dispatchEvent(new PopStateEvent('popstate'));
+            }""",
+            address,
+        )
 
     def agreed(self):
         expect(self.verdict).to_contain_text("agree", timeout=LOADING_MS)
