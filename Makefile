@@ -8,12 +8,12 @@ PYTEST := $(BIN)/pytest --quiet -n 2 --dist loadfile
 run: .venv/.app
 	$(BIN)/lrviz $(ARGS)
 
-# Side by side, since the browser's tests often wait and the others never do.
+# Side by side: the browser's tests often wait, and the others take the time that they leave.
 test: setup
 	$(MAKE) --jobs=2 test-browser test-unit
 
 test-unit: setup
-	$(PYTEST) --ignore tests/browser
+	nice $(PYTEST) --ignore tests/browser
 
 test-browser: setup
 	$(PYTEST) tests/browser

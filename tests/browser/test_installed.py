@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 import lrviz
-from tests.support.app import ROOT, free_port, serving
+from tests.support.app import LOADING_MS, ROOT, free_port, listening_addresses, serving
 from tests.support.designs import workspace
 
 
@@ -54,7 +54,7 @@ def test_the_wheel_serves_the_same_page(site, tmp_path, visit, app):
     with installed(site, tmp_path, "two.yaml", "--name=b", path="tools/lr") as server:
         visitor = visit(server.url)
         visitor.page.goto(server.url)
-        expect(visitor.field("Peak learning rate")).to_have_value("2e-3")
+        expect(visitor.field("Peak learning rate")).to_have_value("2e-3", timeout=LOADING_MS)
         assert len(visitor.agreed().curves()) == 4
         visitor.export("Keras")
         expect(visitor.click("Recipes").dialog).to_contain_text("Vaswani")
@@ -66,8 +66,7 @@ def test_the_wheel_serves_the_same_page(site, tmp_path, visit, app):
         assert colours == ["rgb(11, 107, 176)"] * 2
 
         process = psutil.Process(server.pid)
-        listening = [each for each in process.net_connections() if each.status == "LISTEN"]
-        assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+        assert listening_addresses(server) == {"127.0.0.1"}
         imported = set(re.findall(r"\| +(\w+)$", server.log(), flags=re.MULTILINE))
         assert "streamlit" in imported
         assert not imported & {"torch", "keras", "tensorflow", "transformers", "optax", "jax"}
@@ -83,7 +82,7 @@ def test_the_page_works_while_a_framework_loads_and_recovers_from_a_crash(site, 
         keras.send_signal(signal.SIGSTOP)  # it stays loading for as long as the test needs
         app = visit(server.url)
         app.page.goto(server.url)
-        expect(app.verdict).to_contain_text("Loading Keras…", timeout=60_000)
+        expect(app.verdict).to_contain_text("Loading Keras…", timeout=LOADING_MS)
         app.field("Peak learning rate").fill("1e-3")
         app.field("Peak learning rate").press("Enter")
         expect(app.page.get_by_text("The optimizer has lr=1e-3")).to_be_attached()
@@ -100,11 +99,6 @@ def test_the_page_works_while_a_framework_loads_and_recovers_from_a_crash(site, 
         workers = process.children()
         server.kill()
         assert_gone(workers)
-
-
-def test_streamlit_run_listens_on_loopback(server):
-    connections = psutil.Process(server.pid).net_connections()
-    assert {each.laddr.ip for each in connections if each.status == "LISTEN"} == {"127.0.0.1"}
 
 
 def test_both_ways_to_start_have_the_same_settings():

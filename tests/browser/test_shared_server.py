@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from lrviz.ui.state.session import example
-from tests.support.app import LOADING_MS, free_port, streamlit_run
+from tests.support.app import LOADING_MS, free_port, listening_addresses, streamlit_run
 from tests.support.designs import workspace
 from tests.support.visitor import visiting
 
@@ -56,6 +56,7 @@ def test_a_restart_loses_nothing_not_even_the_next_edit(server, visit):
             visitor.type("Warmup", warmup).until("agree")
 
     with streamlit_run(port := free_port(), env) as first:
+        assert listening_addresses(first) == {"127.0.0.1"}
         app = visit(first.url).open().type("Warmup", "1234").agreed()
         before = app.curves(), app.page.url
     expect(app.field("Warmup")).to_be_disabled()

@@ -11,6 +11,7 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect, sync_playwright
 
@@ -57,6 +58,11 @@ def serving(*command, port, path="", cwd=ROOT, env=None):
 def streamlit_run(port, env=None, script="app.py"):
     command = [sys.executable, "-m", "streamlit", "run", script, "--server.headless=true"]
     return serving(*command, f"--server.port={port}", port=port, env=env)
+
+
+def listening_addresses(server):
+    connections = psutil.Process(server.pid).net_connections()
+    return {each.laddr.ip for each in connections if each.status == "LISTEN"}
 
 
 def _wait_until_healthy(process):
