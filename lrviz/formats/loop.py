@@ -1,4 +1,4 @@
-"""From a script's program to a workspace: as a native schedule if that is proved, else as a loop."""
+"""From a script's program to a workspace: a native schedule if that is proved, or else a loop."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -29,7 +29,7 @@ from lrviz.model.workspace import FORMAT_VERSION, Workspace
 _TRIALS = (20_000, 2_000_000, MAX_STEPS)
 _CHUNK = 2**20
 # These errors show a limit of lrviz, and not what the script itself would do.
-_NOT_THE_SCRIPTS = ("Forbidden", "NameError", "UnboundLocalError", "TimeoutError", "MemoryError")
+_NOT_THE_SCRIPTS = ("Forbidden", "NameError", "UnboundLocalError", "SyntaxError", "TimeoutError", "MemoryError")
 
 
 def workspace_of(
@@ -57,7 +57,7 @@ def workspace_of(
             break
     else:
         raise InputError(
-            f"The loop goes on past the limit of {MAX_STEPS:,} steps. Set the run's length (--steps)."
+            f"The loop passes the limit of {MAX_STEPS:,} steps. Set the run's length (--steps)."
         )
     report, observed = reading.report, opening.observed
     if observed.metric:
@@ -119,7 +119,7 @@ class _Opening:
 
     @property
     def is_library_scheduler(self) -> bool:
-        """Then a plain loop is the native schedule, and need not be run to its end for the proof."""
+        """Then a plain loop is the native schedule, so its first part will do for the proof."""
         calls = [call for each in self.tops for call in each.calls[:1]]
         is_plain = len(calls) == 1 and "'function'" not in str(calls) and not self.observed.metric
         return is_plain and all(map(self.native, range(len(self.observed.groups))))

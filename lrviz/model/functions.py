@@ -140,7 +140,7 @@ def bounded_round(value: Any, digits: int | None = None) -> Any:
 
 
 def helper_call(name: str, *arguments: ast.expr) -> ast.Call:
-    """A call of a guard. Its name is no identifier, so the user's code cannot shadow or reach it."""
+    """A call of a guard. Its name is no identifier, so no user's code can shadow or reach it."""
     return ast.Call(ast.Name(f"<{name}>", ast.Load()), list(arguments), [])
 
 

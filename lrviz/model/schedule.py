@@ -1,4 +1,4 @@
-"""A schedule as the user wrote it: designed, from peak, warmup and phases; a call; a loop; a log."""
+"""A schedule as the user wrote it: designed from phases, or else a call, a loop or a log."""
 
 from typing import Annotated, Any, Self
 

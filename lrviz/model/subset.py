@@ -15,9 +15,12 @@ from lrviz.model.optimizer_classes import CLASSES
 MAX_PROGRAM_LENGTH = 100_000
 _MAX_DEPTH = 120
 
-BUILTINS = frozenset(
-    ["abs", "all", "any", "bool", "dict", "divmod", "enumerate", "filter", "float", "getattr", "hasattr", "int", "isinstance", "iter", "len", "list", "map", "max", "metric", "min", "next", "pow", "range", "reversed", "round", "set", "sorted", "sum", "super", "tuple", "zip", "Exception", "NotImplementedError", "RuntimeError", "ValueError"]
+_BUILTINS = (
+    "abs all any bool dict divmod enumerate filter float getattr hasattr int isinstance iter len "
+    "list map max metric min next pow range reversed round set sorted sum super tuple zip "
+    "Exception NotImplementedError RuntimeError ValueError"
 )
+BUILTINS = frozenset(_BUILTINS.split())
 _MODULES = {
     "math": " ".join(name for name in MATH_NAMES if name != "prod"),
     "bisect": "bisect bisect_left bisect_right",
@@ -93,7 +96,6 @@ def check_program(source: object) -> ast.Module:
         known = BUILTINS.union(*map(_bound_by, ast.walk(tree)))
         for statement in tree.body:
             _check(statement, known, 1, 0)
-        compile(tree, "<program>", "exec")  # finds a `break` outside a loop, and the like
     except SyntaxError as error:
         raise ProgramError(f"that is not valid Python: {error.msg}.", error.lineno or 0) from None
     except (RecursionError, MemoryError):

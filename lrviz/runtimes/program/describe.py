@@ -126,7 +126,7 @@ def _attempted(calls: Callable[[], Iterator[Data]]) -> list[Data]:
 
 
 class _Inliner(ast.NodeTransformer):
-    """Rewrites one of the program's functions as one that stands alone, with its values filled in."""
+    """Rewrites one of the program's functions to stand alone, with its values filled in."""
 
     def __init__(
         self,

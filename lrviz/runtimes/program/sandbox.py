@@ -34,9 +34,13 @@ _OF_DATA = {
 }
 _DATA_ATTRIBUTES = {kind: frozenset(names.split()) for kind, names in _OF_DATA.items()}
 # What a program may use of the classes of optimizers, schedulers and callbacks.
-_METHODS = frozenset(
-    ["step", "zero_grad", "add_param_group", "learning_rate", "iterations", "step_update", "get_lr", "get_last_lr", "_get_lr", "_get_closed_form_lr", "_get_lr_called_within_step", "_is_initial", "get_cycle_length", "update_groups", "model", "set_model", "on_train_begin", "on_train_end", "on_epoch_begin", "on_epoch_end", "on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end"]
+_OF_LIBRARIES = (
+    "step zero_grad add_param_group param_groups learning_rate iterations step_update get_lr "
+    "get_last_lr _get_lr _get_closed_form_lr _get_lr_called_within_step _is_initial "
+    "get_cycle_length update_groups model set_model on_train_begin on_train_end on_epoch_begin "
+    "on_epoch_end on_batch_begin on_batch_end on_train_batch_begin on_train_batch_end"
 )
+_METHODS = frozenset(_OF_LIBRARIES.split())
 _ENDLESS = ("itertools.count", "itertools.cycle", "itertools.repeat")
 _ABSENT = object()
 
@@ -84,7 +88,7 @@ def _may_read(target: Any, name: str) -> bool:
 
 def read(target: Any, name: str) -> Any:
     """An attribute, if the program may have it."""
-    if isinstance(target, Held) and (name in _METHODS or name == "param_groups"):
+    if isinstance(target, Held) and name in _METHODS:
         return getattr(target, name)  # in every update, so it comes first
     if type(name) is not str or not _may_read(target, name):
         raise Forbidden(f"{type(target).__name__} has no attribute {name!r} that a loop may use")
@@ -115,6 +119,14 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     return any(isinstance(value, vars(kind).get("__real__", kind)) for kind in each_kind)
 
 
+def _build_class(body: Any, name: str, *bases: Any) -> Any:
+    """Python would call the type of a base that is no class, and so hand out unlisted types."""
+    for base in bases:
+        if not (isinstance(base, type) and (issubclass(base, Held) or _is_programs(base))):
+            raise Forbidden(f"{name} may only derive from a library's listed class, or the loop's")
+    return builtins.__build_class__(body, name, *bases)
+
+
 def plain_names(tick: Callable[..., None]) -> dict[str, Any]:
     """The listed names that need no framework. What could iterate for ever ticks as it goes."""
 
@@ -141,7 +153,7 @@ def plain_names(tick: Callable[..., None]) -> dict[str, Any]:
         "getattr": _getattr,
         "hasattr": lambda target, name: _getattr(target, name, _getattr) is not _getattr,
         "isinstance": _isinstance,
-        "__build_class__": builtins.__build_class__,
+        "__build_class__": _build_class,
         "<read>": read,
         "<writable>": writable,
         "<tick>": tick,
@@ -151,7 +163,7 @@ def plain_names(tick: Callable[..., None]) -> dict[str, Any]:
 
 
 class Compiled:
-    """A program's code, the libraries' names that it uses, and its functions as they are written."""
+    """A program's code, the libraries' names that it uses, and its functions as written."""
 
     def __init__(self, source: str) -> None:
         self.tree = check_program(source)

@@ -42,7 +42,7 @@ class Turns:
         self.error, self._is_stopped, self._ends_at = error, True, 0.0
 
     def run(self, program: Callable[[], None]) -> Iterator[float]:
-        """Yields after each turn, with the processor time that it took."""
+        """Yields after each turn, with the processor time that it took unless it was the last."""
         self.error, self._is_stopped = None, False
         self._to_program, self._to_worker = queue.SimpleQueue(), queue.SimpleQueue()
         thread = threading.Thread(target=self._run, args=(program,), daemon=True)
@@ -56,7 +56,7 @@ class Turns:
                 with _memory_limit(most_bytes), warnings.catch_warnings(action="ignore"):
                     self._to_program.put(None)
                     goes_on = self._to_worker.get()
-                yield time.process_time() - began
+                yield (time.process_time() - began) * goes_on
         finally:
             self._is_stopped, self._ends_at = True, 0.0
             self._to_program.put(None)
