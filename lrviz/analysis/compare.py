@@ -12,6 +12,7 @@ from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.quantities import format_number, plural
 
 TOLERANCE = 1e-5  # of the peak
+FLOAT32 = 2e-7  # of the peak: how far float32 rounding moves a rate
 
 # A shift is named when it removes this share of the squared difference. Rounding never does.
 _SHIFT_EXPLAINS = 0.9
@@ -71,10 +72,13 @@ class Comparison:
 
 def margin_of(share: float) -> str:
     """How close two curves are, from their largest difference as a share of the peak."""
-    if not share:
-        return "exactly"
+    return f"within {format_number(rounded_up(share), 1)} of the peak" if share else "exactly"
+
+
+def rounded_up(share: float) -> float:
+    """To one significant digit, as a bound."""
     unit = 10.0 ** math.floor(math.log10(share))
-    return f"within {format_number(math.ceil(share / unit) * unit, 1)} of the peak"
+    return math.ceil(share / unit) * unit
 
 
 def differing_settings(

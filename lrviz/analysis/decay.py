@@ -4,8 +4,6 @@ import numpy as np
 
 from lrviz.model.curve import Rates
 
-_BLOCK = 1 << 16
-
 
 def decay_per_update(lr: Rates, weight_decay: float) -> Rates:
     """The share of a weight that each update removes."""
@@ -18,9 +16,3 @@ def accumulated_decay(lr: Rates, weight_decay: float) -> Rates:
     left += 1
     np.cumprod(left, out=left)
     return np.subtract(1, left, out=left)
-
-
-def total_decay(lr: Rates, weight_decay: float) -> float:
-    """The last value of `accumulated_decay`."""
-    blocks = (lr[start : start + _BLOCK] for start in range(0, len(lr), _BLOCK))
-    return 1 - float(np.prod([np.prod(1 - block * weight_decay) for block in blocks]))

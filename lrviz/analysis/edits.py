@@ -80,7 +80,9 @@ def change_trunk(data: Data, workspace: Workspace, name: str, new_trunk: str) ->
     schedule["from"]["schedule"] = new_trunk
     if step_on(trunk, schedule["from"].get("at")) != branch.branch_step:
         schedule["from"]["at"] = branch.branch_step
-    optimizer = _optimizer_over(*(_optimizer_of(workspace, each) for each in (branch, trunk)))
+    optimizer = _optimizer_over(
+        written_optimizer(workspace, branch), written_optimizer(workspace, trunk)
+    )
     for key, kept in (("run", branch.run.overrides_from(trunk.run)), ("optimizer", optimizer)):
         if kept:
             schedule[key] = kept | (schedule.get(key) or {})
@@ -135,16 +137,17 @@ def step_on(trunk: Timeline, at: object) -> int | None:
     return step if step <= trunk.total else None
 
 
-def _optimizer_of(workspace: Workspace, timeline: Timeline) -> Data:
-    """As it is written, with what it inherits."""
-    own = Optimizer.from_data(schedule_data(workspace, timeline.name).get("optimizer", {}))
-    if timeline.trunk:
-        own = own.over(Optimizer.from_data(_optimizer_of(workspace, timeline.trunk)))
-    return {key: value for key, value in own.to_data().items() if value is not None}
+def written_optimizer(workspace: Workspace, timeline: Timeline) -> Optimizer:
+    """A schedule's optimizer as it is written, with what a branch inherits."""
+    own = next(each for each in workspace.schedules if each.name == timeline.name).optimizer
+    return own.over(written_optimizer(workspace, timeline.trunk)) if timeline.trunk else own
 
 
-def _optimizer_over(wanted: Data, inherited: Data) -> Data:
-    """The keys that turn `inherited` into `wanted`. A null unsets one."""
+def _optimizer_over(new: Optimizer, old: Optimizer) -> Data:
+    """The keys that turn `old` into `new`. A null unsets one."""
+    wanted, inherited = (
+        {k: v for k, v in x.to_data().items() if v is not None} for x in (new, old)
+    )
     keys = {key for key in wanted | inherited if wanted.get(key) != inherited.get(key)}
     if "name" in keys:  # arguments stay with their optimizer
         keys |= wanted.keys() & {"args", "third_party"}

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
-from lrviz.analysis.compare import TOLERANCE, margin_of
+from lrviz.analysis.compare import FLOAT32, TOLERANCE, margin_of
 from lrviz.analysis.log_precision import rounding_of
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.errors import InputError, listed, quote
-from lrviz.model.fields import Data
 from lrviz.model.log import Logged
 from lrviz.model.quantities import format_number, plural
 from lrviz.model.run import Run
@@ -25,9 +24,15 @@ _LONGEST_STRIDE = 10_000
 _MOST_PLACINGS = 200
 _LEAST_INTERVAL = 5  # between a log's steps; closer ones may be the logger's own calls
 _PROBES = 256
-_FLOAT32 = 2e-7  # of the peak
 # A shift that hides under the tolerance is named when it leaves this share of the squared gaps.
 _SHIFT_LEAVES = 0.1
+
+
+class LogKeys(TypedDict, total=False):
+    """The keys of a log that say where its points lie."""
+
+    counts: str | int
+    offset: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +43,7 @@ class LogComparison:
     gaps: Rates  # log − plan, at those steps
     first_step_apart: int | None
     rates_there: tuple[float, float]  # the log's and the plan's
-    suggestion: Data | None  # the `offset` and `counts` that would put the points on the plan
+    suggestion: LogKeys | None  # that would put the points on the plan
     reason: str  # how the logger would have counted, if that puts the points on the plan
     peak: float
     logged: tuple[int, int]  # the log's first and last step
@@ -123,7 +128,7 @@ def compare_log(log: Timeline, plan: Curve) -> LogComparison:
     first = int(np.argmax(is_apart)) if is_apart.any() else None
     is_off = first is not None or steps[-1] >= total + PAST_THE_END
     placing = None
-    if total and (is_off or np.abs(gaps).max(initial=0) > _FLOAT32 * peak):
+    if total and (is_off or np.abs(gaps).max(initial=0) > FLOAT32 * peak):
         squares = None if is_off else float(gaps @ gaps) / shared
         placing = _better_placing(log, plan.lr, peak, squares)
     spacing = _spacing(log.log)
@@ -158,7 +163,7 @@ class _Placing:
 
     stride: Fraction
     offset: int
-    changes: Data | None  # None where the run lacks the number that `counts` would need
+    changes: LogKeys | None  # None where the run lacks the number that `counts` would need
     reason: str
 
     def gaps(self, counted: Rates, rates: Rates, plan: Rates) -> Rates:
@@ -209,7 +214,7 @@ def _better_placing(
         strides = _strides_through(counted[few], rates[few], allowed[few], plan)
         placings += islice(_recounts(log, run, counted, len(plan), strides), _MOST_PLACINGS)
     # Among equals the first wins, and the likeliest come first.
-    misfits = [max(misfit(each, probes), (_FLOAT32 * peak / 4) ** 2) for each in placings]
+    misfits = [max(misfit(each, probes), (FLOAT32 * peak / 4) ** 2) for each in placings]
     limit = math.inf if squares is None else _SHIFT_LEAVES * squares
     for index in np.argsort(misfits, kind="stable")[:4]:
         placing = placings[int(index)]
@@ -306,5 +311,5 @@ def _recounts(
                 "accumulation or batch size, and set the log's counts"
             )
         for offset in dict.fromkeys(_offsets(math.ceil(stride))):
-            changes = {"counts": counts, "offset": offset} if counts else None
+            changes = LogKeys(counts=counts, offset=offset) if counts else None
             yield _Placing(stride, offset, changes, f"if the logger counts {what}")

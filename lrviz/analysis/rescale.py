@@ -1,14 +1,16 @@
 """Moves a schedule to another global batch, so that it still sees the same data."""
 
+import copy
 import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from lrviz.analysis.edits import added, convert_lengths, convert_rates, schedule_data, set_own_run
+from lrviz.analysis import edits
 from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data
 from lrviz.model.quantities import Length, exact, format_number, plural, round_half_up
 from lrviz.model.run import Run
+from lrviz.model.schedule import Schedule
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
 
@@ -23,7 +25,7 @@ class Rescaling:
     workspace: Workspace  # with the copy at the end
     old: Timeline
     new: Timeline
-    unconverted: Data  # a schedule on the new run that keeps the old step counts
+    unconverted: Schedule  # on the new run, but with the old step counts
 
     def arithmetic(self) -> list[tuple[str, str, str]]:
         """Rows of what, before and after."""
@@ -56,7 +58,7 @@ class Rescaling:
         return outcomes
 
 
-def rescale(workspace: Workspace, name: str, batch: Data, peak_rule: str) -> Rescaling:
+def rescale(workspace: Workspace, name: str, batch: Run, peak_rule: str) -> Rescaling:
     """Adds a copy of a schedule for `batch`: a new batch_size, devices or accumulation."""
     old = workspace.timeline(name)
     if old.log:
@@ -70,7 +72,7 @@ def rescale(workspace: Workspace, name: str, batch: Data, peak_rule: str) -> Res
             f"{quote(name)} is a branch, and shares its first steps with {quote(old.trunk.name)}. "
             "Rescale that, then branch from the copy."
         )
-    run = Run.from_data(batch).over(old.run)
+    run = batch.over(old.run)
     if not (old.run.samples_per_step and run.samples_per_step):
         raise InputError("The run does not say how large a batch is now. Give run.batch_size.")
     ratio = Fraction(run.samples_per_step, old.run.samples_per_step)
@@ -84,27 +86,28 @@ def rescale(workspace: Workspace, name: str, batch: Data, peak_rule: str) -> Res
     counts: Data = {"steps": convert(run.steps)} if run.steps else {}
     if run.steps_per_epoch:
         counts["steps_per_epoch"] = math.ceil(run.steps_per_epoch / ratio)
-    schedule = schedule_data(workspace, name)
+    schedule = edits.schedule_data(workspace, name)
     schedule["name"] = f"{name}, batch {run.samples_per_step}"
-    set_own_run(schedule, Run.from_data(counts).over(run), workspace.run)
+    edits.set_own_run(schedule, Run.from_data(counts).over(run), workspace.run)
     factor = math.pow(ratio, PEAK_RULES[peak_rule])
     if factor != 1:
-        convert_rates(schedule, lambda rate: float(format_number(rate * factor, 6)))
+        edits.convert_rates(schedule, lambda rate: float(format_number(rate * factor, 6)))
 
-    unconverted = Workspace.from_data(workspace.to_data() | {"schedules": [schedule]})
-    convert_lengths(schedule, convert)
-    rescaled = added(workspace, schedule)
+    unconverted = _pinned(copy.deepcopy(schedule), old)
+    edits.convert_lengths(schedule, convert)
+    rescaled = edits.added(workspace, schedule)
     new = rescaled.timeline(rescaled.schedules[-1].name)
-    return Rescaling(rescaled, old, new, _pinned(unconverted.to_data()["schedules"][0], old))
+    return Rescaling(rescaled, old, new, unconverted)
 
 
-def _pinned(schedule: Data, old: Timeline) -> Data:
+def _pinned(schedule: Data, old: Timeline) -> Schedule:
     """`schedule` with every length fixed at the steps that it had in `old`."""
-    convert_lengths(schedule, lambda length: old.run.to_steps(Length.parse(length)))
+    edits.convert_lengths(schedule, lambda length: old.run.to_steps(Length.parse(length)))
     lengths = {segment.phase_index: segment.length for segment in old.phases}
     for index, phase in enumerate(schedule.get("phases", ())):
         phase["length"] = lengths.get(index, 0)
-    return schedule | {"name": f"{schedule['name']}, old step counts"}
+    name = edits.unique_name(f"{schedule['name']}, old step counts", ())
+    return Schedule.from_data(schedule | {"name": name})
 
 
 def _figures(timeline: Timeline) -> dict[str, str]:

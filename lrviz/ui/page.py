@@ -15,7 +15,6 @@ from lrviz.ui.forms.sidebar import show_sidebar
 from lrviz.ui.labels import explain, plain
 from lrviz.ui.state.address import rejoin_after_a_restart, restore_session, update_address
 from lrviz.ui.state.extras import extras_for
-from lrviz.ui.state.log_pairs import match_in
 from lrviz.ui.state.progress import has_news, wait_for_short_traces
 from lrviz.ui.state.reruns import redraw, resend_new_inputs
 from lrviz.ui.state.session import Session, example
@@ -45,8 +44,7 @@ def _show_workspace(session: Session) -> None:
     # The chart is sent first. What lies above it keeps its place, and is filled in afterwards.
     st.html(_styles())
     heading = st.container()
-    match = match_in(session, lines)
-    extras = extras_for(session, lines, match)
+    extras = extras_for(session, lines)
     show_rates(session, lines, extras)
     charted = lines + extras.lines
     wait_for_short_traces(charted)
@@ -57,14 +55,13 @@ def _show_workspace(session: Session) -> None:
         refusal = show_sidebar(session)
     if is_chart_behind := has_news(charted):
         lines = [line.now() for line in lines]
-        match = match_in(session, lines)
-        extras = extras_for(session, lines, match)
+        extras = extras_for(session, lines)
     _show_refusal(session, lines, refusal)
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(key="verdict", gap="xsmall"):
-            show_verdict(session, lines, extras.lines, match)
+            show_verdict(session, lines, extras)
         _show_marked_step(session)
-    show_tabs(session, lines, extras, match)
+    show_tabs(session, lines, extras)
     rejoin_after_a_restart()
     show_dialog(session, lines, extras.checks)
     if is_chart_behind:

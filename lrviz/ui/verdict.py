@@ -6,50 +6,50 @@ from lrviz.libraries.spec import Library
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.quantities import plural
 from lrviz.ui.labels import describe, in_form_words, plain
+from lrviz.ui.state.extras import Extras
 from lrviz.ui.state.log_pairs import Match, logs_in, take_suggestion
 from lrviz.ui.state.progress import show_progress
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line, pairs_in, try_again, versions_of
 
-_NO_PLAN = "No plan is drawn to hold the log against. Open its script or config, or fit one."
+_NO_PLAN = "No plan is drawn to compare the log with. Open its script or config, or fit one."
+_ICONS = {"green": "check_circle", "red": "error", "gray": "info"}
 
 
-def show_verdict(
-    session: Session, lines: list[Line], extras: list[Line], match: Match | None
-) -> None:
+def show_verdict(session: Session, lines: list[Line], extras: Extras) -> None:
     """Shows the verdict on `lines`. The tabs' `extras` count only towards the progress."""
+    match, awaited = extras.match, lines + extras.lines
     if session.problems:
         problem = describe(session.problems[0], session.workspace)
-        _say("red", "error", f"The chart shows the last valid settings. {problem}")
+        _say("red", f"The chart shows the last valid settings. {problem}")
     elif match:
         _show_log_verdict(session, match)
-    if any(line.is_pending for line in lines + extras):
-        show_progress(session, lines + extras)
+    if any(line.is_pending for line in awaited):
+        show_progress(session, awaited)
     elif not (session.problems or lines) and logs_in(session):
-        _say("gray", "info", _NO_PLAN)
+        _say("gray", _NO_PLAN)
     elif not session.problems:
-        stops = _stops_in(lines)
+        stops = stops_in(lines)
         for stop in stops:
-            _say("red", "error", stop)
-        colour, icon, text = _agreement_of(lines)
+            _say("red", stop)
+        colour, text = agreement_of(lines)
         left_out = _left_out_of(session, lines)
         # That there is nothing to compare is worth a line only if nothing else says why.
         if colour != "gray" or not (match or stops or left_out or _failures_in(lines)):
-            _say(colour, icon, text)
+            _say(colour, text)
         if left_out:
-            _say("gray", "info", left_out)
+            _say("gray", left_out)
     for version in versions_of(session.timeline, session).values():
         if isinstance(version, InputError):
-            _say("gray", "block", in_form_words(str(version)))
-    if failures := _failures_in(lines + extras):
-        _say("red", "error", " ".join(failures))
+            _say("gray", in_form_words(str(version)), "block")
+    if failures := _failures_in(awaited):
+        _say("red", " ".join(failures))
         st.button("Try again", on_click=try_again, args=(session,))
 
 
 def _show_log_verdict(session: Session, match: Match) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        colour, icon = ("green", "check_circle") if match.comparison.agree else ("red", "error")
-        _say(colour, icon, match.verdict)
+        _say("green" if match.comparison.agree else "red", match.verdict)
         if changes := match.comparison.suggestion:
             st.button(
                 f"Set {listed((f'{key} to {value}' for key, value in changes.items()), 'and')}",
@@ -61,21 +61,16 @@ def _show_log_verdict(session: Session, match: Match) -> None:
             )
 
 
-def _say(colour: str, icon: str, text: str) -> None:
+def _say(colour: str, text: str, icon: str = "") -> None:
     words = f":red[{plain(text)}]" if colour == "red" else plain(text)
-    st.markdown(f":{colour}[:material/{icon}:] {words}")
-
-
-def verdict_on(lines: list[Line]) -> tuple[str, str, str]:
-    """The colour, icon and text of the worst news about lines that have all finished."""
-    return ("red", "error", stops[0]) if (stops := _stops_in(lines)) else _agreement_of(lines)
+    st.markdown(f":{colour}[:material/{icon or _ICONS[colour]}:] {words}")
 
 
 def _failures_in(lines: list[Line]) -> list[str]:
     return list(dict.fromkeys(line.job.failure for line in lines if line.job.failure))
 
 
-def _stops_in(lines: list[Line]) -> list[str]:
+def stops_in(lines: list[Line]) -> list[str]:
     """Where schedulers raised: once for a schedule and library, since its groups stop with it."""
     stops: dict[tuple[int, Library], str] = {}
     for line in lines:
@@ -105,17 +100,17 @@ def _left_out_of(session: Session, lines: list[Line]) -> str:
     return " ".join([lead, *sentences]) if sentences else ""
 
 
-def _agreement_of(lines: list[Line]) -> tuple[str, str, str]:
-    """The colour, icon and text for the finished lines that are whole."""
+def agreement_of(lines: list[Line]) -> tuple[str, str]:
+    """The colour and the text that say whether the finished, whole lines agree."""
     if not lines:
-        return "gray", "info", "Nothing is drawn. Choose a backend, and show a schedule."
+        return "gray", "Nothing is drawn. Choose a backend, and show a schedule."
     pairs = [pair for pair in pairs_in(lines) if not any(curve.error for curve in pair.curves)]
     if not pairs:
-        return "gray", "info", "It takes two backends to compare."
+        return "gray", "It takes two backends to compare."
     worst = max(pairs, key=lambda pair: (not pair.comparison.agree, pair.comparison.largest))
     if not worst.comparison.agree:
         verdict = worst.comparison.verdict(worst.reference.library.label, worst.other.library.label)
-        return "red", "error", f"{worst.other.subject}: {verdict}"
+        return "red", f"{worst.other.subject}: {verdict}"
     compared: dict[str, list[str]] = {}
     for pair in pairs:
         labels = compared.setdefault(pair.other.subject, [pair.reference.library.label])
@@ -133,4 +128,4 @@ def _agreement_of(lines: list[Line]) -> tuple[str, str, str]:
         scope = f"every step of {len(compared)} of the {len(subjects)} curves"
     else:
         scope = f"every step of {'both' if len(others) == 1 else f'all {len(compared)}'} curves"
-    return "green", "check_circle", f"{who} agree at {scope} ({worst.comparison.margin})"
+    return "green", f"{who} agree at {scope} ({worst.comparison.margin})"

@@ -6,6 +6,7 @@ import pytest
 import lrviz
 from lrviz.analysis import edits
 from lrviz.analysis.rescale import rescale
+from lrviz.model.run import Run
 from tests.support.designs import workspace
 
 FAMILY = workspace(
@@ -61,7 +62,7 @@ OLD = workspace(
 @pytest.mark.parametrize(("rule", "factor"), [("keep", 1), ("sqrt", 2), ("linear", 4)])
 @pytest.mark.parametrize("batch", [{"devices": 4}, {"batch_size": 32, "accumulation": 2}])
 def test_a_rescaled_copy_has_the_same_curve_over_the_data(batch, rule, factor):
-    result = rescale(OLD, "a", batch, rule)
+    result = rescale(OLD, "a", Run.from_data(batch), rule)
     old, new = (lrviz.trace(result.workspace, name).lr for name in ("a", "a, batch 64"))
     assert result.new.run.steps_per_epoch == 200
     # Up to the end of the restarts, whose last rate depends on how fine the steps are.
@@ -70,8 +71,10 @@ def test_a_rescaled_copy_has_the_same_curve_over_the_data(batch, rule, factor):
 
 
 def test_the_unconverted_copy_is_the_old_curve_cut_short():
-    result = rescale(OLD, "a", {"devices": 2}, "keep")
-    mistake = lrviz.trace(edits.added(OLD, result.unconverted), result.unconverted["name"]).lr
+    result = rescale(OLD, "a", Run.from_data({"devices": 2}), "keep")
+    mistake = lrviz.trace(
+        edits.added(OLD, result.unconverted.to_data()), result.unconverted.name
+    ).lr
     np.testing.assert_allclose(mistake, lrviz.trace(OLD).lr[:4000])
     assert result.with_old_step_counts() == [
         "Training for 8,000 steps would see 2 × the data.",
@@ -82,10 +85,10 @@ def test_the_unconverted_copy_is_the_old_curve_cut_short():
 
 
 def test_a_smaller_batch_runs_past_the_old_end():
-    outcomes = rescale(OLD, "a", {"batch_size": 8}, "keep").with_old_step_counts()
+    outcomes = rescale(OLD, "a", Run.from_data({"batch_size": 8}), "keep").with_old_step_counts()
     assert "last 8,000 steps past the schedule's end" in outcomes[1]
 
 
 def test_rescaling_needs_the_batch_size():
     with pytest.raises(lrviz.InputError, match=r"Give run\.batch_size"):
-        rescale(FAMILY, "trunk", {"devices": 2}, "keep")
+        rescale(FAMILY, "trunk", Run.from_data({"devices": 2}), "keep")

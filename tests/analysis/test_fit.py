@@ -36,8 +36,12 @@ def fit_of(schedule, total, steps, lag=0, style=".17g", is_open=False):
     return fit(log_of(steps, rates, None if is_open else total))
 
 
+def schedule_in(result):
+    return result.workspace.schedules[0].to_data()
+
+
 def design_in(result):
-    return {key: value for key, value in result.schedule.items() if key not in ("name", "meta")}
+    return {key: value for key, value in schedule_in(result).items() if key not in ("name", "meta")}
 
 
 def random_phases(rng, family, warmup, total):
@@ -109,26 +113,26 @@ def check_sample(family, seed):
         if sample.is_whole or "Fit a log that goes further" not in str(refusal):
             raise
         return
-    error, peak = result.schedule["meta"]["fit"], truth["peak_lr"]
+    error, peak = schedule_in(result)["meta"]["fit"], truth["peak_lr"]
     allowed = 2e-5 + 7 * 10.0 ** -int(sample.style[1:-1])
     assert result.summary.startswith("All "), result.summary
 
     logged = rates_of(truth, total, steps - sample.lag)
-    inside = steps - error["lag"] < result.run.total
-    fitted = rates_of(result.schedule, result.run.total, steps[inside] - error["lag"])
+    inside = steps - error["lag"] < result.workspace.run.total
+    fitted = rates_of(schedule_in(result), result.workspace.run.total, steps[inside] - error["lag"])
     if "fall behind" not in result.summary:
         assert np.abs(fitted - logged[inside]).max() <= 1.2 * allowed * peak, result.summary
     if not sample.is_whole:
         assert "extrapolated" in result.summary or "does not give" in result.summary
         return
     everywhere = np.linspace(steps[1], steps[-1] - 5, 300).round()
-    gaps = rates_of(result.schedule, result.run.total, everywhere) - rates_of(
+    gaps = rates_of(schedule_in(result), result.workspace.run.total, everywhere) - rates_of(
         truth, total, everywhere
     )
     # Sparse points leave a jump's step open, and a lag may pass for another slope.
     assert np.quantile(np.abs(gaps), 0.9) <= (allowed + 0.02) * peak, result.summary
     if len(sample.style) > 3:
-        shapes = [[each["shape"] for each in s["phases"]] for s in (result.schedule, truth)]
+        shapes = [[each["shape"] for each in s["phases"]] for s in (schedule_in(result), truth)]
         assert shapes[0] == shapes[1], result.summary
 
 
@@ -144,7 +148,7 @@ def test_sparse_rounded_points_give_round_numbers():
     assert result.summary.startswith(
         "All 29 points match a cosine decay from 3e-4 to 0, after a warmup of 100 steps"
     )
-    assert result.workspace.timeline().total == result.run.total == 2000
+    assert result.workspace.timeline().total == result.workspace.run.total == 2000
 
 
 @pytest.mark.parametrize("length", [600, 1500])
@@ -177,7 +181,7 @@ def test_a_lag_that_grows_with_each_skipped_update(shape, style):
 
 def test_an_unfinished_log_of_unknown_length_finds_its_end():
     result = fit_of(COSINE, 5000, range(0, 2000, 20), is_open=True)
-    assert (design_in(result), result.run.total) == (COSINE, 5000)
+    assert (design_in(result), result.workspace.run.total) == (COSINE, 5000)
     assert "does not give the run's length" in result.summary
     assert "end at step 1,980 of 5,000: the rest is extrapolated" in result.summary
 
@@ -205,7 +209,7 @@ def test_a_row_for_each_epoch(offset):
 def test_drops_by_different_factors_become_phases_at_round_steps():
     steps = np.arange(5, 1000, 30)
     result = fit(log_of(steps, np.select([steps < 400, steps < 800], [0.1, 0.05], 0.001), 1000))
-    assert result.schedule["phases"] == [
+    assert schedule_in(result)["phases"] == [
         {"shape": "constant", "length": 400},
         {"shape": "constant", "length": 400, "to": "50%"},
         {"shape": "constant", "to": "1%"},
@@ -218,8 +222,8 @@ def test_millions_of_points_are_all_checked():
     rates = 3e-4 * np.minimum(steps / 2000, (2_000_000 - steps) / 1_998_000)
     rates[1_234_567] += 3e-5
     result = fit(log_of(steps, rates, 2_000_000))
-    assert result.schedule["warmup"] == {"length": 2000}
-    assert result.schedule["meta"]["fit"]["largest_error"] == 0.1
+    assert schedule_in(result)["warmup"] == {"length": 2000}
+    assert schedule_in(result)["meta"]["fit"]["largest_error"] == 0.1
     assert "No simple schedule matches exactly" in result.summary
     assert "at step 1,234,567" in result.summary
 
@@ -281,8 +285,8 @@ def test_a_scheduler_that_steps_each_epoch_is_not_called_exact():
     call, run = "torch.optim.lr_scheduler.CosineAnnealingLR", {"epochs": 20, "steps_per_epoch": 50}
     result = fit(designs.native(call, run, 0.1, "epoch", T_max=20))
     assert design_in(result) == {"peak_lr": 0.1, "phases": [{"shape": "cosine", "to": 0}]}
-    assert "moves only once an epoch" in result.summary
-    assert result.schedule["meta"]["fit"]["largest_error"] > 0.05
+    assert "changes only once an epoch" in result.summary
+    assert schedule_in(result)["meta"]["fit"]["largest_error"] > 0.05
 
 
 def test_a_scheduler_that_raises_is_refused():

@@ -249,12 +249,12 @@ def test_other_bad_input(tmp_path):
 def test_a_suggestion_keeps_peak_and_warmup_and_gains_what_it_says(stays_in_range):
     plan = design(COSINE)
     found = suggest(plan, "a", lrviz.trace(plan).lr, LAW, stays_in_range)
-    better = workspace(found.schedule, run={"steps": 6000})
+    better = workspace(found.schedule.to_data(), run={"steps": 6000})
     lr, result = lrviz.trace(better).lr, lrviz.forecast(better)
     np.testing.assert_allclose(lr[:601], lrviz.trace(plan).lr[:601], atol=1e-10)
     assert lr.max() == pytest.approx(3e-4)
     assert (result.extrapolations == ()) == stays_in_range
-    assert found.gain == pytest.approx(lrviz.forecast(plan).loss[-1] - result.loss[-1], abs=2e-4)
+    assert found.loss == pytest.approx(result.loss[-1], abs=2e-4)
     assert result.loss[-1] <= lrviz.forecast(design(HOLD, COOLDOWN)).loss[-1]
 
 
@@ -264,7 +264,7 @@ def test_a_suggestion_is_added_once():
     both, name = with_suggestion(plan, schedule)
     again = suggest(both, name, lrviz.trace(both, name).lr, LAW).schedule
     assert with_suggestion(both, again) == (both, "suggested")
-    hidden = workspace(schedule | {"name": "mine", "hidden": True}, run={"steps": 6000})
+    hidden = workspace(schedule.to_data() | {"name": "mine", "hidden": True}, run={"steps": 6000})
     shown, name = with_suggestion(hidden, schedule)
     assert (name, [each.hidden for each in shown.schedules]) == ("mine", [False])
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from lrviz.analysis.handles import Aim, handles_of, value_for
-from lrviz.analysis.round_numbers import kept_within, notch_near, stepped
+from lrviz.analysis.handles import Aim, handles_of, kept_within, notch_near, stepped, value_for
 from tests.support.designs import native, workspace
 
 RUN = {"steps": 10_000, "steps_per_epoch": 500, "batch_size": 100, "sequence_length": 1000}

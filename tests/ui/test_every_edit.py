@@ -21,10 +21,10 @@ from lrviz.formats import link
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.law import PUBLISHED
 from lrviz.model.optimizer import NAMES
-from lrviz.model.run import LENGTH_KEYS
-from lrviz.model.schedule import SHAPE_KEYS, WARMUP_MODES, WARMUP_SHAPES
+from lrviz.model.run import LENGTH_KEYS, Run
+from lrviz.model.schedule import SHAPE_KEYS, WARMUP_MODES, WARMUP_SHAPES, Schedule
 from lrviz.recipes import Recipe, recipes
-from lrviz.ui.chart.drag import take_move
+from lrviz.ui.chart.rate_chart import take_move
 from lrviz.ui.dialogs.branch import new_branch
 from lrviz.ui.forms import native_form, optimizer_form, phase_form, sidebar
 from lrviz.ui.state.draft import switch
@@ -270,7 +270,7 @@ def add_a_recipe(session, rng):
 def rescale_the_batch(session, rng):
     select(session, rng, lambda each: each.is_designed and not each.trunk)
     yield [("view", "axis")]
-    result = rescale(session.workspace, session.timeline.name, {"accumulation": 4}, "sqrt")
+    result = rescale(session.workspace, session.timeline.name, Run(accumulation=4), "sqrt")
     session.replace(result.workspace, -1, axis="samples")
 
 
@@ -340,7 +340,7 @@ def fit_a_log(session, rng):
 def add_a_suggestion(session, rng):
     yield []
     schedule = {"name": "suggested", "peak_lr": rng.random(), "phases": [{"shape": "linear"}]}
-    session.replace(with_suggestion(session.workspace, schedule)[0], -1)
+    session.replace(with_suggestion(session.workspace, Schedule.from_data(schedule))[0], -1)
 
 
 def apply_a_fix(session, rng):

@@ -7,7 +7,6 @@ from lrviz.figures.rates import rate_figure
 from lrviz.model.log import column_of
 from lrviz.ui.state.extras import extras_for
 from lrviz.ui.state.findings import apply_fix
-from lrviz.ui.state.log_pairs import match_in
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import trace_lines
 from tests.support.designs import workspace
@@ -29,8 +28,7 @@ def run_page(session):
     """The extras and the figure, once nothing is left to trace."""
     while True:
         lines = trace_lines(session)
-        match = match_in(session, lines)
-        extras = extras_for(session, lines, match)
+        extras = extras_for(session, lines)
         if not (pending := [line for line in lines + extras.lines if line.is_pending]):
             return extras, rate_figure(session.chart, lines, extras.overlays, extras.marks)
         pending[0].job.result()

@@ -1,13 +1,13 @@
 """Checks and forecasts on the page: what they trace, and what they leave out."""
 
 import pytest
+from cachetools import LRUCache
 
 from lrviz.engine.pool import shared_pool
 from lrviz.model.law import PUBLISHED
 from lrviz.ui.state import findings, traces
 from lrviz.ui.state.forecasts import entries_for
 from lrviz.ui.state.log_pairs import plans_in
-from lrviz.ui.state.results import Results
 from tests.ui.test_extras import CLIMBS, COSINE, run_page, session_of, warning_in
 
 
@@ -75,9 +75,9 @@ def test_the_groups_of_the_selected_schedule_are_checked_in_turn():
 
 
 def test_more_fixes_than_the_page_keeps_findings_for_are_verified_in_turn(monkeypatch):
-    monkeypatch.setattr(findings, "_findings", Results(8))
     monkeypatch.setattr(findings, "MAX_GROUPS", 1)
     session = session_of(*(CLIMBS | {"name": str(n), "lr": n} for n in range(1, 7)), tab="Checks")
+    session.findings = LRUCache(8)
     warnings = run_page(session)[0].checks.warnings
     assert [(x.is_verified, len(x.finding.fix.schedules)) for x in warnings] == [(True, 1)] * 6
 

@@ -13,6 +13,7 @@ from lrviz.figures.series import Series
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Curve
 from lrviz.model.log import column_of
+from lrviz.model.run import Run
 from lrviz.ui.forms.report import unseen_notes
 from lrviz.ui.state.log_pairs import match_in, take_suggestion
 from lrviz.ui.state.session import Session
@@ -124,7 +125,12 @@ def test_a_plan_that_joins_a_log_gives_it_its_run():
 
 def test_a_log_cannot_be_rescaled():
     with pytest.raises(InputError, match="Fit a schedule"):
-        rescale(workspace(log(), run={"steps": 9, "batch_size": 1}), "run", {"devices": 2}, "keep")
+        rescale(
+            workspace(log(), run={"steps": 9, "batch_size": 1}),
+            "run",
+            Run.from_data({"devices": 2}),
+            "keep",
+        )
 
 
 def test_the_usual_peak_is_never_an_optimizers_rate_of_one():

@@ -4,8 +4,8 @@ import pytest
 
 from lrviz.analysis.sweeps import numbers_of, values_around
 from lrviz.model.workspace import Workspace
-from lrviz.ui.chart.drag import selection_of, take_move
 from lrviz.ui.chart.moves import Move, edit_for, placed_handles
+from lrviz.ui.chart.rate_chart import selection_of, take_move
 from lrviz.ui.state.draft import with_value
 from lrviz.ui.state.session import Session, SweepChoices
 from lrviz.ui.state.sweep_overlay import choose, family_of, keep, sweep_of

@@ -16,7 +16,7 @@ import lrviz
 from lrviz.engine.pool import shared_pool
 from lrviz.model.limits import MAX_CONFIG_BYTES
 from lrviz.ui.chart.component import STATIC_URL
-from lrviz.ui.chart.drag import KEY_HEADER, PAGE_KEY, PREVIEW_URL
+from lrviz.ui.chart.rate_chart import KEY_HEADER, PAGE_KEY, PREVIEW_URL
 from lrviz.ui.server.app import ROUTES
 from lrviz.ui.server.preview_route import POINTS
 from tests.support.designs import data, workspace

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrviz.analysis.compare import TOLERANCE
+from lrviz.analysis.compare import FLOAT32, TOLERANCE
 from lrviz.analysis.diagnosis.bad_resume import resume_causes
-from lrviz.analysis.diagnosis.evidence import FLOAT32, MOST_POINTS, Cause, Evidence
+from lrviz.analysis.diagnosis.evidence import MOST_POINTS, Cause, Evidence
 from lrviz.analysis.diagnosis.skipped_updates import skipped_update_causes
 from lrviz.analysis.diagnosis.step_frequency import step_frequency_causes
 from lrviz.analysis.diagnosis.wrong_total import wrong_total_causes
@@ -22,8 +22,6 @@ from lrviz.libraries.spec import Library
 from lrviz.model.curve import Curve
 from lrviz.model.errors import listed, quote
 from lrviz.model.timeline import Timeline
-
-__all__ = ["Cause", "candidates", "explain", "explained"]
 
 _SIMPLEST_FIRST = (step_frequency_causes, wrong_total_causes, skipped_update_causes, resume_causes)
 
@@ -54,7 +52,7 @@ def explain(log: Timeline, traced: Sequence[tuple[Cause, Curve]]) -> Cause | Non
         rivals = f"The log cannot tell this from {listed(map(quote, others))}."
         cause = replace(cause, explanation=f"{cause.explanation} {rivals}")
     if log.log and (count := len(log.log.curve.lr)) > MOST_POINTS:
-        sampled = f"It was replayed at {len(curve.lr):,} of the log's {count:,} points."
+        sampled = f"It was checked at {len(curve.lr):,} of the log's {count:,} points."
         cause = replace(cause, explanation=f"{cause.explanation} {sampled}")
     return cause
 

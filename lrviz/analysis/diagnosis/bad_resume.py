@@ -59,11 +59,11 @@ class _Checkpoints:
         self.epoch = (evidence.plan.run.epoch_steps or 1) if evidence.step_every == "epoch" else 1
         self.own = evidence.planned[:: self.epoch]
         self.top, first = int(np.argmax(self.own)), int(evidence.apart[0])
-        self.parted = int(evidence.steps[first]) // self.epoch
+        self.first_off = int(evidence.steps[first]) // self.epoch
         self.last_on = int(evidence.steps[first - 1]) // self.epoch if first else 0
-        self.is_dense = first > 0 and self.parted - self.last_on <= 1
+        self.is_dense = first > 0 and self.first_off - self.last_on <= 1
         # A checkpoint inside an epoch shows only where the log has points on both sides of it.
-        is_inside = first > 0 and self.parted == self.last_on
+        is_inside = first > 0 and self.first_off == self.last_on
         self.inside_an_epoch = int(evidence.steps[first]) if is_inside else None
         self.is_pinned = first > 0 and evidence.steps[first] - evidence.steps[first - 1] == 1
         self.earliest = 2 if first else _LONGEST_OFFSET + 1
@@ -75,7 +75,7 @@ class _Checkpoints:
     def likely(self, way: Way) -> list[int]:
         if self.inside_an_epoch:
             return [self.inside_an_epoch]
-        if self.parted < self.earliest:
+        if self.first_off < self.earliest:
             return []
         forecasts: list[Forecast] = {
             "wrong-order": [self._rate_reset],
@@ -85,8 +85,8 @@ class _Checkpoints:
         if self.plan.lr is None:
             forecasts = [self._started_again]
         hits, best = max((self._search(forecast) for forecast in forecasts), key=lambda x: x[0])
-        window = in_blocks(max(self.last_on + 1, self.earliest), self.parted)
-        usual = roundest(np.array([roundest(each) for each in window] or [self.parted]))
+        window = in_blocks(max(self.last_on + 1, self.earliest), self.first_off)
+        usual = roundest(np.array([roundest(each) for each in window] or [self.first_off]))
         guesses = [best, usual] if 2 * hits > len(self.evidence.probes) else [usual]
         if hits == len(self.evidence.probes) and not self.is_dense:
             guesses = [best]
@@ -114,7 +114,7 @@ class _Checkpoints:
         return self._found[after]
 
     def _narrow(self, forecast: Forecast, rows: list[int]) -> tuple[int, int]:
-        blocks = in_blocks(self.earliest, self.parted)
+        blocks = in_blocks(self.earliest, self.first_off)
         found = [self._narrow_among(each, forecast, rows) for each in blocks]
         most = max(hits for hits, _ in found)
         best = np.array([checkpoint for hits, checkpoint in found if hits == most])

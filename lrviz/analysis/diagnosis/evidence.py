@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lrviz.analysis.compare import TOLERANCE
+from lrviz.analysis.compare import FLOAT32, TOLERANCE
 from lrviz.analysis.log_comparison import LogComparison
 from lrviz.analysis.log_precision import rounding_of
 from lrviz.engine.job import Request
@@ -17,10 +17,9 @@ from lrviz.model.timeline import Timeline
 
 # A number that is inferred from fewer points than this would fit by chance.
 FEWEST_POINTS = 3
-MOST_POINTS = 20_000  # of a log, that a cause is replayed at
+MOST_POINTS = 20_000  # of a log, that a cause is traced at
 _PROBES = 12
 _VALUES_AT_ONCE = 500_000
-FLOAT32 = 2e-7  # of the peak
 
 # From some values of an unknown number and a logged step to the rates there. NaN is "unknown".
 Forecast = Callable[[Steps, int], Rates]
@@ -60,7 +59,7 @@ class Evidence:
         self.probes = self._probes()
 
     def _probes(self) -> list[int]:
-        """A few rows that tell causes apart: where the log parts, its leaps, and a spread."""
+        """A few rows that tell causes apart: the first differences, the leaps, a spread."""
         spread = np.linspace(0, len(self.apart) - 1, _PROBES).astype(np.int64)
         leaps = np.argsort(-np.abs(np.diff(self.rates)))[:3]
         early = np.geomspace(1, len(self.steps), _PROBES).astype(np.int64) - 1

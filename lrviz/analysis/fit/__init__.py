@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrviz.analysis.compare import TOLERANCE
+from lrviz.analysis.edits import written_optimizer
 from lrviz.analysis.fit.design import DECAYS
 from lrviz.analysis.fit.doubts import doubts_about, refuse_a_warmup_alone
 from lrviz.analysis.fit.least_squares import SLACK
@@ -17,9 +18,7 @@ from lrviz.analysis.ports import trace_on
 from lrviz.engine.tracer import Progress
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.errors import InputError, quote
-from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NAME_LENGTH, MAX_RATE, MIN_RATE
-from lrviz.model.optimizer import Optimizer
 from lrviz.model.quantities import plural
 from lrviz.model.run import Run
 from lrviz.model.timeline import Timeline
@@ -33,9 +32,7 @@ _WORST_RMS = 0.02  # of the peak; a design further from the points is not offere
 class Fit:
     """A workspace with only the fitted schedule, and a summary of how well it fits."""
 
-    schedule: Data  # designed, with its error under meta.fit
-    run: Run
-    workspace: Workspace  # that schedule alone, on that run
+    workspace: Workspace  # its schedule has the error under meta.fit
     summary: str
 
 
@@ -78,7 +75,9 @@ def fit(
         misses = _misses(best, steps, rates)
         is_exact = bool((misses <= SLACK * (rounding + TOLERANCE * points.highest)).all())
         if solved_steps is not steps and not is_exact:
-            notes.append("Its rate moves only once an epoch, and the fit goes through each start.")
+            notes.append(
+                "Its rate changes only once an epoch, and the fit goes through each start."
+            )
         notes += doubts_about(ranked, total, subject)
     misses /= points.highest
     plans = [each for each in workspace.timelines.values() if not each.log]
@@ -98,12 +97,12 @@ def fit(
         "summary": summary,
     }
     schedule = {"name": f"{timeline.name[: MAX_NAME_LENGTH - 8]} fit"} | best.design.to_data(total)
-    if owner and (optimizer := _optimizer_of(workspace, owner).to_data()):
+    if owner and (optimizer := written_optimizer(workspace, owner).to_data()):
         schedule["optimizer"] = optimizer
     schedule["meta"] = {"fit": error}
     run = timeline.run if total == timeline.total else Run(steps=total).over(timeline.run)
     data = {"version": FORMAT_VERSION, "run": run.to_data(), "schedules": [schedule]}
-    return Fit(schedule, run, Workspace.from_data(data), summary)
+    return Fit(Workspace.from_data(data), summary)
 
 
 def timeline_to_fit(workspace: Workspace, name: str | None) -> Timeline:
@@ -112,12 +111,6 @@ def timeline_to_fit(workspace: Workspace, name: str | None) -> Timeline:
     if name is not None:
         return named
     return min(every, key=lambda each: (not each.log, not each.native))
-
-
-def _optimizer_of(workspace: Workspace, timeline: Timeline) -> Optimizer:
-    """As it is written, with what a branch inherits."""
-    own = next(each for each in workspace.schedules if each.name == timeline.name).optimizer
-    return own.over(_optimizer_of(workspace, timeline.trunk)) if timeline.trunk else own
 
 
 def _points_of(timeline: Timeline, progress: Progress | None) -> tuple[Steps, Rates, list[str]]:

@@ -4,11 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lrviz.analysis.compare import TOLERANCE
+from lrviz.analysis.compare import FLOAT32, TOLERANCE
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.limits import MAX_MILESTONES
-
-FLOAT32 = 2e-7  # of the peak
 
 _SPREAD = 120  # sampled points over the whole log; each landmark adds some around it
 _LONGEST_LAG = 32

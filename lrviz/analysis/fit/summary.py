@@ -1,7 +1,6 @@
 """A design and its error in words."""
 
-import math
-
+from lrviz.analysis.compare import rounded_up
 from lrviz.analysis.fit.design import DECAYS, Design
 from lrviz.model.errors import listed
 from lrviz.model.quantities import format_number, plural
@@ -57,9 +56,7 @@ def percent(share: float) -> str:
 
 def bound(share: float) -> str:
     """A share in words, rounded up since it comes after "within"."""
-    share = max(share, 1e-15)
-    unit = 10.0 ** math.floor(math.log10(share))
-    ceiling = math.ceil(share / unit) * unit
+    ceiling = rounded_up(max(share, 1e-15))
     return percent(ceiling) if ceiling >= 1e-3 else format_number(ceiling, 1)
 
 

@@ -31,8 +31,6 @@ class FittedRun:
 
     run: Measured
     fitted: Rates
-    error: float
-    left_out_error: float | None  # of a law that was fitted on the other schedules
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,6 @@ class Calibration:
 
     law: Law
     runs: list[FittedRun]
-    doubts: list[str]
 
 
 class _Problem:
@@ -143,7 +140,6 @@ def calibrate(
 
     # The error on runs that it was fitted to flatters a law.
     error = float(np.mean(held_out)) if held_out else max(*errors, PUBLISHED["400M"].error)
-    doubts = _doubts(runs, groups)
     rows = [
         {"name": run.name, "error": round(own, 5), "left_out_error": other and round(other, 5)}
         for run, own, other in zip(runs, errors, left_out, strict=True)
@@ -151,13 +147,10 @@ def calibrate(
     data = {
         "error": round(error, 5),
         "seen": _seen(problem),
-        "meta": {"runs": rows, "doubts": doubts},
+        "meta": {"runs": rows, "doubts": _doubts(runs, groups)},
     }
-    fitted = [
-        FittedRun(run, problem.predicted(point, n)[0], errors[n], left_out[n])
-        for n, run in enumerate(runs)
-    ]
-    return Calibration(Law.from_data(problem.constants(point) | data), fitted, doubts)
+    fitted = [FittedRun(run, problem.predicted(point, n)[0]) for n, run in enumerate(runs)]
+    return Calibration(Law.from_data(problem.constants(point) | data), fitted)
 
 
 def _by_schedule(runs: Sequence[Measured]) -> list[list[int]]:
@@ -191,7 +184,7 @@ def _doubts(runs: Sequence[Measured], groups: list[list[int]]) -> list[str]:
         names = [quote(runs[index].name) for index in sorted(alike)]
         names[2:] = [f"{len(names) - 2} more"] if len(names) > 3 else names[2:]
         doubts.append(
-            f"{listed(names, 'and')} follow nearly the same schedule, so they count as one run. "
+            f"{listed(names, 'and')} have nearly the same schedule, so they count as one run. "
             f"That leaves {plural(len(groups), 'different schedule')}."
         )
     if len(groups) < 3:

@@ -23,22 +23,22 @@ class Standing:
     behind: float = 0.0  # the best of those
 
 
-def steps_of(forecast: Forecast) -> int:
+def _steps_of(forecast: Forecast) -> int:
     return int(forecast.steps[-1]) + 1
 
 
-def is_as_long(steps: int, other: int) -> bool:
+def _is_as_long(steps: int, other: int) -> bool:
     return abs(steps - other) <= _SAME_LENGTH * max(steps, other)
 
 
-def is_finished(timeline: Timeline, forecast: Forecast) -> bool:
-    return steps_of(forecast) >= timeline.total or is_as_long(steps_of(forecast), timeline.total)
+def _is_finished(timeline: Timeline, forecast: Forecast) -> bool:
+    return _steps_of(forecast) >= timeline.total or _is_as_long(_steps_of(forecast), timeline.total)
 
 
 def why_not_final(timeline: Timeline, forecast: Forecast) -> str | None:
     """A sentence on a log whose last loss is not, or may not be, that of its whole run."""
     last = int(forecast.steps[-1])
-    if not is_finished(timeline, forecast):
+    if not _is_finished(timeline, forecast):
         return f"The log stops at step {last:,} of {timeline.total:,}, so its loss is not final."
     if timeline.log and timeline.log.is_open_ended:
         return f"The log stops at step {last:,}, and does not say whether its run ends there."
@@ -52,12 +52,12 @@ def standings(runs: Sequence[tuple[Timeline, Forecast]], error: float) -> list[l
     """
     groups: list[list[Standing]] = []
     unfinished = []
-    for index in sorted(range(len(runs)), key=lambda index: -steps_of(runs[index][1])):
+    for index in sorted(range(len(runs)), key=lambda index: -_steps_of(runs[index][1])):
         timeline, forecast = runs[index]
-        standing = Standing(index, steps_of(forecast), float(forecast.loss[-1]))
-        if not is_finished(timeline, forecast):
+        standing = Standing(index, _steps_of(forecast), float(forecast.loss[-1]))
+        if not _is_finished(timeline, forecast):
             unfinished.append([standing])
-        elif groups and is_as_long(groups[-1][0].steps, standing.steps):
+        elif groups and _is_as_long(groups[-1][0].steps, standing.steps):
             groups[-1].append(standing)
         else:
             groups.append([standing])
@@ -74,13 +74,13 @@ def _ranked(group: list[Standing], error: float) -> list[Standing]:
 
 
 def remarks_on(timeline: Timeline, forecast: Forecast, law: Law) -> list[str]:
-    """What to know before trusting a forecast, or holding it against another."""
+    """What to know before trusting a forecast, or comparing it with another."""
     error = f"good to about {law.error:.2g} where it was tested"
     remarks = [
         f"An estimate by the law of {AUTHORS}, {error if is_tested(law) else 'of unknown error'}.",
         *doubts_on(law),
         why_not_final(timeline, forecast),
-        f"The last row is the loss after {steps_of(forecast):,} steps. "
+        f"The last row is the loss after {_steps_of(forecast):,} steps. "
         "Compare it only with finished runs of that length.",
         *(f"Extrapolated from step {x.step:,}: {x.reason}." for x in forecast.extrapolations),
     ]

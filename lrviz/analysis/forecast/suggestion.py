@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lrviz.analysis.edits import added
-from lrviz.analysis.forecast import end_of_warmup, forecast_of
+from lrviz.analysis.edits import added, schedule_data
+from lrviz.analysis.forecast import end_of_warmup
 from lrviz.analysis.forecast.terms import Terms
 from lrviz.model.curve import Rates
 from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data
 from lrviz.model.law import Law
 from lrviz.model.quantities import format_number
+from lrviz.model.schedule import Schedule
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import FORMAT_VERSION, Workspace
 
@@ -28,9 +29,8 @@ _FLOORS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)  # of the peak
 class Suggestion:
     """The best schedule that the search found, and its final loss."""
 
-    schedule: Data
+    schedule: Schedule
     loss: float
-    gain: float  # over the schedule that it was asked for
 
 
 def suggest(
@@ -55,49 +55,42 @@ def suggest(
         )
     floors = [lowest, *(float(f"{peak * f:.6g}") for f in _FLOORS if peak * f > lowest * 1.05)]
     lengths = sorted({min(room, max(1, round(share * timeline.total))) for share in _SHARES})
-    tried: list[tuple[float, Data]] = []
+    tried: list[tuple[float, Schedule]] = []
     for done, shape in enumerate(_SHAPES):
         progress(done / len(_SHAPES))
         for floor in floors[not lowest and shape["shape"] == "exponential" :]:
             for length in lengths:
                 decay = shape | {"to": floor}
-                phases = (
-                    [decay]
-                    if length == room
-                    else [{"shape": "constant"}, decay | {"length": length}]
-                )
-                schedule = base | {"phases": phases}
-                data = {
-                    "version": FORMAT_VERSION,
-                    "run": workspace.run.to_data(),
-                    "schedules": [schedule],
-                }
-                tried.append((_final_loss(Workspace.from_data(data).timeline(), law), schedule))
+                held = [{"shape": "constant"}, decay | {"length": length}]
+                schedule = base | {"phases": [decay] if length == room else held}
+                alone = _alone(workspace, schedule)
+                tried.append((_final_loss(alone.timeline(), law), alone.schedules[0]))
     loss, best = min(tried, key=lambda each: each[0])
-    return Suggestion(best, loss, float(forecast_of(lr, law).loss[-1]) - loss)
+    return Suggestion(best, loss)
 
 
-def with_suggestion(workspace: Workspace, schedule: Data) -> tuple[Workspace, str]:
+def with_suggestion(workspace: Workspace, schedule: Schedule) -> tuple[Workspace, str]:
     """The workspace with that schedule shown, and its name there. It is added only once."""
-    data = workspace.to_data()
-    alone = {"version": FORMAT_VERSION, "run": data["run"], "schedules": [schedule]}
-    suggested = Workspace.from_data(alone).timeline()
+    data, suggested = workspace.to_data(), _alone(workspace, schedule.to_data()).timeline()
     for each in data["schedules"]:
         if replace(workspace.timeline(each["name"]), name=suggested.name, meta={}) == suggested:
             was_hidden = each.pop("hidden", False)
             return Workspace.from_data(data) if was_hidden else workspace, each["name"]
-    longer = added(workspace, schedule)
+    longer = added(workspace, schedule.to_data())
     return longer, longer.schedules[-1].name
+
+
+def _alone(workspace: Workspace, schedule: Data) -> Workspace:
+    data = {"version": FORMAT_VERSION, "run": workspace.run.to_data(), "schedules": [schedule]}
+    return Workspace.from_data(data)
 
 
 def _start_of(workspace: Workspace, timeline: Timeline, lr: Rates) -> tuple[Data, int]:
     """A designed schedule with its run, peak, warmup and optimizer, and the warmup's length."""
-    root = next(each for each in workspace.schedules if each.name == timeline.root.name).to_data()
+    root = schedule_data(workspace, timeline.root.name)
     if timeline.root.is_designed:
-        peak, length = (
-            timeline.root.peak,
-            timeline.root.warmup.length if timeline.root.warmup else 0,
-        )
+        peak, ramp = timeline.root.peak, timeline.root.warmup
+        length = ramp.length if ramp else 0
         warmup = {key: v for key, v in (root.get("warmup") or {}).items() if key != "mode"}
     else:
         peak, length = float(f"{lr.max():.6g}"), end_of_warmup(lr)

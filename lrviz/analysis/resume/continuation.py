@@ -132,7 +132,7 @@ class _Offers:
             return
         longer, keys = self._longer(), {}
         if native.metric:
-            about = "The same scheduler goes on, since it follows its metric and not the total."
+            about = "The same scheduler goes on, since it depends on its metric and not the total."
             count = scheduler_steps(self.old.run, native.step_every)
             if isinstance(native.metric, str) and count <= MAX_METRIC_VALUES:
                 # A preset would be laid out afresh over the longer run.
@@ -247,7 +247,7 @@ class _Offers:
 
 
 def _suits_a_branch(native: Native, timeline: Timeline) -> bool:
-    """A branch moves on every update, only scales its groups, and needs a checkpoint's count."""
+    """A branch steps on every update, only scales its groups, and needs a checkpoint's count."""
     has_own_groups = home_of(timeline) is DEFAULT and bool(timeline.optimizer.groups)
     has_count = native.call.short_name != "ChainedScheduler"
     is_plain = has_count and not (has_own_groups or native.moves_momentum or native.metric)

@@ -62,7 +62,8 @@ def raising(curve: Curve) -> str:
     """Where and why a curve stops."""
     reached = int(curve.steps[-1]) + 1 if len(curve.lr) else 0
     place = "at" if reached == len(curve.lr) else "at or soon after"
-    return f"{place} step {reached:,}: {one_line(curve.error or '')}"
+    error = (curve.error or "").strip().partition("\n")[0].rstrip(".")
+    return f"{place} step {reached:,}: {error}"
 
 
 def require_checkpoint(step: int, last: int) -> None:
@@ -122,7 +123,3 @@ def rate_text(rate: float) -> str:
 def percent(share: float) -> str:
     """A share as a percentage of at least 0.01%."""
     return "0.01%" if share < 1e-4 else f"{format_number(100 * share, 3 if share >= 1 else 2)}%"
-
-
-def one_line(error: str) -> str:
-    return error.strip().partition("\n")[0].rstrip(".")

@@ -2,14 +2,13 @@
 
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from lrviz.figures.chart import Zoom
 from lrviz.figures.style import Json
 
 # Plotly's Python package ships the library, so the page needs no outside host.
@@ -28,45 +27,15 @@ def _component() -> Callable[..., Any]:
     return st.components.v2.component("lrviz_chart", js=script, isolate_styles=False)
 
 
-def show_chart(
-    figure: Json,
-    key: str,
-    description: str,
-    on_zoom: Callable[[Zoom | None], object] | None = None,
-    on_click: Callable[[float], object] | None = None,
-    reveals: str | None = None,
-    selection: Json | None = None,
-    on_move: Callable[[object], object] | None = None,
-) -> None:
-    """Draws a figure. Whenever `reveals` takes a new value, it is scrolled into view.
+def show_chart(figure: Json, key: str, description: str, **on: Callable[[object], None]) -> None:
+    """Draws a figure. `zoom`, `click` and `move` are called with what the browser reports."""
 
-    With a `selection`, it has handles and a ghost.
-    """
+    def report(event: str) -> None:
+        if event in on:
+            on[event](st.session_state[key].get(event))
 
-    def zoomed() -> None:
-        match st.session_state[key].get("zoom"):
-            case [int() | float() as left, int() | float() as right] if on_zoom and left < right:
-                on_zoom((left, right))
-            case "all" if on_zoom:
-                on_zoom(None)
-
-    def clicked() -> None:
-        if on_click and isinstance(position := st.session_state[key].get("click"), int | float):
-            on_click(position)
-
-    def moved() -> None:
-        if on_move:
-            on_move(st.session_state[key].get("move"))
-
-    options: Json = {"plotlyUrl": PLOTLY_URL, "description": description, "reports": bool(on_zoom)}
-    options["reveals"] = reveals
-    if selection:
-        options |= {"selection": selection, "staticUrl": STATIC_URL}
-    _component()(
-        key=key,
-        # In a list: Streamlit searches a dict for dataframes, and imports pandas.
-        data=[{"pending": []} | figure | options],
-        on_zoom_change=zoomed,
-        on_click_change=clicked,
-        on_move_change=moved,
-    )
+    options = {"plotlyUrl": PLOTLY_URL, "staticUrl": STATIC_URL, "description": description}
+    # In a list: Streamlit searches a dict for dataframes, and imports pandas.
+    data = [{"pending": [], "reports": bool(on), **options, **figure}]
+    events = {f"on_{each}_change": partial(report, each) for each in ("zoom", "click", "move")}
+    _component()(key=key, data=data, **events)

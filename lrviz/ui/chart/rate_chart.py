@@ -1,31 +1,96 @@
-"""The main chart, and what the visitor does on it."""
+"""The main chart, and what the visitor's zooms, clicks and drags on it do."""
 
+import secrets
 from functools import partial
 
+from lrviz.analysis.edits import alone
 from lrviz.figures.rates import rate_figure, right_end_with
+from lrviz.figures.style import COLOURS, Json
+from lrviz.model.errors import InputError
 from lrviz.ui.chart.component import show_chart
-from lrviz.ui.chart.drag import selection_of, take_move
+from lrviz.ui.chart.moves import Move, edit_for, placed_handles
+from lrviz.ui.state.draft import with_value
 from lrviz.ui.state.extras import Extras
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
 
+PREVIEW_URL = "lrviz/preview"
+KEY_HEADER = "X-Lrviz-Key"
+# Only the page learns it, over Streamlit's socket. Comparing Origin with Host would fail behind a
+# proxy, and browsers send Sec-Fetch-Site only to https and localhost.
+PAGE_KEY = secrets.token_urlsafe(16)
+
 
 def show_rates(session: Session, lines: list[Line], extras: Extras) -> None:
-    """Draws the main chart, and takes its zooms, clicks and drags."""
+    """Draws the main chart, with the selected schedule's handles."""
     overlays = extras.overlays
-
-    def mark(position: float) -> None:
-        session.marked_step = session.chart.axis(session.timeline).step_at(position)
-
     if session.zoom and session.shown and session.zoom[0] > right_end_with(session.chart, overlays):
         session.reset_zoom()  # the run no longer reaches it
+    figure = rate_figure(session.chart, lines, overlays, extras.marks)
+    # Whenever `reveals` takes a new value, the chart is scrolled into view.
+    figure["reveals"] = str(session.previewed) if extras.preview else None
     show_chart(
-        rate_figure(session.chart, lines, overlays, extras.marks),
+        figure | {"selection": selection_of(session, lines)},
         "rates",
         "The learning rate of every step. The Values tab has the numbers.",
-        on_zoom=partial(setattr, session, "zoom"),
-        on_click=mark,
-        reveals=str(session.previewed) if extras.preview else None,
-        selection=selection_of(session, lines),
-        on_move=partial(take_move, session),
+        zoom=partial(_take_zoom, session),
+        click=partial(_take_click, session),
+        move=partial(take_move, session),
     )
+
+
+def _take_zoom(session: Session, message: object) -> None:
+    match message:
+        case [int() | float() as left, int() | float() as right] if left < right:
+            session.zoom = left, right
+        case "all":
+            session.zoom = None
+
+
+def _take_click(session: Session, position: object) -> None:
+    if isinstance(position, int | float):
+        session.marked_step = session.chart.axis(session.timeline).step_at(position)
+
+
+def selection_of(session: Session, lines: list[Line]) -> Json:
+    """The selected schedule as static/editing.js takes it."""
+    name, unit = session.timeline.name, session.chart.unit
+    own = [line for line in lines if line.index == session.selected]
+    selection: Json = {
+        "name": name,
+        "uid": f"s{session.selected}g",  # how those of its lines begin
+        "colour": COLOURS[session.selected],
+        # A ghost is left when `version` changes while `subject` stays.
+        "subject": [name, unit, session.zoom_revision, own[0].library.name if own else None],
+        "version": str(hash(own[0].request.whole)) if own else None,
+        "gesture": session.gesture,
+        "answered": session.answered_move,
+        "handles": [],
+    }
+    if own and session.timeline.is_designed and not session.problems:
+        view = {"axis": unit, "backends": list(session.view.backends)}
+        selection |= {
+            "handles": placed_handles(session.workspace, name, unit),
+            "workspace": alone(session.workspace, name) | {"view": view},
+            "route": {"url": PREVIEW_URL, "headers": {KEY_HEADER: PAGE_KEY}},
+        }
+    return selection
+
+
+def take_move(session: Session, message: object) -> None:
+    """Applies a handle's move. Each starts from where its drag began, so one undo reverts it."""
+    match message:
+        case {"id": str(identity), "gesture": str(gesture), "move": data}:
+            session.answered_move = identity
+        case _:
+            return
+    try:
+        move = Move.from_data(data)
+        if session.problems or move.schedule != session.timeline.name:
+            return  # the page has changed under the pointer
+        with session.revising(gesture):
+            if edit := edit_for(session.workspace, session.chart.unit, move):
+                with_value(session.workspace, *edit)  # a refused move must leave no bad draft
+                session.set(*edit)
+    except InputError as error:
+        session.notice = f"The handle cannot go there. {error}"

@@ -23,17 +23,8 @@ from lrviz.ui.state.traces import Line
 
 _Width = Literal["small", "medium", "large"]
 
-# Those that change the list of schedules would throw an invalid draft away, so they wait.
-_NEED_A_VALID_DRAFT = (
-    "recipes",
-    "rename",
-    "remove",
-    "rescale",
-    "branch",
-    "pick",
-    "port",
-    "calibrate",
-)
+# The others change the list of schedules, which would throw an invalid draft away, so they wait.
+_TAKE_AN_INVALID_DRAFT = ("export", "share", "open")
 _NEED_A_SCHEDULER = ("rescale", "branch", "port")
 
 
@@ -53,7 +44,7 @@ def show_dialog(session: Session, lines: list[Line], checks: Checks) -> None:
         "branch": ("Branch here", "small", branch.show),
         "calibrate": ("Calibrate on your own runs", "medium", calibrate.show),
     }
-    if session.problems and session.dialog in _NEED_A_VALID_DRAFT:
+    if session.problems and session.dialog not in _TAKE_AN_INVALID_DRAFT:
         session.show_dialog(None)
     if session.timeline.log and session.dialog in _NEED_A_SCHEDULER:
         session.show_dialog(None)  # the browser's Back button changed what is selected

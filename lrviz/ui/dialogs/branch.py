@@ -23,7 +23,7 @@ def show(session: Session) -> None:
     trunk = session.timeline
     marked = round(0.6 * trunk.total) if session.marked_step is None else session.marked_step
     name = plain(session.label(trunk.name))
-    st.caption(f"A new schedule that follows {name}, then goes its own way.")
+    st.caption(f"A new schedule that equals {name} up to a step, then has its own phases.")
     kind = st.radio(
         "Kind",
         list(_KINDS),

@@ -20,7 +20,7 @@ from lrviz.ui.state.findings import Checks
 from lrviz.ui.state.reruns import redraw
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line, trace_lines, while_waiting
-from lrviz.ui.verdict import verdict_on
+from lrviz.ui.verdict import agreement_of, stops_in
 
 _MOST_PREVIEWED_ROWS = 10_000
 _MOST_DOWNLOADED_RATES = 10_000_000  # the server holds the file, at some 28 bytes a rate
@@ -36,7 +36,7 @@ def show(session: Session, checks: Checks, is_tracing: bool) -> None:
     # Asked for anew: a dialog outlives the page's run, and must not keep evicted curves in memory.
     own_lines = [line for line in trace_lines(session) if line.index == session.selected]
     if not is_tracing and any(line.is_pending for line in own_lines):
-        redraw()  # they were evicted, and only the page follows a trace
+        redraw()  # they were evicted, and only the page watches a trace
     home = home_of(timeline).name
     key = st.pills(
         "Format",
@@ -59,9 +59,9 @@ def show(session: Session, checks: Checks, is_tracing: bool) -> None:
         # Until then, nobody knows whether the scheduler raises late in the run.
         st.info("The export waits for the full trace.", icon=":material/hourglass_top:")
         return
-    colour, _, verdict = verdict_on(judged)
-    if colour == "red":
-        st.error(plain(verdict))
+    colour, verdict = agreement_of(judged)
+    if (stops := stops_in(judged)) or colour == "red":
+        st.error(plain(stops[0] if stops else verdict))
     _repeat_warnings(checks, name)
 
     with showing_refusal():

@@ -20,7 +20,7 @@ def show_rename(session: Session) -> None:
     """Draws the Rename dialog."""
     old = session.timeline.name
     with st.form("rename", border=False):
-        new = st.text_input("Name", old, help="Its branches follow it.", autocomplete="off")
+        new = st.text_input("Name", old, help="Its branches are updated too.", autocomplete="off")
         if st.form_submit_button("Rename", type="primary"):
             with showing_refusal():
                 finish(session, edits.renamed(session.workspace, old, new.strip()))

@@ -84,7 +84,7 @@ def show(session: Session) -> None:
 
 
 def _choose_way(session: Session) -> str:
-    """The first is the default: keep what a log is to be held against, and drop the example."""
+    """The first is the default: keep what a log is to be compared with, and drop the example."""
     workspace = session.workspace
     if session.problems:
         ways = [_REPLACE]

@@ -46,7 +46,7 @@ def show(session: Session) -> None:
         (st.success if proof.comparison.agree else st.error)(verdict)
         show_calls([(timeline, home), (port, library)])
         if timeline.native and timeline.native.moves_momentum:
-            st.caption("This scheduler also moves the momentum. A port carries only the rate.")
+            st.caption("This scheduler also changes the momentum. A port carries only the rate.")
         if changed := changed_scales(timeline, port):
             st.caption(plain(changed))
         keys = design_of(timeline)[0] if is_design else stored(timeline, port)

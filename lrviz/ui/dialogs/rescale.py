@@ -46,7 +46,7 @@ def show(session: Session) -> None:
         help="By the ratio of the global batches. Linear is usual for SGD, the root for Adam.",
     )
     with showing_refusal():
-        result = rescale(workspace, timeline.name, batch, rule)
+        result = rescale(workspace, timeline.name, Run.from_data(batch), rule)
         rows = [{"": what, "Now": now, "The copy": new} for what, now, new in result.arithmetic()]
         st.table(rows, border="horizontal", hide_index=True, alt="The run now, and the copy's")
         outcomes = " ".join(result.with_old_step_counts())
@@ -55,7 +55,7 @@ def show(session: Session) -> None:
         if st.button("Add the copy", type="primary"):
             changed = result.workspace
             if draws_mistake:
-                changed = edits.added(changed, result.unconverted)
+                changed = edits.added(changed, result.unconverted.to_data())
             # Across samples or epochs, the two runs lie on top of each other.
             axis = "epochs" if result.new.run.epoch_steps else "samples"
             view = {"axis": axis} if session.view.axis == "steps" else {}

@@ -122,8 +122,7 @@ def select(
     field: Field | None = None,
 ) -> None:
     """A drop-down for `path`. `choices` gives each value's label."""
-    field = _field(path, field)
-    value = session.typed(path) or default
+    field, value = _field(path, field), session.typed(path) or default
     st.selectbox(
         field.label,
         list(dict.fromkeys([*choices, value])),

@@ -8,21 +8,27 @@ from lrviz.model.errors import InputError, Path
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.log import COUNTS
 from lrviz.model.quantities import plural
-from lrviz.ui.forms.inputs import bind, key_of, show_problems, text_input
+from lrviz.ui.forms.inputs import select, show_problems, text_input
 from lrviz.ui.labels import FIELDS, FIX_FIRST, Field, explain
 from lrviz.ui.state.session import Session
 
 _CALLS = "its own calls"
+_UNITS = {unit: unit.capitalize() for unit in (*COUNTS, _CALLS)}
 _USUAL_UPDATES_PER_CALL = 10
 _PER_CALL = Field("Updates per call", "How many updates pass between two calls of the logger.")
 
 
 def show_log(session: Session, path: Path) -> None:
     """Draws the form for a log."""
+
+    def choose(unit: str) -> None:
+        session.set((*path, "counts"), _USUAL_UPDATES_PER_CALL if unit == _CALLS else unit)
+
     counts = session.typed((*path, "counts")) or "updates"
     left, right = st.columns([3, 2], gap="xsmall")
     with left:
-        _counts_input(session, (*path, "counts"), counts if counts in COUNTS else _CALLS)
+        shown = counts if counts in COUNTS else _CALLS
+        select(session, (*path, "unit"), _UNITS, shown, choose, FIELDS["log.counts"])
     with right:
         text_input(session, (*path, "offset"))
     if counts not in COUNTS:
@@ -32,20 +38,6 @@ def show_log(session: Session, path: Path) -> None:
         steps = log.curve.steps
         st.caption(f"{plural(len(steps), 'point')}, from update {steps[0]:,} to {steps[-1]:,}")
     _show_fit_button(session)
-
-
-def _counts_input(session: Session, path: Path, value: str) -> None:
-    def choose(unit: str) -> None:
-        session.set(path, _USUAL_UPDATES_PER_CALL if unit == _CALLS else unit)
-
-    field = FIELDS["log.counts"]
-    st.selectbox(
-        field.label,
-        [*COUNTS, _CALLS],
-        format_func=str.capitalize,
-        help=field.help,
-        **bind(key_of((*path, "unit")), value, choose),
-    )
 
 
 def _show_fit_button(session: Session) -> None:

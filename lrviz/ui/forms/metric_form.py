@@ -6,7 +6,7 @@ from lrviz.model.errors import Path
 from lrviz.model.metric import PRESETS
 from lrviz.model.native import scheduler_steps
 from lrviz.model.quantities import plural
-from lrviz.ui.forms.inputs import bind, key_of, show_problems
+from lrviz.ui.forms.inputs import bind, key_of, select, show_problems
 from lrviz.ui.forms.metric_table import Pasted, read_metric
 from lrviz.ui.input_text import as_text
 from lrviz.ui.labels import FIELDS, plain
@@ -35,13 +35,8 @@ def show_metric(session: Session, schedule: Path) -> None:
         st.session_state[_LAST_PASTE] = pasted
         session.set(path, pasted.values)
 
-    st.selectbox(
-        "Metric",
-        [*PRESETS, _OWN],
-        format_func=lambda choice: PRESETS.get(choice, "My own values"),
-        help=FIELDS["metric"].help,
-        **bind(key_of((*path, "preset")), typed if is_preset else _OWN, choose),
-    )
+    choices, shown = PRESETS | {_OWN: "My own values"}, typed if is_preset else _OWN
+    select(session, (*schedule, "preset"), choices, shown, choose, FIELDS["metric"])
     if warning := _endless_patience(session):
         st.warning(warning)
     if is_preset:

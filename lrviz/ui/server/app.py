@@ -23,7 +23,7 @@ from lrviz.engine.pool import shared_pool
 from lrviz.model.errors import InputError, quote
 from lrviz.model.workspace import View, Workspace
 from lrviz.ui.chart.component import PLOTLY_FILE, PLOTLY_URL, STATIC_FILES, STATIC_URL
-from lrviz.ui.chart.drag import PREVIEW_URL
+from lrviz.ui.chart.rate_chart import PREVIEW_URL
 from lrviz.ui.page import show_page
 from lrviz.ui.server.preview_route import answer_move
 

@@ -22,8 +22,8 @@ from lrviz.model.limits import MAX_CONFIG_BYTES
 from lrviz.model.quantities import Unit
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
-from lrviz.ui.chart.drag import KEY_HEADER, PAGE_KEY
 from lrviz.ui.chart.moves import Coordinate, Move, edit_for, placed_handles
+from lrviz.ui.chart.rate_chart import KEY_HEADER, PAGE_KEY
 from lrviz.ui.labels import describe, in_form_words
 from lrviz.ui.state.draft import with_value
 

@@ -9,7 +9,7 @@ from lrviz.figures.style import MISTAKE, Style, library_style
 from lrviz.model.timeline import Timeline
 from lrviz.ui.state.findings import Checks, marks_of, preview_of, run_checks
 from lrviz.ui.state.log_diagnosis import Diagnosis, diagnose
-from lrviz.ui.state.log_pairs import Match
+from lrviz.ui.state.log_pairs import Match, match_in
 from lrviz.ui.state.resume_overlay import ResumeCurves, simulate_resume
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.sweep_overlay import family_of
@@ -20,6 +20,7 @@ from lrviz.ui.state.traces import Line, trace_overlays, versions_of
 class Extras:
     """All that the page works out from the schedules' lines."""
 
+    match: Match | None
     copies: list[Overlay[Line]]
     checks: Checks
     preview: list[Overlay[Line]]
@@ -36,14 +37,16 @@ class Extras:
     @property
     def lines(self) -> list[Line]:
         """All that the page waits for, drawn or not."""
-        replayed = self.diagnosis.lines if self.diagnosis else []
-        return [*self.checks.lines, *replayed, *(each.line for each in self.overlays)]
+        tried = self.diagnosis.lines if self.diagnosis else []
+        return [*self.checks.lines, *tried, *(each.line for each in self.overlays)]
 
 
-def extras_for(session: Session, lines: list[Line], match: Match | None) -> Extras:
+def extras_for(session: Session, lines: list[Line]) -> Extras:
     """Asks for the curves that the open tab and the checks need, and gathers what is ready."""
+    match = match_in(session, lines)
     checks, resuming = run_checks(session, lines), simulate_resume(session, lines)
     return Extras(
+        match=match,
         copies=_copies(session),
         checks=checks,
         preview=preview_of(session, checks),

@@ -4,23 +4,18 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from lrviz.analysis.checks import CHECKS, Finding, findings_of, merged, verified
+from lrviz.analysis.checks import Finding, findings_of, merged, verified
 from lrviz.analysis.checks.subject import with_schedule
 from lrviz.analysis.edits import schedule_data
 from lrviz.engine.job import Request
 from lrviz.figures.series import Mark, Overlay, Series
 from lrviz.figures.style import NEUTRAL, WARNING, spare_style
 from lrviz.libraries.registry import home_of
-from lrviz.model.limits import MAX_GROUPS, MAX_SCHEDULES, MAX_STEPS
+from lrviz.model.limits import MAX_GROUPS, MAX_STEPS
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
-from lrviz.ui.state.results import Results
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line, trace_for, trace_overlays
-
-# By curve: enough for every group of every schedule, and for the few fixes in hand.
-_findings = Results[list[Finding]](4 * MAX_SCHEDULES * (MAX_GROUPS + 1))
-_verified = Results[Finding](MAX_SCHEDULES * len(CHECKS) * 2)
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,8 @@ class _Task:
             return None
         name = line.timeline.name
         findings = findings_of(_family_of(self.workspace, name), name, line.group, line.curve)
-        return _findings.keep(session, self.key, findings)
+        session.findings[self.key] = findings
+        return findings
 
 
 def _family_of(workspace: Workspace, name: str) -> Workspace:
@@ -158,7 +154,7 @@ def _findings_by_group(
         line = next((each for each in lines if each.library is home), None)
         request = line.request.whole if line else Request.of(timeline, home, group)
         task = _Task(session.workspace, written, Series(index, timeline, group, request))
-        findings = _findings.get(session, task.key)
+        findings = session.findings.get(task.key)
         if findings is None and line and not line.is_sampled:
             findings = task.finish(session, line)
         elif findings is None and any(each.is_sampled for each in lines) and not is_in_focus:
@@ -179,7 +175,7 @@ def _with_verified_fix(
         for group in fixed.traced_groups:
             request = Request.of(fixed, home_of(fixed), group)
             task = _Task(version, written, Series(found.index, fixed, group, request))
-            if (known := _findings.get(session, task.key)) is None:
+            if (known := session.findings.get(task.key)) is None:
                 tasks.append(task)
             else:
                 by_group.append(known)
@@ -188,12 +184,12 @@ def _with_verified_fix(
         return merged(by_group)
 
     key = _as_written(session.workspace, found.finding.name), found.finding.code, len(findings)
-    if (finding := _verified.get(session, key)) is None:
+    if (finding := session.verified.get(key)) is None:
         # All at once, their findings would push each other out, and be traced for ever.
         if len(tasks) >= MAX_GROUPS:
             return found
         try:
-            finding = _verified.keep(session, key, verified(found.finding, findings, findings_in))
+            finding = session.verified[key] = verified(found.finding, findings, findings_in)
         except _NotTracedError:
             return found
     return replace(found, finding=finding, is_verified=True)

@@ -8,13 +8,9 @@ from lrviz.analysis.forecast import Forecast, forecast_of, rates_of
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError
 from lrviz.model.law import OWN, PUBLISHED, Law
-from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.timeline import Timeline
-from lrviz.ui.state.results import Results
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
-
-_forecasts = Results[Forecast](MAX_SCHEDULES * (len(PUBLISHED) + 2))
 
 
 @dataclass(frozen=True)
@@ -42,11 +38,10 @@ def entries_for(
     entries, refusals = [], {}
     for index, timeline in session.shown.items():
         try:
-            entry = _entry(session, index, timeline, lines, law)
+            if entry := _entry(session, index, timeline, lines, law):
+                entries.append(entry)
         except InputError as error:
             refusals[index] = str(error)
-        else:
-            entries += [entry] if entry else []
     return entries, refusals
 
 
@@ -61,12 +56,9 @@ def _entry(
     own = [line for line in lines if line.subject_key == (index, None)]
     if not own:
         return None
-    curve, key = (
-        next((x.curve for x in own if x.curve), None),
-        (own[0].request.whole, constants),
-    )
-    if (forecast := _forecasts.get(session, key)) is None and curve:
-        forecast = _forecasts.keep(session, key, _forecast(curve, timeline.name, law))
+    curve, key = next((x.curve for x in own if x.curve), None), (own[0].request.whole, constants)
+    if (forecast := session.forecasts.get(key)) is None and curve:
+        forecast = session.forecasts[key] = _forecast(curve, timeline.name, law)
     return Entry(index, timeline, curve, forecast) if forecast else None
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from lrviz.analysis.curve_cache import derived
-from lrviz.analysis.diagnosis import Cause, candidates, explain
+from lrviz.analysis.diagnosis import candidates, explain
+from lrviz.analysis.diagnosis.evidence import Cause
 from lrviz.figures.series import Overlay, Series
 from lrviz.figures.style import MISTAKE, Style
 from lrviz.ui.state.log_pairs import Match

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from lrviz.analysis.curve_cache import derived
-from lrviz.analysis.log_comparison import LogComparison, compare_log
+from lrviz.analysis.log_comparison import LogComparison, LogKeys, compare_log
 from lrviz.figures.series import Mark
 from lrviz.figures.style import MISTAKE
-from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
@@ -75,7 +74,7 @@ def _match(session: Session, index: int, plan: Line) -> Match | None:
     return Match(index, log, plan, derived(log.log.curve, key, lambda: compare_log(log, curve)))
 
 
-def take_suggestion(session: Session, index: int, name: str, changes: Data) -> None:
+def take_suggestion(session: Session, index: int, name: str, changes: LogKeys) -> None:
     """Sets a log's step unit and offset. It takes no `Match`, which would keep a curve alive."""
     path = ("schedules", index, "log")
     # A double click arrives twice, and by then another schedule may have this place.

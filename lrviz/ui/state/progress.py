@@ -63,7 +63,7 @@ def show_progress(session: Session, lines: list[Line]) -> None:
     lines, is_polled = [line for line in lines if line.is_pending], False
 
     @st.fragment(run_every=_POLL_SECONDS)
-    def follow() -> None:
+    def poll() -> None:
         nonlocal is_polled
         # A dialog's own reruns would queue behind an open poll.
         until = time.monotonic() + _HOLD_SECONDS * (is_polled and not session.dialog)
@@ -78,7 +78,7 @@ def show_progress(session: Session, lines: list[Line]) -> None:
             redraw()
         is_polled = True
 
-    follow()
+    poll()
 
 
 def _progress_of(pending: list[Line]) -> str:

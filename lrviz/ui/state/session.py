@@ -8,12 +8,17 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
+from cachetools import LRUCache
+
 from lrviz.analysis import edits
+from lrviz.analysis.checks import CHECKS, Finding
+from lrviz.analysis.forecast import Forecast
 from lrviz.figures.chart import Chart, Zoom
 from lrviz.formats import read_file
 from lrviz.model.errors import FieldError, InputError, Path, Problem
 from lrviz.model.fields import Data
-from lrviz.model.limits import MAX_RATE, MIN_RATE
+from lrviz.model.law import PUBLISHED
+from lrviz.model.limits import MAX_GROUPS, MAX_RATE, MAX_SCHEDULES, MIN_RATE
 from lrviz.model.names import short_names
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import View, Workspace
@@ -69,7 +74,7 @@ class Session:
         self.marked_step: int | None = None  # clicked in the chart
         self.own_run_shown: int | None = None  # the schedule that is being given its own run
         self.shows_copies = False  # of the selected schedule, with its numbers left untranslated
-        self.compared: dict[str, str] = {}  # by name, what each schedule is held against
+        self.compared: dict[str, str] = {}  # by name, what each schedule is compared with
         self.fit_refusal: str | None = None  # until the next change or selection
         self.reports_seen: set[str] = set()
         self.traced_peaks: dict[str, float] = {}  # of the native schedules, by name
@@ -82,6 +87,10 @@ class Session:
         self.zoom: Zoom | None = None
         self.zoom_revision = 0  # a change resets the chart's zoom
         self.answered_move: str | None = None  # tells the chart that its last move has arrived
+        # These outlive their curves: enough for every group of every schedule, and a few fixes.
+        self.findings = LRUCache[Hashable, list[Finding]](4 * MAX_SCHEDULES * (MAX_GROUPS + 1))
+        self.verified = LRUCache[Hashable, Finding](2 * MAX_SCHEDULES * len(CHECKS))
+        self.forecasts = LRUCache[Hashable, Forecast](MAX_SCHEDULES * (len(PUBLISHED) + 2))
 
     @property
     def workspace(self) -> Workspace:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import streamlit as st
 
 from lrviz.ui.state.extras import Extras
-from lrviz.ui.state.log_pairs import Match
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
 from lrviz.ui.tabs.checks import show_checks
@@ -16,10 +15,10 @@ from lrviz.ui.tabs.resume import show_resume
 from lrviz.ui.tabs.values import show_values
 
 
-def show_tabs(session: Session, lines: list[Line], extras: Extras, match: Match | None) -> None:
+def show_tabs(session: Session, lines: list[Line], extras: Extras) -> None:
     """Draws the row of tabs, and the open one."""
     contents: dict[str, Callable[[], None]] = {
-        "Compare": lambda: show_comparison(session, lines, extras, match),
+        "Compare": lambda: show_comparison(session, lines, extras),
         "Checks": lambda: show_checks(session, extras.checks, extras.preview),
         "Forecast": lambda: show_forecast(session, lines),
         "Resume": lambda: show_resume(session, extras.resuming),

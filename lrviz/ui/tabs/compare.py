@@ -16,17 +16,15 @@ from lrviz.ui.chart.component import show_chart
 from lrviz.ui.forms.inputs import bind
 from lrviz.ui.labels import plain
 from lrviz.ui.state.extras import Extras
-from lrviz.ui.state.log_pairs import Match, logs_in, plans_in
+from lrviz.ui.state.log_pairs import logs_in, plans_in
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line, pairs_in, versions_of
 from lrviz.ui.tabs.log_comparison import show_diagnosis, show_gaps, show_log_comparison
 
 
-def show_comparison(
-    session: Session, lines: list[Line], extras: Extras, match: Match | None
-) -> None:
+def show_comparison(session: Session, lines: list[Line], extras: Extras) -> None:
     """Draws the Compare tab."""
-    timeline, plans = session.timeline, plans_in(lines)
+    timeline, plans, match = session.timeline, plans_in(lines), extras.match
     show_diagnosis(extras.diagnosis)
     if timeline.log:
         show_log_comparison(session, list(plans), match)

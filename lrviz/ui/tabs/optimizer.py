@@ -1,10 +1,10 @@
-"""The Optimizer tab: the weight decay that follows from the rates, and momentum where it moves."""
+"""The Optimizer tab: the weight decay that follows from the rates, and a momentum that changes."""
 
 from collections.abc import Iterable
 
 import streamlit as st
 
-from lrviz.analysis.decay import accumulated_decay, decay_per_update, total_decay
+from lrviz.analysis.decay import accumulated_decay, decay_per_update
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import trace_all
 from lrviz.figures.details import setting_figure
@@ -35,7 +35,7 @@ def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
     if not views:
         name = settings.third_party or settings.label
         reason = "Its weight decay is 0." if not settings.weight_decay else f"This one uses {name}."
-        st.caption(f"AdamW's weight decay is drawn here, as is momentum where it moves. {reason}")
+        st.caption(f"AdamW's weight decay is drawn here, as is momentum where it changes. {reason}")
         return
     view = st.segmented_control(
         "Show", views, default=views[0], required=True, label_visibility="collapsed", size="small"
@@ -50,7 +50,7 @@ def show_optimizer_effects(session: Session, lines: list[Line]) -> None:
         else:
             rates = [(line, line.curve.lr) for line in own if line.curve]
             series = ((line, _DECAY_VIEWS[view](lr, settings.weight_decay)) for line, lr in rates)
-            lost = 100 * total_decay(rates[0][1], settings.weight_decay)
+            lost = 100 * float(accumulated_decay(rates[0][1], settings.weight_decay)[-1])
             caption = (
                 f"Each update removes its rate × {format_number(settings.weight_decay)} of a "
                 f"decayed weight. Over the run, that alone removes {format_number(lost, 3)}%."
