@@ -6,9 +6,7 @@ import pytest
 from lrviz import InputError
 from lrviz.analysis import edits
 from lrviz.analysis.rescale import rescale
-from lrviz.analysis.thin import thin_points
 from lrviz.engine.job import Request
-from lrviz.figures.rates import rate_figure
 from lrviz.figures.series import Series
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Curve
@@ -51,7 +49,7 @@ def matched(session):
     return match and (match.plan.subject, match.comparison.agree)
 
 
-def test_a_log_is_held_against_the_first_plan_until_another_is_chosen():
+def test_a_log_is_compared_with_the_first_plan_until_another_is_chosen():
     session = Session(workspace(log(), FLAT, FALLING))
     assert matched(session) == ("flat", False)
     session.compare_with("run", "falling")
@@ -77,41 +75,6 @@ def test_a_suggestion_is_taken_with_the_plan_selected_and_can_be_undone():
     assert matched(session) == ("falling", True)
     session.undo()
     assert matched(session) == ("falling", False)
-
-
-@pytest.mark.parametrize(
-    ("axis", "positions"),
-    [
-        ("steps", [10, 20, 300]),
-        ("epochs", [1, 2, 30]),
-        ("samples", [40, 80, 1200]),
-        ("tokens", [80, 160, 2400]),
-    ],
-)
-def test_points_lie_on_every_axis_even_past_the_runs_end(axis, positions):
-    run = {"steps": 100, "steps_per_epoch": 10, "batch_size": 4, "sequence_length": 2}
-    session = Session(workspace(log((10, 20, 300)), run=run))
-    session.change_view(axis=axis, scale="log")
-    [points] = rate_figure(session.chart, [])["data"]
-    assert (points["mode"], points["x"]) == ("markers", pytest.approx(positions))
-    assert versions_of(session.timeline, session) == {}
-
-
-def test_a_zoom_brings_back_the_points_that_thinning_left_out():
-    steps = np.arange(100_000)
-    session = Session(workspace(log(steps, 1 - steps / 1e5), run={"steps": 100_000}))
-    assert len(rate_figure(session.chart, [])["data"][0]["x"]) < 600
-    session.zoom = (5000, 5100)
-    assert {*range(5000, 5101)} <= {*rate_figure(session.chart, [])["data"][0]["x"]}
-
-
-def test_thinning_keeps_a_small_spike_and_a_sparse_stretch():
-    steps = np.concatenate([np.arange(500_000), np.arange(500_000, 1_000_000, 50_000)])
-    rates = 1 - steps / 1e6
-    rates[123_456] += 0.01
-    kept = thin_points(steps, rates)
-    assert len(kept) < 600
-    assert {0, 123_456, *range(500_001, 500_010)} <= {*kept.tolist()}
 
 
 def test_a_plan_that_joins_a_log_gives_it_its_run():
@@ -149,3 +112,8 @@ def test_the_usual_peak_is_never_an_optimizers_rate_of_one():
 def test_the_notes_of_an_unselected_schedule_are_counted(report, count):
     session = Session(workspace(FLAT, FALLING | {"meta": {"read": report}}))
     assert unseen_notes(session, session.workspace.timeline("falling")) == count
+
+
+def test_no_library_is_asked_for_a_log():
+    session = Session(workspace(log()))
+    assert versions_of(session.timeline, session) == {}

@@ -214,7 +214,7 @@ def test_what_the_arguments_or_the_user_say_comes_before_the_log():
             plan_of(CONFIG, *logs)
 
 
-SAMPLES = Path(__file__).parents[1] / "formats/samples"
+SAMPLES = Path(__file__).parents[2] / "formats/samples"
 
 
 @pytest.mark.parametrize("way", [open_files._BY_CONTENT, open_files._ADD, open_files._REPLACE])

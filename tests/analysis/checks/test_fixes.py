@@ -8,7 +8,7 @@ import pytest
 import lrviz
 from lrviz.analysis.checks import findings_of
 from lrviz.model.curve import Curve
-from tests.analysis.test_checks import (
+from tests.analysis.checks.test_checks import (
     BACKBONE,
     Case,
     call,

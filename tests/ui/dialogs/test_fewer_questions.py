@@ -10,7 +10,7 @@ from lrviz.formats.loader import Source
 from lrviz.ui.dialogs import open_files
 from lrviz.ui.dialogs.answers import BadAnswers, open_answered
 from lrviz.ui.state.session import Session
-from tests.ui.test_answers import (
+from tests.ui.dialogs.test_answers import (
     ARGUMENTS,
     BY_LOADER,
     BY_STEPS,

@@ -17,7 +17,7 @@ from lrviz.recipes.picker import ENTRIES
 from lrviz.ui.state.resume_overlay import simulate_resume
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import trace_lines
-from tests.analysis.test_resume import (
+from tests.analysis.resume.test_resume import (
     DEEPSPEED,
     DESIGN,
     LINEAR,

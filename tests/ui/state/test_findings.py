@@ -8,7 +8,7 @@ from lrviz.model.law import PUBLISHED
 from lrviz.ui.state import findings, traces
 from lrviz.ui.state.forecasts import entries_for
 from lrviz.ui.state.log_pairs import plans_in
-from tests.ui.test_extras import CLIMBS, COSINE, run_page, session_of, warning_in
+from tests.ui.state.test_extras import CLIMBS, COSINE, run_page, session_of, warning_in
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from lrviz.formats import read
 from lrviz.model.law import PUBLISHED
 from tests.support.designs import native, workspace
 
-CURVES = Path(__file__).parents[3] / "shared/public/loss-curves"
+CURVES = Path(__file__).parents[4] / "shared/public/loss-curves"
 FITTED_ON = ("cosine_24000", "constant_24000", "wsdcon_9")
 LAW = PUBLISHED["100M"]
 HOLD, DROP = {"shape": "constant"}, {"shape": "constant", "length": "40%", "to": "30%"}
@@ -309,7 +309,7 @@ def test_the_command_prints_what_the_function_gives(tmp_path, capsys):
 
 
 def test_version_1_with_a_law_opens_whole():
-    path = Path(__file__).parents[1] / "formats/samples/version-1-law.yaml"
+    path = Path(__file__).parents[2] / "formats/samples/version-1-law.yaml"
     opened = lrviz.load(path)
     assert opened.to_data() == yaml.safe_load(path.read_text())
     expected = plain_loss(lrviz.trace(opened).lr, [1999], opened.law)
