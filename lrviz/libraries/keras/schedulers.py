@@ -156,12 +156,16 @@ class CosineRestarts(keras.optimizers.schedules.LearningRateSchedule):
     def __call__(self, step: Any) -> Any:
         cycle = keras.ops.cast(step // self.period, "float32")
         progress = keras.ops.cast(step % self.period, "float32") / self.period
-        index, first_step, period = 1.0, self.period, self.period * self.period_mult
-        while self.period_mult > 1 and first_step < 2**31:
-            elapsed = keras.ops.cast(step - first_step, "float32")
-            cycle = keras.ops.where(elapsed >= 0, index, cycle)
-            progress = keras.ops.where(elapsed >= 0, elapsed / float(period), progress)
-            index, first_step, period = index + 1, first_step + period, period * self.period_mult
+        if self.period_mult > 1:
+            # All cycles at once: Keras builds this call anew for each of a model's weights.
+            starts, periods = [0], [float(self.period)]
+            while (start := starts[-1] * self.period_mult + self.period) < 2**31:
+                starts.append(start)
+                periods.append(periods[-1] * self.period_mult)
+            elapsed = keras.ops.subtract(keras.ops.expand_dims(step, -1), keras.ops.array(starts))
+            shares = keras.ops.cast(elapsed, "float32") / keras.ops.array(periods, "float32")
+            cycle = keras.ops.sum(keras.ops.cast(shares >= 0, "float32"), axis=-1) - 1
+            progress = keras.ops.min(keras.ops.where(shares >= 0, shares, 1.0), axis=-1)
         height = (self.start - self.end) * keras.ops.exp(cycle * math.log(self.peak_mult))
         return self.end + height * (1 + keras.ops.cos(math.pi * progress)) / 2
 

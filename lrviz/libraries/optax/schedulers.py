@@ -58,11 +58,14 @@ def cosine_restarts(
 
     def schedule(step: Any) -> Any:
         cycle, progress = step // period, step % period / period
-        index, first_step, length = 1, period, period * period_mult
-        while period_mult > 1 and first_step < 2**31:
-            cycle = jnp.where(step >= first_step, index, cycle)
-            progress = jnp.where(step >= first_step, (step - first_step) / float(length), progress)
-            index, first_step, length = index + 1, first_step + length, length * period_mult
+        if period_mult > 1:
+            starts, periods = [0], [float(period)]
+            while (first_step := starts[-1] * period_mult + period) < 2**31:
+                starts.append(first_step)
+                periods.append(periods[-1] * period_mult)
+            shares = (jnp.expand_dims(step, -1) - jnp.array(starts)) / jnp.array(periods)
+            cycle = jnp.sum(shares >= 0, axis=-1) - 1
+            progress = jnp.min(jnp.where(shares >= 0, shares, 1.0), axis=-1)
         height = (start - end) * jnp.exp(cycle * math.log(peak_mult))
         return end + height * (1 + jnp.cos(math.pi * progress)) / 2
 
