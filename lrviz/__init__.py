@@ -6,6 +6,9 @@ The names in `__all__` are the public API. Everything else in the package is pri
 import os
 from collections.abc import Iterable, Mapping
 
+from lrviz.libraries import registry as _registry  # noqa: F401 (fills the model's catalog)
+
+# isort: split
 from lrviz import formats as _formats
 from lrviz.analysis import forecast as _forecast
 from lrviz.analysis.checks import Finding

@@ -16,7 +16,7 @@ from lrviz.model.timeline import Timeline
 
 def can_preview(request: Request) -> bool:
     """Whether `request.at(...)` gives the rates of the full trace. No worker is asked."""
-    return answers_out_of_order(request.backend, json.loads(request.plan), request.steps)
+    return answers_out_of_order(json.loads(request.plan), request.steps)
 
 
 def preview_steps(

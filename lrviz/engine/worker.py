@@ -118,7 +118,7 @@ class _Worker:
         self, backend: str, plan: dict[str, Any], steps: int, chosen: Steps | None
     ) -> _Tracing:
         runner = self._runners[backend]
-        if chosen is not None and answers_out_of_order(backend, plan, steps):
+        if chosen is not None and answers_out_of_order(plan, steps):
             return _Tracing(runner.preview(plan, positions_of(plan, chosen)), 0)
         chunks = through_loop(runner, plan, steps)
         return _Tracing(chunks if chosen is None else picked(chunks, chosen), steps)

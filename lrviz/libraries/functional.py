@@ -3,12 +3,19 @@
 `helper` takes a helper's name in snake case, and gives its Call name in that framework.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from lrviz.libraries.pieces import Outline, Piece, Ramp
 from lrviz.model.call import Call
+from lrviz.model.constructor import Arguments, Constructor, Nesting, always
+from lrviz.model.limits import MAX_MILESTONES
 from lrviz.model.quantities import format_number
+from lrviz.model.shapes import Shape
 from lrviz.model.term import Term
 
 Helper = Callable[[str], str]
@@ -101,3 +108,37 @@ def alpha_note(ramp: Ramp) -> str:
         return ""
     whole = "the peak" if ramp.first.code == "PEAK_LR" else "the initial rate"
     return f"a fraction of {whole}: it ends at {format_number(ramp.target.value, 6)}"
+
+
+def stairs_come_late(period: int, count: int) -> bool:
+    """Whether float32 would put a stair a step late, where a short list of boundaries is exact."""
+    stairs = np.arange(1, min(count // period, MAX_MILESTONES) + 1, dtype=np.float32)
+    counted = np.floor(stairs * np.float32(period) * (np.float32(1) / np.float32(period)))
+    return bool((counted != stairs).any()) and count // period <= MAX_MILESTONES
+
+
+def _custom_shape(a: Arguments, lr: float) -> Shape:
+    """A function, or a warmup that hands over to a real schedule."""
+    pattern = (
+        r"if (\w+) < (\d+):\s+return (\d+(?:\.\d*)?(?:e-?\d+)?) \* .*"
+        r"\s+return schedule_1\(\1 - \2\)\s*$"
+    )
+    if found := re.search(pattern, a.rate_at["function"]):
+        return Shape("ramp", float(found[3]), warmup=int(found[2]), warmup_key="rate_at", start=0)
+    return Shape("function")
+
+
+# The record of a schedule that is made of a user's function.
+custom_function = partial(
+    Constructor,
+    opening={
+        "custom function": lambda s: {
+            "rate_at": {"function": f"lambda step: {s.peak} * {s.inverse_sqrt}"}
+        }
+    },
+    function_key="rate_at",
+    nesting=Nesting("function", "schedules"),
+    shape=_custom_shape,
+    can_preview=always,
+    needs_compiling=True,
+)

@@ -3,6 +3,7 @@
 from importlib import import_module
 
 from lrviz.libraries.spec import Library
+from lrviz.model.catalog import declare
 from lrviz.model.errors import InputError, quote, suggest
 from lrviz.model.timeline import Timeline
 
@@ -16,6 +17,7 @@ _FOLDERS = (
 LIBRARIES: dict[str, Library] = {
     name: import_module(f"lrviz.libraries.{name}").LIBRARY for name in _FOLDERS
 }
+declare(each for library in LIBRARIES.values() for each in library.constructors)
 # It plans every design, and other libraries' trainers take its schedulers.
 DEFAULT = LIBRARIES["torch"]
 

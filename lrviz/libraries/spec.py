@@ -6,6 +6,7 @@ from importlib import metadata, util
 
 from lrviz.libraries import functional
 from lrviz.model.call import Plan, Way
+from lrviz.model.constructor import Constructor
 from lrviz.model.errors import Inexpressible, InputError, quote
 from lrviz.model.native import Native
 from lrviz.model.timeline import Timeline
@@ -43,6 +44,7 @@ class Library:
     name: str  # also of its folder here, its package, and its extra
     label: str
     runtime: Runtime
+    constructors: tuple[Constructor, ...]
     checkpoint: Checkpoint
     exports: Mapping[str, CodeExport] = field(default_factory=dict)  # by the target's name
     oldest: str = ""  # the version back to which its exports were run

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, count, takewhile
-from typing import Any
 
-from lrviz.model.call import Call
+from lrviz.model.call import Call, with_leaves
+from lrviz.model.catalog import chosen, constructor_of
+from lrviz.model.signatures import arguments_of
 from lrviz.model.term import Term
 from lrviz.model.timeline import Timeline
 
 _MOST_GROWING_CYCLES = 1_000
-_WARMUPS = ("warmup_steps", "num_warmup_steps", "warmup_num_steps", "transition_begin")
-_LENGTHS = ("total_iters", "T_max", "decay_steps", "transition_steps", "num_training_steps")
-_LISTS = ("milestones", "boundaries", "boundaries_and_scales")
 
 
 def turns_of(timeline: Timeline, first: int, last: int) -> Iterator[Iterable[int]]:
@@ -35,12 +33,12 @@ def _cycles(
     start: float, period: float, growth: float, first: float, last: float
 ) -> Iterator[float]:
     starts: Iterator[float]
-    if period <= 0:
+    if period <= 0 or growth < 0:
         return iter(())
     if growth == 1:
         starts = count(start + period * max(0, math.ceil((first - start) / period)), period)
     else:
-        periods = (period * growth**cycle for cycle in range(_MOST_GROWING_CYCLES))
+        periods = (period * growth**n for n in range(_MOST_GROWING_CYCLES if growth else 1))
         starts = accumulate(periods, initial=start)
     return (step for step in takewhile(lambda step: step <= last, starts) if step >= first)
 
@@ -52,6 +50,7 @@ def _of_native(timeline: Timeline, call: Call, first: int, last: int) -> Iterato
         "batch": 1 / timeline.run.batches_per_step,
     }.get(timeline.native.step_every, 1)
     low, high = first / updates_per_step - 1, last / updates_per_step + 1
+    call = with_leaves(call, lambda leaf: leaf.value if isinstance(leaf, Term) else leaf)
     for series in _of_call(call, 0, low, high):
         yield (int(position * updates_per_step) for position in series)
     if updates_per_step > 1:
@@ -60,46 +59,30 @@ def _of_native(timeline: Timeline, call: Call, first: int, last: int) -> Iterato
 
 def _of_call(call: Call, start: float, low: float, high: float) -> Iterator[Iterable[float]]:
     """In the scheduler's own steps, for a call that takes over at `start`."""
-    args = call.args
+    args, constructor = call.args, constructor_of(call)
+    if dispatch := constructor.dispatch:
+        constructor = chosen(constructor, args)
+        args = {**dict.fromkeys(dispatch.shared, 0), **args, **args.get(dispatch.options_key, {})}
+    warmup = max(_numbers([args.get(key) for key in constructor.warmups]), default=0)
+    totals = _numbers([args.get(key) for key in constructor.totals])
+    lists = (args.get(key) for key in (constructor.lengths if constructor.name else args))
+    listed = [n for each in lists if isinstance(each, list | dict) for n in _numbers(each)]
+    steps = {0, warmup, *listed, *totals, *(warmup + total for total in totals)}
+    yield [start + step for step in steps if low <= start + step <= high]
+    if constructor.name and args:
+        for first, period, growth in constructor.turns(
+            arguments_of(Call(constructor.target, args))
+        ):
+            yield _cycles(start + first, period, growth, low, high)
 
-    def number(key: str, default: float = 0) -> float:
-        return next(iter(_numbers(args.get(key))), default)
-
-    warmup = max(map(number, _WARMUPS))
-    listed = [step for key in _LISTS for step in _numbers(args.get(key))]
-    ends = [shift + number(key) for key in _LENGTHS for shift in (0, warmup)]
-    yield [start + step for step in {*listed, *ends} if low <= start + step <= high]
-
-    origin, period, growth = start, number("step_size"), 1.0
-    if "T_0" in args:
-        period, growth = number("T_0"), number("T_mult", 1)
-    elif "first_decay_steps" in args:
-        period, growth = number("first_decay_steps"), number("t_mul", 2)
-    elif args.get("staircase") or args.get("cycle"):
-        origin, period = start + warmup, number("decay_steps") or number("transition_steps")
-    elif call.short_name == "CyclicLR":
-        rise = number("step_size_up", 2000)
-        period = rise + number("step_size_down", rise)
-        yield _cycles(start + rise, period, 1, low, high)
-    elif call.short_name == "DoublingRestarts":
-        period, growth = number("patience", 1) * number("num_batches_per_epoch"), 2
-    elif "restarts" in f"{call.short_name} {args.get('name')}" and "num_training_steps" in args:
-        cycles = _numbers((args.get("scheduler_specific_kwargs") or args).get("num_cycles"))
-        origin = start + warmup
-        period = (number("num_training_steps") - warmup) / max([1, *cycles])
-    yield _cycles(origin, period, growth, low, high)
-
-    members = args.get("schedulers") or args.get("schedules") or []
     starts = [start + step for step in (0, *listed)]
-    for member, begin, end in zip(members, starts, [*starts[1:], high], strict=False):
-        if isinstance(member, Call):
-            yield from _of_call(member, begin, low, min(high, end))
     for inner in args.values():
-        if isinstance(inner, Call):
-            yield from _of_call(inner, start, low, high)
+        members = inner if isinstance(inner, list) else [inner]
+        ends = [*starts[1:], high] if isinstance(inner, list) else [high]
+        for member, begin, end in zip(members, starts, ends, strict=False):
+            if isinstance(member, Call):
+                yield from _of_call(member, begin, low, min(high, end))
 
 
-def _numbers(argument: Any) -> list[float]:
-    items = argument if isinstance(argument, list | dict) else [argument]
-    values = (item.value if isinstance(item, Term) else item for item in items)
-    return [value for value in values if isinstance(value, int | float)]
+def _numbers(items: Iterable[object]) -> list[float]:
+    return [item for item in items if isinstance(item, int | float)]

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lrviz.model.catalog import CONSTRUCTORS, METRIC_TYPES, TRANSFORMERS_TYPES, canonical
+from lrviz.model.catalog import CONSTRUCTORS, canonical, watches_metric
+from lrviz.model.constructor import Constructor
 from lrviz.model.errors import (
     FieldError,
     Path,
@@ -23,17 +24,10 @@ from lrviz.model.quantities import parse_share, parse_signed, parse_whole
 from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
 from lrviz.model.tensor_functions import tensor_source
 
-_CYCLE = "optax.warmup_cosine_decay_schedule"
 # The arguments that are a share of something, so that 30% can only mean 0.3.
 _SHARE = re.compile(
     r"pct_.+|(.+_)?(frac|ratio)|(start_|end_)?factor|gamma|alpha|decay_rate|m_mul|(min|warmup)_lr_rate"
 )
-
-
-def watches_metric(call: str, args: Data) -> bool:
-    builders = [f"transformers.{TRANSFORMERS_TYPES[each]}" for each in METRIC_TYPES]
-    is_plateau = call.endswith(".ReduceLROnPlateau")
-    return is_plateau or call in builders or args.get("name") in METRIC_TYPES
 
 
 def checked_call(call: object, args: object) -> tuple[str, Data]:
@@ -72,7 +66,7 @@ class _Checker:
         if parent and (constructor.is_callback or watches_metric(name, checked)):
             raise refuse((*path, "call"), call, f"it cannot stand inside {parent}.")
         if constructor.ops:
-            _check_custom(checked, constructor.ops, (*path, "args", "rate_at"))
+            _check_custom(checked, constructor, (*path, "args", constructor.function_key))
         return name, checked
 
     def arguments(self, owner: str, signature: Signature | None, args: object, path: Path) -> Data:
@@ -91,8 +85,10 @@ class _Checker:
         checked: Data = {}
         for key, parameter in parameters.items():
             if args.get(key) is not None and parameter.kind == "options":
-                options = options_of(checked["name"])
-                checked[key] = self.arguments(checked["name"], options, args[key], (*path, key))
+                assert parameter.owner.dispatch
+                choice = checked[parameter.owner.dispatch.key]
+                options = options_of(parameter.owner, choice)
+                checked[key] = self.arguments(choice, options, args[key], (*path, key))
             elif args.get(key) is not None:
                 checked[key] = self.value(short, parameter, args[key], (*path, key))
             elif parameter.is_required:
@@ -109,7 +105,8 @@ class _Checker:
             return {"call": name, "args": args}
 
         def cycle(item: Any, where: Path) -> Data:
-            return self.arguments(_CYCLE, signature_of(_CYCLE), item, where)
+            name = parameter.owner.cycle_call
+            return self.arguments(name, signature_of(name), item, where)
 
         if parameter.kind == "call":
             return nested(value, path)
@@ -133,14 +130,15 @@ class _Checker:
         return single(value, path)
 
 
-def _check_custom(args: Data, ops: str, path: Path) -> None:
-    source, count = args["rate_at"]["function"], len(args.get("schedules", ()))
+def _check_custom(args: Data, constructor: Constructor, path: Path) -> None:
+    source = args[constructor.function_key]["function"]
+    count = len(args.get(constructor.nesting.key, ())) if constructor.nesting else 0
     with blaming(path, source):
         names = [argument.arg for argument in parse_function(source).args.args[1:]]
         if names != (expected := [f"schedule_{number + 1}" for number in range(count)]):
             raise ValueError(f"its parameters must be {', '.join(['the step', *expected])}.")
         try:
-            tensor_source(source, ops, "rate_at")
+            tensor_source(source, constructor.ops, constructor.function_key)
         except (OverflowError, RecursionError, MemoryError, SyntaxError):
             raise ValueError("a number in it is too large, or it is nested too deep.") from None
 

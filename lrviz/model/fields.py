@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -65,11 +65,11 @@ def _problems(error: ValidationError) -> Iterator[Problem]:
             yield from refuse(path, detail["input"], str(cause or detail["msg"])).problems
 
 
-def one_of(noun: str, choices: tuple[str, ...]) -> BeforeValidator:
+def one_of(noun: str, choices: Sequence[str]) -> BeforeValidator:
     """Accepts one of the choices, in upper or lower case."""
-    spellings = {choice.lower(): choice for choice in choices}
 
     def parse(value: object) -> str:
+        spellings = {choice.lower(): choice for choice in choices}
         word = spellings.get(value.strip().lower()) if isinstance(value, str) else None
         if word is None:
             raise ValueError(f"there is no such {noun}. {suggest(value, choices)}")

@@ -4,9 +4,9 @@ import ast
 from dataclasses import dataclass, field
 from typing import Any
 
-from lrviz.model.arguments import watches_metric
 from lrviz.model.call import Argument, Call, Function, PerGroup
-from lrviz.model.catalog import BY_TARGET, CONSTRUCTORS
+from lrviz.model.catalog import CONSTRUCTORS, constructor_of, watches_metric
+from lrviz.model.constructor import Constructor
 from lrviz.model.errors import FieldError, Path, Problem, refuse
 from lrviz.model.fields import Data
 from lrviz.model.functions import parse_function
@@ -17,12 +17,13 @@ from lrviz.model.schedule import Schedule
 from lrviz.model.signatures import signature_of
 from lrviz.model.term import Constants
 
-_CYCLIC = ("OneCycleLR", "CyclicLR", "OneCycle")
 _NEEDS_EPOCHS = HOW_TO_SIZE["epochs"]
 
 
 @dataclass(frozen=True)
 class Native:
+    """A library's own scheduler, and how the training loop steps it."""
+
     backend: str
     call: Call
     lr: float | None = None  # the optimizer's own rate, for schedulers that work from it
@@ -36,11 +37,11 @@ class Native:
 
     @property
     def is_callback(self) -> bool:
-        return self.call.name in BY_TARGET and BY_TARGET[self.call.name].is_callback
+        return constructor_of(self.call).is_callback
 
     @property
     def moves_momentum(self) -> bool:
-        cyclic = [call for call in self.call.calls() if call.short_name in _CYCLIC]
+        cyclic = [call for call in self.call.calls() if constructor_of(call).moves_momentum]
         return any(call.args.get("cycle_momentum", True) for call in cyclic)
 
 
@@ -52,11 +53,10 @@ def scheduler_steps(run: Run, step_every: str) -> int:
 
 
 def native_of(schedule: Schedule, run: Run, group_count: int, path: Path) -> Native:
+    """A schedule's call on its run, with the arguments that the run supplies filled in."""
     name, args = schedule.call or "", schedule.args or {}
     constructor = CONSTRUCTORS[name]
-    step_every = schedule.step_every or ("epoch" if constructor.is_callback else "update")
-    if constructor.is_callback and step_every != "epoch":
-        raise refuse((*path, "step_every"), step_every, "a Keras callback only acts once an epoch.")
+    step_every = _stepping(constructor, schedule, bool(run.epoch_steps), path)
     if step_every == "epoch" and not run.epoch_steps:
         raise refuse((*path, "step_every"), step_every, _NEEDS_EPOCHS)
     if (count := scheduler_steps(run, step_every)) > MAX_STEPS:
@@ -72,6 +72,22 @@ def native_of(schedule: Schedule, run: Run, group_count: int, path: Path) -> Nat
         step_every=step_every,
         metric=(schedule.metric or "plateau") if watches_metric(name, args) else None,
     )
+
+
+def _stepping(constructor: Constructor, schedule: Schedule, has_epochs: bool, path: Path) -> str:
+    asked, fixed = schedule.step_every, constructor.fixed_stepping(schedule.args or {})
+    reason = "a Keras callback only acts once an epoch."
+    if key := constructor.epochs_key:
+        state = "on" if fixed == "epoch" else "off"
+        reason = f"with {key} {state} it moves once per {fixed}. Change {key}, or remove this."
+        if fixed == "epoch" and not asked and not has_epochs:
+            text = (
+                f"is on, so it counts epochs, but {_NEEDS_EPOCHS} Or turn it off to count updates."
+            )
+            raise FieldError(Problem((*path, "args", key), text))
+    if asked and fixed and asked != fixed:
+        raise refuse((*path, "step_every"), asked, reason)
+    return asked or fixed or "update"
 
 
 def _base_rate(schedule: Schedule, name: str, args: Data, path: Path) -> float | None:

@@ -2,55 +2,27 @@
 
 import ast
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib import util
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-from lrviz.model.catalog import (
-    CONSTRUCTORS,
-    GET_SCHEDULER,
-    TORCH,
-    TRANSFORMERS_TYPES,
-    Constructor,
-)
-
-# Where neither an annotation nor a default tells what an argument is.
-_KINDS = {
-    "lr_lambda": "function",
-    "scale_fn": "function",
-    "schedule": "function",
-    "rate_at": "function",
-    "schedulers": "calls",
-    "schedules": "calls",
-    "base_scheduler": "call",
-    "base_schedule": "call",
-    "milestones": "counts",
-    "boundaries": "counts",
-    "values": "numbers",
-    "boundaries_and_scales": "scales",
-    "cosine_kwargs": "cycles",
-    "scheduler_specific_kwargs": "options",
-    "num_cycles": "number",
-}
-_CHOICES = {
-    "interpolate_type": ("linear", "cosine"),
-    "transformers.get_wsd_schedule.warmup_type": ("linear", "cosine", "1-sqrt"),
-    "transformers.get_wsd_schedule.decay_type": ("linear", "cosine", "1-sqrt"),
-    **{
-        f"deepspeed.Warmup{kind}LR.warmup_type": ("log", "linear")
-        for kind in ("", "Decay", "Cosine")
-    },
-    "keras.callbacks.ReduceLROnPlateau.mode": ("auto", "min", "max"),
-    f"{GET_SCHEDULER}.name": tuple(TRANSFORMERS_TYPES),
-}
+from lrviz.model.call import Call, PerGroup
+from lrviz.model.catalog import BY_TARGET, CONSTRUCTORS
+from lrviz.model.constructor import Arguments, Constructor
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """One argument of a constructor, as a check of its value and a form's input need it."""
+
+    owner: Constructor
     name: str
-    kind: str  # one of _KINDS's, or number, count, flag, choice or text
+    # number, count, flag, choice, text or function; a list of numbers, counts, calls or cycles;
+    # a call; scales by step; or the options of what a factory calls
+    kind: str
     is_required: bool
     default: Any
     help: str
@@ -60,6 +32,8 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Signature:
+    """A constructor's first sentence, and its parameters but for the optimizer."""
+
     summary: str
     parameters: dict[str, Parameter]
 
@@ -68,23 +42,28 @@ class Signature:
 def signature_of(name: str) -> Signature | None:
     """None if its package is not installed."""
     constructor = CONSTRUCTORS[name]
-    # These two pass their keywords on to a class.
-    if constructor.attribute == TRANSFORMERS_TYPES["reduce_lr_on_plateau"]:
-        return signature_of(f"{TORCH}.ReduceLROnPlateau")
-    if constructor.attribute == TRANSFORMERS_TYPES["greedy"]:
-        constructor = replace(constructor, attribute="GreedyLR")
-    node = _definitions(constructor.module).get(constructor.attribute)
+    source = constructor.keywords_of or f"{constructor.module}.{constructor.attribute}"
+    module, _, attribute = source.rpartition(".")
+    node = _definitions(module).get(attribute)
     return _read(constructor, node) if node else None
 
 
-def options_of(scheduler_type: str) -> Signature | None:
-    """What `scheduler_specific_kwargs` may hold for one lr_scheduler_type."""
-    signature = signature_of(f"transformers.{TRANSFORMERS_TYPES[scheduler_type]}")
-    if signature is None:
+def options_of(factory: Constructor, choice: str) -> Signature | None:
+    """What a factory's options may hold for one of its choices."""
+    assert factory.dispatch
+    if (signature := signature_of(factory.dispatch.calls[choice])) is None:
         return None
-    shared = ("num_warmup_steps", "num_training_steps")
+    shared = factory.dispatch.shared
     own = {key: each for key, each in signature.parameters.items() if key not in shared}
     return Signature(signature.summary, own)
+
+
+def arguments_of(call: Call) -> Arguments:
+    """Its arguments as attributes, with the installed defaults filled in."""
+    signature = signature_of(BY_TARGET[call.name].name)
+    defaults = {k: each.default for k, each in signature.parameters.items()} if signature else {}
+    given = {k: v.values[0] if isinstance(v, PerGroup) else v for k, v in call.args.items()}
+    return SimpleNamespace(**defaults | given)
 
 
 @cache
@@ -108,7 +87,7 @@ def _read(constructor: Constructor, node: ast.ClassDef | ast.FunctionDef) -> Sig
         else next(m for m in methods if m.name == "__init__")
     )
     text = "\n\n".join(filter(None, map(ast.get_docstring, dict.fromkeys((node, function)))))
-    helps = _argument_helps(text)
+    helps = _argument_helps(text) | dict(constructor.help)
     arguments, defaults = function.args.args, function.args.defaults
     padded = [None] * (len(arguments) - len(defaults)) + defaults
     parameters = {
@@ -116,7 +95,7 @@ def _read(constructor: Constructor, node: ast.ClassDef | ast.FunctionDef) -> Sig
         for argument, default in zip(arguments, padded, strict=True)
         if argument.arg not in ("self", "optimizer")
     }
-    return Signature(_first_sentence(text), parameters)
+    return Signature(helps.get("") or _first_sentence(text), parameters)
 
 
 def _argument_helps(docstring: str) -> dict[str, str]:
@@ -141,13 +120,15 @@ def _parameter(
 ) -> Parameter:
     name, default = argument.arg, _value(node)
     annotation = ast.unparse(argument.annotation) if argument.annotation else ""
-    choices = _CHOICES.get(f"{constructor.name}.{name}") or _CHOICES.get(name, ())
+    choices, kinds = constructor.choices.get(name, ()), _kinds(constructor)
+    if constructor.dispatch and name == constructor.dispatch.key:
+        choices = tuple(constructor.dispatch.calls)
     if annotation.startswith("Literal"):
         choices = tuple(re.findall(r"'(.*?)'", annotation))
     if choices and isinstance(node, ast.Name):  # a constant of its module
         default = choices[0]
-    if name in _KINDS or choices:
-        kind = _KINDS.get(name, "choice")
+    if name in kinds or choices:
+        kind = kinds.get(name, "choice")
     elif isinstance(default, bool):
         kind = "flag"
     elif isinstance(default, str):
@@ -158,7 +139,18 @@ def _parameter(
         kind = "count" if isinstance(default, int) and not annotation else "number"
     is_per_group = kind in ("number", "function") and "list[" in annotation
     is_required = node is None and name not in constructor.from_run
-    return Parameter(name, kind, is_required, default, help, choices, is_per_group)
+    return Parameter(constructor, name, kind, is_required, default, help, choices, is_per_group)
+
+
+def _kinds(constructor: Constructor) -> dict[str, str]:
+    """Of the arguments whose annotation and default do not tell what they are."""
+    kinds = {constructor.function_key: "function", **constructor.kinds}
+    if nesting := constructor.nesting:
+        kinds[nesting.key] = "call" if constructor.nests("warmup", "scale") else "calls"
+        kinds[nesting.starts_key] = "counts"
+    if constructor.dispatch:
+        kinds[constructor.dispatch.options_key] = "options"
+    return kinds
 
 
 def _value(node: ast.expr | None) -> Any:

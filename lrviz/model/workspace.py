@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
+from lrviz.model.catalog import BACKENDS
 from lrviz.model.errors import FieldError, InputError, Problem, quote, refuse, suggest
 from lrviz.model.fields import Meta, Model, Name, list_of, one_of
 from lrviz.model.law import OWN, PUBLISHED, Law
@@ -18,8 +19,7 @@ FORMAT_VERSION = 1
 AXES = ("steps", "epochs", "samples", "tokens")
 SCALES = ("linear", "log")
 
-_BACKENDS = ("torch", "keras", "transformers", "optax", "deepspeed")
-_Backend = Annotated[str, one_of("backend", _BACKENDS)]
+_Backend = Annotated[str, one_of("backend", BACKENDS)]
 
 
 class View(Model):

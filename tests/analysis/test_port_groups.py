@@ -10,7 +10,8 @@ from lrviz.analysis.ports.workspace_keys import port_schedule, stored
 from lrviz.formats import read
 from lrviz.formats.targets import TARGETS
 from lrviz.libraries.registry import LIBRARIES
-from lrviz.model.catalog import GET_SCHEDULER, TORCH
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER
 from tests.support.designs import native
 
 GROUPS = {"optimizer": {"groups": [{"name": "slow", "match": "encoder", "lr_scale": 0.1}]}}

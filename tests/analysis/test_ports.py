@@ -19,8 +19,10 @@ from lrviz.formats import read
 from lrviz.formats.targets import TARGETS
 from lrviz.libraries.codegen.python_code import with_values
 from lrviz.libraries.codegen.quirks import quirks_of
+from lrviz.libraries.keras.constructors import KERAS
 from lrviz.libraries.registry import LIBRARIES
-from lrviz.model.catalog import GET_SCHEDULER, KERAS, TORCH, TRANSFORMERS_TYPES
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER, TRANSFORMERS_TYPES
 from lrviz.model.errors import Inexpressible
 from lrviz.model.run import Run
 from lrviz.model.signatures import signature_of

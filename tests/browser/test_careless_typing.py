@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from lrviz.formats import read
-from lrviz.model.catalog import TORCH
+from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.metric import PRESETS
 from tests.support.designs import workspace
 

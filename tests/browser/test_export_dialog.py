@@ -5,7 +5,7 @@ import json
 from playwright.sync_api import expect
 
 import lrviz
-from lrviz.model.catalog import TORCH
+from lrviz.libraries.torch.constructors import TORCH
 from tests.support.app import LOADING_MS
 from tests.support.designs import data
 

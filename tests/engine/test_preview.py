@@ -12,9 +12,10 @@ from lrviz.engine.job import Job, Request
 from lrviz.engine.pool import shared_pool
 from lrviz.engine.preview import can_preview, preview_steps
 from lrviz.engine.tracer import trace_all
+from lrviz.libraries.keras.constructors import KERAS
 from lrviz.libraries.registry import LIBRARIES, home_of
+from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.call import Loop
-from lrviz.model.catalog import KERAS, TORCH
 from lrviz.model.errors import Inexpressible
 from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace

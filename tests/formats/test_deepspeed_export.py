@@ -11,7 +11,8 @@ import pytest
 import lrviz
 from lrviz.formats import read
 from lrviz.formats.targets import TARGETS
-from lrviz.model.catalog import KERAS, TORCH
+from lrviz.libraries.keras.constructors import KERAS
+from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
 from tests.support.designs import native, workspace

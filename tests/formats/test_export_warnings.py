@@ -15,7 +15,9 @@ from lrviz.engine.pool import shared_pool
 from lrviz.formats import read
 from lrviz.formats.file_notes import with_notes
 from lrviz.formats.targets import TARGETS
-from lrviz.model.catalog import GET_SCHEDULER, KERAS, TORCH
+from lrviz.libraries.keras.constructors import KERAS
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER
 from lrviz.model.run import Run
 from lrviz.ui.dialogs.export import require_room
 from tests.support import real

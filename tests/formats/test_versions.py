@@ -10,7 +10,8 @@ import yaml
 from lrviz.formats import read
 from lrviz.formats.configs import hydra_writer
 from lrviz.formats.configs.trainer import writer
-from lrviz.model.catalog import GET_SCHEDULER, TORCH
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER
 from tests.support.code import WRITERS
 from tests.support.designs import native, workspace
 

@@ -29,14 +29,10 @@ from lrviz.analysis.decay import accumulated_decay, decay_per_update
 from lrviz.analysis.log_comparison import compare_log
 from lrviz.analysis.ports.workspace_keys import call_data
 from lrviz.formats import read
-from lrviz.model.catalog import (
-    CONSTRUCTORS,
-    CUSTOM,
-    GET_SCHEDULER,
-    KERAS,
-    TORCH,
-    TRANSFORMERS_TYPES,
-)
+from lrviz.libraries.keras.constructors import KERAS
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER, TRANSFORMERS_TYPES
+from lrviz.model.catalog import CONSTRUCTORS, CUSTOM
 from lrviz.model.run import Run
 from lrviz.model.signatures import signature_of
 from lrviz.recipes.picker import ENTRIES

@@ -8,7 +8,7 @@ import pytest
 
 import lrviz
 from lrviz.analysis.compare import compare
-from lrviz.model.catalog import TRANSFORMERS_TYPES
+from lrviz.libraries.transformers.constructors import TRANSFORMERS_TYPES
 from lrviz.model.errors import Inexpressible
 from tests.support import closed_form
 from tests.support.designs import data, random_data

@@ -9,8 +9,10 @@ import pytest
 
 import lrviz
 from lrviz.formats.targets import TARGETS
+from lrviz.libraries.keras.constructors import KERAS
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER
 from lrviz.model import functions
-from lrviz.model.catalog import GET_SCHEDULER, KERAS, TORCH
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
 from tests.model.test_refusals import ODD_VALUES, places

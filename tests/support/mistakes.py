@@ -8,10 +8,13 @@ import sys
 from collections import Counter
 
 import lrviz
-from lrviz.model.catalog import CONSTRUCTORS, GET_SCHEDULER, TORCH
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER
+from lrviz.model.catalog import CONSTRUCTORS
+from lrviz.model.constructor import Sizes
 from lrviz.model.run import Run
 from lrviz.model.signatures import options_of, signature_of
-from lrviz.recipes.picker import ENTRIES, Sizes
+from lrviz.recipes.picker import ENTRIES
 from tests.support.designs import data, random_data
 
 _RUNS = [
@@ -82,7 +85,9 @@ class _Draw:
         rng, total = self.rng, self.run.total
         sizes = Sizes(max(2, round(total * rng.choice([1, 1, 1, *_SLIPS]))), self.peak)
         args = self.changed(entry.opening(sizes), signature_of(entry.call), entry, sizes)
-        if entry.call == GET_SCHEDULER and (options := options_of(entry.title)):
+        if entry.call == GET_SCHEDULER and (
+            options := options_of(CONSTRUCTORS[entry.call], entry.title)
+        ):
             key = "scheduler_specific_kwargs"
             args[key] = self.changed(args.get(key) or {}, options, entry, sizes)
         for key in filter(args.get, ("schedulers", "schedules")):

@@ -8,26 +8,21 @@ from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
 
-from lrviz.analysis.checks.shapes import FRACTIONS, SHAPES, Shape, as_decay
-from lrviz.model.catalog import CONSTRUCTORS, GET_SCHEDULER, TRANSFORMERS_TYPES
+from lrviz.model.catalog import CONSTRUCTORS, chosen
+from lrviz.model.constructor import Arguments, Constructor, Dispatch, IgnoredWarmup
 from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.native import scheduler_steps
 from lrviz.model.quantities import format_number
 from lrviz.model.run import Run
+from lrviz.model.shapes import Shape
 from lrviz.model.signatures import signature_of
 
 Edits = dict[Path, Any]  # new values by their path in a schedule's data; None removes one
 
-# For those that run their members in turn: the argument that lists them, and where each takes over.
-SEQUENCES = {
-    "SequentialLR": ("schedulers", "milestones"),
-    "join_schedules": ("schedules", "boundaries"),
-}
-_OUTSIDE_OPTIONS = ("name", "num_warmup_steps", "num_training_steps")
-
 
 def edited(data: Data, edits: Mapping[Path, Any]) -> Data:
+    """A copy of a schedule's data with the edits made."""
     data = deepcopy(data)
     for (*parents, key), value in edits.items():
         node: Any = data
@@ -44,10 +39,10 @@ def edited(data: Data, edits: Mapping[Path, Any]) -> Data:
 class Member:
     """One call of the tree. Its steps are those of the whole scheduler."""
 
-    call: str  # for get_scheduler, the function that it hands over to
+    constructor: Constructor  # for a factory, the one that it calls
     path: Path
     node: Data  # as written
-    args: Any  # as attributes, with defaults and what the run supplies
+    args: Arguments  # with what the run supplies
     shape: Shape
     start: int  # its own step 0
     stop: int  # where another takes over, or the run ends
@@ -56,34 +51,60 @@ class Member:
 
     @property
     def name(self) -> str:
-        return self.call.rpartition(".")[2]
+        return self.constructor.short_name
 
     @property
     def label(self) -> str:
-        is_typed = self.node["call"] == GET_SCHEDULER
-        return f"The {self.args.name} schedule" if is_typed else self.name
+        factory = self._dispatch
+        return f"The {self.written(factory.key)} schedule" if factory else self.name
+
+    @property
+    def _dispatch(self) -> Dispatch | None:
+        return CONSTRUCTORS[self.node["call"]].dispatch
+
+    @property
+    def is_in_sequence(self) -> bool:
+        return self.parent is not None and self.parent.constructor.nests("sequence")
+
+    @property
+    def warms_up_in_function(self) -> bool:
+        return (
+            bool(self.shape.warmup_key) and self.shape.warmup_key == self.constructor.function_key
+        )
 
     @property
     def end(self) -> int | None:
         return self.start + self.shape.end if self.shape.end else None
 
     def at(self, key: str) -> Path:
-        is_option = self.node["call"] == GET_SCHEDULER and key not in _OUTSIDE_OPTIONS
-        return (*self.path, "args", *["scheduler_specific_kwargs"] * is_option, key)
+        """Where an argument is written."""
+        if (factory := self._dispatch) and key not in (factory.key, *factory.shared):
+            return (*self.path, "args", factory.options_key, key)
+        return (*self.path, "args", key)
 
     def written(self, key: str) -> Any:
-        args = self.node["args"]
-        return args.get(key, (args.get("scheduler_specific_kwargs") or {}).get(key))
+        """An argument as the user gave it, or None."""
+        args, factory = self.node["args"], self._dispatch
+        options = args.get(factory.options_key, {}) if factory else {}
+        return args.get(key, options.get(key))
 
     def setting(self, **values: Any) -> Edits:
+        """The edits that give it these arguments."""
         return {self.at(key): value for key, value in values.items()}
 
     def replaced_by(self, node: Data) -> Edits:
+        """The edits that put another call in its place."""
         return {(*self.path, key): node[key] for key in ("call", "args")}
 
     def value_for(self, key: str, rate: float, peak: float) -> float:
         """What to write for `key` to get `rate`."""
-        return float(format_number(rate / peak if key in FRACTIONS else rate, 6))
+        is_relative = key in (*self.constructor.fractions, *self.constructor.factors)
+        return float(format_number(rate / peak if is_relative else rate, 6))
+
+    def ignored_warmup(self, count: int) -> IgnoredWarmup | None:
+        """A warmup that its arguments ask for and its constructor drops."""
+        find = self.constructor.fixes.ignored_warmup
+        return find(self.args, self.shape, count) if find else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +117,18 @@ class Layout:
     scale: float = 1.0
 
     def edited(self, edits: Edits) -> "Layout":
+        """With the edits made."""
         return replace(self, data=edited(self.data, edits))
 
     @property
     def step_every(self) -> str:
-        is_callback = "call" in self.data and CONSTRUCTORS[self.data["call"]].is_callback
-        return self.data.get("step_every") or ("epoch" if is_callback else "update")
+        fixed = self.constructor and self.constructor.fixed_stepping(self.data["args"])
+        return self.data.get("step_every") or fixed or "update"
+
+    @property
+    def constructor(self) -> Constructor | None:
+        """That of its outermost call."""
+        return CONSTRUCTORS.get(self.data.get("call", ""))
 
     @cached_property
     def count(self) -> int:
@@ -131,58 +158,50 @@ class Layout:
         return next((each for each in self.members if each.shape.warmup and not each.start), None)
 
     def children(self, member: Member) -> list[Member]:
+        """The members directly inside one."""
         return [each for each in self.members if each.parent is member]
 
     def _walk(
         self, node: Data, path: Path, start: int, stop: int, parent: Member | None, is_last: bool
     ) -> Iterator[Member]:
-        call, args = self._arguments(node)
-        name = call.rpartition(".")[2]
-        reader = SHAPES.get(call) or SHAPES.get(name)
-        shape = reader(args, self.base_rate) if reader else Shape("flat", self.base_rate)
-        if call.startswith("transformers.get_") and shape.floor_key in ("min_lr", "lr_end"):
-            # It becomes a share of the optimizer's default rate, so each group scales it.
-            shape = replace(shape, floor=shape.floor * (self.scale if shape.end else 1))
-        if is_last and _is_meant_to_fall(name, shape, node["args"], stop - start):
-            shape = as_decay(shape)
+        constructor, args = self._arguments(node)
+        shape = constructor.shape_of(args, self.base_rate)
+        if constructor.scales_floor and shape.end and shape.floor_key not in constructor.fractions:
+            shape = replace(shape, floor=shape.floor * self.scale)
+        is_long = shape.warmup >= (stop - start) / 2 or shape.peak_key not in node["args"]
+        if is_last and is_long and constructor.is_meant_to_fall and shape.start:
+            shape = shape.as_decay()
         start -= getattr(args, "last_batch_iteration", -1) + 1
-        yield (member := Member(call, path, node, args, shape, start, stop, parent, is_last))
-        if name in SEQUENCES:
-            key, turns = SEQUENCES[name]
-            windows = pairwise([start, *(start + each for each in getattr(args, turns)), stop])
-            inner = node["args"][key]
-            for index, (child, (first, last)) in enumerate(zip(inner, windows, strict=False)):
-                where, closes = (*path, "args", key, index), is_last and index == len(inner) - 1
-                yield from self._walk(child, where, first, min(last, stop), member, closes)
-        elif name == "ChainedScheduler" or (shape.warmup_key == "rate_at"):
-            key = "schedulers" if name == "ChainedScheduler" else "schedules"
-            for index, child in enumerate(node["args"][key]):
-                where = (*path, "args", key, index)
-                yield from self._walk(child, where, start + shape.warmup, stop, member, is_last)
-        elif name == "Warmup":
-            key = "base_schedule" if hasattr(args, "base_schedule") else "base_scheduler"
-            first = start if getattr(args, "overlap", True) else start + shape.warmup
-            child, where = node["args"][key], (*path, "args", key)
-            yield from self._walk(child, where, first, stop, member, is_last)
+        yield (member := Member(constructor, path, node, args, shape, start, stop, parent, is_last))
+        if (nesting := constructor.nesting) is None:
+            return
+        inner, where = node["args"].get(nesting.key), (*path, "args", nesting.key)
+        if nesting.how == "sequence":
+            turns = (start + each for each in getattr(args, nesting.starts_key))
+            windows = zip(inner, pairwise([start, *turns, stop]), strict=False)
+            for index, (child, (first, last)) in enumerate(windows):
+                closes = is_last and index == len(inner) - 1
+                yield from self._walk(
+                    child, (*where, index), first, min(last, stop), member, closes
+                )
+        elif ramp := constructor.porting.ramp:
+            first = start + shape.warmup if ramp(args).mode == "before" else start
+            yield from self._walk(inner, where, first, stop, member, is_last)
+        elif nesting.how == "chain" or member.warms_up_in_function:
+            for index, child in enumerate(inner):
+                first = start + shape.warmup
+                yield from self._walk(child, (*where, index), first, stop, member, is_last)
 
-    def _arguments(self, node: Data) -> tuple[str, Any]:
-        call, written = node["call"], dict(node["args"])
+    def _arguments(self, node: Data) -> tuple[Constructor, Arguments]:
+        called, written = CONSTRUCTORS[node["call"]], dict(node["args"])
         supplied = {"total": self.count, "epoch_steps": self.run.epoch_steps}
-        args: Data = {key: supplied[what] for key, what in CONSTRUCTORS[call].from_run.items()}
-        if call == GET_SCHEDULER:
-            call = f"transformers.{TRANSFORMERS_TYPES[written['name']]}"
-            written |= written.pop("scheduler_specific_kwargs", None) or {}
-        signature = signature_of(call)
+        args: Data = {key: supplied[what] for key, what in called.from_run.items()}
+        if called.dispatch:
+            written |= written.pop(called.dispatch.options_key, None) or {}
+        constructor = chosen(called, written)
+        signature = signature_of(constructor.name)
         for key, parameter in signature.parameters.items() if signature else ():
             args.setdefault(key, None if parameter.is_required else parameter.default)
             if parameter.takes_one_per_group and isinstance(written.get(key), list):
                 written[key] = written[key][min(self.group_index, len(written[key]) - 1)]
-        return call, SimpleNamespace(**args | written)
-
-
-def _is_meant_to_fall(name: str, shape: Shape, written: Data, room: int) -> bool:
-    """Whether a line that rises is a decay with its ends mixed up, and not a warmup."""
-    if name not in ("PolynomialDecay", "linear_schedule", "polynomial_schedule"):
-        return False
-    is_long = shape.warmup >= room / 2 or shape.peak_key not in written
-    return shape.kind == "ramp" and bool(shape.start) and is_long
+        return constructor, SimpleNamespace(**args | written)

@@ -22,16 +22,20 @@ _CHUNK = 2**20
 
 @dataclass(frozen=True)
 class Fix:
+    """A schedule with a mistake corrected, and the words for its button."""
+
     layout: Layout
     label: str
     cause: str = ""  # a sentence, where the numbers show one
 
 
 def rate(value: float) -> str:
+    """A rate as a message gives it."""
     return format_number(float(value), 3)
 
 
 def shown(value: Any) -> str:
+    """An argument as a fix's label gives it."""
     if isinstance(value, list):
         return f"[{', '.join(map(shown, value))}]"
     return format_number(value, 6) if isinstance(value, float) else str(value)
@@ -60,6 +64,8 @@ def in_chunks(rates: Rates) -> Iterator[tuple[int, Rates]]:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
+    """The schedule that is being checked."""
+
     workspace: Workspace
     timeline: Timeline
     group: str | None
@@ -70,6 +76,7 @@ class Subject:
         return self.layout_of(self.group)
 
     def layout_of(self, group: str | None) -> Layout:
+        """As another parameter group gets it."""
         timeline = self.timeline
         data = schedule_data(self.workspace, timeline.name)
         index = timeline.group_names.index(group)
@@ -92,6 +99,7 @@ class Subject:
         return max(0, int(scheduler_step) * self._epoch // self._batches)
 
     def scheduler_step_at(self, update: int) -> int:
+        """The scheduler's step at an update."""
         return update * self._batches // self._epoch
 
     def rates(self, start: int, stop: int) -> Rates:
@@ -99,6 +107,7 @@ class Subject:
         return self.curve.lr[self.update_at(start) : self.update_at(stop) : self._epoch]
 
     def rates_of(self, member: Member) -> Rates:
+        """Those traced during a member's turn."""
         return self.rates(member.start, member.stop)
 
     @property

@@ -13,6 +13,7 @@ from lrviz.engine.tracer import Progress, trace_all
 from lrviz.libraries.registry import DEFAULT, LIBRARIES, home_of, library_named
 from lrviz.libraries.spec import Library
 from lrviz.model.call import Call, Plan, with_leaves
+from lrviz.model.catalog import constructor_of, title_of
 from lrviz.model.curve import Curve
 from lrviz.model.errors import Inexpressible, InputError, quote
 from lrviz.model.native import Native, scheduler_steps
@@ -29,9 +30,13 @@ def as_native(designed: Timeline, library: Library, like: Timeline) -> Timeline:
 def _with_plan(timeline: Timeline, plan: Plan, library: Library) -> Timeline:
     step_every = timeline.native.step_every if timeline.native else "update"
     lr = plan.lr.value if plan.lr else None
-    return replace(
-        timeline, native=Native(library.name, plan.call, lr, step_every, constants=plan.constants)
-    )
+    call = plan.call
+    if key := constructor_of(call).epochs_key:
+        if step_every == "batch":
+            raise Inexpressible(f"{call.short_name} counts epochs or updates, never batches.")
+        call = replace(call, args={**call.args, key: step_every == "epoch"})
+    native = Native(library.name, call, lr, step_every, constants=plan.constants)
+    return replace(timeline, native=native)
 
 
 def ported(timeline: Timeline, library: Library) -> Timeline:
@@ -64,7 +69,7 @@ def _port_with_groups(timeline: Timeline, library: Library) -> Timeline:
         and not port.metric
         and any(g.lr_scale != 1 for g in scaled.optimizer.groups)
     ):
-        raise Inexpressible("LearningRateScheduler would give every parameter group one rate.")
+        raise Inexpressible(f"{port.call.short_name} would give every parameter group one rate.")
     return replace(scaled, native=port)
 
 
@@ -105,12 +110,11 @@ def with_advice(reason: Inexpressible, timeline: Timeline, library: Library) -> 
     if timeline.log:
         return reason
     if (port := nearest_port(timeline, library)) and port.native:
-        nearest = f"its {port.native.call.args.get('name', port.native.call.short_name)}"
+        nearest = f"its {title_of(port.native.call)}"
     elif takes_torch(timeline, library):
         nearest = f"the torch export, which {library.torch_usage}"
-    elif (
-        timeline.native and library.planner and not library.plan_nearest
-    ):  # it can plan every design
+    elif timeline.native and library.planner and not library.plan_nearest:
+        # It can plan every design.
         nearest = "a designed schedule fitted to its curve"
     else:
         nearest = f"the {home_of(timeline).label} export, in a loop of your own"
@@ -135,6 +139,7 @@ class Proof:
     group: str | None
 
     def verdict(self, first: str, second: str) -> str:
+        """Whether the two agree, in a sentence that calls them by these names."""
         lead = f"In the group {quote(self.group)}, " if self.group else ""
         return lead + self.comparison.verdict(first, second)
 

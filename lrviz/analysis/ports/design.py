@@ -4,23 +4,18 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from lrviz.analysis.ports import readers  # noqa: F401 (registers them)
-from lrviz.analysis.ports.spans import Span, arguments_of, no_equivalent, spans_of
 from lrviz.model.call import Call
+from lrviz.model.catalog import constructor_of
+from lrviz.model.constructor import Ramp
 from lrviz.model.errors import FieldError, Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.native import Native, scheduler_steps
 from lrviz.model.quantities import tidy
 from lrviz.model.schedule import SHAPE_KEYS, WARMUP_SHAPES
+from lrviz.model.signatures import arguments_of
+from lrviz.model.spans import Span, no_equivalent, spans_of
 from lrviz.model.timeline import Segment, Timeline
 from lrviz.model.workspace import FORMAT_VERSION, Workspace
-
-_GRAPHCORE_FLOOR = 1e-7
-MODELSCOPE_SHAPES = {
-    "LinearWarmup": "linear",
-    "ConstantWarmup": "constant",
-    "ExponentialWarmup": "exponential",
-}
 
 
 def design_of(timeline: Timeline) -> tuple[Data, Timeline]:
@@ -89,46 +84,34 @@ def per_update(timeline: Timeline) -> Timeline:
 
 def _design(native: Native, count: int) -> Data:
     call, lr = native.call, native.lr or 0.0
-    a = arguments_of(call)
-    match call.short_name:
-        case "SageMakerWarmup":
-            warmup = {"length": a.warmup_steps, "shape": a.warmup_type}
-            warmup |= {"mode": "overlap"} if a.overlap else {}
-            return _warmed_up(a.base_schedule, lr, count, warmup, a.warmup_ratio)
-        case "ModelScopeWarmup":
-            warmup = {
-                "length": a.warmup_iters,
-                "shape": MODELSCOPE_SHAPES[a.type],
-                "mode": "scale",
-            }
-            return _warmed_up(a.base_scheduler, lr, count, warmup, a.warmup_ratio)
-        case "ChainedScheduler":
-            return _chain(a.schedulers, lr, count)
-    floor = {"min_lr": _GRAPHCORE_FLOOR} if call.short_name == "UpDown" else {}
+    constructor = constructor_of(call)
+    if constructor.nesting and constructor.nests("chain"):
+        return _chain(call.args[constructor.nesting.key], lr, count)
+    if constructor.nesting and (ramp := _ramp_of(call)):
+        return _warmed_up(call.args[constructor.nesting.key], lr, count, ramp)
+    floor = {"min_lr": least} if (least := constructor.porting.least_rate) else {}
     return _from_spans(spans_of(call, lr, count), count) | floor
+
+
+def _ramp_of(call: Call) -> Ramp | None:
+    read = constructor_of(call).porting.ramp
+    return read(arguments_of(call)) if read else None
 
 
 def _chain(calls: list[Call], lr: float, count: int) -> Data:
     if len(calls) == 1:
         return _from_spans(spans_of(calls[0], lr, count), count)
-    ramps = [call for call in calls if call.short_name in ("LinearLR", "ConstantLR")]
-    if len(calls) != 2 or not ramps:
-        raise no_equivalent("a chain other than one warmup and one decay")
-    a, other = arguments_of(ramps[0]), calls[calls[0] is ramps[0]]
-    is_linear = ramps[0].short_name == "LinearLR"
-    warmup = {
-        "length": a.total_iters,
-        "shape": "linear" if is_linear else "constant",
-        "mode": "scale",
-    }
-    return _warmed_up(other, lr, count, warmup, a.start_factor if is_linear else a.factor)
+    for first, other in (calls, calls[::-1]) if len(calls) == 2 else ():
+        if not constructor_of(first).nesting and (ramp := _ramp_of(first)):
+            return _warmed_up(other, lr, count, ramp)
+    raise no_equivalent("a chain other than one warmup and one decay")
 
 
-def _warmed_up(base: Call, lr: float, count: int, warmup: Data, ratio: float) -> Data:
-    start = warmup["length"] if "mode" not in warmup else 0
+def _warmed_up(base: Call, lr: float, count: int, ramp: Ramp) -> Data:
+    start, mode = (ramp.length, {}) if ramp.mode == "before" else (0, {"mode": ramp.mode})
     spans = spans_of(base, lr, max(1, count - start))
     peak = spans[0].first
-    warmup = warmup | {"start": tidy(peak * ratio)}
+    warmup = {"length": ramp.length, "shape": ramp.shape, **mode, "start": tidy(peak * ramp.ratio)}
     return {"peak_lr": tidy(peak), "warmup": warmup, "phases": _phases(spans, peak, start, count)}
 
 

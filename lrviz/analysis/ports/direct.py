@@ -4,48 +4,40 @@ import ast
 from dataclasses import replace
 from itertools import pairwise
 
-import numpy as np
-
-from lrviz.analysis.ports.readers import one_cycle_corners
-from lrviz.analysis.ports.spans import arguments_of
 from lrviz.libraries.spec import Library
 from lrviz.model.call import Call, Function, PerGroup
-from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, GET_SCHEDULER, KERAS, TORCH
+from lrviz.model.catalog import constructor_of, find
+from lrviz.model.constructor import Constructor, Stairs
 from lrviz.model.errors import Inexpressible
 from lrviz.model.functions import parse_function
-from lrviz.model.limits import MAX_MILESTONES
-from lrviz.model.metric import direction_of
 from lrviz.model.native import Native
 from lrviz.model.quantities import tidy
+from lrviz.model.signatures import arguments_of
 from lrviz.model.term import literal
-
-_TORCH_PLATEAU, _KERAS_PLATEAU = f"{TORCH}.ReduceLROnPlateau", "keras.callbacks.ReduceLROnPlateau"
-_KERAS_FUNCTION = "keras.callbacks.LearningRateScheduler"
 
 
 def direct_port(native: Native, library: Library, count: int) -> Native | None:
-    """`count` is how often the scheduler is stepped."""
-    call = _as_torch_plateau(native.call)
-    ported = None
-    if native.call.name == _KERAS_PLATEAU:
-        native = replace(native, monitor=arguments_of(native.call).monitor)
-    if stairs := _staircase(call, native.lr):
-        return _as_staircase(native, library, count, *stairs)
-    if call.name == _TORCH_PLATEAU:
-        ported = _from_torch_plateau(call, native, library)
-    elif call.short_name == "OneCycleLR" and library.helper:
-        steps, rates = one_cycle_corners(a := arguments_of(call))
+    """None if it has to go through a design. `count` is how often the scheduler is stepped."""
+    source, a = constructor_of(native.call), arguments_of(native.call)
+    porting, port = source.porting, replace(native, backend=library.name)
+    if porting.to_stairs and (stairs := porting.to_stairs(a, native.lr or 0.0)):
+        return _as_stairs(port, stairs, count)
+    if porting.to_plateau and (plateau := porting.to_plateau(native.call)):
+        return _as_plateau(
+            replace(port, monitor=getattr(a, "monitor", native.monitor)), plateau, library
+        )
+    if porting.corners and (custom := find(library.name, lambda each: each.ops)):
+        shape, steps, rates = porting.corners(a)
         # A design can turn only on a whole step, and changes on every update.
         if any(step % 1 or step < 0 for step in steps) or native.step_every != "update":
-            custom = CONSTRUCTORS[CUSTOM[library.name]]
-            source = _function_through(steps, rates, a.anneal_strategy == "cos")
-            call = Call(custom.target, {"rate_at": Function("rate_at", source, True, custom.ops)})
-            return replace(native, backend=library.name, call=call, lr=None)
-    elif call.short_name == "LambdaLR" and library.name == "keras":
-        ported = _function_as_callback(call, native)
-    elif call.name == _KERAS_FUNCTION and library.name == "torch":
-        ported = _callback_as_function(call, native)
-    return replace(native, backend=library.name, call=ported) if ported else None
+            key, code = custom.function_key, _function_through(steps, rates, shape == "cosine")
+            call = Call(custom.target, {key: Function(key, code, True, custom.ops)})
+            return replace(port, call=call, lr=None)
+    if _is_function_of_the_step(source) and (
+        target := find(library.name, _is_function_of_the_step)
+    ):
+        return replace(port, call=_as_function(native, getattr(a, source.function_key), target))
+    return None
 
 
 def _function_through(steps: list[float], rates: list[float], is_cosine: bool) -> str:
@@ -63,123 +55,43 @@ def _function_through(steps: list[float], rates: list[float], is_cosine: bool) -
     return "\n".join([*lines, f"    return {literal(tidy(rates[-1]))}"])
 
 
-def _staircase(call: Call, lr: float | None) -> tuple[float, int, float] | None:
-    """The first rate, the period and the factor of a decay in equal stairs."""
-    a = arguments_of(call)
-    if call.short_name == "StepLR":
-        return lr or 0.0, a.step_size, a.gamma
-    if call.short_name == "ExponentialDecay" and a.staircase:
-        return a.initial_learning_rate, a.decay_steps, a.decay_rate
-    if (
-        call.short_name == "exponential_decay"
-        and a.staircase
-        and not (a.transition_begin or a.end_value)
-    ):
-        return a.init_value, a.transition_steps, a.decay_rate
-    return None
-
-
-def _as_staircase(
-    native: Native, library: Library, count: int, first: float, period: int, factor: float
-) -> Native | None:
-    if library.name not in ("torch", "keras", "optax") or period < 1 or first <= 0 or factor <= 0:
+def _as_stairs(port: Native, stairs: Stairs, count: int) -> Native | None:
+    target = find(port.backend, lambda each: each.porting.from_stairs)
+    if not (target and target.porting.from_stairs):
         return None
-    if library.name == "torch":
-        call = Call(f"{TORCH}.StepLR", {"step_size": period, "gamma": factor})
-        return replace(native, backend="torch", call=call, lr=first)
-    # In float32 a stair can come a step late. Then a list of boundaries is exact, if it is short.
-    stairs = np.arange(1, min(count // period, MAX_MILESTONES) + 1, dtype=np.float32)
-    is_late = (
-        np.floor(stairs * np.float32(period) * (np.float32(1) / np.float32(period))) != stairs
-    ).any()
-    if is_late and count // period <= MAX_MILESTONES:
-        return None
-    call = Call(
-        f"{KERAS}.ExponentialDecay", {"initial_learning_rate": first, "decay_steps": period}
-    )
-    if library.name == "optax":
-        call = Call("optax.exponential_decay", {"init_value": first, "transition_steps": period})
-    call = replace(call, args={**call.args, "decay_rate": factor, "staircase": True})
-    return replace(native, backend=library.name, call=call, lr=None)
+    is_sound = stairs.period >= 1 and stairs.first > 0 and stairs.factor > 0
+    args = target.porting.from_stairs(stairs, count) if is_sound else None
+    lr = stairs.first if target.works_from_lr else None
+    return replace(port, call=Call(target.target, args), lr=lr) if args else None
 
 
-def _as_torch_plateau(call: Call) -> Call:
-    if call.name == GET_SCHEDULER and call.args["name"] == "reduce_lr_on_plateau":
-        return Call(_TORCH_PLATEAU, call.args.get("scheduler_specific_kwargs", {}))
-    if call.short_name == "get_reduce_on_plateau_schedule":
-        return Call(_TORCH_PLATEAU, call.args)
-    if call.name != _KERAS_PLATEAU:
-        return call
-    a = arguments_of(call)
-    args = {
-        "mode": "max" if direction_of(a.monitor, a.mode) == "max" else "min",
-        "factor": a.factor,
-        "patience": max(a.patience - 1, 0),
-        "threshold": abs(a.min_delta),
-        "threshold_mode": "abs",
-        "cooldown": max(a.cooldown - 1, 0),
-        "min_lr": a.min_lr,
-        "eps": 0.0,
-    }
-    notes = {
-        "patience": "one lower: torch cuts after more than this many bad epochs",
-        "threshold_mode": "Keras's min_delta is absolute",
-        "cooldown": "one lower: Keras counts the cooldown's last epoch as a bad one"
-        * bool(a.cooldown),
-        "eps": "Keras makes every cut, however small",
-    }
-    return Call(_TORCH_PLATEAU, args, notes)
-
-
-def _from_torch_plateau(call: Call, native: Native, library: Library) -> Call | None:
-    if library.name == "torch":
-        return call
-    a = arguments_of(call)
-    if any(isinstance(v, PerGroup) and len(set(v.values)) > 1 for v in call.args.values()):
+def _as_plateau(port: Native, plateau: Call, library: Library) -> Native | None:
+    if constructor_of(plateau).backend == library.name:
+        return replace(port, call=plateau)
+    if any(isinstance(v, PerGroup) and len(set(v.values)) > 1 for v in plateau.args.values()):
         raise Inexpressible("Its min_lr differs between the groups, and the target takes only one.")
-    if library.name == "transformers":
-        options = {key: getattr(a, key) for key in call.args}
-        return Call(
-            GET_SCHEDULER, {"name": "reduce_lr_on_plateau", "scheduler_specific_kwargs": options}
-        )
-    if library.name != "keras":
-        return None
-    _require_epochs(native, "Keras's ReduceLROnPlateau")
-    args = {
-        "monitor": "val_loss" if a.mode == "min" else "val_accuracy",
-        "mode": a.mode,
-        "factor": a.factor,
-        "patience": a.patience + 1,
-        "min_delta": a.threshold,
-        "cooldown": a.cooldown + bool(a.cooldown),
-        "min_lr": float(a.min_lr),
-    }
-    is_relative = a.threshold_mode == "rel"
-    notes = {
-        "patience": "one higher: Keras cuts at this many bad epochs, torch after more",
-        "min_delta": "absolute, where torch's is relative: they can part on another metric"
-        * is_relative,
-        "cooldown": "one higher: Keras counts its last epoch as a bad one" * bool(a.cooldown),
-    }
-    return Call(_KERAS_PLATEAU, args, notes)
+    target = find(library.name, lambda each: each.porting.from_plateau)
+    write = target and target.porting.from_plateau
+    return replace(port, call=write(plateau, port.step_every)) if write else None
 
 
-def _require_epochs(native: Native, what: str) -> None:
-    if native.step_every != "epoch":
+def _is_function_of_the_step(constructor: Constructor) -> bool:
+    """Whether it sets the optimizer's rate from what a Python function returns."""
+    return constructor.returns_factor or (
+        constructor.is_callback and bool(constructor.function_key)
+    )
+
+
+def _as_function(native: Native, function: Function, target: Constructor) -> Call:
+    if target.is_callback and native.step_every != "epoch":
         raise Inexpressible(
-            f"{what} only acts once an epoch, and this steps every {native.step_every}."
+            f"A Python function needs Keras's {target.short_name}, which only acts once an epoch, "
+            f"and this steps every {native.step_every}."
         )
-
-
-def _function_as_callback(call: Call, native: Native) -> Call:
-    _require_epochs(native, "A Python function needs Keras's LearningRateScheduler, which")
-    function = _times(arguments_of(call).lr_lambda, ast.Mult(), native.lr)
-    return Call(_KERAS_FUNCTION, {"schedule": function}, {"schedule": "a rate, not a factor"})
-
-
-def _callback_as_function(call: Call, native: Native) -> Call:
-    function = _times(call.args["schedule"], ast.Div(), native.lr)
-    return Call(f"{TORCH}.LambdaLR", {"lr_lambda": function}, {"lr_lambda": "a factor, not a rate"})
+    operator = ast.Div() if target.returns_factor else ast.Mult()
+    note = "a factor, not a rate" if target.returns_factor else "a rate, not a factor"
+    key = target.function_key
+    return Call(target.target, {key: _times(function, operator, native.lr)}, {key: note})
 
 
 def _times(function: Function, operator: ast.operator, lr: float | None) -> Function:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from lrviz.analysis.ports.design import design_of
 from lrviz.model.call import PerGroup, with_leaves
+from lrviz.model.catalog import constructor_of
 from lrviz.model.errors import Inexpressible, listed, quote
 from lrviz.model.quantities import tidy
 from lrviz.model.timeline import Timeline
@@ -50,8 +51,8 @@ def changed_scales(original: Timeline, port: Timeline) -> str | None:
 
 def _scale_in_effect(timeline: Timeline, group: str) -> float:
     native, scale = timeline.native, timeline.scale_of(group)
-    # transformers turns its floors into factors. A plateau's port is the same kind of scheduler.
-    if not native or native.lr is None or native.backend == "transformers" or native.metric:
+    # A plateau's port is the same kind of scheduler.
+    if not native or native.lr is None or constructor_of(native.call).scales_floor or native.metric:
         return scale
     if native.is_callback:
         return 1.0  # its function returns the rate itself

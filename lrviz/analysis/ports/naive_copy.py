@@ -6,6 +6,7 @@ from typing import Any
 from lrviz.engine.job import Request
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.call import Call
+from lrviz.model.catalog import constructor_of
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 
@@ -18,7 +19,6 @@ _PARTS = (
     ("patience",),
     ("cooldown",),
 )
-_CONTAINERS = ("SequentialLR", "ChainedScheduler", "join_schedules")
 
 
 def copied_unchanged(original: Timeline, port: Timeline) -> Timeline | None:
@@ -57,5 +57,5 @@ def copied_unchanged(original: Timeline, port: Timeline) -> Timeline | None:
 def _main_call(call: Call) -> Call:
     """The last that has one of the copied arguments, leaving out those that only join others."""
     names = {name for part in _PARTS for name in part}
-    calls = [c for c in call.calls() if c.short_name not in _CONTAINERS and names & set(c.args)]
+    calls = [c for c in call.calls() if not constructor_of(c).nesting and names & set(c.args)]
     return calls[-1] if calls else call

@@ -20,8 +20,9 @@ from lrviz.analysis.resume.scenarios import rate_text, sampled, shared_rates
 from lrviz.engine.job import Request
 from lrviz.libraries.registry import DEFAULT, home_of
 from lrviz.libraries.spec import Library
+from lrviz.libraries.torch.constructors import STRETCHED
 from lrviz.model.call import Call, Function, PerGroup, with_leaves
-from lrviz.model.catalog import CUSTOM, STRETCHED
+from lrviz.model.catalog import CUSTOM, constructor_of
 from lrviz.model.curve import Curve, Rates
 from lrviz.model.errors import Inexpressible, InputError
 from lrviz.model.fields import Data
@@ -249,7 +250,7 @@ class _Offers:
 def _suits_a_branch(native: Native, timeline: Timeline) -> bool:
     """A branch steps on every update, only scales its groups, and needs a checkpoint's count."""
     has_own_groups = home_of(timeline) is DEFAULT and bool(timeline.optimizer.groups)
-    has_count = native.call.short_name != "ChainedScheduler"
+    has_count = not constructor_of(native.call).nests("chain")
     is_plain = has_count and not (has_own_groups or native.moves_momentum or native.metric)
     return is_plain and native.step_every == "update"
 

@@ -183,7 +183,7 @@ def _changes(timeline: Timeline, longer: Timeline) -> str:
 def _why_unchanged(plan: Plan, script: Plan) -> str:
     if script.to_data() == plan.to_data():
         return "with the same numbers, the old curve goes on"
-    if is_restored(plan.call) and plan.call.short_name != "BranchLR":
+    if is_restored(plan.call):
         return "the loaded state keeps the old schedule, whatever the new total"
     return ""
 

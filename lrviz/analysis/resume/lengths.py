@@ -5,28 +5,13 @@ from dataclasses import replace
 
 from lrviz.analysis.resume import numbers
 from lrviz.model.call import Argument, Call, Function, PerGroup
-from lrviz.model.catalog import BY_TARGET
+from lrviz.model.catalog import constructor_of
+from lrviz.model.constructor import Nesting
 from lrviz.model.errors import InputError
+from lrviz.model.fields import Data
 from lrviz.model.native import scheduler_steps
 from lrviz.model.run import Run
 from lrviz.model.timeline import Segment, Timeline
-
-# The arguments that a script works out from its total, and those that hold a warmup's length.
-_TOTALS = (
-    *("T_max", "total_iters", "total_steps", "num_training_steps", "total_num_steps"),
-    *("decay_steps", "transition_steps"),
-)
-_WARMUPS = ("num_warmup_steps", "warmup_steps", "warmup_num_steps", "warmup_iters")
-# With those, all that count the scheduler's steps.
-_COUNTS = (
-    *_TOTALS,
-    *_WARMUPS,
-    *("milestones", "boundaries", "boundaries_and_scales", "transition_begin", "timescale"),
-    *("num_decay_steps", "num_stable_steps", "first_decay_steps", "T_0", "epochs"),
-    *("step_size", "step_size_up", "step_size_down", "lr_range_test_step_size"),
-    *("cycle_first_step_size", "cycle_second_step_size"),
-)
-_SEQUENCES = {"schedulers": "milestones", "schedules": "boundaries"}
 
 
 def with_total(timeline: Timeline, total: int, scales_warmup: bool = False) -> Timeline:
@@ -51,10 +36,15 @@ def in_proportion(timeline: Timeline, total: int) -> Timeline:
     assert native
     old, new = (scheduler_steps(each.run, native.step_every) for each in (timeline, longer))
 
+    constructors = [constructor_of(call) for call in native.call.calls()]
+    # An epoch is as long as before.
+    counts = {k for c in constructors for k in c.counts if c.from_run.get(k) != "epoch_steps"}
+
     def scaled(key: str, value: Argument) -> Argument:
         if isinstance(value, Function):
             return numbers.in_proportion(value, new / old)
-        return round(value * new / old) if key in _COUNTS and isinstance(value, int) else value
+        is_count = key in counts and isinstance(value, int | float)
+        return round(value * new / old) if is_count else value
 
     return replace(longer, native=replace(native, call=_mapped(native.call, "", scaled)))
 
@@ -62,7 +52,7 @@ def in_proportion(timeline: Timeline, total: int) -> Timeline:
 def is_restored(call: Call) -> bool:
     """Whether `load_state_dict` brings back all its arguments. It never does a function."""
     has_function = any(isinstance(node, Function) for node in call.walk())
-    return BY_TARGET[call.name].backend == "torch" and not has_function
+    return constructor_of(call).is_restored and not has_function
 
 
 def differences(old: Call, new: Call) -> list[tuple[str, float, float]]:
@@ -120,8 +110,8 @@ def _room(length: int) -> int:
 def _call(call: Call, old: int, new: int, warmup_ratio: float) -> Call:
     """`old` and `new` are the steps that are left for this call when it takes over."""
     args: dict[str, Argument] = dict(call.args)
-    warmup = longer_warmup = 0
-    for key in _WARMUPS:
+    constructor, warmup, longer_warmup = constructor_of(call), 0, 0
+    for key in constructor.warmups:
         if isinstance(length := args.get(key), int):
             warmup, longer_warmup = length, round(length * warmup_ratio)
             args[key] = longer_warmup
@@ -136,9 +126,9 @@ def _call(call: Call, old: int, new: int, warmup_ratio: float) -> Call:
             "cycle_first_step_size", 0
         ):
             args[key] = _room(value + new - old)
-        elif key in _TOTALS and value == old:
+        elif key in constructor.totals and value == old:
             args[key] = _room(new)
-        elif key in _TOTALS and value == old - warmup:
+        elif key in constructor.totals and value == old - warmup:
             args[key] = _room(new - longer_warmup)
         elif key == "epochs" and value * call.args.get("steps_per_epoch", 0) == old:
             args[key] = -(-new // call.args["steps_per_epoch"])
@@ -146,13 +136,14 @@ def _call(call: Call, old: int, new: int, warmup_ratio: float) -> Call:
             args[key] = _call(value, old, new, warmup_ratio)
             if args[key] == value and warmup:
                 args[key] = _call(value, old - warmup, new - longer_warmup, warmup_ratio)
-        elif key in _SEQUENCES:
-            args |= _sequence(call, key, old, new, warmup_ratio)
+        elif constructor.nesting and key == constructor.nesting.key:
+            args |= _sequence(call, constructor.nesting, old, new, warmup_ratio)
     return replace(call, args=args)
 
 
-def _sequence(call: Call, key: str, old: int, new: int, ratio: float) -> dict[str, Argument]:
-    members, starts = call.args[key], call.args.get(_SEQUENCES[key])
+def _sequence(call: Call, nesting: Nesting, old: int, new: int, ratio: float) -> Data:
+    key = nesting.key
+    members, starts = call.args[key], call.args.get(nesting.starts_key)
     if not starts or len(starts) != len(members) - 1:
         return {key: [_call(member, old, new, ratio) for member in members]}
     if not all(isinstance(each, int) for each in starts):
@@ -161,4 +152,4 @@ def _sequence(call: Call, key: str, old: int, new: int, ratio: float) -> dict[st
     moved = [each + warmup - starts[0] for each in starts]
     first = _call(members[0], starts[0], warmup, 1)
     last = _call(members[-1], old - starts[-1], new - moved[-1], 1)
-    return {key: [first, *members[1:-1], last], _SEQUENCES[key]: moved}
+    return {key: [first, *members[1:-1], last], nesting.starts_key: moved}

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from lrviz.analysis.ports.design import design_of
-from lrviz.analysis.ports.spans import arguments_of
 from lrviz.libraries.codegen.optimizer_call import is_plain
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.fields import Data
 from lrviz.model.optimizer import OPTIMIZERS
+from lrviz.model.signatures import arguments_of
 from lrviz.model.timeline import Segment, Timeline
 
 

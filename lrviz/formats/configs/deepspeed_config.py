@@ -13,8 +13,9 @@ from lrviz.formats.context import Missing, Question, given, workspace_data
 from lrviz.libraries.codegen.optimizer_call import without_clipping
 from lrviz.libraries.deepspeed import planner
 from lrviz.libraries.registry import LIBRARIES
+from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.call import Call, Function, Plan
-from lrviz.model.catalog import CONSTRUCTORS, TORCH
+from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.errors import Inexpressible, InputError, listed
 from lrviz.model.fields import Data
 from lrviz.model.quantities import parse_count, parse_number, parse_peak

@@ -8,8 +8,8 @@ from lrviz.formats.configs.section import REQUIRED, Section
 from lrviz.formats.context import ABSENT, Missing, Question, given, unanswered, within_limit
 from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
 from lrviz.libraries.codegen import run_note
-from lrviz.model.arguments import watches_metric
-from lrviz.model.catalog import CONSTRUCTORS, TORCH, canonical
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.model.catalog import CONSTRUCTORS, canonical, watches_metric
 from lrviz.model.errors import InputError, listed, quote, refuse
 from lrviz.model.fields import Data
 from lrviz.model.native import scheduler_steps

@@ -5,9 +5,9 @@ from lrviz.formats.syntax.structured import write_yaml
 from lrviz.libraries.codegen import run_note, versions
 from lrviz.libraries.codegen.optimizer_call import OptimizerCall, call_in
 from lrviz.libraries.registry import LIBRARIES
+from lrviz.libraries.torch.constructors import TORCH
 from lrviz.libraries.torch.export import need_of, when_to_step
 from lrviz.model.call import Argument, Call, Function
-from lrviz.model.catalog import TORCH
 from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline

@@ -8,7 +8,8 @@ from typing import Any
 from lrviz.formats.configs.section import REQUIRED, Section
 from lrviz.formats.context import Reading, Report, given, parse_value, workspace_data
 from lrviz.formats.optimizer_keys import keywords_in, optimizer_keys
-from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, KERAS
+from lrviz.libraries.keras.constructors import KERAS
+from lrviz.model.catalog import CONSTRUCTORS, CUSTOM
 from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NESTING

@@ -5,8 +5,8 @@ import json
 from lrviz.analysis.ports.workspace_keys import call_data
 from lrviz.formats import file_notes
 from lrviz.libraries.codegen import versions
+from lrviz.libraries.keras.constructors import KERAS
 from lrviz.libraries.registry import LIBRARIES
-from lrviz.model.catalog import KERAS
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.timeline import Timeline
 

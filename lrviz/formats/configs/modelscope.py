@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from lrviz.analysis.ports.design import MODELSCOPE_SHAPES, design_of
+from lrviz.analysis.ports.design import design_of
 from lrviz.analysis.ports.workspace_keys import call_data
 from lrviz.formats.configs.common import came_from, kept_keys
 from lrviz.formats.configs.hydra_writer import optimizer_settings
@@ -12,8 +12,10 @@ from lrviz.formats.context import given, workspace_data
 from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
 from lrviz.libraries.codegen.optimizer_call import call_in
 from lrviz.libraries.registry import LIBRARIES
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.libraries.torch.trainer_constructors import MODELSCOPE_SHAPES
 from lrviz.model.call import Call, Function
-from lrviz.model.catalog import CONSTRUCTORS, TORCH
+from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.errors import Inexpressible, refuse
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.quantities import parse_count, parse_number, parse_peak, tidy

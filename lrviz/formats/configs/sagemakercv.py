@@ -1,15 +1,15 @@
 """SageMakerCV's YAML, under SOLVER."""
 
-from lrviz.analysis.ports.spans import arguments_of
 from lrviz.formats.configs.common import came_from, kept_keys, one_phase, require_optimizer
 from lrviz.formats.configs.section import Section, each
 from lrviz.formats.context import given, workspace_data
 from lrviz.formats.optimizer_keys import not_kept
 from lrviz.formats.syntax.structured import write_yaml
-from lrviz.model.catalog import KERAS
+from lrviz.libraries.keras.constructors import KERAS
 from lrviz.model.errors import refuse
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.quantities import parse_count, parse_number, parse_peak, parse_whole, tidy
+from lrviz.model.signatures import arguments_of
 from lrviz.model.timeline import Timeline
 
 LABEL, EXTENSION = "SageMakerCV", "yaml"

@@ -22,7 +22,7 @@ from lrviz.formats.script.values import (
     Unknown,
     is_number,
 )
-from lrviz.model.catalog import TORCH
+from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.errors import InputError
 from lrviz.model.fields import Data
 

@@ -8,7 +8,8 @@ from lrviz.formats.script import frameworks, rates
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.rates import label_of, require_known
 from lrviz.formats.script.values import SPREAD, Ref, Scheduler, Sym, Thing, is_number
-from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, TORCH
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.model.catalog import CONSTRUCTORS, CUSTOM
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_CALL_DEPTH, MAX_MILESTONES

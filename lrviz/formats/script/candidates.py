@@ -20,8 +20,8 @@ from lrviz.formats.script.rates import label_of, require_known
 from lrviz.formats.script.run_length import run_of
 from lrviz.formats.script.values import SPREAD, Optimizer, Scheduler, Thing, is_number, unknowns_in
 from lrviz.formats.syntax.placeholders import Unanswered
-from lrviz.model.arguments import watches_metric
-from lrviz.model.catalog import CONSTRUCTORS, TORCH
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.model.catalog import CONSTRUCTORS, watches_metric
 from lrviz.model.errors import InputError
 from lrviz.model.fields import Data
 from lrviz.model.metric import PRESETS, direction_of

@@ -23,7 +23,8 @@ from lrviz.formats.script.values import (
     is_number,
     is_optimizer,
 )
-from lrviz.model.catalog import CONSTRUCTORS, KERAS
+from lrviz.libraries.keras.constructors import KERAS
+from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.fields import Data
 from lrviz.model.optimizer_classes import OPTAX_CLIPS
 from lrviz.model.signatures import signature_of

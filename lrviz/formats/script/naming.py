@@ -8,7 +8,9 @@ from functools import cache
 
 from lrviz.formats.script.values import Ref
 from lrviz.libraries.codegen import python_code
-from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, KERAS, OURS, TORCH
+from lrviz.libraries.keras.constructors import KERAS
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, OURS
 from lrviz.model.functions import MATH_NAMES
 
 KERAS_PACKAGES = ("keras", "tensorflow", "tf_keras")

@@ -12,8 +12,9 @@ from lrviz.libraries.codegen import run_note, versions
 from lrviz.libraries.codegen.optimizer_call import OptimizerCall
 from lrviz.libraries.codegen.quirks import quirks_of
 from lrviz.libraries.spec import Library
+from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
-from lrviz.model.catalog import BY_TARGET, GET_SCHEDULER, OURS, TORCH
+from lrviz.model.catalog import BY_TARGET, OURS, constructor_of, title_of
 from lrviz.model.errors import listed
 from lrviz.model.quantities import plural
 from lrviz.model.tensor_functions import tensor_source
@@ -23,7 +24,6 @@ from lrviz.model.timeline import Timeline
 _WIDTH = 100
 _COLUMN_WIDTH = 58
 _INDENT = "    "
-_TAKE_THE_OPTIMIZER_LATER = ("ChainedScheduler", "get_scheduler")
 _REGISTERED = '@keras.saving.register_keras_serializable(package="schedules")\n'
 _SHAPE_WORDS = {
     "constant": "a constant rate",
@@ -45,7 +45,7 @@ class Printer:
     def source(self, node: Argument, depth: int = 0, lead: int = 0) -> str:
         """`node` for a line that is indented `depth` times and already has `lead` characters."""
         if isinstance(node, Call):
-            keyword = "optimizer=" if node.short_name in _TAKE_THE_OPTIMIZER_LATER else ""
+            keyword = "optimizer=" if constructor_of(node).optimizer_by_keyword else ""
             shared = [(keyword, "optimizer", "")] if self.passes_optimizer else []
             items = [
                 (f"{key}=", self.source(value, depth + 1, len(key) + 1), node.notes.get(key, ""))
@@ -199,12 +199,7 @@ def _in_docstring(text: str) -> str:
 
 def _summary(timeline: Timeline) -> str:
     if native := timeline.native:
-        kind = (
-            native.call.args["name"]
-            if native.call.name == GET_SCHEDULER
-            else native.call.short_name
-        )
-        return f"{kind} {run_note.write(timeline)}"
+        return f"{title_of(native.call)} {run_note.write(timeline)}"
     parts = [_SHAPE_WORDS.get(phase.shape, phase.shape) for phase in timeline.phases]
     parts = list(dict.fromkeys(parts)) or ["a constant rate"] * (timeline.warmup is None)
     shapes = listed(["warmup"] * (timeline.warmup is not None) + parts, "and")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lrviz import runtimes
-from lrviz.libraries.deepspeed import planner
+from lrviz.libraries.deepspeed import constructors, planner
 from lrviz.libraries.spec import Library
 from lrviz.libraries.torch.checkpoint import CHECKPOINT
 
@@ -13,6 +13,7 @@ LIBRARY = Library(
     name="deepspeed",
     label="DeepSpeed",
     runtime=runtimes.TORCH,
+    constructors=constructors.CONSTRUCTORS,
     checkpoint=replace(
         CHECKPOINT,
         code=lambda plan: _NOTE + CHECKPOINT.code(plan),

@@ -1,13 +1,14 @@
 """keras.optimizers.schedules and Keras's callbacks, on TensorFlow."""
 
 from lrviz import runtimes
-from lrviz.libraries.keras import checkpoint, export, planner
+from lrviz.libraries.keras import checkpoint, constructors, export, planner, trainer_constructors
 from lrviz.libraries.spec import CodeExport, Library
 
 LIBRARY = Library(
     name="keras",
     label="Keras",
     runtime=runtimes.TENSORFLOW,
+    constructors=constructors.CONSTRUCTORS + trainer_constructors.CONSTRUCTORS,
     checkpoint=checkpoint.CHECKPOINT,
     exports={"keras": CodeExport("Keras", export.write)},
     oldest="2.15",

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from lrviz.libraries import functional
+from lrviz.libraries.keras.constructors import KERAS
 from lrviz.libraries.pieces import Outline, Piece, Ramp, outline
 from lrviz.model.call import Argument, Call, Plan
-from lrviz.model.catalog import KERAS, OURS
+from lrviz.model.catalog import OURS
 from lrviz.model.term import Term
 from lrviz.model.timeline import Timeline
 

@@ -2,12 +2,13 @@
 
 from lrviz import runtimes
 from lrviz.libraries.spec import CodeExport, Library
-from lrviz.libraries.torch import checkpoint, export, planner
+from lrviz.libraries.torch import checkpoint, constructors, export, planner, trainer_constructors
 
 LIBRARY = Library(
     name="torch",
     label="torch",
     runtime=runtimes.TORCH,
+    constructors=constructors.CONSTRUCTORS + trainer_constructors.CONSTRUCTORS,
     checkpoint=checkpoint.CHECKPOINT,
     exports={
         "torch": CodeExport("torch", export.write),

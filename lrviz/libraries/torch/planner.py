@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from lrviz.libraries.pieces import Outline, Piece, outline
+from lrviz.libraries.torch.constructors import TORCH
 from lrviz.libraries.torch.function import rate_function
 from lrviz.model.call import Argument, Call, Plan
-from lrviz.model.catalog import OURS, TORCH
+from lrviz.model.catalog import OURS
 from lrviz.model.term import Term
 from lrviz.model.timeline import Timeline
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 from lrviz import runtimes
 from lrviz.libraries.spec import CodeExport, Library
 from lrviz.libraries.torch.checkpoint import CHECKPOINT
-from lrviz.libraries.transformers import export, planner
+from lrviz.libraries.transformers import constructors, export, planner
 
 LIBRARY = Library(
     name="transformers",
     label="transformers",
     runtime=runtimes.TORCH,
+    constructors=constructors.CONSTRUCTORS,
     checkpoint=replace(CHECKPOINT, trainer_code=export.trainer_code),
     exports={"transformers": CodeExport("transformers", export.write, export.BRANCH_NOTE)},
     oldest="4.46",

@@ -5,8 +5,8 @@ from dataclasses import replace
 from lrviz.libraries.codegen.versions import Need
 from lrviz.libraries.spec import Library
 from lrviz.libraries.torch.export import SCHEDULER_TRAINER, module_for
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER
 from lrviz.model.call import Call
-from lrviz.model.catalog import GET_SCHEDULER
 from lrviz.model.term import Term
 from lrviz.model.timeline import Timeline
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from lrviz.libraries.pieces import Outline, Ramp, outline
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER
 from lrviz.model.call import Argument, Call, Plan
-from lrviz.model.catalog import GET_SCHEDULER
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.term import Term
 from lrviz.model.timeline import Timeline

@@ -5,7 +5,7 @@ from typing import Any
 
 from transformers import optimization
 
-from lrviz.model.catalog import GET_SCHEDULER, TRANSFORMERS_TYPES
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER, TRANSFORMERS_TYPES
 from lrviz.runtimes.common import constructors_for
 from lrviz.runtimes.torch import TorchRunner
 

@@ -10,15 +10,15 @@ from typing import Any
 import streamlit as st
 
 from lrviz.libraries.registry import LIBRARIES
-from lrviz.model.arguments import watches_metric
-from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, GET_SCHEDULER
+from lrviz.model.catalog import CONSTRUCTORS, chosen, watches_metric
+from lrviz.model.constructor import Sizes
 from lrviz.model.errors import Path, Unread
 from lrviz.model.fields import Data
 from lrviz.model.native import scheduler_steps
 from lrviz.model.quantities import Length, round_half_up
 from lrviz.model.schedule import STEPPINGS
 from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
-from lrviz.recipes.picker import ENTRIES, Entry, Sizes
+from lrviz.recipes.picker import ENTRIES, Entry
 from lrviz.ui.forms.inputs import bind, checkbox, key_of, select, show_problems, text_input
 from lrviz.ui.forms.metric_form import show_metric
 from lrviz.ui.forms.run_form import show_assumed_epoch
@@ -28,7 +28,6 @@ from lrviz.ui.state.draft import put, switch, value_at
 from lrviz.ui.state.session import Session
 
 _HAVE_NO_BEARING_ON_THE_RATE = ("name", "verbose", "last_epoch")
-_CYCLE = "optax.warmup_cosine_decay_schedule"
 _FAR = 100  # runs: a milestone beyond that is not what anyone meant
 
 
@@ -42,11 +41,14 @@ def show_native(session: Session, path: Path) -> None:
     title = f"{LIBRARIES[constructor.backend].label} · {constructor.attribute}"
     st.caption(plain(title), help=plain(signature.summary))
     has_lr = constructor.works_from_lr and not constructor.sets_own_rate
-    columns = st.columns(max(1, has_lr + (not constructor.is_callback)), gap="xsmall")
+    # Where a flag decides, the choice shows only if the schedule has made one, which may clash.
+    is_decided = constructor.epochs_key and not session.typed((*path, "step_every"))
+    has_stepping = not (constructor.is_callback or is_decided)
+    columns = st.columns(max(1, has_lr + has_stepping), gap="xsmall")
     if has_lr:
         with columns[0]:
             text_input(session, (*path, "lr"))
-    if not constructor.is_callback:
+    if has_stepping:
         with columns[-1]:
             select(
                 session,
@@ -56,7 +58,7 @@ def show_native(session: Session, path: Path) -> None:
             )
     show_problems(session, (*path, "lr"), (*path, "step_every"))
     show_assumed_epoch(session.timeline.run)
-    if constructor.attribute == "LambdaLR" and session.typed((*path, "lr")) in (1, "1"):
+    if constructor.returns_factor and session.typed((*path, "lr")) in (1, "1"):
         st.caption("At an optimizer's rate of 1, the function gives the rate itself.")
     _show_arguments(session, (*path, "args"), signature)
     if watches_metric(name, session.typed((*path, "args")) or {}):
@@ -91,27 +93,27 @@ def _show_arguments(session: Session, path: Path, signature: Signature) -> None:
 def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
     default = "" if parameter.default is None else as_text(parameter.default)[:12]
     field, typed = Field(parameter.name, plain(parameter.help), default), session.typed(path)
-    has_groups = bool(session.timeline.optimizer.groups)
+    has_groups, owner = bool(session.timeline.optimizer.groups), parameter.owner
     match parameter.kind:
         case "call":
             _show_member(session, path)
             return
-        case "calls" if session.typed((*path[:-2], "call")) in CUSTOM.values():
+        case "calls" if owner.nests("function"):
             # The function's parameters name them, so none can be added or removed on its own.
             for index in range(len(typed or ())):
                 _show_member(session, (*path, index), label=f"schedule_{index + 1}")
             return
         case "calls" | "cycles":
-            _show_members(session, path, is_call=parameter.kind == "calls")
+            _show_members(session, path, owner.cycle_call)
             return
-        case "options":
-            if options := options_of(session.typed((*path[:-1], "name"))):
+        case "options" if owner.dispatch:
+            if options := options_of(owner, session.typed((*path[:-1], owner.dispatch.key))):
                 _show_arguments(session, path, options)
             return
         case "flag":
             checkbox(session, path, parameter.default, field)
         case "choice":
-            is_type = session.typed((*path[:-2], "call")) == GET_SCHEDULER and path[-1] == "name"
+            is_type = owner.dispatch and parameter.name == owner.dispatch.key
             change = partial(set_type, session, path[:-2]) if is_type else None
             select(
                 session, path, {c: c for c in parameter.choices}, parameter.default, change, field
@@ -189,18 +191,21 @@ def _function_input(session: Session, path: Path, field: Field) -> None:
 
 def set_type(session: Session, schedule: Path, name: str) -> None:
     """Changes the scheduler's type. Each has its own options, and all share the step counts."""
-    opening = ENTRIES[f"transformers · {name}"].opening(_sizes(session))
-    steps = ("num_warmup_steps", "num_training_steps")
+    factory = CONSTRUCTORS[session.typed((*schedule, "call"))]
+    dispatch = factory.dispatch
+    assert dispatch
+    entry = next(e for e in ENTRIES.values() if (e.call, e.title) == (factory.name, name))
+    opening, steps = entry.opening(_sizes(session)), dispatch.shared
 
     def keys_of(kind: str) -> dict[str, str]:
-        return {key: key for key in steps} | {"scheduler_specific_kwargs": f"options of {kind}"}
+        return {key: key for key in steps} | {dispatch.options_key: f"options of {kind}"}
 
     def needs(args: Data) -> Data:
         return {key: opening[key] for key in steps if key in opening and key not in args}
 
     def apply(draft: Data) -> None:
-        switch(draft, (*schedule, "args", "name"), name, keys_of, needs, opening)
-        if not watches_metric(GET_SCHEDULER, opening):
+        switch(draft, (*schedule, "args", dispatch.key), name, keys_of, needs, opening)
+        if not chosen(factory, opening).watches_metric:
             put(draft, (*schedule, "metric"), None)
 
     session.edit(apply)
@@ -248,13 +253,14 @@ def _remove_button(path: Path, remove: Callable[[], None] | None) -> None:
         )
 
 
-def _show_members(session: Session, path: Path, is_call: bool) -> None:
-    members = session.typed(path) or []
+def _show_members(session: Session, path: Path, cycle_call: str) -> None:
+    """Schedulers, or else cycles that each have the arguments of `cycle_call`."""
+    members, is_call = session.typed(path) or [], not cycle_call
     for index in range(len(members)):
         remove = partial(session.edit, partial(remove_member, path, index, members[index]))
         if is_call:
             _show_member(session, (*path, index), remove if len(members) > 1 else None)
-        elif signature := signature_of(_CYCLE):
+        elif signature := signature_of(cycle_call):
             with st.container(border=True, gap="xsmall"):
                 _show_arguments(session, (*path, index), signature)
                 _remove_button((*path, index), remove if len(members) > 1 else None)
@@ -269,8 +275,9 @@ def _show_members(session: Session, path: Path, is_call: bool) -> None:
 
 
 def _switch_points(draft: Data, members: Path) -> list[Any] | None:
-    args = value_at(draft, members[:-1])
-    points = args.get("milestones", args.get("boundaries"))
+    call = value_at(draft, members[:-2])
+    nesting = CONSTRUCTORS[call["call"]].nesting
+    points = nesting and call["args"].get(nesting.starts_key)
     return points if isinstance(points, list) else None
 
 

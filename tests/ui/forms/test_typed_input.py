@@ -6,7 +6,7 @@ import pytest
 
 from lrviz import InputError, Workspace
 from lrviz.formats import read
-from lrviz.model.catalog import TORCH
+from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.errors import Unread
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES

@@ -6,7 +6,7 @@ import pytest
 
 from lrviz import Workspace
 from lrviz.analysis import edits
-from lrviz.model.catalog import GET_SCHEDULER
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER
 from lrviz.model.law import PUBLISHED
 from lrviz.model.schedule import SHAPE_KEYS
 from lrviz.ui.forms.native_form import set_type

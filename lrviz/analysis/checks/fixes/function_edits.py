@@ -6,21 +6,19 @@ from collections.abc import Callable
 from lrviz.analysis.checks.layout import Edits, Member
 from lrviz.model.functions import parse_function
 
-_KEYS = ("lr_lambda", "schedule", "rate_at")
-
 Rewrite = Callable[[str], str]
 
 
-def _key_of(member: Member) -> str:
-    return next(key for key in _KEYS if hasattr(member.args, key))
-
-
 def source_of(member: Member) -> str:
-    return ast.unparse(parse_function(getattr(member.args, _key_of(member))["function"]))
+    """Its function, in one spelling."""
+    return ast.unparse(
+        parse_function(getattr(member.args, member.constructor.function_key)["function"])
+    )
 
 
 def rewritten(member: Member, group_index: int, rewrite: Rewrite) -> Edits:
-    key = _key_of(member)
+    """The edits that rewrite its function, or the one that it has for a group."""
+    key = member.constructor.function_key
     is_per_group = isinstance(member.written(key), list)
     path = (*member.at(key), *[group_index] * is_per_group)
     return {path: {"function": rewrite(source_of(member))}}
@@ -72,12 +70,15 @@ def with_result(template: str) -> Rewrite:
 
 
 def numbers_in(source: str) -> list[float]:
+    """Every number that a function spells out."""
     nodes = ast.walk(parse_function(source))
     values = (each.value for each in nodes if isinstance(each, ast.Constant))
     return [value for value in values if isinstance(value, int | float)]
 
 
 def with_number(old: float, new: int) -> Rewrite:
+    """The function, with one number replaced wherever it stands."""
+
     def rewrite(source: str) -> str:
         node = parse_function(source)
         for each in ast.walk(node):
@@ -91,4 +92,4 @@ def with_number(old: float, new: int) -> Rewrite:
 def reads_previous_rate(member: Member) -> bool:
     """Whether it is a Keras callback's function that takes the current rate too."""
     takes_two = len(parse_function(source_of(member)).args.args) > 1
-    return member.name == "LearningRateScheduler" and takes_two
+    return member.constructor.is_callback and takes_two

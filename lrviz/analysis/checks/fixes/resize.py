@@ -5,19 +5,11 @@ from itertools import accumulate
 from typing import Any
 
 from lrviz.analysis.checks.fixes.function_edits import rewritten, with_number, with_step
-from lrviz.analysis.checks.layout import SEQUENCES, Edits, Layout, Member
+from lrviz.analysis.checks.layout import Edits, Layout, Member
 from lrviz.analysis.checks.rules.miscounts import Miscount, behind_end
 from lrviz.analysis.checks.subject import Fix, fix_by
 from lrviz.model.catalog import CONSTRUCTORS
 
-_LENGTHS = (
-    *("T_max", "T_0", "total_iters", "step_size", "milestones", "total_steps", "step_size_up"),
-    *("step_size_down", "decay_steps", "first_decay_steps", "boundaries", "warmup_steps"),
-    *("num_warmup_steps", "num_training_steps", "num_decay_steps", "num_stable_steps", "timescale"),
-    *("transition_steps", "transition_begin", "boundaries_and_scales", "cosine_kwargs"),
-    *("total_num_steps", "warmup_num_steps", "cycle_first_step_size", "cycle_second_step_size"),
-    *("decay_step_size", "warmup_iters", "num_batches_per_epoch"),
-)
 _LONGEST_KEPT_WARMUP = 0.25  # of the run, when a schedule is shortened
 
 
@@ -50,20 +42,21 @@ def scaling(layout: Layout, member: Member, factor: float) -> Edits:
     if member.shape.kind == "function":
         slowed = with_step(f"{{step}} * {1 / factor:.6g}")
         return rewritten(member, layout.group_index, slowed)
-    if member.shape.warmup_key == "rate_at":
+    if member.warms_up_in_function:
         return with_warmup(layout, member, _scaled(member.shape.warmup, factor))
-    if member.name == "OneCycleLR":
+    if member.constructor.fixes.ending_after:
         return ending_at(member, member.start + _scaled(member.shape.end, factor))
     supplied = CONSTRUCTORS[member.node["call"]].from_run
     return {
         member.at(key): _scaled(value, factor)
-        for key in _LENGTHS
+        for key in member.constructor.counts
         if (value := getattr(member.args, key, None))
         and (key not in supplied or member.written(key))
     }
 
 
 def stretched(layout: Layout, factor: float) -> Layout:
+    """With all lengths of all members multiplied by `factor`."""
     edits: Edits = {}
     for member in layout.members:
         edits |= scaling(layout, member, factor)
@@ -73,26 +66,26 @@ def stretched(layout: Layout, factor: float) -> Layout:
 def ending_at(member: Member, step: int) -> Edits:
     """Empty if no single argument can end it there."""
     key, room = member.shape.end_key, step - member.start
-    if member.name == "OneCycleLR":
-        return member.setting(total_steps=max(room, 2), epochs=None, steps_per_epoch=None)
+    if ending_after := member.constructor.fixes.ending_after:
+        return member.setting(**ending_after(room))
     if not key or member.end is None:
         return {}
     value = (getattr(member.args, key) or 0) + step - member.end
-    fixed = getattr(member.args, "num_decay_steps", 0)
-    fixed += member.shape.warmup if member.shape.warmup_key else 0
+    fixed = member.shape.cooldown + (member.shape.warmup if member.shape.warmup_key else 0)
     return {member.at(key): value} if value >= 1 and room > fixed else {}
 
 
 def with_warmup(layout: Layout, member: Member, length: int) -> Edits:
     """With another length of warmup. What follows it in a sequence moves along."""
     key = member.shape.warmup_key
-    if key == "rate_at":
+    if member.warms_up_in_function:
         return rewritten(member, layout.group_index, with_number(member.shape.warmup, length))
     edits: Edits = {member.at(key): length}
     if getattr(member.args, "transition_begin", 0) and member.shape.kind == "ramp":
         edits |= member.setting(transition_begin=None)
-    if member.parent and member.parent.name in SEQUENCES and member.shape.kind == "ramp":
-        turns_key = SEQUENCES[member.parent.name][1]
+    nesting = member.parent and member.parent.constructor.nesting
+    if member.parent and nesting and nesting.starts_key and member.shape.kind == "ramp":
+        turns_key = nesting.starts_key
         turns = getattr(member.parent.args, turns_key)
         edits[member.parent.at(turns_key)] = [each - turns[0] + length for each in turns]
     return edits
@@ -109,20 +102,23 @@ def settled(layout: Layout, only_shorten: bool = False) -> Layout:
     return layout.edited(edits) if edits else stretched(layout, layout.count / closing.end)
 
 
-def undone(layout: Layout, slip: Miscount) -> Fix:
+def undone(layout: Layout, miscount: Miscount) -> Fix:
     """With every length meaning what its author meant."""
-    if slip.step_every:
-        label = f"Step it once per {slip.step_every}"
-        return fix_by(layout, {("step_every",): slip.step_every}, label, slip.cause)
-    factor = layout.count / slip.length
+    if miscount.step_every:
+        label = f"Step it once per {miscount.step_every}"
+        edits: Edits = {("step_every",): miscount.step_every}
+        if layout.constructor and (key := layout.constructor.epochs_key):
+            edits = {("args", key): miscount.step_every == "epoch", ("step_every",): None}
+        return fix_by(layout, edits, label, miscount.cause)
+    factor = layout.count / miscount.length
     label = f"Multiply its lengths by {factor:.4g}"
     if factor < 1:
         label = f"Divide its lengths by {1 / factor:.4g}"
-    return Fix(stretched(layout, factor), label, slip.cause)
+    return Fix(stretched(layout, factor), label, miscount.cause)
 
 
 def refitted(layout: Layout, member: Member) -> Fix:
-    """With the member ending where its turn does, by undoing the slip that it shows."""
+    """With the member ending where its turn does, by undoing the miscount that it shows."""
     end, count = member.end or 1, layout.count
     warmup = layout.warming.shape.warmup if layout.warming else 0
     edits = ending_at(member, member.stop)
@@ -133,26 +129,28 @@ def refitted(layout: Layout, member: Member) -> Fix:
         factor = (member.stop - member.start) / max(end - member.start, 1)
         if factor > 0 and (edits := scaling(layout, member, factor)):
             return fix_by(layout, edits, "Scale its lengths to the run", cause)
-    slip, cause = behind_end(layout, end), ""
+    miscount, cause = behind_end(layout, end), ""
     if warmup and abs(end - count - warmup) <= 1:
-        slip, cause = None, f"Its length counts from the end of the {warmup:,} warmup steps."
+        miscount, cause = None, f"Its length counts from the end of the {warmup:,} warmup steps."
     elif warmup and abs(count - end - warmup) <= 1:
-        slip, cause = (
+        miscount, cause = (
             None,
             f"Its length includes the {warmup:,} warmup steps: do not subtract them.",
         )
-    elif slip is None:
-        # The decay's own length may hold the slip, whatever the warmup's does.
+    elif miscount is None:
+        # The decay's own length may hold the miscount, whatever the warmup's does.
         own = behind_end(layout, getattr(member.args, member.shape.end_key, None) or end)
         if own and own.length > count and own.is_in_other_units:
-            slip = own
+            miscount = own
         cause = own.cause if own else ""
     kept = member.start + (member.shape.warmup if member.shape.warmup_key else 0)
-    is_squeezed = end > count and kept > _LONGEST_KEPT_WARMUP * count and (slip or kept >= count)
-    if slip and (slip.is_in_other_units or is_squeezed or not edits):
-        fix = undone(layout, slip)
+    is_squeezed = (
+        end > count and kept > _LONGEST_KEPT_WARMUP * count and (miscount or kept >= count)
+    )
+    if miscount and (miscount.is_in_other_units or is_squeezed or not edits):
+        fix = undone(layout, miscount)
         return replace(fix, layout=settled(fix.layout))
-    cause = slip.cause if slip else cause
+    cause = miscount.cause if miscount else cause
     if edits and not is_squeezed:
         return fix_by(layout, edits, cause=cause)
     return Fix(settled(stretched(layout, count / end)), "Scale its lengths to the run", cause)

@@ -8,9 +8,9 @@ from lrviz.analysis.checks.layout import Edits
 from lrviz.analysis.checks.rules.jumps import jump_warning, leap_at
 from lrviz.analysis.checks.rules.lengths import LAST_MILESTONE, LEAST_LEFT
 from lrviz.analysis.checks.rules.miscounts import behind_end, behind_milestone
-from lrviz.analysis.checks.rules.warmups import usual_warmup
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
 from lrviz.model.quantities import Length
+from lrviz.model.shapes import usual_warmup
 from lrviz.model.timeline import Timeline
 
 _DECAYS = ("linear", "cosine", "polynomial", "one_minus_sqrt", "exponential")
@@ -51,6 +51,7 @@ def _fitted_after(subject: Subject, first: int) -> Edits:
 
 
 def unfinished(subject: Subject) -> Finding | None:
+    """The run ends well before its schedule does."""
     timeline, layout = subject.timeline, subject.layout
     total, first, phases = timeline.total, _first_step(timeline), layout.data.get("phases", ())
     lengths = _lengths(subject)
@@ -64,8 +65,8 @@ def unfinished(subject: Subject) -> Finding | None:
             f"The phases end at step {end:,}, but the run has {total:,} steps, "
             f"and stops with {left:.0%} of the schedule left."
         )
-        slip, edits = behind_end(layout, end), Edits()
-        cause = slip.cause if slip else ""
+        miscount, edits = behind_end(layout, end), Edits()
+        cause = miscount.cause if miscount else ""
         if first and end - first == total:
             cause = f"The phases start after the {first:,} steps that come before them."
         if timeline.warmup and first >= total:
@@ -77,15 +78,15 @@ def unfinished(subject: Subject) -> Finding | None:
         return subject.warning("unfinished", message, total, fix)
     for phase in timeline.phases:
         if phase.milestones and (last := phase.milestones[-1]) > total:
-            slip = behind_milestone(layout, last)
-            factor = total / slip.length if slip else LAST_MILESTONE * total / last
+            miscount = behind_milestone(layout, last)
+            factor = total / miscount.length if miscount else LAST_MILESTONE * total / last
             moved = scaled_steps(list(phase.milestones), factor)
             if moved[0] <= phase.start:
                 room = (min(phase.stop, total) - phase.start) / total
                 moved = [phase.start + each for each in scaled_steps(moved, room)]
             edits = {("phases", phase.phase_index or 0, "milestones"): moved}
             message = f"A milestone lies at step {last:,}, but the run has {total:,} steps."
-            fix = fix_by(layout, edits, cause=slip.cause if slip else "")
+            fix = fix_by(layout, edits, cause=miscount.cause if miscount else "")
             return subject.warning("unfinished", message, total, fix)
     return None
 
@@ -98,13 +99,18 @@ def kept_alive(subject: Subject, dead: int) -> Fix:
         *earlier, last = layout.data["phases"][: (dying.phase_index or 0) + 1]
         if "length" in last and all(each.get("length") is not None for each in earlier):
             kept = [*earlier, {key: value for key, value in last.items() if key != "length"}]
-            slip = behind_end(layout, dying.stop) or behind_end(layout, dying.length)
-            cause = slip.cause if slip else f"Its {dying.shape} phase ends at step {dying.stop:,}."
+            miscount = behind_end(layout, dying.stop) or behind_end(layout, dying.length)
+            cause = (
+                miscount.cause
+                if miscount
+                else f"Its {dying.shape} phase ends at step {dying.stop:,}."
+            )
             return fix_by(layout, {("phases",): kept}, "Let the decay last to the end", cause)
     return fix_by(layout, {("min_lr",): "1%"})
 
 
 def warmup_never_ends(subject: Subject) -> Finding | None:
+    """The run ends inside its warmup."""
     warmup, total = subject.timeline.warmup, subject.timeline.total
     if warmup is None or warmup.length < total:
         return None
@@ -124,6 +130,7 @@ def warmup_never_ends(subject: Subject) -> Finding | None:
 
 
 def warmup_ignored(subject: Subject) -> Finding | None:
+    """A warmup is asked for, and has no effect."""
     timeline, written = subject.timeline, subject.layout.data.get("warmup")
     edits: Edits
     if timeline.warmup and math.isclose(timeline.warmup.first, timeline.peak):
@@ -139,6 +146,7 @@ def warmup_ignored(subject: Subject) -> Finding | None:
 
 
 def no_restart(subject: Subject) -> Finding | None:
+    """A schedule with restarts never gets to its first one."""
     for phase in subject.timeline.phases:
         room = min(phase.stop, subject.timeline.total) - phase.start
         if phase.shape == "restarts" and phase.period >= room > 1:
@@ -147,14 +155,15 @@ def no_restart(subject: Subject) -> Finding | None:
                 "so it never restarts."
             )
             period = math.ceil(room / (1 + phase.period_mult))  # two whole cycles
-            slip = behind_end(subject.layout, phase.period)
+            miscount = behind_end(subject.layout, phase.period)
             edits: Edits = {("phases", phase.phase_index or 0, "period"): period}
-            fix = fix_by(subject.layout, edits, cause=slip.cause if slip else "")
+            fix = fix_by(subject.layout, edits, cause=miscount.cause if miscount else "")
             return subject.warning("no-restart", message, phase.start + room, fix)
     return None
 
 
 def floor_above_peak(subject: Subject) -> Finding | None:
+    """The floor lies above the peak."""
     timeline, edits = subject.timeline, Edits()
     floor, step = timeline.min_lr, 0
     if floor > timeline.peak:
@@ -176,6 +185,7 @@ def floor_above_peak(subject: Subject) -> Finding | None:
 
 
 def jump(subject: Subject) -> Finding | None:
+    """The rate jumps where a ramp ends."""
     timeline = subject.timeline
     warmup = timeline.warmup
     if warmup is None or warmup.shape == "constant" or timeline.warmup_mode == "scale":

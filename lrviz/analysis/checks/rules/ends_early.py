@@ -9,9 +9,10 @@ from lrviz.analysis.checks.layout import Edits, Layout, Member
 from lrviz.analysis.checks.rules import designed
 from lrviz.analysis.checks.rules.lengths import slowed, started_at_1
 from lrviz.analysis.checks.rules.miscounts import behind_milestone, in_other_units
-from lrviz.analysis.checks.rules.warmups import USUAL_PEAK
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
+from lrviz.model.constructor import SlowerDecay
 from lrviz.model.quantities import format_number
+from lrviz.model.shapes import USUAL_PEAK
 
 _DEAD = 1e-4 * (1 - 1e-4)  # of the peak; four drops to a tenth are not under it, even in float32
 _FLOOR = 0.01  # of the peak: where a fix lets the rate end
@@ -19,6 +20,7 @@ _STEEPEST_POWER = 3
 
 
 def ends_early(subject: Subject) -> Finding | None:
+    """The rate is all but 0 for a tenth of the run or more."""
     lr, total, least = subject.curve.lr, subject.timeline.total, _DEAD * subject.peak
     if len(lr) < total or (lr[-1] >= least > 0) or _has_an_invented_metric(subject):
         return None
@@ -59,16 +61,21 @@ def _infinite(subject: Subject) -> Finding:
 def _never_started(subject: Subject) -> Finding | None:
     layout, fix = subject.layout, None
     for member in layout.members:
-        if member.name == "CosineDecay" and member.args.warmup_steps and not member.shape.warmup:
+        if member.ignored_warmup(layout.count):
             return None  # that is an ignored warmup, and reported as one
-        if member.shape.peak_key and not member.shape.peak:
-            fix = fix_by(layout, {member.at(member.shape.peak_key): USUAL_PEAK})
-        elif member.name == "warmup_constant_schedule" and not member.shape.warmup:
-            cause = "With no warmup steps, warmup_constant_schedule stays at init_value."
-            fix = fix_by(layout, member.setting(init_value=member.shape.peak), cause=cause)
+        shape = member.shape
+        if shape.peak_key and not shape.peak:
+            fix = fix_by(layout, {member.at(shape.peak_key): USUAL_PEAK})
+        elif shape.kind == "ramp" and shape.peak_key and _has_a_warmup_of_0(member):
+            cause = f"With no warmup steps, {member.name} stays at {shape.start_key}."
+            fix = fix_by(layout, {member.at(shape.start_key): shape.peak}, cause=cause)
     if not fix and (closing := layout.closing) and (closing.end or 0) < layout.count:
         fix = refitted(layout, closing)
     return subject.warning("ends-early", "The rate is 0 for the whole run.", 0, fix)
+
+
+def _has_a_warmup_of_0(member: Member) -> bool:
+    return member.shape.warmup_key in member.constructor.warmups and not member.shape.warmup
 
 
 def _has_an_invented_metric(subject: Subject) -> bool:
@@ -105,7 +112,7 @@ def _kept_alive(subject: Subject, update: int) -> Fix | None:
     if by_epoch := _counting_epochs(layout, dead):
         return by_epoch
     if function:
-        unit = layout.base_rate if function.name == "LambdaLR" else layout.scale
+        unit = layout.base_rate if function.constructor.returns_factor else layout.scale
         floored = with_result(f"max({{result}}, {rate(_FLOOR * subject.peak / unit)})")
         return fix_by(layout, rewritten(function, layout.group_index, floored), "Add a floor of 1%")
     edits: Edits = {}
@@ -119,20 +126,24 @@ def _kept_alive(subject: Subject, update: int) -> Fix | None:
 
 def _counting_epochs(layout: Layout, dead: int) -> Fix | None:
     """If the schedule would be sound with one of its steps to an epoch."""
-    slip = in_other_units(layout, "epoch")
-    if slip is None or layout.closing:
+    miscount = in_other_units(layout, "epoch")
+    if miscount is None or layout.closing:
         return None
     is_plateau = layout.members[0].shape.kind == "plateau"
-    if is_plateau and slip.step_every and not isinstance(layout.data.get("metric"), list | tuple):
-        return undone(layout, slip)
+    if (
+        is_plateau
+        and miscount.step_every
+        and not isinstance(layout.data.get("metric"), list | tuple)
+    ):
+        return undone(layout, miscount)
     reach = max(
         m.start + max(m.shape.milestone, 2 * m.shape.warmup, m.shape.period) for m in layout.members
     )
     drops = [each.shape.milestone for each in layout.members if each.shape.kind == "drops"]
-    is_sound = reach <= slip.length and 0.9 * slip.length < dead < layout.count / 2
+    is_sound = reach <= miscount.length and 0.9 * miscount.length < dead < layout.count / 2
     if is_plateau or not is_sound or (drops and not behind_milestone(layout, max(drops))):
         return None
-    return undone(layout, slip)
+    return undone(layout, miscount)
 
 
 def _gentler(member: Member, layout: Layout) -> Edits:
@@ -143,26 +154,10 @@ def _gentler(member: Member, layout: Layout) -> Edits:
             return {member.at(key): 2.0}
     if shape.kind == "plateau":
         return member.setting(min_lr=float(rate(_FLOOR * shape.peak)))
-    if getattr(args, "m_mul", 1) < 1:
-        return member.setting(alpha=_FLOOR)
-    if member.name == "CyclicLR":
-        return member.setting(base_lr=float(rate(_FLOOR * shape.peak)))
-    if shape.factor_key == "values":
-        return member.setting(
-            values=[max(v, float(rate(_FLOOR * shape.peak))) for v in args.values]
-        )
-    if not shape.factor_key or getattr(args, shape.factor_key) is None:
-        return {}
-    listed = getattr(args, "milestones", None) or getattr(args, "boundaries_and_scales", ())
-    times = max(1.0, len(listed) or (member.stop - member.start) / (shape.period or 1))
-    factor = 1 - float(format_number(1 - _FLOOR ** (1 / times), 2))
-    value: object = float(format_number(factor, 12))
-    if member.name == "InverseTimeDecay":
-        value = float(rate(1 / _FLOOR / times))
-    elif shape.factor_key == "lr_lambda":
-        value = {"function": f"lambda step: {value}"}
-    elif shape.factor_key == "boundaries_and_scales":
-        value = {step: max(scale, factor) for step, scale in args.boundaries_and_scales.items()}
-    elif getattr(args, shape.factor_key) >= factor:
-        return {}
-    return {member.at(shape.factor_key): value}
+    times = max(1.0, shape.drops or (member.stop - member.start) / (shape.period or 1))
+    factor = float(format_number(1 - float(format_number(1 - _FLOOR ** (1 / times), 2)), 12))
+    if slower := member.constructor.fixes.slower_decay:
+        aim = SlowerDecay(times, factor, _FLOOR, float(rate(_FLOOR * shape.peak)))
+        return member.setting(**slower(args, aim) or {})
+    is_too_fast = shape.factor_key and getattr(args, shape.factor_key) < factor
+    return {member.at(shape.factor_key): factor} if is_too_fast else {}

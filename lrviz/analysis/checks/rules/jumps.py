@@ -5,7 +5,7 @@ import numpy as np
 from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.fixes.function_edits import rewritten, with_result
 from lrviz.analysis.checks.fixes.resize import scaling
-from lrviz.analysis.checks.layout import SEQUENCES, Edits, Layout, Member
+from lrviz.analysis.checks.layout import Edits, Layout, Member
 from lrviz.analysis.checks.rules.warmups import line_length
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
 
@@ -25,6 +25,7 @@ def leap_at(subject: Subject, step: int, own_step: float) -> tuple[float, float]
 def jump_warning(
     subject: Subject, step: int, leap: tuple[float, float], fix: Fix | None
 ) -> Finding:
+    """For the rates that `leap_at` found."""
     update = subject.update_at(step)
     message = (
         f"Where the ramp ends, at step {update:,}, the rate jumps from {rate(leap[0])} "
@@ -34,9 +35,10 @@ def jump_warning(
 
 
 def jump(subject: Subject) -> Finding | None:
+    """The rate jumps where a ramp ends."""
     layout = subject.layout
     for member in layout.members:
-        if member.name == "get_wsd_schedule":
+        if member.shape.cooldown_key:
             return _into_the_decay(subject, member)
         following = _following(layout, member)
         is_wrapper = following is not None and following.parent is member
@@ -65,22 +67,23 @@ def jump(subject: Subject) -> Finding | None:
 def _into_the_decay(subject: Subject, member: Member) -> Finding | None:
     """A warmup-stable-decay whose decay is too long has begun it during the warmup."""
     warmup, room = member.shape.warmup, (member.shape.end or 0) - member.shape.warmup
-    if not warmup or not 0 < room < member.args.num_decay_steps:
+    if not warmup or not 0 < room < member.shape.cooldown:
         return None
     if not (leap := leap_at(subject, warmup, subject.peak / warmup)):
         return None
-    cause = f"num_decay_steps is more than the {room:,} steps that follow the warmup."
-    fix = fix_by(subject.layout, member.setting(num_decay_steps=room), cause=cause)
+    key = member.shape.cooldown_key
+    cause = f"{key} is more than the {room:,} steps that follow the warmup."
+    fix = fix_by(subject.layout, {member.at(key): room}, cause=cause)
     return jump_warning(subject, warmup, leap, fix)
 
 
 def _following(layout: Layout, member: Member) -> Member | None:
     """What takes over from a ramp."""
-    if member.shape.kind not in ("ramp", "function") or member.call == "modelscope.Warmup":
+    if member.shape.kind not in ("ramp", "function") or member.constructor.nests("scale"):
         return None
     if children := layout.children(member):
         return children[0]
-    if member.parent is None or member.parent.name not in SEQUENCES:
+    if member.parent is None or not member.is_in_sequence:
         return None
     siblings = layout.children(member.parent)
     return next(iter(siblings[siblings.index(member) + 1 :]), None)
@@ -91,7 +94,7 @@ def _joined(
 ) -> Fix | None:
     """`leap` holds the rate that the ramp was heading for at `step`, and the one that came."""
     shape, edits = ramp.shape, Edits()
-    if following and ramp.call == "sagemakercv.Warmup":
+    if following and ramp.constructor.nests("warmup"):
         edits = ramp.setting(overlap=False)
         edits |= scaling(layout, following, 1 - shape.warmup / layout.count)
         cause = "With overlap, the base schedule has been decaying during the warmup."
@@ -117,8 +120,8 @@ def _joined(
         elif following.shape.kind == "ramp" and following.shape.start_key:
             key = following.shape.start_key
             edits[following.at(key)] = following.value_for(key, shape.peak, unit)
-        elif shape.peak_key and first > unit and ramp.name == "LinearLR":
-            edits |= {("lr",): float(rate(first / layout.scale))} | ramp.setting(end_factor=1.0)
+        elif shape.peak_key in ramp.constructor.factors and first > unit:
+            edits |= {("lr",): float(rate(first / layout.scale)), ramp.at(shape.peak_key): 1.0}
         elif shape.peak_key:
             edits[ramp.at(shape.peak_key)] = ramp.value_for(shape.peak_key, first, unit)
     return fix_by(layout, edits, cause=cause) if edits else None

@@ -14,14 +14,14 @@ from lrviz.analysis.checks.fixes.function_edits import (
     with_step,
 )
 from lrviz.analysis.checks.fixes.resize import refitted, scaling, settled, stretched, undone
-from lrviz.analysis.checks.layout import SEQUENCES, Layout, Member
+from lrviz.analysis.checks.layout import Layout, Member
 from lrviz.analysis.checks.rules.miscounts import behind_end, behind_milestone, in_other_units
 from lrviz.analysis.checks.rules.warmups import shortened
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
 from lrviz.model.curve import Rates
 
 LEAST_LEFT = 0.05
-LAST_MILESTONE = 0.9  # of the run: where a fix puts one when no slip shows
+LAST_MILESTONE = 0.9  # of the run: where a fix puts one when no miscount shows
 _LEAST_CLIMB = 1e-3  # of the peak
 _PLAIN_DECAY = re.compile(
     r"(?:(?<![\w.])1(?:\.0)? - |cos\(math\.pi \* )[a-z_]+ / (\d+)(?:\.0)?(?=[),]|$)"
@@ -30,6 +30,7 @@ _REPEATS = re.compile(r"%|//|floor|fmod|int\(.*/|abs\(|sin\(")
 
 
 def raises(subject: Subject) -> Finding | None:
+    """The scheduler raises an error before the run ends."""
     curve = subject.curve
     if not curve.error:
         return None
@@ -44,17 +45,15 @@ def _without_the_error(subject: Subject) -> Fix | None:
     is_arithmetic = re.search("ZeroDivision|domain|positive input", subject.curve.error or "")
     for member in layout.members:
         shape, args = member.shape, member.args
-        if member.name == "OneCycleLR" and step and (member.end or 0) < member.stop:
+        if member.constructor.raises_past_end and step and (member.end or 0) < member.stop:
             return refitted(layout, member)
         if getattr(args, "pct_start", 0) >= 1:
             return shortened(layout, member)
-        if member.name == "LinearLR" and args.start_factor == 0:
-            return fix_by(layout, member.setting(start_factor=1e-3))
+        if (mend := member.constructor.fixes.without_error) and (mended := mend(args, shape)):
+            return fix_by(layout, member.setting(**mended))
         if getattr(args, "last_epoch", -1) != -1:
             cause = "last_epoch needs an optimizer whose saved state has been loaded."
             return fix_by(layout, member.setting(last_epoch=None), cause=cause)
-        if member.name == "get_polynomial_decay_schedule_with_warmup" and args.lr_end >= shape.peak:
-            return fix_by(layout, member.setting(lr_end=float(rate(shape.peak / 10))))
         has_no_decay = shape.end is not None and shape.end <= shape.warmup
         if has_no_decay and shape.end_key and (is_arithmetic or not step):
             if shape.warmup >= layout.count:
@@ -68,27 +67,32 @@ def _without_the_error(subject: Subject) -> Fix | None:
 
 
 def started_at_1(layout: Layout, member: Member) -> Fix:
+    """For a function that cannot be asked for step 0."""
     edits = rewritten(member, layout.group_index, with_step("max({step}, 1)"))
     return fix_by(layout, edits, "Start the function at 1", "Its first step is 0.")
 
 
 def slowed(layout: Layout, member: Member, end: int) -> Fix:
     """For a function whose curve is over at `end`."""
-    if (slip := behind_end(layout, end)) and slip.step_every:
-        return undone(layout, slip)
+    if (miscount := behind_end(layout, end)) and miscount.step_every:
+        return undone(layout, miscount)
     edits = scaling(layout, member, (member.stop - member.start) / (end - member.start))
-    return fix_by(layout, edits, "Stretch the function over the run", slip.cause if slip else "")
+    return fix_by(
+        layout, edits, "Stretch the function over the run", miscount.cause if miscount else ""
+    )
 
 
 def rises_after_end(subject: Subject) -> Finding | None:
+    """A decay ends before the run does, and the rate climbs again."""
     layout = subject.layout
     for member in layout.members:
         is_decay = member.shape.kind == "decay" and member.shape.floor < member.shape.peak
         end = member.end if is_decay else _end_of_cosine_function(subject, member)
-        if end is None or member.name == "OneCycleLR":
+        if end is None or member.constructor.raises_past_end:
             continue
         after = subject.rates(end, member.stop)
-        if member.parent and member.parent.name == "ChainedScheduler" and "Cos" not in member.name:
+        is_chained = member.parent and member.parent.constructor.nests("chain")
+        if is_chained and not member.constructor.is_cosine:
             continue  # it holds, so a climb is another member's
         low, high = _largest_climb(after)
         if high - low > _LEAST_CLIMB * subject.peak:
@@ -130,12 +134,13 @@ def _end_of_cosine_function(subject: Subject, member: Member) -> int | None:
     is_batched = subject.layout.step_every == "batch"
     end = member.start + (subject.scheduler_step_at(bottom) if is_batched else bottom)
     if falls[bottom:].any():
-        slip = behind_end(subject.layout, end)
-        return end if slip and slip.is_in_other_units else None
+        miscount = behind_end(subject.layout, end)
+        return end if miscount and miscount.is_in_other_units else None
     return end
 
 
 def unfinished(subject: Subject) -> Finding | None:
+    """The run ends well before its schedule does."""
     layout = subject.layout
     count, closing = layout.count, layout.closing
     if closing and closing.end and closing.shape.kind == "decay":
@@ -181,24 +186,27 @@ def _end_in_source(subject: Subject, member: Member) -> int | None:
 
 
 def _last_milestone(layout: Layout, member: Member) -> int:
-    if member.name not in SEQUENCES:
+    if not member.constructor.nests("sequence"):
         return member.start + member.shape.milestone if member.shape.milestone else 0
     children = layout.children(member)
     kinds = [each.shape.kind for each in children]
     is_cyclic = kinds.count("ramp") > 1 or len(kinds) > 2 * len({each.name for each in children})
-    is_restarting = sum("cosine" in each.name.lower() for each in children) > 1
+    is_restarting = sum(each.constructor.is_cosine for each in children) > 1
     return 0 if is_cyclic or is_restarting else children[-1].start
 
 
 def _reaching(layout: Layout, member: Member, milestone: int) -> Fix:
-    slip = behind_milestone(layout, milestone)
-    if slip is None and member.shape.kind == "endless" and milestone < layout.run.total / 2:
-        slip = in_other_units(layout, "update")
-    if slip:
-        fix = undone(layout, slip)
+    miscount = behind_milestone(layout, milestone)
+    if miscount is None and member.shape.kind == "endless" and milestone < layout.run.total / 2:
+        miscount = in_other_units(layout, "update")
+    if miscount:
+        fix = undone(layout, miscount)
         return replace(fix, layout=settled(fix.layout, only_shorten=True))
     share = 1 / 3 if member.shape.kind == "endless" else LAST_MILESTONE
-    if member.name in SEQUENCES or member.start + member.shape.warmup >= share * layout.count:
+    if (
+        member.constructor.nests("sequence")
+        or member.start + member.shape.warmup >= share * layout.count
+    ):
         if len(layout.children(member)) == 2 and layout.warming:
             share = 0.1
         moved = settled(stretched(layout, share * layout.count / milestone))
@@ -208,6 +216,7 @@ def _reaching(layout: Layout, member: Member, milestone: int) -> Fix:
 
 
 def no_restart(subject: Subject) -> Finding | None:
+    """A schedule with restarts never gets to its first one."""
     layout = subject.layout
     for member in layout.members:
         shape = member.shape
@@ -249,16 +258,19 @@ def _restarting(layout: Layout, member: Member) -> Fix:
     if member.end:
         return refitted(layout, member)
     shape, room = member.shape, member.stop - member.start
-    slip = in_other_units(layout, "update")
-    if slip and layout.count < shape.period < slip.length / 1.5 and len(layout.members) == 1:
-        return undone(layout, slip)
-    growth = getattr(member.args, "T_mult", getattr(member.args, "t_mul", 2))
-    period = max(1, math.ceil(room / (1 + max(growth, 1))))  # two whole cycles fill the run
+    miscount = in_other_units(layout, "update")
+    if (
+        miscount
+        and layout.count < shape.period < miscount.length / 1.5
+        and len(layout.members) == 1
+    ):
+        return undone(layout, miscount)
+    period = max(1, math.ceil(room / (1 + max(shape.growth, 1))))  # two whole cycles fill the run
     edits = {member.at(shape.period_key): period}
     if shape.period_key == "patience":
         epochs = period // member.args.num_batches_per_epoch
         edits = member.setting(patience=max(epochs, 1))
         if not epochs:
             edits = member.setting(num_batches_per_epoch=period) | edits
-    slip = behind_end(layout, shape.period)
-    return fix_by(layout, edits, cause=slip.cause if slip else "")
+    miscount = behind_end(layout, shape.period)
+    return fix_by(layout, edits, cause=miscount.cause if miscount else "")

@@ -1,10 +1,9 @@
-"""Names the slip behind a length that does not fit the run, where the numbers show one."""
+"""Names the miscount behind a length that does not fit the run, where the numbers show one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lrviz.analysis.checks.layout import Layout
-from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.native import scheduler_steps
 
 _TOLERANCE = 0.02  # for rounding, and a last batch that was dropped
@@ -13,21 +12,26 @@ _EARLIEST_LAST_DROP = 0.4
 
 @dataclass(frozen=True)
 class Miscount:
-    length: float  # what someone who made this slip took the run's length to be
+    """One way to get the run's length wrong."""
+
+    length: float  # what someone who made this miscount took the run's length to be
     cause: str
     step_every: str | None = None  # the stepping that undoes it, if that can be chosen
-    is_in_other_units: bool = False  # then every length shares the slip, the warmup's too
+    is_in_other_units: bool = False  # then every length shares the miscount, the warmup's too
 
 
 def miscounts(layout: Layout) -> Iterator[Miscount]:
+    """Those that are possible in this run."""
     run, count, every = layout.run, layout.count, layout.step_every
     accumulation, devices, epoch = run.batches_per_step, run.devices or 1, run.epoch_steps or 1
-    constructor = CONSTRUCTORS.get(layout.data.get("call", ""))
+    constructor = layout.constructor
     # A Keras or optax schedule is a function of the optimizer's count: no loop steps it.
     is_stepped = bool(constructor and constructor.works_from_lr and not constructor.is_callback)
 
     def other_unit(length: int, cause: str, step_every: str) -> Miscount:
         can_choose = is_stepped or (step_every == "update" and every == "epoch" and not is_callback)
+        if constructor and constructor.epochs_key and step_every == "batch":
+            can_choose = False
         return Miscount(length, cause, step_every if can_choose else None, is_in_other_units=True)
 
     is_callback = bool(constructor and constructor.is_callback)
@@ -77,19 +81,19 @@ def miscounts(layout: Layout) -> Iterator[Miscount]:
 
 
 def behind_end(layout: Layout, end: float) -> Miscount | None:
-    """The slip that would make `end` the run's length."""
+    """The miscount that would make `end` the run's length."""
     near = (each for each in miscounts(layout) if abs(end / each.length - 1) <= _TOLERANCE)
     return min(near, key=lambda each: abs(end / each.length - 1), default=None)
 
 
 def behind_milestone(layout: Layout, last: int) -> Miscount | None:
-    """The slip that would put a last drop late in the run."""
+    """The miscount that would put a last drop late in the run."""
     late = (each for each in miscounts(layout) if _EARLIEST_LAST_DROP <= last / each.length <= 1)
     return next(late, None)
 
 
 def in_other_units(layout: Layout, step_every: str) -> Miscount | None:
-    """The slip of counting epochs or updates, whichever the scheduler is not stepped by."""
+    """The miscount of counting epochs or updates, whichever the scheduler is not stepped by."""
     length = scheduler_steps(layout.run, step_every)
     found = (each for each in miscounts(layout) if each.is_in_other_units)
     return next((each for each in found if each.length == length), None)

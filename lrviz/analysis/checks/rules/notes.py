@@ -11,6 +11,7 @@ _REMARKS = {
 
 
 def notes_on(subject: Subject) -> list[Finding]:
+    """The notes on a schedule, which need no fix."""
     name, notes = subject.timeline.name, []
     # torch's LinearLR refuses 0, so a design that starts there is traced from just above it.
     first = [subject.timeline.rate(0)] if subject.timeline.is_designed else subject.curve.lr[:1]

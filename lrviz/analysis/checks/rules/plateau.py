@@ -12,6 +12,7 @@ _VERBS = {"min": "fall", "max": "rise"}
 
 
 def plateau_direction(subject: Subject) -> Finding | None:
+    """It waits for the metric to move the wrong way."""
     layout = subject.layout
     member = layout.members[0]
     if member.shape.kind != "plateau":
@@ -49,6 +50,7 @@ def _watched(subject: Subject, member: Member) -> tuple[str, str]:
 
 
 def plateau_floor(subject: Subject) -> Finding | None:
+    """The cuts stop above min_lr, because the next is under eps."""
     member, lr = subject.layout.members[0], subject.curve.lr
     if member.shape.kind != "plateau" or not member.shape.floor_key or not len(lr):
         return None

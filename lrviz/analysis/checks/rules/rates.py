@@ -4,27 +4,27 @@ from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.fixes.function_edits import rewritten, with_result
 from lrviz.analysis.checks.layout import Edits, Member
 from lrviz.analysis.checks.subject import Subject, fix_by, rate
+from lrviz.model.signatures import signature_of
 
 _LEAST_FRACTION = 1e-3
-_FLOOR_FRACTIONS = ("alpha", "min_lr_rate", "min_lr_ratio", "cos_min_ratio")
-_DEEPSPEED_DEFAULT = 1e-4  # configs often spell it out
 
 
 def rate_as_factor(subject: Subject) -> Finding | None:
+    """A function returns a rate where a factor is due."""
     layout, lr = subject.layout, subject.layout.data.get("lr")
     for member in layout.members:
         if (factor := _rate_returned(subject, member)) is None:
             continue
         # A function of the group's own returns the group's rate.
-        is_own = isinstance(member.written("lr_lambda"), list)
+        is_own = isinstance(member.written(member.constructor.function_key), list)
         divided = with_result(f"{{result}} / {layout.base_rate if is_own else lr:.12g}")
         edits = rewritten(member, layout.group_index, divided)
         fix = fix_by(layout, edits, "Divide the function by the optimizer's rate")
         if member.parent is None and factor < layout.base_rate / 2:
             fix = fix_by(layout, {("lr",): 1.0}, "Set the optimizer's rate to 1")
         message = (
-            f"LambdaLR multiplies the optimizer's rate of {rate(layout.base_rate)} by what its "
-            f"function returns, at most {rate(factor)}, so the rate peaks at "
+            f"{member.name} multiplies the optimizer's rate of {rate(layout.base_rate)} by what "
+            f"its function returns, at most {rate(factor)}, so the rate peaks at "
             f"{rate(factor * layout.base_rate)}. The function seems to return a rate, not a factor."
         )
         return subject.warning("rate-as-factor", message, subject.update_at(member.start), fix)
@@ -32,10 +32,10 @@ def rate_as_factor(subject: Subject) -> Finding | None:
 
 
 def _rate_returned(subject: Subject, member: Member) -> float | None:
-    """A LambdaLR's largest factor, if that looks like a rate."""
+    """A function's largest factor, if that looks like a rate."""
     layout = subject.layout
     # With an optimizer's rate near 1, returning rates is the intent.
-    if member.name != "LambdaLR" or layout.data["lr"] >= 0.5:
+    if not member.constructor.returns_factor or layout.data["lr"] >= 0.5:
         return None
     rates = subject.rates_of(member)
     if not len(rates):
@@ -54,15 +54,17 @@ def _rate_returned(subject: Subject, member: Member) -> float | None:
 
 
 def floor_is_a_fraction(subject: Subject) -> Finding | None:
+    """A floor that is a fraction of the peak is given as a rate."""
     layout, edits, messages = subject.layout, Edits(), []
     for member in layout.members:
         key = member.shape.floor_key
-        value = member.written(key) if key in _FLOOR_FRACTIONS else None
+        value = member.written(key) if key in member.constructor.fractions else None
         peak = member.shape.peak / (layout.scale if layout.data.get("lr") else 1)
         if not value or not 0 < value < min(_LEAST_FRACTION, peak):
             continue
-        if key == "cos_min_ratio" and value == _DEEPSPEED_DEFAULT:
-            continue
+        signature = signature_of(member.constructor.name)
+        if signature and value == signature.parameters[key].default:
+            continue  # configs often spell it out
         # A fraction that small would look like the same mistake again.
         meant = float(rate(value / peak))
         edits[member.at(key)] = meant if meant >= min(_LEAST_FRACTION, peak) else _LEAST_FRACTION
@@ -78,6 +80,7 @@ def floor_is_a_fraction(subject: Subject) -> Finding | None:
 
 
 def floor_above_peak(subject: Subject) -> Finding | None:
+    """The floor lies above the peak."""
     layout = subject.layout
     above = [
         (index, each)

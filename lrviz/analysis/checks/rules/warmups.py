@@ -13,16 +13,13 @@ from lrviz.analysis.checks.layout import Layout, Member
 from lrviz.analysis.checks.rules.miscounts import behind_end, in_other_units
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
 from lrviz.model.curve import Rates
+from lrviz.model.shapes import usual_warmup
 
-USUAL_PEAK = 1e-3
 _USUAL_SHARE = 0.3  # of one cycle, that it rises for
 
 
-def usual_warmup(count: int) -> int:
-    return max(1, round(count / 10))
-
-
 def warmup_never_ends(subject: Subject) -> Finding | None:
+    """The run ends inside its warmup."""
     layout = subject.layout
     member, count = layout.warming, layout.count
     if member and member.stop == count and not _is_level(member):
@@ -41,6 +38,7 @@ def warmup_never_ends(subject: Subject) -> Finding | None:
 
 
 def shortened(layout: Layout, member: Member) -> Fix:
+    """For a warmup that takes the whole run."""
     length, closing = member.shape.warmup, layout.closing
     for key in ("pct_start", "warmup_frac"):
         if getattr(member.args, key, 0) >= 1:
@@ -50,10 +48,10 @@ def shortened(layout: Layout, member: Member) -> Fix:
         if not member.shape.warmup_key or (is_all_too_long and closing.end > 1.5 * length):
             return refitted(layout, closing)
     shorter, cause = usual_warmup(layout.count), ""
-    if (slip := in_other_units(layout, "update")) and length < slip.length / 2:
+    if (miscount := in_other_units(layout, "update")) and length < miscount.length / 2:
         if len(layout.members) == 1 and not closing:
-            return undone(layout, slip)
-        shorter, cause = max(1, round(length * layout.count / slip.length)), slip.cause
+            return undone(layout, miscount)
+        shorter, cause = max(1, round(length * layout.count / miscount.length)), miscount.cause
     label = f"Shorten the warmup to {shorter:,}"
     fix = fix_by(layout, with_warmup(layout, member, shorter), label, cause)
     return replace(fix, layout=settled(fix.layout))
@@ -69,9 +67,9 @@ def _function_warmup(subject: Subject) -> tuple[int, Fix | None]:
     lengths = [each for each in numbers_in(source) if each >= layout.count and each % 1 == 0]
     if not lengths or not re.search(r"\bif\b|min\(", source) or line_length(lr) < len(lr):
         return 0, None
-    length, slip = int(min(lengths)), in_other_units(layout, "update")
-    if slip and length < slip.length:
-        return length, undone(layout, slip)
+    length, miscount = int(min(lengths)), in_other_units(layout, "update")
+    if miscount and length < miscount.length:
+        return length, undone(layout, miscount)
     shorter = usual_warmup(layout.count)
     edits = rewritten(member, layout.group_index, with_number(length, shorter))
     return length, fix_by(layout, edits, f"Shorten the warmup to {shorter:,}")
@@ -92,22 +90,13 @@ def _is_level(member: Member) -> bool:
 
 
 def warmup_ignored(subject: Subject) -> Finding | None:
+    """A warmup is asked for, and has no effect."""
     layout = subject.layout
     for member in layout.members:
-        shape, asked = member.shape, member.written("num_warmup_steps")
-        if asked and not shape.warmup:
-            fix = fix_by(layout, member.setting(num_warmup_steps=0))
-            if shape.kind == "flat":
-                edits = member.setting(name="constant_with_warmup")
-                if asked >= layout.count:
-                    edits |= member.setting(num_warmup_steps=usual_warmup(layout.count))
-                fix = fix_by(layout, edits, "Use constant_with_warmup")
-            reason = f"the {member.args.name} schedule takes no warmup"
-        elif member.name == "CosineDecay" and member.args.warmup_steps and not shape.warmup:
-            asked, reason = member.args.warmup_steps, "CosineDecay has no warmup_target"
-            length = asked if asked < layout.count else usual_warmup(layout.count)
-            edits = member.setting(warmup_target=shape.peak or USUAL_PEAK, warmup_steps=length)
-            fix = fix_by(layout, edits | member.setting(initial_learning_rate=0.0))
+        shape = member.shape
+        if ignored := member.ignored_warmup(layout.count):
+            asked, reason = ignored.length, ignored.reason
+            fix = fix_by(layout, member.setting(**ignored.args), ignored.label)
             fix = replace(fix, layout=settled(fix.layout, only_shorten=True))
         elif member is layout.warming and _is_level(member) and not _is_a_hold(member):
             asked, reason = shape.warmup, f"{shape.start_key} starts it at the peak"
@@ -126,6 +115,6 @@ def warmup_ignored(subject: Subject) -> Finding | None:
 
 def _is_a_hold(member: Member) -> bool:
     """A level line is a common way to write a constant, and a level 0 has no peak to go to."""
-    if member.name == "WarmupLR" and member.args.warmup_num_steps <= 2:
-        return True  # DeepSpeed has no other constant, and no shorter warmup
-    return "warmup" not in member.shape.warmup_key or not member.shape.peak
+    shape, constructor = member.shape, member.constructor
+    is_shortest = shape.warmup <= constructor.shortest_warmup
+    return is_shortest or shape.warmup_key not in constructor.warmups or not shape.peak

@@ -19,7 +19,12 @@ from lrviz.formats.context import (
     workspace_data,
 )
 from lrviz.formats.syntax import structured
-from lrviz.model.catalog import GET_SCHEDULER, METRIC_TYPES, TORCH, TRANSFORMERS_TYPES
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.libraries.transformers.constructors import (
+    GET_SCHEDULER,
+    METRIC_TYPES,
+    TRANSFORMERS_TYPES,
+)
 from lrviz.model.errors import refuse
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.quantities import parse_amount, parse_count, parse_number, parse_peak, parse_whole

@@ -10,9 +10,9 @@ from lrviz.libraries.codegen import versions
 from lrviz.libraries.codegen.optimizer_call import without_clipping
 from lrviz.libraries.codegen.python_code import comment
 from lrviz.libraries.registry import LIBRARIES
+from lrviz.libraries.transformers.constructors import GET_SCHEDULER, TRANSFORMERS_TYPES
 from lrviz.libraries.transformers.export import trainers_need
 from lrviz.model.call import Call
-from lrviz.model.catalog import GET_SCHEDULER, TRANSFORMERS_TYPES
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 

@@ -1,21 +1,20 @@
-"""Each listed scheduler as a row of plain shapes: the common ground that ports go through.
+"""A scheduler as a row of plain shapes: the common ground that ports go through.
 
 These are claims about the frameworks, not curves. A port is always traced beside its original.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from types import SimpleNamespace
 from typing import Any
 
-from lrviz.model.call import Call, Function, PerGroup
-from lrviz.model.catalog import BY_TARGET
+from lrviz.model.call import Call, Function
+from lrviz.model.catalog import constructor_of
 from lrviz.model.errors import Inexpressible
 from lrviz.model.limits import MAX_MILESTONES, MAX_PHASES
 from lrviz.model.quantities import tidy
-from lrviz.model.signatures import signature_of
+from lrviz.model.signatures import arguments_of
 from lrviz.model.timeline import Segment
 
 
@@ -30,6 +29,7 @@ class Span:
     keys: dict[str, Any] = field(default_factory=dict)  # milestones count from its own start
 
     def rate(self, step: int) -> float:
+        """The rate that it claims at one of its own steps."""
         keys: dict[str, Any] = self.keys | {"milestones": tuple(self.keys.get("milestones", ()))}
         return Segment(self.shape, 0, self.length, self.first, self.to, **keys).rate(step)
 
@@ -38,31 +38,9 @@ class Span:
         return self.rate(self.length - (self.shape == "restarts"))
 
 
-# Takes a constructor's arguments, the optimizer's rate, and the number of steps to cover.
-Reader = Callable[[Any, float, int], list[Span]]
-READERS: dict[str, Reader] = {}
-
-
-def reads(*names: str) -> Callable[[Reader], Reader]:
-    def register(reader: Reader) -> Reader:
-        READERS.update(dict.fromkeys(names, reader))
-        return reader
-
-    return register
-
-
 def no_equivalent(what: str) -> Inexpressible:
+    """The refusal for a curve that spans cannot describe."""
     return Inexpressible(f"No designed shape matches {what}.")
-
-
-def arguments_of(call: Call) -> Any:
-    """Its arguments as attributes, with the installed defaults filled in."""
-    signature = signature_of(BY_TARGET[call.name].name)
-    defaults = (
-        {key: each.default for key, each in signature.parameters.items()} if signature else {}
-    )
-    given = {k: v.values[0] if isinstance(v, PerGroup) else v for k, v in call.args.items()}
-    return SimpleNamespace(**defaults | given)
 
 
 def spans_of(call: Call, lr: float, count: int) -> list[Span]:
@@ -71,10 +49,10 @@ def spans_of(call: Call, lr: float, count: int) -> list[Span]:
         raise Inexpressible(
             f"{call.short_name} runs a Python function, which has no designed shape."
         )
-    if call.short_name not in READERS:
+    if (read := constructor_of(call).spans) is None:
         raise no_equivalent(call.short_name)
     spans, start = [], 0
-    for span in READERS[call.short_name](arguments_of(call), lr, count):
+    for span in read(arguments_of(call), lr, count):
         if span.length > 0 and start < count:
             spans.append(span)
             start += span.length
@@ -84,10 +62,12 @@ def spans_of(call: Call, lr: float, count: int) -> list[Span]:
 
 
 def hold(rate: float, length: int) -> Span:
+    """A constant rate."""
     return Span("constant", length, rate, rate)
 
 
 def power(length: int, first: float, to: float, exponent: float) -> Span:
+    """A polynomial, which is a line if `exponent` is 1."""
     if exponent == 1:
         return Span("linear", length, first, to)
     return Span("polynomial", length, first, to, {"power": exponent})
@@ -103,6 +83,7 @@ def geometric(first: float, factor: float, period: int, count: int) -> list[Span
 
 
 def drops(first: float, milestones: list[int], factor: float, count: int) -> list[Span]:
+    """Multiplied by `factor` at each milestone."""
     reached = sorted(step for step in milestones if 0 <= step < count)
     if len(reached) > MAX_MILESTONES:
         raise no_equivalent(f"more than {MAX_MILESTONES} drops")
@@ -111,6 +92,7 @@ def drops(first: float, milestones: list[int], factor: float, count: int) -> lis
 
 
 def staircase(first: float, factor: float, period: int, count: int) -> list[Span]:
+    """Multiplied by `factor` after every `period` steps."""
     if period == 1:
         return geometric(first, factor, 1, count)
     return drops(first, list(range(period, count, period)[: MAX_MILESTONES + 1]), factor, count)
@@ -140,6 +122,24 @@ def swings(legs: list[Span], count: int, shrink: float = 1.0) -> list[Span]:
     return spans
 
 
+def restarts(first: float, to: float, count: int, period: int, **keys: float) -> list[Span]:
+    """Cosines that start over. `keys` are period_mult and peak_mult."""
+    if period < 1 or keys.get("period_mult", 1) < 1:
+        raise no_equivalent("cycles that have no length")
+    return [Span("restarts", count, first, to, {"period": period, **keys})]
+
+
+def bouncing_cosine(first: float, to: float, length: int, count: int) -> list[Span]:
+    """A cosine that climbs again past its end."""
+    return swings([Span("cosine", length, first, to), Span("cosine", length, to, first)], count)
+
+
+def through(shape: str, steps: Sequence[float], rates: Sequence[float]) -> list[Span]:
+    """From each step and rate to the next."""
+    pairs = zip(pairwise(map(round, steps)), pairwise(rates), strict=True)
+    return [Span(shape, stop - start, first, to) for (start, stop), (first, to) in pairs]
+
+
 def cut(spans: list[Span], count: int) -> list[Span]:
     """Exactly `count` steps of them, for when another scheduler takes over."""
     *earlier, last = spans
@@ -153,6 +153,7 @@ def cut(spans: list[Span], count: int) -> list[Span]:
 
 
 def in_turn(calls: list[Call], boundaries: list[int], lr: float, count: int) -> list[Span]:
+    """Those of each call, from its boundary to the next."""
     spans = []
     for call, (start, stop) in zip(calls, pairwise([0, *boundaries, count]), strict=False):
         if start < min(stop, count):
