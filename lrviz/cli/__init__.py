@@ -3,31 +3,22 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from lrviz.cli import check, commands, compare
+from lrviz.cli.parser import parse
 from lrviz.engine.job import WorkerError
-from lrviz.model.errors import InputError, did_you_mean, quote
+from lrviz.model.errors import InputError
 
 _FOUND_A_FAULT, _BAD_INPUT, _WORKER_FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 3, 130, 141
 
-# Each returns whether all was well.
-_COMMANDS: dict[str, Callable[[list[str]], bool]] = {
-    "trace": commands.trace,
-    "compare": compare.compare,
-    "export": commands.export,
-    "check": check.check,
-    "fit": commands.fit,
-    "forecast": commands.forecast,
-}
-
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    """Runs a command, and returns its exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # exported Python is UTF-8 on every system
     try:
-        is_well = _run(words)
+        options = parse(list(sys.argv[1:] if argv is None else argv))
+        is_well = options.run(options)
         sys.stdout.flush()
     except (InputError, WorkerError) as error:
         print(f"lrviz: {error}", file=sys.stderr)
@@ -39,12 +30,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     return 0 if is_well else _FOUND_A_FAULT
-
-
-def _run(words: list[str]) -> bool:
-    first = words[0] if words and not words[0].startswith("-") else ""
-    if first in _COMMANDS:
-        return _COMMANDS[first](words[1:])
-    if first and not os.path.exists(first) and (guess := did_you_mean(first, _COMMANDS)):
-        raise InputError(f"{quote(first)} is neither a file nor a command. {guess}")
-    return commands.serve(words)

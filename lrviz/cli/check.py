@@ -1,28 +1,23 @@
 """`lrviz check`: the findings of each schedule, as lines or as JSON."""
 
 import json
+from argparse import Namespace
 
 from lrviz.analysis import checks
 from lrviz.analysis.edits import schedule_data
-from lrviz.cli.options import load, parser_with_files
-from lrviz.cli.output import printable, progress_bar, tell_what_was_read
+from lrviz.cli.options import load
+from lrviz.cli.output import print_read_reports, printable, progress_bar
 from lrviz.model.errors import quote
 from lrviz.model.fields import Data
 from lrviz.model.quantities import plural
 
 
-def check(words: list[str]) -> bool:
-    parser = parser_with_files(
-        "check",
-        "Look for mistakes in schedules. Exit 1 on a warning.",
-        "the schedule (default: all)",
-    )
-    parser.add_argument("--json", action="store_true", help="print a list of the findings")
-    options = parser.parse_intermixed_args(words)
+def check(options: Namespace) -> bool:
+    """Prints the findings. True if none is a warning."""
     workspace = load(options.files, options)
     names = list(workspace.timelines) if options.name is None else [options.name]
     timelines = [workspace.timeline(name) for name in names]
-    tell_what_was_read(timelines)
+    print_read_reports(timelines)
     with progress_bar() as progress:
         findings = [each for name in names for each in checks.check(workspace, name, progress)]
     warnings = sum(each.level == "warning" for each in findings)

@@ -10,8 +10,8 @@ from lrviz.analysis.compare import compare as compare_curves
 from lrviz.analysis.diagnosis import explained
 from lrviz.analysis.log_comparison import LogComparison, compare_log
 from lrviz.analysis.ports import built, ports_of
-from lrviz.cli.options import load, parser_for, values_in
-from lrviz.cli.output import progress_bar, tell_what_was_read
+from lrviz.cli.options import load, values_in
+from lrviz.cli.output import print_read_reports, progress_bar
 from lrviz.engine.job import Request, WorkerError
 from lrviz.engine.pool import shared_pool
 from lrviz.engine.tracer import trace_all
@@ -28,18 +28,10 @@ from lrviz.model.workspace import Workspace
 _Verdicts = Iterator[tuple[bool, str]]
 
 
-def compare(words: list[str]) -> bool:
-    parser = parser_for(
-        "compare",
-        "Compare the backends on a file's schedules, two files, or a log with its plan.\n"
-        "Exits 1 if they disagree.",
-        "the schedule (default: all of one file, the first of each of two, "
-        "or every log with the first plan)",
-    )
-    parser.add_argument("file", metavar="FILE")
-    parser.add_argument("other", metavar="OTHER", nargs="?")
+def compare(options: argparse.Namespace) -> bool:
+    """Prints a verdict for each pair of curves. True if all agree."""
     all_agree = True
-    for agree, line in _verdicts(parser.parse_intermixed_args(words)):
+    for agree, line in _verdicts(options):
         print(line, flush=True)
         all_agree &= agree
     return all_agree
@@ -102,7 +94,7 @@ def _compare_logs(workspace: Workspace, name: str | None) -> _Verdicts:
             f"{quote(logs[0].name)} is a log, and there is no plan to compare it with. "
             "Give both, as in lrviz compare PLAN LOG, or recover a plan with lrviz fit."
         )
-    tell_what_was_read([plan, *logs])
+    print_read_reports([plan, *logs])
     requests = {group: Request.of(plan, home_of(plan), group) for group in plan.group_names}
     for log in logs:
         # A log does not say which parameter group a column is of, so it gets the nearest.
@@ -133,7 +125,7 @@ def _compare_backends(workspace: Workspace, only: str | None) -> _Verdicts:
     failures: dict[Library, WorkerError] = {}
     for name in workspace.timelines if only is None else [only]:
         timeline = workspace.timeline(name)
-        tell_what_was_read([timeline])
+        print_read_reports([timeline])
         home_of(timeline).require()
         (home, _), *others = ports_of(timeline)
         ports = {library: port for library, port in others if isinstance(port, Timeline)}
@@ -164,7 +156,7 @@ def _compared(first: Curve, request: Request, peak: float) -> Comparison:
 
 
 def _compare_files(paths: list[str], timelines: list[Timeline]) -> _Verdicts:
-    tell_what_was_read(timelines)
+    print_read_reports(timelines)
     differences = differing_settings(timelines[0].optimizer, timelines[1].optimizer)
     for group in dict.fromkeys(timelines[0].group_names + timelines[1].group_names):
         # Without that group, a file gives those parameters its main curve.

@@ -15,33 +15,35 @@ _MOST_VALUES_SHOWN = 12
 
 
 def printable(line: str) -> str:
-    """Files are quoted in our lines, and must not send a terminal its control codes."""
+    """The line without control codes, which a quoted file must not send to a terminal."""
     return "".join(char if char.isprintable() else " " for char in line)
 
 
-def tell(line: str) -> None:
+def print_note(line: str) -> None:
+    """Prints a line on stderr."""
     print(printable(line), file=sys.stderr)
 
 
-def tell_what_was_read(timelines: Iterable[Timeline]) -> None:
+def print_read_reports(timelines: Iterable[Timeline]) -> None:
+    """Prints what was found, assumed and ignored in the file of each schedule."""
     for timeline in timelines:
         # In a workspace file, `meta` may hold anything.
         if not isinstance(read := timeline.meta.get("read"), dict):
             continue
-        tell(f"Read {quote(timeline.name)} from {read.get('from', 'its file')}.")
+        print_note(f"Read {quote(timeline.name)} from {read.get('from', 'its file')}.")
         if isinstance(found := read.get("found"), dict) and found:
             values = [f"{name} = {value}" for name, value in found.items()]
             if hidden := len(values[_MOST_VALUES_SHOWN:]):
                 values[_MOST_VALUES_SHOWN:] = [f"and {hidden} more"]
-            tell(f"  found: {', '.join(values)}")
+            print_note(f"  found: {', '.join(values)}")
         for kind in ("assumed", "ignored"):
             for line in lines if isinstance(lines := read.get(kind), list | tuple) else ():
-                tell(f"  {kind}: {line}")
+                print_note(f"  {kind}: {line}")
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """Shown after a second, and only on a terminal."""
+    """A progress bar that shows after a second, and only on a terminal."""
     with tqdm(
         unit=" steps", unit_scale=True, delay=1, leave=False, disable=None, miniters=0
     ) as bar:

@@ -14,7 +14,7 @@ import lrviz
 from lrviz.cli import main
 from lrviz.engine.pool import shared_pool
 
-CASES = Path(__file__).with_name("cases")
+CASES = Path(__file__).parents[1] / "cases"
 COSINE = str(CASES / "designed/warmup-cosine.yaml")
 GROUPS = str(CASES / "runs/backbone-and-head.yaml")
 LOG = str(CASES / "logs/wandb-export.csv")  # of a cosine from 1e-3, after 100 of 1,000 steps

@@ -1,0 +1,129 @@
+"""The commands and their flags."""
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from lrviz.cli import check, commands, compare
+from lrviz.formats.targets import TARGETS
+from lrviz.libraries.registry import LIBRARIES
+from lrviz.model.errors import InputError, did_you_mean, listed, quote
+from lrviz.model.law import OWN, PUBLISHED
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        unknown = message.removeprefix("unrecognized arguments: ").split()[0].partition("=")[0]
+        guess = did_you_mean(unknown, self._option_string_actions) if "unrecog" in message else ""
+        raise InputError(f"{message}. {guess or f'See {self.prog} --help.'}")
+
+
+class _CommandParser(_Parser):
+    """Takes flags between its files, which a subparser by itself does not."""
+
+    _is_parsing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._is_parsing:  # parse_intermixed_args calls this in turn
+            return super().parse_known_args(args, namespace)
+        self._is_parsing = True
+        return self.parse_intermixed_args(args, namespace), []
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    """The options. Their `run(options)` runs the command, and says whether all was well."""
+    page = _Parser(prog="lrviz", description="Open the lrviz page.", add_help=False)
+    _add_shared_flags(page, commands.serve, "the schedule to select")
+    page.add_argument("--port", metavar="N", type=int, help="default: 8501, or the next free one")
+    page.add_argument("--host", metavar="H", default="127.0.0.1", help="default: loopback only")
+    page.add_argument("--no-browser", action="store_true", help="do not open a browser")
+    page.add_argument("--version", action="store_true", help="print the version and exit")
+
+    main = _Parser(
+        prog="lrviz",
+        usage="lrviz [FILE...] [options]\n       lrviz COMMAND FILE... [options]",
+        description="Without a command, open the page on workspaces, scripts, configs or logs.",
+        parents=[page],
+    )
+    names = _add_commands(main)
+    first = words[0] if words else ""
+    if first in names:
+        return main.parse_args(words)
+    if "-h" in words or "--help" in words:
+        return main.parse_args(["--help"])
+    if first[:1] != "-" and not os.path.exists(first) and (guess := did_you_mean(first, names)):
+        raise InputError(f"{quote(first)} is neither a file nor a command. {guess}")
+    page.add_argument("files", metavar="FILE", nargs="*")
+    return page.parse_intermixed_args(words)
+
+
+def _add_commands(main: _Parser) -> list[str]:
+    group = main.add_subparsers(
+        title="commands, each with its own --help",
+        metavar="COMMAND",
+        prog="lrviz",
+        parser_class=_CommandParser,
+    )
+
+    def add(run: Callable[[argparse.Namespace], bool], summary: str, default: str) -> _Parser:
+        parser = group.add_parser(run.__name__, help=summary, description=summary)
+        _add_shared_flags(parser, run, f"the schedule (default: {default})")
+        if run is not compare.compare:
+            parser.add_argument("files", metavar="FILE", nargs="+", help="opened together")
+        return parser
+
+    parser = add(commands.trace, "print step,lr for every update, or a log's points", "the first")
+    backends = f"{listed(LIBRARIES)} (default: its own, or torch)"
+    parser.add_argument("--backend", metavar="B", help=backends)
+    parser.add_argument("--group", help="a parameter group (default: the parameters in none)")
+
+    parser = add(
+        compare.compare,
+        "compare the backends, two files, or a log with its plan; exit 1 if they disagree",
+        "all of one file, the first of each of two, or every log with the first plan",
+    )
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("other", metavar="OTHER", nargs="?")
+
+    parser = add(commands.export, "print code or a config", "the first; for yaml and json, all")
+    parser.add_argument("--to", metavar="TARGET", required=True, help=listed(TARGETS))
+    nearest = "where the target has no exact form, print its nearest, with a warning inside"
+    parser.add_argument("--nearest", action="store_true", help=nearest)
+
+    parser = add(check.check, "look for mistakes; exit 1 on a warning", "all")
+    parser.add_argument("--json", action="store_true", help="print a list of the findings")
+
+    add(
+        commands.fit,
+        "print the simplest designed schedule that explains a log or a native one, as YAML",
+        "the first log, or else the first native schedule",
+    )
+
+    parser = add(
+        commands.forecast,
+        "print step,loss: an estimate from a law of language-model pretraining",
+        "the first",
+    )
+    laws = f"{listed([*PUBLISHED, OWN])} (default: the file's choice, or 100M)"
+    parser.add_argument("--law", metavar="L", help=laws)
+    return list(group.choices)
+
+
+def _add_shared_flags(
+    parser: _Parser, run: Callable[[argparse.Namespace], bool], name_help: str
+) -> None:
+    parser.set_defaults(run=run)
+    parser.add_argument("--name", help=name_help)
+    parser.add_argument("--steps", metavar="N", help="the run's length, in place of the file's")
+    parser.add_argument("--steps-per-epoch", metavar="N", help="the updates in one epoch")
+    parser.add_argument(
+        "--set",
+        metavar="NAME=VALUE",
+        action="append",
+        default=[],
+        help="a value that a file leaves open, or a log's counts or offset; may be repeated",
+    )
