@@ -2,11 +2,11 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lrviz.analysis.edits import unique_name
 from lrviz.model.errors import InputError, listed, quote
@@ -16,6 +16,9 @@ from lrviz.model.quantities import format_number, parse_amount
 from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.signatures import signature_of
 from lrviz.model.workspace import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    from lrviz.formats.document import Document
 
 ABSENT: Any = object()
 
@@ -191,17 +194,15 @@ class LoggedRun:
 
 @dataclass
 class Reading:
-    """One file being read."""
+    """What a reader works with besides its file: the user's values, the other files, its report."""
 
     name: str
     values: Values
     report: Report = field(default_factory=Report)
-    deepspeed: Data | None = None  # a config that was opened with it
-    took_deepspeed: bool = False
+    others: Sequence["Document"] = ()  # the files that were opened with it
+    taken: set["Document"] = field(default_factory=set)  # those that it has made part of itself
     logged: LoggedRun | None = None  # from a log that was opened with it
     borrowed: Run = field(default_factory=Run)  # from that log, in place of asking
-    companions: dict[str, Data] = field(default_factory=dict)  # that it may take in, by name
-    taken: set[str] = field(default_factory=set)  # those that it has made part of itself
 
     @property
     def run(self) -> Run:
@@ -239,7 +240,6 @@ def together(
     for part in within_limit(parts, reading.report):
         own = replace(reading, report=reading.report.copy())
         data = part(own)
-        reading.took_deepspeed |= own.took_deepspeed
         whole = whole or data | {"schedules": []}
         base = reading.run.over(Run.from_data(whole["run"]))
         for schedule in data["schedules"]:

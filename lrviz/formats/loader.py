@@ -5,14 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import combinations, permutations
+from itertools import combinations
 from pathlib import Path
 
 from lrviz.analysis.edits import has_only_logs, merged
-from lrviz.formats import logs, workspace_file
-from lrviz.formats.configs.hydra_reader import role_of
+from lrviz.formats import registry, workspace_file
 from lrviz.formats.context import (
-    LoggedRun,
     Missing,
     Reading,
     Report,
@@ -21,8 +19,10 @@ from lrviz.formats.context import (
     ask_for_steps,
     given,
 )
+from lrviz.formats.document import Document
 from lrviz.formats.logs.columns import Table
-from lrviz.formats.registry import Document, Found
+from lrviz.formats.logs.formats import RECORDS
+from lrviz.formats.logs.schedules import run_of, schedules_in
 from lrviz.formats.syntax.text import read_limited
 from lrviz.model.errors import FieldError, InputError, Problem, quote
 from lrviz.model.fields import Data
@@ -36,11 +36,14 @@ _OUR_KEYS = ("args", "call", "log", "optimizer")
 
 @dataclass(frozen=True)
 class Source:
+    """A file's name and content, or pasted text."""
+
     name: str  # empty for pasted text
     content: bytes | str
 
     @classmethod
     def of_file(cls, path: str | os.PathLike[str]) -> "Source":
+        """Reads the file at `path`."""
         with naming(os.fspath(path)):
             return cls(os.fspath(path), read_limited(path))
 
@@ -63,64 +66,72 @@ def naming(name: str) -> Iterator[None]:
 def open_together(
     sources: Sequence[Source], values: Values, beside: Workspace | None = None
 ) -> Workspace:
-    """`beside` is the workspace that they are added to, which may hold their plan or their log."""
-    documents, logged = [], list[LoggedRun | None]()
-    for source in sources:
-        with naming(source.name):
-            documents.append(Document(source.content, Reading(Path(source.name).name, values)))
-            logged.append(table.run if (table := documents[-1].records) else None)
-    if beside and has_only_logs(beside) and not any(logged):
-        logged = [logs.run_of(each) for each in beside.timelines.values()]
-    runs = [each for each in logged if each]
-    for each in documents if len({run.steps for run in runs}) == 1 else ():
-        each.reading.logged = runs[0]
-    configs = [each for each in documents if len(documents) > 1 and each.is_deepspeed]
-    for each in documents if len(configs) == 1 else ():
-        each.reading.deepspeed = configs[0].data
+    """The files as one workspace. `beside` is the one that they join, with their plan or log."""
+    files = [_File(source, values) for source in sources]
+    for file in files:
+        file.reading.others = [each.document for each in files if each is not file]
+    _share_logged_run(files, beside)
 
-    named = _introduce(documents)
-
-    opened: dict[int, Workspace] = {}
-    tables: dict[int, Table] = {}
-    # A config that another file takes in is not opened on its own as well, so it comes last.
-    order = [(each in configs, each in named) for each in documents]
-    for index in sorted(range(len(sources)), key=order.__getitem__):
-        if documents[index] in configs and any(each.reading.took_deepspeed for each in documents):
-            continue
-        if any(documents[index].reading.name in each.reading.taken for each in documents):
-            continue
-        with naming(sources[index].name):
-            found = _read(documents[index])
-            if isinstance(found, Table):
-                tables[index] = found
-            else:
-                opened[index] = _completed(found, documents[index].reading)
-    run = opened[min(opened)].run if opened else beside.run if beside else None
-    for index, table in tables.items():
-        with naming(sources[index].name):
-            opened[index] = logs_in(table, documents[index].reading, run)
+    opened: dict[_File, Workspace] = {}
+    for file in sorted(files, key=_File.rank):
+        if not file.table and not any(file.document in each.reading.taken for each in files):
+            with naming(file.path):
+                found = _read(file.document, file.reading)
+                if isinstance(found.contents, Table):
+                    file.table = found.contents
+                elif isinstance(found.contents, Workspace):
+                    opened[file] = found.contents
+                else:
+                    opened[file] = _completed(found.contents, found.format.kind, file.reading)
+    run = next(
+        (opened[each].run for each in files if each in opened), beside.run if beside else None
+    )
+    for file in files:
+        if file.table:
+            with naming(file.path):
+                opened[file] = logs_in(file.table, file.reading, run)
     for name in values.unused:
-        if not any(each.mentions(re.findall(r"\w+", f"_ {name}")[-1]) for each in documents):
+        pattern = re.findall(r"\w+", f"_ {name}")[-1].replace("_", "[_-]")
+        if not any(re.search(pattern, each.document.text) for each in files):
             raise InputError(f"{quote(name)} is given a value, but nothing that was opened has it.")
-    return merged([opened[index] for index in sorted(opened)])
+    return merged([opened[each] for each in files if each in opened])
 
 
-def _introduce(documents: list[Document]) -> list[Document]:
-    """Hands each document the configs that it names or may be composed with, and returns those."""
-    named = []
-    for each, other in permutations(documents, 2):
-        name = other.reading.name
-        if name and other.is_config and (name in each.text or role_of(other.data)):
-            each.reading.companions[name] = other.data
-            named.append(other)
-    return named
+class _File:
+    def __init__(self, source: Source, values: Values) -> None:
+        self.path, self.reading = source.name, Reading(Path(source.name).name, values)
+        with naming(self.path):
+            self.document = Document(self.reading.name, source.content)
+            # Read first, since only JSON records say how long their run is.
+            is_claimed = RECORDS.claims(self.document, self.reading)
+            found = is_claimed and RECORDS.read(self.document, self.reading)
+        self.table = found if isinstance(found, Table) else None
+
+    def rank(self) -> tuple[bool, bool]:
+        """A file that another may take in is read later, since it is then not opened alone."""
+        document, others = self.document, self.reading.others
+        if self.table or not others:
+            return False, False
+        with naming(self.path):
+            is_named = document.config and any(document.name in each.text for each in others)
+            is_part = any(each.is_part(document, self.reading) for each in registry.FORMATS)
+        return is_part, bool(document.name and is_named)
 
 
-def _read(document: Document) -> Found | Table:
+def _share_logged_run(files: list[_File], beside: Workspace | None) -> None:
+    runs = [each.table.run for each in files if each.table and each.table.run]
+    if beside and has_only_logs(beside) and not runs:
+        runs = list(filter(None, map(run_of, beside.timelines.values())))
+    if len({run.steps for run in runs}) == 1:
+        for file in files:
+            file.reading.logged = runs[0]
+
+
+def _read(document: Document, reading: Reading) -> registry.Recognised:
     """What a log knows of the run is not asked for. As little as will do is borrowed."""
-    reading, report = document.reading, document.reading.report.copy()
+    report = reading.report.copy()
     try:
-        return document.read()
+        return registry.read(document, reading)
     except Missing as missing:
         fewest = missing
     borrowable = {}
@@ -134,17 +145,14 @@ def _read(document: Document) -> Found | Table:
         if all((taken := {key: borrowable[key]() for key in keys}).values()):
             reading.borrowed = Run.from_data(taken)
             try:
-                return document.read()
+                return registry.read(document, reading)
             except Missing as missing:
                 fewest = min(fewest, missing, key=lambda each: len(each.questions))
     raise fewest
 
 
-def _completed(found: Found, reading: Reading) -> Workspace:
+def _completed(data: Data, kind: str, reading: Reading) -> Workspace:
     """On the run that the user set, with its report, or else the question that is still open."""
-    if found.kind is None:
-        return workspace_file.from_data(found.data, reading.run)
-    data = found.data
     run = reading.run.over(Run.from_data(data["run"]))
     needs_epoch = run.epochs or any(
         each.get("step_every") == "epoch" and "run" not in each for each in data["schedules"]
@@ -156,7 +164,7 @@ def _completed(found: Found, reading: Reading) -> Workspace:
     )
     run = reading.run.over(Run.from_data(data["run"]))
     for schedule in data["schedules"]:
-        schedule["meta"] = reading.meta(found.kind) | schedule.get("meta", {})
+        schedule["meta"] = reading.meta(kind) | schedule.get("meta", {})
         if notes := of_log.report.assumed:
             report = schedule["meta"]["read"]
             report["assumed"] = notes + report.get("assumed", [])
@@ -199,9 +207,10 @@ def _in_its_own_words(problem: Problem, data: Data) -> Problem:
 
 
 def logs_in(table: Table, reading: Reading, plans: Run | None) -> Workspace:
+    """A log's rates as a workspace. `plans` is the run of the plans that were opened with it."""
     total = table.run.steps if table.run else None
     run = reading.run.over(Run.from_data({"steps": total}).over(plans or Run()))
-    schedules = logs.schedules_in(table, reading, run)
+    schedules = schedules_in(table, reading, run)
     for schedule in schedules if not (total or reading.run.length) else ():
         schedule["log"]["open_ended"] = True
     data = {"version": FORMAT_VERSION, "run": run.to_data(), "schedules": schedules}

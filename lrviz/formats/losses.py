@@ -8,10 +8,11 @@ from pathlib import Path
 from lrviz.analysis.forecast import rates_of, traced_rates
 from lrviz.analysis.forecast.measured import FEWEST_POINTS, Measured, measured
 from lrviz.engine.tracer import Progress
-from lrviz.formats.context import Reading, Values
+from lrviz.formats.context import Reading, Report, Values
+from lrviz.formats.document import Document
 from lrviz.formats.loader import Source, logs_in, naming
 from lrviz.formats.logs.columns import Series, Table, is_loss, is_rate
-from lrviz.formats.registry import Document
+from lrviz.formats.logs.formats import read_columns
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.run import Run
@@ -23,6 +24,8 @@ _PLAIN = re.compile(r"(?i)(.* - )?((train(ing)?|e?val(id|idation)?|epoch|batch|l
 
 @dataclass(frozen=True)
 class Pairing:
+    """A log with a loss, and the schedule that it was trained on."""
+
     log: Source
     timeline: Timeline | None  # None for the log's own rates
 
@@ -34,15 +37,13 @@ def read_runs(
     documents, tables = [], []
     for each in pairings:
         with naming(each.log.name):
-            documents.append(
-                Document(each.log.content, Reading(Path(each.log.name).name, Values()))
-            )
+            documents.append(Document(Path(each.log.name).name, each.log.content))
             tables.append(_with_loss(documents[-1]))
     # Validation loss is less noisy, but it cannot be mixed with training loss.
     is_held_out = all(len(_best(t, True).values) >= 2 * FEWEST_POINTS for t in tables)
     runs, notes, by_loss = [], [], dict[bytes, Measured]()
     for pairing, document, table in zip(pairings, documents, tables, strict=True):
-        timeline, name = pairing.timeline, document.reading.name or "the log"
+        timeline, name = pairing.timeline, document.name or "the log"
         lr = traced_rates(timeline, progress) if timeline else None
         with naming(pairing.log.name):
             series = _best(table, is_held_out)
@@ -65,7 +66,7 @@ def read_runs(
 
 
 def _with_loss(document: Document) -> Table:
-    if (table := document.table(is_loss)) is None:
+    if (table := read_columns(document, is_loss, Report())) is None:
         raise InputError("This is not a log: it has no rows of steps and loss.")
     table.series = [each for each in table.series if each.values]
     if not table.series and table.non_finite:
@@ -109,13 +110,13 @@ def _require_finite(table: Table, series: Series) -> None:
 
 
 def _laid_out(table: Table, document: Document, run: Run | None) -> Curve:
-    log = logs_in(table, document.reading, run).timeline().log
+    log = logs_in(table, Reading(document.name, Values()), run).timeline().log
     assert log is not None
     return log.curve
 
 
 def _own_rates(document: Document, run: Run | None) -> Curve:
-    table = document.table(is_rate)
+    table = read_columns(document, is_rate, Report())
     if table is None or not any(each.values and is_rate(each.name) for each in table.series):
         raise InputError("It has no column of learning rates. Pair it with a schedule.")
     return _laid_out(table, document, run)

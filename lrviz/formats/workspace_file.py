@@ -1,50 +1,19 @@
 """The workspace file, as YAML or JSON."""
 
 import json
-import re
-from collections.abc import Callable
 
-from lrviz.formats.syntax import structured
+from lrviz.formats.context import Reading
+from lrviz.formats.document import Document
+from lrviz.formats.spec import Format
+from lrviz.formats.syntax import packed, structured
 from lrviz.model.fields import Data
-from lrviz.model.limits import MAX_CONFIG_BYTES
-from lrviz.model.log import PACKED
 from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import Workspace
 
 
-def _set_aside(text: str) -> tuple[str, Callable[[str], str]]:
-    """The text with a short mark for each packed column, and the way to put those back."""
-    columns: list[str] = []
-
-    def mark(column: re.Match[str]) -> str:
-        columns.append(column[0])
-        return f"packed:{len(columns)}:x"
-
-    def put_back(marked: str) -> str:
-        return re.sub(r"packed:(\d+):x", lambda each: columns[int(each[1]) - 1], marked)
-
-    return PACKED.sub(mark, text), put_back
-
-
-def parse_large(text: str) -> object:
-    """A file that is over the limit, which its logs' packed points do not count towards."""
-    rest, put_back = _set_aside(text)
-    if len(rest) > MAX_CONFIG_BYTES or rest == text:
-        return None
-
-    def restored(node: object) -> object:
-        if isinstance(node, dict):
-            return {key: restored(value) for key, value in node.items()}
-        if isinstance(node, list):
-            return list(map(restored, node))
-        return put_back(node) if isinstance(node, str) else node
-
-    return restored(structured.parse(rest))
-
-
 def from_data(data: Data, run: Run | None = None) -> Workspace:
-    """With the keys of `run` in place of the file's own."""
+    """A validated workspace, with the keys of `run` in place of the file's own."""
     own = data.get("run") or {}
     if run and (given := run.to_data()) and isinstance(own, dict):
         replaced = LENGTH_KEYS if run.length else ()
@@ -53,12 +22,14 @@ def from_data(data: Data, run: Run | None = None) -> Workspace:
 
 
 def to_yaml(workspace: Workspace, name: str | None = None) -> str:
+    """The workspace as YAML, or only the schedule `name` and its trunks."""
     # PyYAML's writer would take minutes over a long log's points.
-    rest, put_back = _set_aside(json.dumps(_data(workspace, name)))
+    rest, put_back = packed.set_aside(json.dumps(_data(workspace, name)))
     return put_back(structured.write_yaml(json.loads(rest)))
 
 
 def to_json(workspace: Workspace, name: str | None = None) -> str:
+    """The workspace as JSON, or only the schedule `name` and its trunks."""
     return json.dumps(_data(workspace, name), indent=2, ensure_ascii=False) + "\n"
 
 
@@ -76,3 +47,16 @@ def _data(workspace: Workspace, name: str | None) -> Data:
     data.get("view", {}).pop("selected", None)
     # The named one goes first, since that is the one that every command takes by default.
     return data | {"schedules": [by_name[each] for each in needed]}
+
+
+def _keys(document: Document) -> set[str]:
+    return {str(key).lower() for key in document.data} if isinstance(document.data, dict) else set()
+
+
+def _read(document: Document, reading: Reading) -> Workspace:
+    return from_data(document.data, reading.run)
+
+
+FORMAT = Format("a workspace", lambda document, _: "schedules" in _keys(document), _read)
+# Many configs have these keys too. A file that is none of those is told what it lacks.
+WITHOUT_SCHEDULES = Format(FORMAT.kind, lambda each, _: {"version", "run"} <= _keys(each), _read)

@@ -9,8 +9,9 @@ import yaml
 
 import lrviz
 from lrviz.analysis.compare import differing_settings
-from lrviz.formats import read
-from lrviz.formats.configs import TRAINERS, deepspeed_optimizer, hydra_writer
+from lrviz.formats import read, registry
+from lrviz.formats.configs.deepspeed import optimizer as deepspeed_optimizer
+from lrviz.formats.configs.hydra import writer as hydra_writer
 from lrviz.formats.configs.trainer import optimizer as trainer_optimizer
 from lrviz.model.errors import Inexpressible
 from lrviz.model.optimizer import NAMES
@@ -18,6 +19,8 @@ from lrviz.model.run import Run
 from lrviz.ui.forms.optimizer_form import parse_arguments
 from tests.support.code import WRITERS
 from tests.support.designs import workspace
+
+WRITER_OF = {each.target: each for each in registry.WRITERS}
 
 RMSPROP = "torch.optim.RMSprop"
 TRAINER = "learning_rate: 0.01\nlr_scheduler_type: linear\nmax_steps: 10\n"
@@ -275,9 +278,9 @@ def test_a_config_refuses_what_it_cannot_name():
         trainer_optimizer.write(amsgrad.optimizer)
     for trainer in ("aws", "graphcore"):
         with pytest.raises(Inexpressible, match="no amsgrad"):
-            TRAINERS[trainer].write(amsgrad)
+            WRITER_OF[trainer].write(amsgrad)
     written = json.loads(
-        TRAINERS["modelscope"].write(opened(modelscope(type="RMSprop", alpha=0.5)).timeline())
+        WRITER_OF["modelscope"].write(opened(modelscope(type="RMSprop", alpha=0.5)).timeline())
     )
     assert written["train"]["optimizer"].items() >= {"type": "RMSprop", "alpha": 0.5}.items()
 

@@ -8,7 +8,7 @@ import transformers
 import yaml
 
 from lrviz.formats import read
-from lrviz.formats.configs import hydra_writer
+from lrviz.formats.configs.hydra import writer as hydra_writer
 from lrviz.formats.configs.trainer import writer
 from lrviz.libraries.torch.constructors import TORCH
 from lrviz.libraries.transformers.constructors import GET_SCHEDULER

@@ -5,15 +5,14 @@ import re
 from lrviz.formats.configs.common import one_phase, own_arguments, require_optimizer
 from lrviz.formats.configs.section import Section
 from lrviz.formats.context import Reading, given, workspace_data
+from lrviz.formats.spec import Writer, command_format
 from lrviz.formats.syntax.shell import Command
 from lrviz.model.errors import listed
 from lrviz.model.fields import Data
 from lrviz.model.quantities import format_number, parse_count, parse_number, parse_peak, parse_whole
 from lrviz.model.timeline import Timeline
 
-LABEL, EXTENSION = "AWS deep-learning-models", "txt"
-REACH = "only a linear warmup from 0, then one polynomial decay to the run's end"
-NOTE = "The trainer leaves LayerNorm, layer_norm and bias out of weight decay."
+LABEL = "AWS deep-learning-models"
 
 _CLASS = "LinearWarmupPolyDecaySchedule"
 # The class's arguments in order, each with its flag, its parser and the flag's default.
@@ -24,20 +23,19 @@ _ARGUMENTS = {
     "total_steps": ("--total_steps", parse_count, 125_000),
     "power": ("--learning_rate_decay_power", parse_number, 1.0),
 }
-_OWN_FLAGS = {"end_learning_rate", "learning_rate_decay_power", "total_steps"}
+_OWN_FLAGS = {"end_learning_rate", "learning_rate_decay_power"}
 
 
-def read(top: Section) -> Data | None:
-    """Its input is not a mapping: see `read_command`."""
-    return None
+def _claims(command: Command, _: Reading) -> bool:
+    flags = command.flags.keys()
+    # Many scripts have --total_steps, so alone it counts only without the flags of others.
+    has_others = any(re.search("sched|lr|ratio|output_dir", name) for name in flags)
+    is_own = flags & _OWN_FLAGS or ("total_steps" in flags and not has_others)
+    return bool(is_own) and "lr_scheduler_type" not in flags
 
 
-def read_command(command: Command, reading: Reading) -> Data | None:
-    if not command.flags.keys() & _OWN_FLAGS or "lr_scheduler_type" in command.flags:
-        return None
-    if not command.flags.keys() & (_OWN_FLAGS - {"total_steps"}):  # many scripts have that one
-        if any(re.search("sched|lr|ratio|output_dir", name) for name in command.flags):
-            return None
+def _read(command: Command, reading: Reading) -> Data:
+    if not command.flags.keys() & _OWN_FLAGS:
         reading.report.assumed.append(f"The script is that of {LABEL}, going by --total_steps.")
     written = {f"--{name}": value for name, value in command.flags.items()}
     flags = Section(command.expandable(written), reading)
@@ -59,7 +57,7 @@ def read_command(command: Command, reading: Reading) -> Data | None:
     return workspace_data({"steps": args["total_steps"]}, name="AWS", **schedule)
 
 
-def write(timeline: Timeline) -> str:
+def _write(timeline: Timeline) -> str:
     require_optimizer(timeline, LABEL, ("lamb", "adamw"))
     if own := own_arguments(timeline, _CLASS):
         values = [getattr(own, name) for name in _ARGUMENTS]
@@ -83,3 +81,18 @@ def write(timeline: Timeline) -> str:
     left_out = [name for name, is_set in unsaid.items() if is_set]
     head = f"# These flags leave out {listed(left_out, 'and')}.\n" if left_out else ""
     return head + " \\\n".join(lines) + "\n"
+
+
+FORMAT = command_format(
+    f"flags of {LABEL}",
+    _claims,
+    _read,
+    Writer(
+        target="aws",
+        label=LABEL,
+        extension="txt",
+        write=_write,
+        reach="only a linear warmup from 0, then one polynomial decay to the run's end",
+        note="The trainer leaves LayerNorm, layer_norm and bias out of weight decay.",
+    ),
+)

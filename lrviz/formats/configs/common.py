@@ -1,10 +1,10 @@
-"""What the trainers' writers share."""
+"""What the writers of configs share."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from lrviz.analysis.ports.design import design_of
-from lrviz.libraries.codegen.optimizer_call import is_plain
+from lrviz.libraries.codegen.optimizer_call import OptimizerCall, is_plain
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.fields import Data
 from lrviz.model.optimizer import OPTIMIZERS
@@ -55,3 +55,9 @@ def require_optimizer(timeline: Timeline, label: str, names: Iterable[str]) -> N
                 f"{label} has no {listed(settings.args)} for {settings.label}. Remove it."
             )
         raise Inexpressible(f"{label} has no {name or settings.label}. Choose {known}.")
+
+
+def optimizer_settings(timeline: Timeline, call: OptimizerCall) -> Data:
+    """The optimizer's settings as keywords for torch's class."""
+    decay = {"weight_decay": timeline.optimizer.weight_decay} if call.made.decay_key else {}
+    return decay | call.args

@@ -6,15 +6,14 @@ import math
 from lrviz.formats.configs.common import one_phase, own_arguments, require_optimizer
 from lrviz.formats.configs.section import REQUIRED, Section
 from lrviz.formats.context import given, workspace_data
+from lrviz.formats.spec import Writer, config_format
 from lrviz.model.errors import refuse, suggest
 from lrviz.model.fields import Data
 from lrviz.model.optimizer import OPTIMIZERS
 from lrviz.model.quantities import parse_amount, parse_count, parse_number, parse_peak
 from lrviz.model.timeline import Timeline
 
-LABEL, EXTENSION = "Graphcore BERT", "json"
-REACH = "only a line up from 0 and a line down that ends a step early, never under 1e-7"
-NOTE = "The trainer has its own betas, epsilon and weight-decay exclusions."
+LABEL = "Graphcore BERT"
 
 _BATCH_KEYS = {
     "micro_batch_size": "batch_size",
@@ -30,9 +29,7 @@ def _fraction(value: object) -> float:
     return fraction
 
 
-def read(top: Section) -> Data | None:
-    if "optimizer_opts" not in top.data:
-        return None
+def _read(top: Section) -> Data:
     options, batch = top.section("optimizer_opts"), top.section("global_batch")
     rate = options.section("learning_rate")
     rate.choice("schedule_name", ["up_down"])
@@ -66,7 +63,7 @@ def read(top: Section) -> Data | None:
     return workspace_data(run, name=LABEL, call="graphcore.UpDown", args=args, optimizer=optimizer)
 
 
-def write(timeline: Timeline) -> str:
+def _write(timeline: Timeline) -> str:
     require_optimizer(timeline, LABEL, ("adamw", "lamb"))
     if own := own_arguments(timeline, "UpDown"):
         peak, fraction, total = own.max_learning_rate, own.warmup_frac, own.total_steps
@@ -91,3 +88,18 @@ def write(timeline: Timeline) -> str:
     )
     config = {"total_num_train_samples": total * math.prod(batch.values()), "global_batch": batch}
     return json.dumps(config | {"optimizer_opts": options}, indent=2) + "\n"
+
+
+FORMAT = config_format(
+    f"a {LABEL} config",
+    lambda top: "optimizer_opts" in top.data,
+    _read,
+    Writer(
+        target="graphcore",
+        label=LABEL,
+        extension="json",
+        write=_write,
+        reach="only a line up from 0 and a line down that ends a step early, never under 1e-7",
+        note="The trainer has its own betas, epsilon and weight-decay exclusions.",
+    ),
+)

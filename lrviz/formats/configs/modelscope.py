@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from lrviz.analysis.ports.design import design_of
 from lrviz.analysis.ports.workspace_keys import call_data
-from lrviz.formats.configs.common import came_from, kept_keys
-from lrviz.formats.configs.hydra_writer import optimizer_settings
+from lrviz.formats.configs.common import came_from, kept_keys, optimizer_settings
 from lrviz.formats.configs.section import REQUIRED, Section
 from lrviz.formats.context import given, workspace_data
 from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
+from lrviz.formats.spec import Writer, config_format
 from lrviz.libraries.codegen.optimizer_call import call_in
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.libraries.torch.constructors import TORCH
@@ -21,16 +21,12 @@ from lrviz.model.fields import Data, parse_flag
 from lrviz.model.quantities import parse_count, parse_number, parse_peak, tidy
 from lrviz.model.timeline import Timeline
 
-LABEL, EXTENSION = "ModelScope", "json"
-REACH = "only one torch scheduler, which its warmup scales and resets at every step"
-NOTE = "Weight decay applies to every parameter there, biases and norms too."
+LABEL = "ModelScope"
 
 _SCHEDULERS = [name.removeprefix(f"{TORCH}.") for name in CONSTRUCTORS if name.startswith(TORCH)]
 
 
-def read(top: Section) -> Data | None:
-    if not isinstance(top.data.get("train"), dict) or "lr_scheduler" not in top.data["train"]:
-        return None
+def _read(top: Section) -> Data:
     train = top.section("train")
     scheduler, optimizer = train.section("lr_scheduler"), train.section("optimizer")
     options = scheduler.section("options")
@@ -84,7 +80,7 @@ def _written_optimizer(timeline: Timeline, lr: float | None) -> Data:
     return own | optimizer_settings(timeline, call) | kept_keys(timeline)
 
 
-def write(timeline: Timeline) -> str:
+def _write(timeline: Timeline) -> str:
     lr, base, warmup = _parts(timeline)
     optimizer = _written_optimizer(timeline, lr)
     native, epoch = timeline.native, timeline.run.epoch_steps or timeline.total
@@ -134,3 +130,18 @@ def _parts(timeline: Timeline) -> tuple[float | None, Call, Data | None]:
         base,
         {"type": kind, "warmup_iters": ramp.length, "warmup_ratio": tidy(ramp.first / design.peak)},
     )
+
+
+FORMAT = config_format(
+    f"a {LABEL} config",
+    lambda top: isinstance(top.data.get("train"), dict) and "lr_scheduler" in top.data["train"],
+    _read,
+    Writer(
+        target="modelscope",
+        label=LABEL,
+        extension="json",
+        write=_write,
+        reach="only one torch scheduler, which its warmup scales and resets at every step",
+        note="Weight decay applies to every parameter there, biases and norms too.",
+    ),
+)

@@ -3,15 +3,14 @@
 from lrviz.formats.configs.common import one_phase, own_arguments
 from lrviz.formats.configs.section import Section
 from lrviz.formats.context import workspace_data
+from lrviz.formats.spec import Writer, config_format
 from lrviz.formats.syntax.structured import write_yaml
 from lrviz.model.errors import Inexpressible, refuse, suggest
 from lrviz.model.fields import Data
 from lrviz.model.quantities import parse_count, parse_number, parse_peak
 from lrviz.model.timeline import Timeline
 
-LABEL, EXTENSION = "pyannote.audio", "yaml"
-REACH = "only doubling restarts, from a whole number of epochs, with no warmup"
-NOTE = "It holds no optimizer."
+LABEL = "pyannote.audio"
 
 _TARGET = "pyannote.audio.cli.lr_schedulers.CosineAnnealingWarmRestarts"
 _DEFAULTS = {
@@ -21,11 +20,12 @@ _DEFAULTS = {
 }
 
 
-def read(top: Section) -> Data | None:
-    is_nested = isinstance(top.data.get("scheduler"), dict)
-    node = top.section("scheduler") if is_nested else top
-    if not str(node.data.get("_target_")).startswith("pyannote."):
-        return None
+def _scheduler(top: Section) -> Section:
+    return top.section("scheduler") if isinstance(top.data.get("scheduler"), dict) else top
+
+
+def _read(top: Section) -> Data:
+    node = _scheduler(top)
     node.choice("_target_", [_TARGET])
     for key in node.data:
         if key not in _DEFAULTS and not str(key).startswith("_"):
@@ -36,7 +36,7 @@ def read(top: Section) -> Data | None:
     return workspace_data({}, name=LABEL, call="pyannote.CosineAnnealingWarmRestarts", args=args)
 
 
-def write(timeline: Timeline) -> str:
+def _write(timeline: Timeline) -> str:
     epoch = timeline.run.epoch_steps
     if not epoch:
         raise Inexpressible(f"{LABEL} counts in epochs, and the run does not say how long one is.")
@@ -49,3 +49,18 @@ def write(timeline: Timeline) -> str:
     return write_yaml(
         {"_target_": _TARGET, "min_lr": min_lr, "max_lr": max_lr, "patience": patience}, flat=True
     )
+
+
+FORMAT = config_format(
+    f"a {LABEL} config",
+    lambda top: str(_scheduler(top).data.get("_target_")).startswith("pyannote."),
+    _read,
+    Writer(
+        target="pyannote",
+        label=LABEL,
+        extension="yaml",
+        write=_write,
+        reach="only doubling restarts, from a whole number of epochs, with no warmup",
+        note="It holds no optimizer.",
+    ),
+)

@@ -4,6 +4,7 @@ from lrviz.formats.configs.common import came_from, kept_keys, one_phase, requir
 from lrviz.formats.configs.section import Section, each
 from lrviz.formats.context import given, workspace_data
 from lrviz.formats.optimizer_keys import not_kept
+from lrviz.formats.spec import Writer, config_format
 from lrviz.formats.syntax.structured import write_yaml
 from lrviz.libraries.keras.constructors import KERAS
 from lrviz.model.errors import refuse
@@ -12,14 +13,11 @@ from lrviz.model.quantities import parse_count, parse_number, parse_peak, parse_
 from lrviz.model.signatures import arguments_of
 from lrviz.model.timeline import Timeline
 
-LABEL, EXTENSION = "SageMakerCV", "yaml"
-REACH = "only a linear warmup, then step drops or a cosine that is MAX_ITERS long"
-NOTE = "The trainer has its own rules for weight decay, which may not be AdamW's."
+LABEL = "SageMakerCV"
+_NOTE = "The trainer has its own rules for weight decay, which may not be AdamW's."
 
 
-def read(top: Section) -> Data | None:
-    if "SOLVER" not in top.data:
-        return None
+def _read(top: Section) -> Data:
     solver = top.section("SOLVER")
     lr, total = solver.get("LR", parse_peak, 0.04), solver.get("MAX_ITERS", parse_count, 60_000)
     kind = solver.choice(
@@ -68,9 +66,9 @@ def _read_optimizer(solver: Section) -> Data:
     return given(optimizer=settings, meta=given(optimizer_keys=others))
 
 
-def write(timeline: Timeline) -> str:
+def _write(timeline: Timeline) -> str:
     solver = _as_it_is(timeline) or _from_design(timeline)
-    return f"# {NOTE}\n" + write_yaml({"SOLVER": solver | _written_optimizer(timeline)}, flat=True)
+    return f"# {_NOTE}\n" + write_yaml({"SOLVER": solver | _written_optimizer(timeline)}, flat=True)
 
 
 def _as_it_is(timeline: Timeline) -> Data | None:
@@ -138,3 +136,18 @@ def _written_optimizer(timeline: Timeline) -> Data:
         "EPSILON": settings.epsilon,
     }
     return {"OPTIMIZER": settings.third_party or "Adam"} | moments | decay | kept_keys(timeline)
+
+
+FORMAT = config_format(
+    f"a {LABEL} config",
+    lambda top: "SOLVER" in top.data,
+    _read,
+    Writer(
+        target="sagemakercv",
+        label=LABEL,
+        extension="yaml",
+        write=_write,
+        reach="only a linear warmup, then step drops or a cosine that is MAX_ITERS long",
+        note=_NOTE,
+    ),
+)

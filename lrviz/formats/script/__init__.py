@@ -7,11 +7,13 @@ from dataclasses import replace
 from functools import partial
 
 from lrviz.formats.context import Missing, Reading, Report, together, unanswered, within_limit
-from lrviz.formats.script import by_hand, candidates, entries, own_exports, source, stepping
+from lrviz.formats.script import by_hand, candidates, entries, own_exports, stepping
 from lrviz.formats.script.budget import Budget
 from lrviz.formats.script.candidates import Candidate
 from lrviz.formats.script.interpreter import Interpreter
 from lrviz.formats.script.rates import require_known
+from lrviz.formats.spec import Format
+from lrviz.formats.syntax import python
 from lrviz.model.arguments import checked_call
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.fields import Data
@@ -23,7 +25,7 @@ _OTHER = "any other"  # a choice that matches no branch, and so is compared with
 
 
 def read(cells: list[str], reading: Reading) -> Data | None:
-    tree, budget = source.parse(cells, reading.report), Budget()
+    tree, budget = python.parse(cells, reading.report), Budget()
     if own := own_exports.read(Interpreter(reading, budget, {}, 1), tree, reading):
         return own
     script = _Script(tree, reading, budget)
@@ -134,3 +136,10 @@ def _readable(found: list[Candidate], reading: Reading) -> list[Candidate]:
         reason = failure.reason if isinstance(failure, Missing) else failure
         reading.report.ignored.append(f"{quote(candidate.name)}. {reason}")
     return list(kept.values())
+
+
+FORMAT = Format(
+    LABEL,
+    lambda document, _: bool(document.cells),
+    lambda document, reading: read(document.cells, reading),
+)

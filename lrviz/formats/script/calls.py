@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lrviz.formats.configs import keras_reader
+from lrviz.formats.configs.keras import reader
 from lrviz.formats.context import ABSENT, Report, shown
 from lrviz.formats.script import frameworks, rates
 from lrviz.formats.script.context import Context
@@ -73,9 +73,7 @@ class Calls:
         if not all(map(is_number, [*numbers, power := args.get("power", 1.0)])):
             raise InputError("WarmUp needs numbers for initial_learning_rate and warmup_steps.")
         decay = self.of(args.get("decay_schedule_fn"), "keras")
-        return keras_reader.warmed_up(
-            args["initial_learning_rate"], decay, args["warmup_steps"], power
-        )
+        return reader.warmed_up(args["initial_learning_rate"], decay, args["warmup_steps"], power)
 
     def _listed(self, scheduler: Scheduler) -> Data:
         signature, label = signature_of(scheduler.kind), label_of(scheduler)

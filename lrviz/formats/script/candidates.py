@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from lrviz.formats.configs import keras_reader
+from lrviz.formats.configs.keras import reader as keras_reader
 from lrviz.formats.configs.section import Section
 from lrviz.formats.configs.trainer import reader
 from lrviz.formats.context import Reading, Report, given, workspace_data

@@ -9,6 +9,7 @@ from typing import Any
 from lrviz.formats.configs.section import Section
 from lrviz.formats.configs.trainer.reader import AXOLOTL_KEYS, LABEL, OWN_KEYS, read_arguments
 from lrviz.formats.context import Missing, Question, Reading, parse_value, together
+from lrviz.formats.document import Document
 from lrviz.formats.syntax.shell import Command
 from lrviz.model.errors import listed
 from lrviz.model.fields import Data
@@ -18,6 +19,7 @@ _SHARED_KEYS = {"warmup_steps", "warmup_ratio", "max_steps", "output_dir", "num_
 _DEVICE_FLAGS = ("nproc_per_node", "num_gpus", "num_processes")
 _LAUNCHERS = {"torchrun", "deepspeed", "accelerate", "srun", "mpirun", "torch.distributed.launch"}
 _CONFIG_FILE = re.compile(r"[^=\s]+\.(?:ya?ml|json)")
+_CARD_ITEM = re.compile(r"(?m)^ *[-*] (\w+): *+(.*\S)")
 _CARD_KEYS = {
     "lr_scheduler_warmup_ratio": "warmup_ratio",
     "lr_scheduler_warmup_steps": "warmup_steps",
@@ -36,13 +38,22 @@ def _is_trainers(data: Any) -> bool:
     return any(key in data for key in OWN_KEYS | (others if has_rate else set()))
 
 
-def read(top: Section) -> Data | None:
-    """At the top of a config, or in its sections, such as training_args."""
+def claims(top: Section) -> bool:
+    """Whether they are at the top of a config, or in its sections, such as training_args."""
+    return next(_paths(_normalised(top).data), None) is not None
+
+
+def _normalised(top: Section) -> Section:
     # Weights & Biases saves a run's config with each setting under `value`.
     if isinstance(rate := top.data.get("learning_rate"), dict) and "value" in rate:
         values = {key: each.get("value") for key, each in top.data.items() if type(each) is dict}
         top = Section(values, top.reading)
-    top = Section(_lowercased(top.data), top.reading, root=top.data)
+    return Section(_lowercased(top.data), top.reading, root=top.data)
+
+
+def read(top: Section) -> Data | None:
+    """A schedule for each section that holds Trainer arguments."""
+    top = _normalised(top)
     paths = list(_paths(top.data))
     parts = [partial(_read_section, top, path, is_alone=len(paths) == 1) for path in paths]
     return together(parts, top.reading, LABEL)
@@ -78,10 +89,8 @@ def _read_section(top: Section, path: tuple[str, ...], reading: Reading, is_alon
     return data
 
 
-def read_commands(commands: list[Command], reading: Reading) -> Data | None:
-    """A schedule for each that trains, on a run of its own."""
-    parts = (partial(_read_command, each) for each in commands if _trains(each, reading))
-    return together(parts, reading, LABEL)
+def _opened(name: str | None, reading: Reading) -> Document | None:
+    return next((each for each in reading.others if each.name == name and each.config), None)
 
 
 def _file_name(word: str) -> str:
@@ -91,7 +100,7 @@ def _file_name(word: str) -> str:
 def _config_of(command: Command, reading: Reading) -> str | None:
     """The name of the file whose arguments the command's own are laid over."""
     for word in map(str, (command.flags.get("config"), *command.words)):
-        is_opened = _file_name(word) in reading.companions
+        is_opened = _opened(_file_name(word), reading)
         if _CONFIG_FILE.fullmatch(word) and (is_opened or not _is_further_value(word, command)):
             return _file_name(word)
     return None
@@ -114,23 +123,24 @@ def _settings(command: Command, config: str | None) -> Data:
     return overrides | command.flags
 
 
-def _trains(command: Command, reading: Reading) -> bool:
-    config = _config_of(command, reading)
-    settings = ChainMap(_settings(command, config), reading.companions.get(config or "", {}))
+def claims_command(command: Command, reading: Reading) -> bool:
+    """Whether its flags, or the config that it names, are Trainer arguments."""
+    opened = _opened(config := _config_of(command, reading), reading)
+    settings = ChainMap(_settings(command, config), opened.config if opened else {})
     return _is_trainers(settings) or bool(config and "learning_rate" in settings)
 
 
-def _read_command(command: Command, reading: Reading) -> Data:
-    config = _config_of(command, reading)
-    base = reading.companions.get(config or "", {})
-    own = command.expandable(_settings(command, config))
-    flags = Section(base | own, reading, root=command.variables | base | own)
+def read_command(command: Command, reading: Reading) -> Data:
+    """The schedule of one command, whose flags are laid over the config that it names."""
+    opened = _opened(config := _config_of(command, reading), reading)
+    settings = (opened.config if opened else {}) | command.expandable(_settings(command, config))
+    flags = Section(settings, reading, root=command.variables | settings)
     programs = set(map(_file_name, command.words))
     for word, flag in command.trailing.items() if not config else ():
         if _CONFIG_FILE.fullmatch(word):
             reading.report.assumed.append(f"{word[-60:]} is a further value of --{flag[:60]}.")
-    if config in reading.companions:
-        reading.taken.add(config)
+    if opened:
+        reading.taken.add(opened)
     elif config:
         _require_what_it_leaves_to(config, flags)
     if command.cut_off:
@@ -195,11 +205,14 @@ def _count_of(flags: Section, key: str) -> int | None:
     return count if type(count) is int and count > 0 else None  # it may also be "gpu" or "1:4"
 
 
-def read_card(text: str, reading: Reading) -> Data | None:
-    """The list of hyperparameters in a model card that Trainer wrote."""
-    items = dict(re.findall(r"(?m)^ *[-*] (\w+): *+(.*\S)", text))
-    if "lr_scheduler_type" not in items:
-        return None
+def claims_card(document: Document, _: Reading) -> bool:
+    """Whether it has the list of hyperparameters that Trainer writes into a model card."""
+    return "lr_scheduler_type" in dict(_CARD_ITEM.findall(document.plain_text))
+
+
+def read_card(document: Document, reading: Reading) -> Data:
+    """The schedule that a model card's list describes."""
+    items = dict(_CARD_ITEM.findall(document.text))
     card = Section({_CARD_KEYS.get(key, key): value for key, value in items.items()}, reading)
     reading.report.assumed.append("It has no lr_scheduler_kwargs, which a model card leaves out.")
     return read_arguments(card, card.optional("devices", parse_count), is_axolotl=False)

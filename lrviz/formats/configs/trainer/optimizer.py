@@ -28,6 +28,7 @@ _THIRD_PARTY = re.compile(
 
 
 def lacks(part: str) -> Inexpressible:
+    """The refusal for something that Trainer's arguments cannot say."""
     return Inexpressible(f"Trainer's arguments have no {part}. Export to transformers instead.")
 
 
@@ -62,6 +63,7 @@ def read(section: Section, key: str) -> Data:
 
 
 def write(settings: OptimizerSettings) -> Data:
+    """The arguments for an optimizer, or a refusal if Trainer cannot build it."""
     if settings.groups:
         raise lacks("parameter groups")
     if settings.weight_decay and not settings.spares_norm_layers:

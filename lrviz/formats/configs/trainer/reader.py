@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from lrviz.formats.configs import deepspeed_config, deepspeed_optimizer
+from lrviz.formats.configs.deepspeed import optimizer as deepspeed_optimizer
+from lrviz.formats.configs.deepspeed import reader as deepspeed
 from lrviz.formats.configs.section import Section
 from lrviz.formats.configs.trainer import optimizer as trainer_optimizer
 from lrviz.formats.context import (
@@ -137,16 +138,19 @@ class _Arguments:
         name, schedule, top = LABEL, None, None
         if isinstance(config, str) and config.lstrip().startswith("{"):
             config = structured.parse(config)
-        if isinstance(config, dict) or reading.deepspeed is not None:
-            reading.took_deepspeed |= not isinstance(config, dict)
-            top = Section(config if isinstance(config, dict) else reading.deepspeed, reading)
+        opened = [each for each in reading.others if deepspeed.is_config(each.config)]
+        if len(opened) == 1 and not isinstance(config, dict):
+            config = opened[0].config
+            reading.taken.add(opened[0])
+        if isinstance(config, dict):
+            top = Section(config, reading)
             automatic = {
                 "lr": self.lr,
                 "warmup_max_lr": self.lr,
                 "warmup_num_steps": max(1, self.warmup),
                 "total_num_steps": self.total,
             }
-            if schedule := deepspeed_config.scheduler_in(top, automatic):
+            if schedule := deepspeed.scheduler_in(top, automatic):
                 name = schedule["call"].rpartition(".")[2]
                 self.report.ignored.append(f"{self.type_key}: DeepSpeed's scheduler replaces it.")
                 self.section.seen.add(self.type_key)

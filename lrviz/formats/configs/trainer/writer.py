@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from lrviz.analysis.ports import as_native
+from lrviz.analysis.ports.design import per_update
 from lrviz.analysis.ports.workspace_keys import call_data
 from lrviz.formats.configs.trainer import optimizer
+from lrviz.formats.spec import Conversion, convert_to
 from lrviz.formats.syntax.structured import write_yaml
 from lrviz.libraries.codegen import versions
 from lrviz.libraries.codegen.optimizer_call import without_clipping
@@ -13,10 +15,11 @@ from lrviz.libraries.registry import LIBRARIES
 from lrviz.libraries.transformers.constructors import GET_SCHEDULER, TRANSFORMERS_TYPES
 from lrviz.libraries.transformers.export import trainers_need
 from lrviz.model.call import Call
+from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 
-REACH = "Trainer makes its scheduler span max_steps, and steps it on every update."
+_REACH = "Trainer makes its scheduler span max_steps, and steps it on every update."
 
 _DECAYS_NORMS = (
     "Trainer leaves biases and LayerNorm out of weight decay, but it decays BatchNorm and "
@@ -31,6 +34,16 @@ ddp_static_graph: null
 """
 
 _TYPE_OF = {function: name for name, function in TRANSFORMERS_TYPES.items()}
+
+
+def convert(timeline: Timeline) -> Conversion:
+    """The schedule as Trainer would run it."""
+    try:
+        in_updates = per_update(timeline)
+    except Inexpressible as reason:
+        raise Inexpressible(f"{_REACH} {reason}") from None
+    port = convert_to("transformers", in_updates)
+    return replace(port, timeline=as_run(port.timeline), lack=port.lack or _REACH)
 
 
 def as_run(timeline: Timeline) -> Timeline:
@@ -66,6 +79,7 @@ def as_run(timeline: Timeline) -> Timeline:
 
 
 def write(timeline: Timeline) -> str:
+    """The YAML for a schedule that `convert` has made."""
     native, run = timeline.native, timeline.run
     assert native
     args = native.call.args

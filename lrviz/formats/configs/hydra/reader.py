@@ -1,11 +1,20 @@
-"""Reads a config that names its classes: Hydra's `_target_`, or LightningCLI's `class_path`."""
+"""Reads the schedulers that a Hydra or LightningCLI config names, with their optimizer and run."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from lrviz.formats.configs.section import REQUIRED, Section
-from lrviz.formats.context import ABSENT, Missing, Question, given, unanswered, within_limit
+from lrviz.formats.context import (
+    ABSENT,
+    Missing,
+    Question,
+    Reading,
+    given,
+    unanswered,
+    within_limit,
+)
+from lrviz.formats.document import Document
 from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
 from lrviz.libraries.codegen import run_note
 from lrviz.libraries.torch.constructors import TORCH
@@ -17,8 +26,6 @@ from lrviz.model.quantities import parse_count, parse_peak, parse_whole
 from lrviz.model.run import Run
 from lrviz.model.signatures import signature_of
 from lrviz.model.workspace import FORMAT_VERSION
-
-LABEL = "a Hydra or LightningCLI config"
 
 _CLASS_KEYS = ("_target_", "class_path")
 _NOT_ARGUMENTS = ("optimizer", "verbose", "monitor", "interval", "frequency")
@@ -69,17 +76,22 @@ def role_of(data: Data) -> str | None:
 def _composed(top: Section) -> Section:
     """With the optimizer's and the trainer's files, if those were opened with it."""
     data = {"scheduler": top.data} if _constructor(top.data) else dict(top.data)
-    parts = {name: role for name, each in top.reading.companions.items() if (role := role_of(each))}
     has_scheduler = any(_constructor(node.data) for node, _ in _nodes(top))
-    for name, role in parts.items() if has_scheduler else ():
-        if role not in data:
-            data[role] = top.reading.companions[name]
-            top.reading.taken.add(name)
+    for other in top.reading.others if has_scheduler else ():
+        if (role := role_of(other.config)) and role not in data:
+            data[role] = other.config
+            top.reading.taken.add(other)
     return Section(data, top.reading) if top.reading.taken else top
 
 
-def read(top: Section, text: str) -> Data | None:
-    top = _composed(top)
+def claims(document: Document, _: Reading) -> bool:
+    """Whether it is a config that names a class."""
+    return bool(document.config) and any(key in document.text for key in _CLASS_KEYS)
+
+
+def read(document: Document, reading: Reading) -> Data | None:
+    """A schedule for each scheduler that the config names."""
+    top = _composed(Section(document.config, reading))
     nodes = list(_nodes(top))
     classes = [_class_of(node.data) for node, _ in nodes]
     schedulers = [(node, around) for node, around in nodes if _constructor(node.data)]
@@ -103,7 +115,7 @@ def read(top: Section, text: str) -> Data | None:
     is_lightning = any("class_path" in n.data for n, _ in nodes)
     is_lightning |= any(map(_LIGHTNING.search, classes))
     is_lightning |= bool({"max_epochs", "accumulate_grad_batches"} & _trainer(top).data.keys())
-    run, step_every = run_note.read(text) or (_run(top), "")
+    run, step_every = run_note.read(document.text) or (_run(top), "")
     optimizers = [node for node, _ in nodes if _is_optimizer(node)]
     schedules = []
     for node, around in schedulers:
@@ -219,7 +231,7 @@ def _stepping(node: Section, around: tuple[Section, ...], is_lightning: bool) ->
         if holder.get("frequency", parse_count) not in (None, 1):
             question = Question("step_every", "update or epoch, to open it as if frequency were 1")
             raise Missing(
-                "It steps the scheduler with a frequency, which lrviz cannot follow.", question
+                "It steps the scheduler with a frequency, which lrviz does not support.", question
             )
         if intervals:
             return "update" if holder.choice(intervals[0], ("step", "epoch")) == "step" else "epoch"

@@ -15,7 +15,7 @@ _FLAGS = ("adam_w_mode", "torch_adam", "fp32_optimizer_states")
 
 
 def read(top: Section) -> Data:
-    """A schedule's keys."""
+    """A schedule's `optimizer` key, if the config has an optimizer."""
     optimizer = top.section("optimizer")
     if not optimizer.data:
         return {}
@@ -46,6 +46,7 @@ def over_trainers(top: Section, trainers: Data) -> Data:
 
 
 def write(settings: OptimizerSettings, lr: float) -> Data:
+    """The config's `optimizer`."""
     call = call_in("torch", settings).exact("A DeepSpeed config")
     made = call.made
     if made.short_name.lower() in _ITS_OWN or made.name.startswith("transformers."):

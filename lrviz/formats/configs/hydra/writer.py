@@ -1,15 +1,15 @@
 """The `hydra` export: torch's optimizer and scheduler as `_target_` nodes."""
 
 from lrviz.analysis.ports.workspace_keys import call_data
+from lrviz.formats.configs.common import optimizer_settings
 from lrviz.formats.syntax.structured import write_yaml
 from lrviz.libraries.codegen import run_note, versions
-from lrviz.libraries.codegen.optimizer_call import OptimizerCall, call_in
+from lrviz.libraries.codegen.optimizer_call import call_in
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.libraries.torch.constructors import TORCH
 from lrviz.libraries.torch.export import need_of, when_to_step
 from lrviz.model.call import Argument, Call, Function
 from lrviz.model.errors import Inexpressible
-from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 
 _USAGE = """\
@@ -22,14 +22,8 @@ def _lacks(part: str) -> Inexpressible:
     return Inexpressible(f"A Hydra config cannot hold {part}. Export to torch instead.")
 
 
-def optimizer_settings(timeline: Timeline, call: OptimizerCall | None = None) -> Data:
-    """As keywords for torch's class."""
-    call = call or call_in("torch", timeline.optimizer)
-    decay = {"weight_decay": timeline.optimizer.weight_decay} if call.made.decay_key else {}
-    return decay | call.args
-
-
 def write(timeline: Timeline) -> str:
+    """The config for a schedule that torch can plan."""
     if timeline.optimizer.groups:
         raise _lacks("parameter groups")
     library = LIBRARIES["torch"]

@@ -7,6 +7,7 @@ from typing import Any
 
 from lrviz.formats.configs.section import REQUIRED, Section
 from lrviz.formats.context import Reading, Report, given, parse_value, workspace_data
+from lrviz.formats.document import Document
 from lrviz.formats.optimizer_keys import keywords_in, optimizer_keys
 from lrviz.libraries.keras.constructors import KERAS
 from lrviz.model.catalog import CONSTRUCTORS, CUSTOM
@@ -15,8 +16,6 @@ from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NESTING
 from lrviz.model.quantities import parse_count, parse_number, parse_peak, parse_whole
 
-LABEL = "a serialised Keras schedule"
-
 _CARD_LINE = re.compile(r"^[ \t]*+(?:[-*] *)?(?:optimizer: *)?(\{'.*\S)", re.MULTILINE)
 _TABLE_ROW = re.compile(r"^ *\| *(\w+(?:\.\w+)*) *\|([^|\n]*)\|", re.MULTILINE)
 _NUMPY_SCALAR = re.compile(r"\b(?:np|numpy)\.(?:float|int)\d+\(([^()]*)\)")
@@ -24,9 +23,19 @@ _OWN_KEYS = {"beta_1", "nesterov", "rho", "initial_accumulator_value", "clipnorm
 _WRAPPERS = ("inner_optimizer", "optimizer", "optimizer_config", "compile_config", "config")
 
 
-def read_card(text: str, reading: Reading) -> Data | None:
+def is_printed(document: Document, _: Reading) -> bool:
+    """Whether it is a dict as Python prints it. As YAML, its None would be text."""
+    return re.match(r"\s*\{\s*'", document.plain_text) is not None
+
+
+def is_card(document: Document, _: Reading) -> bool:
+    """Whether it has a printed dict or a table, as a model card does."""
+    return any(each.search(document.plain_text) for each in (_CARD_LINE, _TABLE_ROW))
+
+
+def read_card(document: Document, reading: Reading) -> Data | None:
     """An optimizer as Python prints its dict, or as a table with a row for each dotted key."""
-    is_one_dict = re.match(r"\s*\{\s*'", text)
+    text, is_one_dict = document.text, is_printed(document, reading)
     lines = [text.strip()] if is_one_dict else [match[1] for match in _CARD_LINE.finditer(text)]
     for line in lines[:20]:
         if "class_name" in line or "learning_rate" in line or "'lr'" in line:
@@ -36,9 +45,9 @@ def read_card(text: str, reading: Reading) -> Data | None:
                 raise InputError(
                     f"The optimizer's dict is cut short or damaged: {quote(line)}"
                 ) from None
-            if isinstance(data, dict) and (found := read(Section(data, reading))):
-                return found
-    return read(Section(_table_in(text), reading))
+            if isinstance(data, dict) and claims(top := Section(data, reading)):
+                return read(top)
+    return read(top) if claims(top := Section(_table_in(text), reading)) else None
 
 
 def _table_in(text: str) -> Data:
@@ -63,19 +72,29 @@ def _layers(section: Section, name: str = "") -> Iterator[tuple[str, Section]]:
             yield from _layers(section.section(key), name if key == "config" else "")
 
 
-def read(top: Section) -> Data | None:
+def claims(top: Section) -> bool:
+    """Whether it is a serialised schedule, or holds a serialised optimizer."""
+    layers = list(_layers(top))
+    name = layers[0][0]
+    is_schedule = f"{KERAS}.{name}" in CONSTRUCTORS or re.search("(?i)sched|warm|decay", name)
+    return bool(is_schedule) or any(_is_optimizer(*layer) for layer in layers)
+
+
+def read(top: Section) -> Data:
+    """The schedule of the outermost optimizer, or else the one that the config is."""
     layers = list(_layers(top))
     for name, section in layers:
-        rate = section.data.get(_rate_key(section))
-        is_keras = name or _is_bare_config(section)
-        if (isinstance(rate, dict) and "class_name" in rate) or (rate is not None and is_keras):
+        if _is_optimizer(name, section):
             # Keras names an instance after its class: adam_1, or rm_sprop.
             own_name = re.sub(r"_\d+$|_", "", str(section.data.get("name"))[:60])
             return _read_optimizer(name or own_name, section, layers)
-    name = layers[0][0]
-    if f"{KERAS}.{name}" in CONSTRUCTORS or re.search("sched|warm|decay", name, re.IGNORECASE):
-        return _workspace(_call(top), {}, top.reading.run.accumulation)
-    return None
+    return _workspace(_call(top), {}, top.reading.run.accumulation)
+
+
+def _is_optimizer(name: str, section: Section) -> bool:
+    rate = section.data.get(_rate_key(section))
+    is_keras = bool(name) or _is_bare_config(section)
+    return (isinstance(rate, dict) and "class_name" in rate) or (rate is not None and is_keras)
 
 
 def _is_bare_config(section: Section) -> bool:
@@ -121,6 +140,7 @@ def _read_optimizer(name: str, config: Section, layers: list[tuple[str, Section]
 
 
 def keras_optimizer_keys(name: str, keywords: Data, report: Report) -> Data:
+    """A schedule's `optimizer` keys, from a Keras optimizer's class name and keywords."""
     if name.endswith("AdamWeightDecay"):  # transformers had it, before Keras had AdamW
         name, keywords = "AdamW", dict(keywords)
         keywords["weight_decay"] = keywords.pop("weight_decay_rate", None) or 0.0

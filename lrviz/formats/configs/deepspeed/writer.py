@@ -1,4 +1,4 @@
-"""DeepSpeed's JSON config, whose scheduler is one of its own or one of torch's."""
+"""The `deepspeed` export, and the conditions under which it trains as drawn."""
 
 import json
 from contextlib import suppress
@@ -6,136 +6,30 @@ from contextlib import suppress
 from lrviz.analysis.ports import ported, with_advice
 from lrviz.analysis.ports.design import design_of, per_update
 from lrviz.analysis.ports.workspace_keys import call_data
-from lrviz.formats import file_notes
-from lrviz.formats.configs import deepspeed_optimizer
-from lrviz.formats.configs.section import Section
-from lrviz.formats.context import Missing, Question, given, workspace_data
+from lrviz.formats.configs.deepspeed import optimizer as deepspeed_optimizer
+from lrviz.formats.configs.deepspeed.reader import NO_BATCH_SIZE, TYPES
+from lrviz.formats.context import given
 from lrviz.libraries.codegen.optimizer_call import without_clipping
 from lrviz.libraries.deepspeed import planner
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.call import Call, Function, Plan
-from lrviz.model.catalog import CONSTRUCTORS
-from lrviz.model.errors import Inexpressible, InputError, listed
+from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
-from lrviz.model.quantities import parse_count, parse_number, parse_peak
 from lrviz.model.timeline import Timeline
 
-LABEL, EXTENSION, REACH = "DeepSpeed", "json", planner.REACH
-NOTE = (
+_NOTE = (
     "DeepSpeed decays all the parameters that you pass it, biases and norms too. "
     "From 0.19.3 it also clips gradients at 1.0, unless you set gradient_clipping."
-)
-_NO_BATCH_SIZE = (
-    "The run has no batch size, so train_micro_batch_size_per_gpu is 1. "
-    'Set it to yours, or under Trainer to "auto".'
 )
 _UNDER_TRAINER = (
     'For this curve under Trainer, delete "optimizer" and "scheduler" here, and use the export '
     "for Trainer arguments or for transformers."
 )
 
-_TYPES = {
-    each.attribute: name
-    for name, each in CONSTRUCTORS.items()
-    if name.startswith((TORCH, "deepspeed.")) and each.attribute != "ReduceLROnPlateau"
-}
-_OWN_KEYS = {"zero_optimization", "train_micro_batch_size_per_gpu", "steps_per_print"}
-
-
-def is_config(data: object) -> bool:
-    if not isinstance(data, dict) or "schedules" in data:
-        return False
-    keys = node.keys() if isinstance(node := data.get("scheduler"), dict) else set()
-    return {"type", "params"} <= keys or keys == {"type"} or _has_own_keys(data)
-
-
-def _has_own_keys(data: Data) -> bool:
-    # Trainer's arguments have an fp16 too, but as a flag.
-    is_mixed = any(isinstance(data.get(key), dict) for key in ("fp16", "bf16"))
-    is_sized = "train_batch_size" in data and isinstance(data.get("optimizer"), dict)
-    return bool(data.keys() & _OWN_KEYS) or is_mixed or is_sized
-
-
-def read(top: Section) -> Data | None:
-    if not is_config(top.data):
-        return None
-    schedule = scheduler_in(top, given(total_num_steps=top.reading.run.steps))
-    if schedule is None:
-        raise InputError(
-            "This DeepSpeed config has no scheduler. Open it together with the Trainer arguments "
-            "or the script that makes one."
-        )
-    if schedule["call"].startswith(TORCH):
-        top.reading.report.assumed.append("It is stepped on every update, as DeepSpeed does.")
-    batch_size = top.optional("train_micro_batch_size_per_gpu", parse_count)
-    notes = top.data.get(file_notes.KEY)
-    is_stand_in = batch_size == 1 and isinstance(notes, list) and _NO_BATCH_SIZE in notes
-    run = given(
-        steps=_total_in(schedule["call"], schedule["args"]),
-        batch_size=None if is_stand_in else batch_size,
-        accumulation=top.optional("gradient_accumulation_steps", parse_count),
-    )
-    name = schedule["call"].rpartition(".")[2]
-    return workspace_data(run, name=name, **schedule, **deepspeed_optimizer.read(top))
-
-
-def _total_in(call: str, args: Data) -> object:
-    """The updates that are left, for a scheduler that is told that it has begun."""
-    total = args.get("total_num_steps") or args.get("total_steps")
-    begun = args.get("last_batch_iteration", -1)
-    if begun == -1 or not isinstance(total, int) or not isinstance(begun, int):
-        return total
-    return total - begun - call.endswith("CosineLR")  # which counts one ahead
-
-
-def scheduler_in(top: Section, automatic: Data) -> Data | None:
-    """A native schedule's keys. `automatic` has what Trainer puts in place of "auto"."""
-    scheduler = top.section("scheduler")
-    if not scheduler.data:
-        return None
-    call, params = _TYPES[scheduler.choice("type", _TYPES)], scheduler.section("params")
-    params.require(*params.data)
-    args = {key: params.get(key) for key in params.data}
-    takes_its_rate = call == "deepspeed.WarmupLR" and args.get("warmup_max_lr") is None
-    has_begun = args.get("last_batch_iteration", -1) != -1  # it then leaves the first rate alone
-    if takes_its_rate or has_begun or not CONSTRUCTORS[call].sets_own_rate:
-        args["lr"] = _optimizers_rate(top, "lr" in automatic)
-    automatic = automatic | {"warmup_min_lr": 0.0}
-    wanted = [key for key, value in args.items() if value == "auto"]
-    if lacking := [key for key in wanted if key not in automatic]:
-        advice = "Open it together with its Trainer arguments, which fill those in."
-        raise Missing(
-            f'The DeepSpeed config leaves {listed(lacking, "and")} as "auto". '
-            + ("Trainer does not fill that in." if "lr" in automatic else advice),
-            *(Question(key, '"auto" in the config') for key in lacking),
-        )
-    for key in wanted:
-        args[key] = automatic[key]
-        top.reading.report.find(key if key == "lr" else f"scheduler.params.{key}", args[key])
-    if takes_its_rate:
-        args["warmup_max_lr"] = args["lr"] if has_begun else args.pop("lr")
-    report = top.reading.report
-    if call.startswith("deepspeed.Warmup") and "warmup_type" not in args and not has_begun:
-        report.assumed.append("The warmup is logarithmic, DeepSpeed's default.")
-    report.assume_defaults(call, args)
-    return given(lr=args.pop("lr", None), call=call) | {"args": args}
-
-
-def _optimizers_rate(top: Section, has_trainer: bool) -> float | str:
-    optimizer = top.section("optimizer")
-    params = optimizer.section("params")
-    if params.raw("lr") == "auto" or (has_trainer and not optimizer.data):
-        return "auto"
-    if not params.get("lr", parse_number):
-        question = Question("lr", "the optimizer's rate")
-        raise Missing(
-            "Its scheduler works from the optimizer's lr, which is 0 or missing.", question
-        )
-    return float(params.get("lr", parse_peak))
-
 
 def write(timeline: Timeline) -> str:
+    """The config with the nearest scheduler that DeepSpeed can name."""
     lr, call = _scheduler(timeline)
     (settings, norm), run = without_clipping(timeline.optimizer), timeline.run
     config: Data = {
@@ -160,7 +54,7 @@ def write(timeline: Timeline) -> str:
 
 
 def conditions(timeline: Timeline, is_nearest: bool) -> tuple[str, ...]:
-    """Under which the written config trains as drawn."""
+    """What must hold for the written config to train as drawn."""
     lr, call = _scheduler(timeline)
     args, found = call_data(dict(call.args)), []
     if call.name.startswith(TORCH):
@@ -184,8 +78,8 @@ def conditions(timeline: Timeline, is_nearest: bool) -> tuple[str, ...]:
     elif is_nearest or call.name.startswith(TORCH):
         found.append(_UNDER_TRAINER)
     if not timeline.run.batch_size:
-        found.append(_NO_BATCH_SIZE)
-    return (*found, _versions(call.short_name, args, timeline.total), NOTE)
+        found.append(NO_BATCH_SIZE)
+    return (*found, _versions(call.short_name, args, timeline.total), _NOTE)
 
 
 def _versions(name: str, args: Data, total: int) -> str:
@@ -225,7 +119,7 @@ def _scheduler(timeline: Timeline) -> tuple[float, Call]:
 
 def _can_be_named(plan: Plan) -> bool:
     is_plain = not any(isinstance(node, Function) for node in plan.call.walk())
-    return is_plain and len(plan.call.calls()) == 1 and plan.call.name in _TYPES.values()
+    return is_plain and len(plan.call.calls()) == 1 and plan.call.name in TYPES.values()
 
 
 def _with_rate(plan: Plan) -> tuple[float, Call]:

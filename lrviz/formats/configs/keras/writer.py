@@ -18,6 +18,7 @@ def _lacks(part: str) -> Inexpressible:
 
 
 def write(timeline: Timeline) -> str:
+    """The JSON for a schedule that is made of Keras's own classes."""
     if timeline.optimizer.groups:
         raise _lacks("parameter groups")
     call, native = LIBRARIES["keras"].plan(timeline).call, timeline.native

@@ -1,0 +1,21 @@
+"""Configs that name their classes: Hydra's `_target_`, or LightningCLI's `class_path`."""
+
+from functools import partial
+
+from lrviz.formats.configs.hydra import reader, writer
+from lrviz.formats.spec import Format, Writer, convert_to
+
+FORMAT = Format(
+    "a Hydra or LightningCLI config",
+    reader.claims,
+    reader.read,
+    Writer(
+        target="hydra",
+        label="Hydra",
+        extension="yaml",
+        write=writer.write,
+        convert=partial(convert_to, "torch"),
+        optimizers="torch",
+    ),
+    is_part=lambda document, _: reader.role_of(document.config) is not None,
+)
