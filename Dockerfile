@@ -5,9 +5,10 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 
 WORKDIR /opt/lrviz
-COPY requirements.txt ./
+COPY requirements.txt requirements-no-deps.txt ./
 RUN pip install --no-deps --index-url "$TORCH_INDEX" "$(grep '^torch==' requirements.txt)"
 RUN pip install -r requirements.txt
+RUN pip install --no-deps -r requirements-no-deps.txt
 COPY pyproject.toml README.md ./
 COPY lrviz lrviz
 RUN pip install --no-deps .

@@ -38,11 +38,11 @@ bench: setup
 
 setup: .venv/.tools
 
-.venv/.app: requirements.txt pyproject.toml
+.venv/.app: requirements.txt requirements-no-deps.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "lrviz needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(INSTALL) -r requirements.txt
-	$(INSTALL) --no-deps -e .
+	$(INSTALL) --no-deps -r requirements-no-deps.txt -e .
 	touch $@
 
 .venv/.tools: .venv/.app requirements-dev.txt

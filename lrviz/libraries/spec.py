@@ -49,6 +49,7 @@ class Library:
     exports: Mapping[str, CodeExport] = field(default_factory=dict)  # by the target's name
     oldest: str = ""  # the version back to which its exports were run
     is_extra: bool = True  # or else it is installed with lrviz
+    pip_options: str = ""  # that installing it needs
     environment: Mapping[str, str] = field(default_factory=dict)  # set before it is imported
     planner: Planner | None = None  # for designed schedules
     # For one that lacks many shapes: its plan that comes closest, and how it takes torch's instead.
@@ -74,7 +75,8 @@ class Library:
     def how_to_install(self) -> str:
         """The message for when it is missing."""
         extra = f' It is the extra "lrviz[{self.name}]".' * self.is_extra
-        return f"{self.label} is not installed.{extra} Run: pip install {self.name}"
+        command = " ".join(filter(None, ["pip install", self.pip_options, self.name]))
+        return f"{self.label} is not installed.{extra} Run: {command}"
 
     def require(self) -> None:
         """Refuses to go on if it is not installed."""

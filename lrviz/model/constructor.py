@@ -107,6 +107,9 @@ class Porting:
     """What a port needs besides `spans`. A `to_...` reads a call, and a `from_...` writes one."""
 
     ramp: Callable[[Arguments], Ramp] | None = None
+    own_warmup: Callable[[Arguments, float], Ramp | None] | None = None  # which `spans` omits
+    # For what no design has: the source of a `def` that gives the rate of a step.
+    function: Callable[[Arguments, float], str | None] | None = None
     least_rate: float = 0.0  # a floor that no argument sets
     # The steps, which need not be whole, and the rates that it joins by "linear" or "cosine".
     corners: Callable[[Arguments], tuple[str, list[float], list[float]]] | None = None
@@ -165,6 +168,7 @@ class Constructor:
     totals: tuple[str, ...] = ()
     warmups: tuple[str, ...] = ()
     lengths: tuple[str, ...] = ()
+    rates: tuple[str, ...] = ()  # absolute ones, which a continuation scales with the optimizer's
     fractions: tuple[str, ...] = ()  # floors and starts that are fractions of the peak
     factors: tuple[str, ...] = ()  # arguments that multiply the optimizer's rate
     function_key: str = ""  # takes the user's function

@@ -25,7 +25,7 @@ Step = Callable[..., object]  # takes the metric, if the scheduler watches one
 
 
 class TorchRunner:
-    """Steps a scheduler as torch's are. A library that differs overrides the last three methods."""
+    """Steps a scheduler as torch's are. A library that differs overrides the last four methods."""
 
     def __init__(self, constructors: Constructors) -> None:
         self.constructors = constructors
@@ -47,7 +47,7 @@ class TorchRunner:
             script = script_of(plan)
             if resume["way"] == "last-epoch":
                 script = self.starting_after(script, taken)
-            optimizer, scheduler = self._rebuilt(script, copy.deepcopy(saved), resume["way"])
+            optimizer, scheduler = self.rebuilt(script, copy.deepcopy(saved), resume["way"])
         count, step = step_count(plan, steps) - taken, self.step_function(scheduler, plan, taken)
         yield from per_update(_stepped(optimizer, step, count, metrics, key), plan, steps, start)
 
@@ -67,9 +67,10 @@ class TorchRunner:
             raise
         yield np.array(rates, dtype=np.float64)
 
-    def _rebuilt(
+    def rebuilt(
         self, script: dict[str, Any], saved: dict[str, Any], way: str
     ) -> tuple[torch.optim.Optimizer, Any]:
+        """The optimizer and the scheduler, after that way to resume from the saved states."""
         optimizer = _optimizer(script["lr"], script["scale"])
         if way in ("wrong-order", "last-epoch"):
             optimizer.load_state_dict(saved["optimizer"])

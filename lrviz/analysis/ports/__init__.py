@@ -6,7 +6,7 @@ from itertools import chain
 
 from lrviz.analysis.compare import Comparison, compare
 from lrviz.analysis.ports.design import design_of
-from lrviz.analysis.ports.direct import direct_port
+from lrviz.analysis.ports.direct import direct_port, function_port
 from lrviz.analysis.ports.groups import of_group, with_scales_in_effect
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import Progress, trace_all
@@ -76,10 +76,12 @@ def _port_with_groups(timeline: Timeline, library: Library) -> Timeline:
 def _port(timeline: Timeline, library: Library) -> Native:
     native = timeline.native
     assert native
-    port = (
-        direct_port(native, library, scheduler_steps(timeline.run, native.step_every))
-        or as_native(design_of(timeline)[1], library, timeline).native
-    )
+    port = direct_port(native, library, scheduler_steps(timeline.run, native.step_every))
+    try:
+        port = port or as_native(design_of(timeline)[1], library, timeline).native
+    except Inexpressible:
+        if (port := function_port(native, library)) is None:
+            raise
     assert port
     return replace(port, is_without_momentum=native.moves_momentum)
 
@@ -113,8 +115,7 @@ def with_advice(reason: Inexpressible, timeline: Timeline, library: Library) -> 
         nearest = f"its {title_of(port.native.call)}"
     elif takes_torch(timeline, library):
         nearest = f"the torch export, which {library.torch_usage}"
-    elif timeline.native and library.planner and not library.plan_nearest:
-        # It can plan every design.
+    elif timeline.native and (library.helper or library is DEFAULT):  # it plans every design
         nearest = "a designed schedule fitted to its curve"
     else:
         nearest = f"the {home_of(timeline).label} export, in a loop of your own"

@@ -89,6 +89,9 @@ def _design(native: Native, count: int) -> Data:
         return _chain(call.args[constructor.nesting.key], lr, count)
     if constructor.nesting and (ramp := _ramp_of(call)):
         return _warmed_up(call.args[constructor.nesting.key], lr, count, ramp)
+    read = constructor.porting.own_warmup
+    if read and (ramp := read(arguments_of(call), lr)):
+        return _warmed_up(call, lr, count, ramp)
     floor = {"min_lr": least} if (least := constructor.porting.least_rate) else {}
     return _from_spans(spans_of(call, lr, count), count) | floor
 

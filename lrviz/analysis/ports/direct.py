@@ -26,18 +26,33 @@ def direct_port(native: Native, library: Library, count: int) -> Native | None:
         return _as_plateau(
             replace(port, monitor=getattr(a, "monitor", native.monitor)), plateau, library
         )
-    if porting.corners and (custom := find(library.name, lambda each: each.ops)):
+    if porting.corners and library.helper:
         shape, steps, rates = porting.corners(a)
         # A design can turn only on a whole step, and changes on every update.
         if any(step % 1 or step < 0 for step in steps) or native.step_every != "update":
-            key, code = custom.function_key, _function_through(steps, rates, shape == "cosine")
-            call = Call(custom.target, {key: Function(key, code, True, custom.ops)})
-            return replace(port, call=call, lr=None)
+            return _as_rate_function(port, _function_through(steps, rates, shape == "cosine"))
     if _is_function_of_the_step(source) and (
         target := find(library.name, _is_function_of_the_step)
     ):
         return replace(port, call=_as_function(native, getattr(a, source.function_key), target))
     return None
+
+
+def function_port(native: Native, library: Library) -> Native | None:
+    """As a function of the step, if the scheduler has a formula and the library takes one."""
+    write = constructor_of(native.call).porting.function
+    source = write(arguments_of(native.call), native.lr or 0.0) if write else None
+    return _as_rate_function(replace(native, backend=library.name), source) if source else None
+
+
+def _as_rate_function(port: Native, source: str) -> Native | None:
+    target = find(port.backend, lambda each: each.ops or each.returns_factor)
+    if target is None:
+        return None
+    function = Function("rate_at", source, True, target.ops)
+    if target.returns_factor:
+        return replace(port, call=_as_function(port, function, target))
+    return replace(port, call=Call(target.target, {target.function_key: function}), lr=None)
 
 
 def _function_through(steps: list[float], rates: list[float], is_cosine: bool) -> str:

@@ -59,6 +59,10 @@ def _scale_in_effect(timeline: Timeline, group: str) -> float:
     try:
         main, own = design_of(timeline)[1], design_of(of_group(timeline, group))[1]
     except Inexpressible:
+        constructor = constructor_of(native.call)
+        is_absolute = any(native.call.args.get(key) for key in constructor.rates)
+        if constructor.porting.function and is_absolute and scale != 1:
+            raise _no_scale(group) from None
         return scale  # for the ports that need no design
     ratio, (shapes, rates), (own_shapes, own_rates) = (
         own.peak / main.peak,
@@ -68,11 +72,15 @@ def _scale_in_effect(timeline: Timeline, group: str) -> float:
         math.isclose(rate * ratio, other, abs_tol=1e-8 * own.peak)
         for rate, other in zip(rates, own_rates, strict=True)
     ):
-        raise Inexpressible(
-            f"It has an absolute rate, such as eta_min, so the curve of the group {quote(group)} "
-            "is not just a scale of the main one."
-        )
+        raise _no_scale(group)
     return scale if math.isclose(ratio, scale) else tidy(ratio)
+
+
+def _no_scale(group: str) -> Inexpressible:
+    return Inexpressible(
+        f"It has an absolute rate, such as eta_min, so the curve of the group {quote(group)} "
+        "is not just a scale of the main one."
+    )
 
 
 def _parts(design: Timeline) -> tuple[list[object], list[float]]:

@@ -204,7 +204,7 @@ class _Offers:
     def scaled(
         self, original: Curve, resumed: tuple[Extension, Curve] | None
     ) -> Iterator[Continuation]:
-        """A DeepSpeed checkpoint holds only a count, so its config can have any other rates."""
+        """Where a checkpoint holds only a count, the scheduler can be given any other rates."""
         if self._can_change_scheduler or not resumed:
             return
         extension, curve = resumed
@@ -213,7 +213,7 @@ class _Offers:
             return
         factor = float(original.lr[min(first, len(original.lr) - 1)] / there[0])
         keys = _data(script.call) | {"lr": script.lr.value * factor}
-        for key in (each for each in keys["args"] if each.endswith("_lr")):
+        for key in keys["args"].keys() & set(constructor_of(script.call).rates):
             keys["args"][key] = (np.array(keys["args"][key]) * factor).tolist()
         about = (
             f"The same scheduler with the new total, and its rates times {format_number(factor, 3)}"

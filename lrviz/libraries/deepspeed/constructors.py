@@ -103,6 +103,7 @@ CONSTRUCTORS = (
             "warmup_num_steps": s.warmup,
         },
         totals=("total_num_steps",),
+        rates=("warmup_min_lr", "warmup_max_lr"),
         shape=lambda a, lr: replace(_warmup_shape(a, lr), kind="decay").reading(
             a, end="total_num_steps"
         ),
@@ -111,6 +112,7 @@ CONSTRUCTORS = (
     _warmup(
         name="deepspeed.WarmupLR",
         opening=lambda s: {"warmup_max_lr": s.peak, "warmup_num_steps": s.warmup},
+        rates=("warmup_min_lr", "warmup_max_lr"),
         shape=_warmup_shape,
         spans=_warmup_spans,
         shortest_warmup=2,
@@ -124,6 +126,7 @@ CONSTRUCTORS = (
             "cycle_second_step_size": max(1, s.total - s.share(0.3)),
         },
         lengths=("cycle_first_step_size", "cycle_second_step_size", "decay_step_size"),
+        rates=("cycle_min_lr", "cycle_max_lr"),
         shape=_cycle_shape,
         spans=_cycle_spans,
         moves_momentum=True,
@@ -135,6 +138,7 @@ CONSTRUCTORS = (
             "lr_range_test_step_size": s.share(0.1),
         },
         lengths=("lr_range_test_step_size",),
+        rates=("lr_range_test_min_lr",),
         spans=_range_test_spans,
     ),
 )

@@ -4,6 +4,7 @@ import streamlit as st
 
 from lrviz.analysis import edits
 from lrviz.libraries.registry import LIBRARIES
+from lrviz.model.errors import listed
 from lrviz.model.quantities import plural
 from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
@@ -15,13 +16,14 @@ from lrviz.ui.state.session import Session
 
 def show_picker(session: Session) -> None:
     """Draws the scheduler picker."""
+    libraries = listed((each.label for each in LIBRARIES.values()), "and")
     label = st.selectbox(
         "Scheduler",
         list(ENTRIES),
         index=None,
         placeholder=f"Search {len(ENTRIES)} schedulers",
         filter_mode="contains",
-        help="Those of torch, Keras, transformers, optax and DeepSpeed, and of five trainers.",
+        help=f"Those of {libraries}, and of five trainers.",
     )
     with showing_refusal():
         if label:

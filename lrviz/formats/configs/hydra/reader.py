@@ -213,7 +213,9 @@ def _left_to_the_code(call: str, args: Data, section: Section, total: int | None
 
 
 def _stepping(node: Section, around: tuple[Section, ...], is_lightning: bool) -> str:
-    report = node.reading.report
+    report, constructor = node.reading.report, CONSTRUCTORS[_constructor(node.data) or ""]
+    if constructor.epochs_key:
+        return str(constructor.fixed_stepping(_arguments(node).data))
     if (answer := node.reading.values.get("step_every")) is not ABSENT:
         return str(answer)
     # Such as `extras: {interval: step}` beside the scheduler.
@@ -235,7 +237,6 @@ def _stepping(node: Section, around: tuple[Section, ...], is_lightning: bool) ->
             )
         if intervals:
             return "update" if holder.choice(intervals[0], ("step", "epoch")) == "step" else "epoch"
-    constructor = CONSTRUCTORS[_constructor(node.data) or ""]
     if _COUNTS_EPOCHS.search(str(node.data)):
         report.assumed.append("It is stepped once an epoch, as its length is the number of epochs.")
         return "epoch"
