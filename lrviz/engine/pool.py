@@ -15,7 +15,7 @@ from lrviz.engine.disk import DiskCache, cache_folder
 from lrviz.engine.fingerprint import fingerprint
 from lrviz.engine.job import Job, Request
 from lrviz.engine.process import WorkerProcess
-from lrviz.engine.watch import Limits
+from lrviz.engine.watchdog import Limits
 from lrviz.engine.worker import LONG_STEPS
 from lrviz.libraries.registry import LIBRARIES
 

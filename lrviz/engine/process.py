@@ -17,7 +17,7 @@ from typing import Any
 
 from lrviz.engine.disk import DiskCache
 from lrviz.engine.job import Job
-from lrviz.engine.watch import CHECK_SECONDS, Limits, Watchdog
+from lrviz.engine.watchdog import CHECK_SECONDS, Limits, Watchdog
 from lrviz.engine.worker import Message
 from lrviz.libraries.registry import LIBRARIES
 

@@ -25,6 +25,7 @@ import numpy as np
 from lrviz.engine.fingerprint import fingerprint
 from lrviz.libraries.previewable import answers_out_of_order
 from lrviz.libraries.registry import LIBRARIES
+from lrviz.model.call import PlanData
 from lrviz.model.curve import Rates, Steps
 from lrviz.runtimes.common import Runner, picked, positions_of, through_loop
 
@@ -114,9 +115,7 @@ class _Worker:
         elif time.monotonic() > self._rests_until + _WORK_BETWEEN_RESTS_SECONDS:
             self._rests_until, self._rests_above = time.monotonic() + _REST_SECONDS, payload
 
-    def _begin(
-        self, backend: str, plan: dict[str, Any], steps: int, chosen: Steps | None
-    ) -> _Tracing:
+    def _begin(self, backend: str, plan: PlanData, steps: int, chosen: Steps | None) -> _Tracing:
         runner = self._runners[backend]
         if chosen is not None and answers_out_of_order(plan, steps):
             return _Tracing(runner.preview(plan, positions_of(plan, chosen)), 0)

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from lrviz.libraries.functional import is_steep
+from lrviz.model.call import PlanData
 from lrviz.model.catalog import BY_TARGET, chosen
 from lrviz.runtimes.common import positions_of
 
 
-def answers_out_of_order(plan: dict[str, Any], updates: int) -> bool:
+def answers_out_of_order(plan: PlanData, updates: int) -> bool:
     """Whether a preview of this plan has the rates of its trace."""
     args = plan["args"]
-    if plan.get("resume") or plan.get("metric") is not None or args.get("last_epoch", -1) != -1:
+    if plan["resume"] or plan["metric"] is not None or args.get("last_epoch", -1) != -1:
         return False
     if plan["call"] not in BY_TARGET:
         return True  # a planner's own classes are functions of the step

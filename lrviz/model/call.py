@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -87,6 +87,30 @@ Way: TypeAlias = Literal[
 ]
 
 
+class ResumeData(TypedDict):
+    """A `Resume` as a worker gets it."""
+
+    step: int
+    way: Way
+    total: int
+    script: "PlanData | None"
+
+
+class PlanData(TypedDict):
+    """A `Plan` as a worker gets it. Its call is in the workspace file's notation."""
+
+    call: str
+    args: dict[str, Any]
+    lr: Any  # a number, or None for a function of the step
+    scale: float
+    updates_per_step: int
+    steps_per_update: int
+    metric: Metric | None
+    loop: dict[str, Any] | None  # the fields of a Loop
+    resume: ResumeData | None
+    read: NotRequired[str]  # the optimizer's setting to trace, if not its rate
+
+
 @dataclass(frozen=True)
 class Resume:
     """The run is saved before update `step`, and goes on with rebuilt objects."""
@@ -96,9 +120,9 @@ class Resume:
     total: int  # of the run that was saved
     script: "Plan | None" = None  # what is rebuilt, if the script has changed since
 
-    def to_data(self) -> dict[str, Any]:
+    def to_data(self) -> ResumeData:
         """Plain data for a worker."""
-        script = self.script and self.script.to_data()
+        script = self.script.to_data() if self.script else None
         return {"step": self.step, "way": self.way, "total": self.total, "script": script}
 
 
@@ -119,16 +143,19 @@ class Plan:
     loop: Loop | None = None
     resume: Resume | None = None
 
-    def to_data(self) -> dict[str, Any]:
-        """Plain data for a worker, in the workspace file's notation for calls."""
-        return self.plain(self.call) | {  # type: ignore[no-any-return]
+    def to_data(self) -> PlanData:
+        """Plain data for a worker."""
+        call = self.plain(self.call)
+        return {
+            "call": call["call"],
+            "args": call["args"],
             "lr": self.lr and self.lr.value,
             "scale": self.scale,
             "updates_per_step": self.updates_per_step,
             "steps_per_update": self.steps_per_update,
             "metric": self.metric,
-            "loop": self.loop and asdict(self.loop),
-            "resume": self.resume and self.resume.to_data(),
+            "loop": asdict(self.loop) if self.loop else None,
+            "resume": self.resume.to_data() if self.resume else None,
         }
 
     def plain(self, node: Argument) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lrviz.model.call import Loop
+from lrviz.model.call import Loop, PlanData
 from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.functions import bounded_function
@@ -22,12 +22,12 @@ Constructors = Mapping[str, Callable[..., Any]]
 
 
 class Runner(Protocol):
-    """What a library's `runner` module holds as RUNNER. A plan is `Plan.to_data()`."""
+    """What a library's `runner` module holds as RUNNER."""
 
-    def trace(self, plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+    def trace(self, plan: PlanData, steps: int) -> Iterator[Rates]:
         """The rate of every update, in chunks that take a few milliseconds each."""
 
-    def preview(self, plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
+    def preview(self, plan: PlanData, positions: Steps) -> Iterator[Rates]:
         """The rates after the scheduler has been stepped that often, without stepping it there."""
 
 
@@ -75,40 +75,35 @@ def _planned_function(source: str) -> Callable[[int], float]:
     return function
 
 
-def step_count(plan: dict[str, Any], updates: int) -> int:
+def step_count(plan: PlanData, updates: int) -> int:
     """How often the training loop steps the scheduler."""
     return int(-(-updates * plan["steps_per_update"] // plan["updates_per_step"]))
 
 
-def steps_before(plan: dict[str, Any], update: int) -> int:
+def steps_before(plan: PlanData, update: int) -> int:
     """How often the training loop has stepped the scheduler before that update's first batch."""
     return int(update * plan["steps_per_update"] // plan["updates_per_step"])
 
 
-def positions_of(plan: dict[str, Any], updates: Steps) -> Steps:
+def positions_of(plan: PlanData, updates: Steps) -> Steps:
     """How often the scheduler has been stepped when each of these updates is made."""
-    if plan.get("loop"):
-        updates = Loop(**plan["loop"]).positions(updates)
+    if loop := plan["loop"]:
+        updates = Loop(**loop).positions(updates)
     # An update comes with the last of its batches.
     positions: Steps = ((updates + 1) * plan["steps_per_update"] - 1) // plan["updates_per_step"]
     return positions
 
 
-def metrics_of(plan: dict[str, Any], updates: int) -> Rates:
+def metrics_of(plan: PlanData, updates: int) -> Rates:
     """One for each of the scheduler's steps. Past the end of a saved run, the last one holds."""
-    planned = step_count(plan, plan["resume"]["total"] if plan.get("resume") else updates)
+    planned = step_count(plan, plan["resume"]["total"] if plan["resume"] else updates)
     metrics = metric_values(plan["metric"] or "flat", planned)
     beyond = step_count(plan, updates) - planned
     return np.pad(metrics, (0, beyond), mode="edge") if beyond > 0 else metrics
 
 
-def script_of(plan: dict[str, Any]) -> dict[str, Any]:
-    """The plan that a resumed run rebuilds its objects from."""
-    return plan["resume"]["script"] or plan
-
-
 def per_update(
-    chunks: Iterator[Rates], plan: dict[str, Any], stop: int, start: int = 0
+    chunks: Iterator[Rates], plan: PlanData, stop: int, start: int = 0
 ) -> Iterator[Rates]:
     """From the rates before each of a scheduler's steps to the rates that the updates use."""
     batches, epoch, seen = plan["steps_per_update"], plan["updates_per_step"], 0
@@ -131,12 +126,13 @@ def _blocks(start: int, stop: int) -> Iterator[Steps]:
         yield np.arange(first, min(first + _BLOCK, stop))
 
 
-def through_loop(runner: Runner, plan: dict[str, Any], updates: int) -> Iterator[Rates]:
+def through_loop(runner: Runner, plan: PlanData, updates: int) -> Iterator[Rates]:
     """Steps the scheduler as often as the plan's loop would, and gives what each update gets."""
-    if not plan.get("loop"):
+    if not plan["loop"]:
         yield from runner.trace(plan, updates)
         return
-    loop = Loop(**plan["loop"] | {"skipped": np.array(plan["loop"]["skipped"], dtype=np.int64)})
+    skipped: Any = np.array(plan["loop"]["skipped"], dtype=np.int64)  # converted only once
+    loop = Loop(**plan["loop"] | {"skipped": skipped})
 
     def position_of(update: int) -> int:
         return int(loop.positions(np.array(update)))

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 import optax
 
+from lrviz.model.call import PlanData
 from lrviz.model.curve import Rates, Steps
-from lrviz.runtimes.common import Constructors, build, script_of
+from lrviz.runtimes.common import Constructors, build
 
 _CHUNK = 250_000
 _PREVIEW_SIZE = 2048
@@ -21,10 +22,10 @@ class JaxRunner:
         self._constructors, self._needs_compiling = constructors, needs_compiling
         jax.config.update("jax_enable_x64", False)  # whatever this user's environment says
 
-    def trace(self, plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+    def trace(self, plan: PlanData, steps: int) -> Iterator[Rates]:
         """As a compiled training step would see the rates. It acts out the plan's resume."""
         schedule = build(plan, self._constructors)
-        if not (resume := plan.get("resume")):
+        if not (resume := plan["resume"]):
             yield from _called(schedule, 0, steps)
             return
         yield from _called(schedule, 0, resume["step"])
@@ -32,14 +33,14 @@ class JaxRunner:
         saved = optax.tree_utils.tree_set(
             optax.sgd(schedule).init(parameters), count=resume["step"]
         )
-        schedule = build(script_of(plan), self._constructors)
+        schedule = build(resume["script"] or plan, self._constructors)
         state = optax.sgd(schedule).init(parameters)
         if resume["way"] != "no-optimizer":
             state = jax.tree.unflatten(jax.tree.structure(state), jax.tree.leaves(saved))
         count = int(optax.tree_utils.tree_get(state, "count"))
         yield from _called(schedule, count, steps - resume["step"])
 
-    def preview(self, plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
+    def preview(self, plan: PlanData, positions: Steps) -> Iterator[Rates]:
         """Uncompiled, where that gives the same rates."""
         rates_at = jax.vmap(build(plan, self._constructors))
         if self._needs_compiling(plan):

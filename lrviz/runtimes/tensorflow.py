@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from lrviz.model.call import PlanData
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.metric import direction_of
 from lrviz.runtimes.common import (
@@ -15,7 +16,6 @@ from lrviz.runtimes.common import (
     build,
     metrics_of,
     per_update,
-    script_of,
     step_count,
     steps_before,
 )
@@ -31,13 +31,13 @@ class TensorFlowRunner:
         tf.config.set_visible_devices([], "GPU")
         keras.config.set_floatx("float32")  # whatever this user's keras.json says
 
-    def trace(self, plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+    def trace(self, plan: PlanData, steps: int) -> Iterator[Rates]:
         """As `model.fit` would see the rates. It acts out the plan's resume."""
         return (
             self._of_schedule(plan, steps) if plan["lr"] is None else self._of_callback(plan, steps)
         )
 
-    def preview(self, plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
+    def preview(self, plan: PlanData, positions: Steps) -> Iterator[Rates]:
         """One call on all the positions, eager where that gives the same rates."""
         schedule, rates = build(plan, self._constructors), None
         if not self._needs_compiling(plan):
@@ -48,25 +48,25 @@ class TensorFlowRunner:
             rates = _compiled_call(schedule)(positions).numpy()
         yield rates.astype(np.float64)
 
-    def _of_schedule(self, plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+    def _of_schedule(self, plan: PlanData, steps: int) -> Iterator[Rates]:
         schedule = build(plan, self._constructors)
-        if not (resume := plan.get("resume")):
+        if not (resume := plan["resume"]):
             yield from _called(schedule, 0, steps)
             return
         yield from _called(schedule, 0, resume["step"])
         saved = keras.optimizers.SGD(schedule)
         saved.iterations.assign(resume["step"])
-        schedule = build(script_of(plan), self._constructors)
+        schedule = build(resume["script"] or plan, self._constructors)
         rebuilt = keras.optimizers.SGD(schedule)
         if resume["way"] != "no-optimizer":
             _restore(saved, rebuilt)
         yield from _called(schedule, int(rebuilt.iterations.numpy()), steps - resume["step"])
 
-    def _of_callback(self, plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+    def _of_callback(self, plan: PlanData, steps: int) -> Iterator[Rates]:
         model, metrics = _compiled(plan), metrics_of(plan, steps)
         script, start, initial_epoch = plan, 0, 0
-        if resume := plan.get("resume"):
-            start, saved, script = resume["step"], model, script_of(plan)
+        if resume := plan["resume"]:
+            start, saved, script = resume["step"], model, resume["script"] or plan
             done = steps_before(plan, start)
             begun = step_count(plan, start)
             yield from per_update(
@@ -80,9 +80,7 @@ class TensorFlowRunner:
         epochs = range(initial_epoch, initial_epoch + count)
         yield from per_update(self._fitted(model, script, epochs, metrics), plan, steps, start)
 
-    def _fitted(
-        self, model: Any, plan: dict[str, Any], epochs: range, metrics: Rates
-    ) -> Iterator[Rates]:
+    def _fitted(self, model: Any, plan: PlanData, epochs: range, metrics: Rates) -> Iterator[Rates]:
         """Each epoch's rate under a new callback. An epoch without a metric is cut off."""
         callback = build(plan, self._constructors)
         if plan["metric"] is not None:
@@ -135,7 +133,7 @@ def _called(schedule: Any, first: int, count: int) -> Iterator[Rates]:
         yield rates_at(chunk).numpy().astype(np.float64)
 
 
-def _compiled(plan: dict[str, Any]) -> Any:
+def _compiled(plan: PlanData) -> Any:
     model = keras.Sequential()
     model.compile(keras.optimizers.SGD(plan["lr"] * plan["scale"]))
     return model

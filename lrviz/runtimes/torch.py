@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from lrviz.model.call import PlanData
 from lrviz.model.curve import Rates, Steps
 from lrviz.runtimes.common import (
     Constructors,
     build,
     metrics_of,
     per_update,
-    script_of,
     step_count,
     steps_before,
 )
@@ -31,27 +31,27 @@ class TorchRunner:
         self.constructors = constructors
         _optimizer(1.0, 1.0).step()  # the first optimizer imports more than `import torch` does
 
-    def trace(self, plan: dict[str, Any], steps: int) -> Iterator[Rates]:
+    def trace(self, plan: PlanData, steps: int) -> Iterator[Rates]:
         """Reads the optimizer's rate before each step, and acts out the plan's resume."""
         optimizer = _optimizer(plan["lr"], plan["scale"])
         scheduler = build(plan, self.constructors, optimizer=optimizer)
         metrics = None if plan["metric"] is None else iter(metrics_of(plan, steps))
         key, start, taken = plan.get("read", "lr"), 0, 0
-        if resume := plan.get("resume"):
+        if resume := plan["resume"]:
             start = resume["step"]
             taken, step = steps_before(plan, start), self.step_function(scheduler, plan, 0)
             yield from per_update(_stepped(optimizer, step, taken, metrics, key), plan, start)
             # The updates of an epoch that the checkpoint cuts in two.
             yield np.full(start % plan["updates_per_step"], optimizer.param_groups[0][key])
             saved = {"optimizer": optimizer.state_dict(), "scheduler": scheduler.state_dict()}
-            script = script_of(plan)
+            script = resume["script"] or plan
             if resume["way"] == "last-epoch":
                 script = self.starting_after(script, taken)
             optimizer, scheduler = self.rebuilt(script, copy.deepcopy(saved), resume["way"])
         count, step = step_count(plan, steps) - taken, self.step_function(scheduler, plan, taken)
         yield from per_update(_stepped(optimizer, step, count, metrics, key), plan, steps, start)
 
-    def preview(self, plan: dict[str, Any], positions: Steps) -> Iterator[Rates]:
+    def preview(self, plan: PlanData, positions: Steps) -> Iterator[Rates]:
         """Seeks to each position in turn."""
         optimizer = _optimizer(plan["lr"], plan["scale"])
         scheduler = build(plan, self.constructors, optimizer=optimizer)
@@ -68,7 +68,7 @@ class TorchRunner:
         yield np.array(rates, dtype=np.float64)
 
     def rebuilt(
-        self, script: dict[str, Any], saved: dict[str, Any], way: str
+        self, script: PlanData, saved: dict[str, Any], way: str
     ) -> tuple[torch.optim.Optimizer, Any]:
         """The optimizer and the scheduler, after that way to resume from the saved states."""
         optimizer = _optimizer(script["lr"], script["scale"])
@@ -81,12 +81,12 @@ class TorchRunner:
             scheduler.load_state_dict(saved["scheduler"])
         return optimizer, scheduler
 
-    def step_function(self, scheduler: Any, plan: dict[str, Any], taken: int) -> Step:
+    def step_function(self, scheduler: Any, plan: PlanData, taken: int) -> Step:
         """What the training loop calls to step the scheduler, which has had `taken` steps."""
         step: Step = scheduler.step
         return step
 
-    def seek(self, scheduler: Any, plan: dict[str, Any], position: int) -> None:
+    def seek(self, scheduler: Any, plan: PlanData, position: int) -> None:
         """Leaves the optimizer as `position` steps would. Positions do not decrease."""
         if hasattr(scheduler, "_milestones"):  # a sequence: each member counts from its milestone
             index = bisect_right(scheduler._milestones, position)
@@ -101,13 +101,13 @@ class TorchRunner:
         else:
             scheduler._update_lr(position)  # all that `step(epoch)` does, but for its warning
 
-    def starting_after(self, call: dict[str, Any], taken: int) -> dict[str, Any]:
+    def starting_after(self, call: PlanData, taken: int) -> PlanData:
         """The call whose scheduler starts after `taken` steps."""
         args = call["args"]
         if "schedulers" in args and "milestones" not in args:  # a chain has no count of its own
             members = [self.starting_after(member, taken) for member in args["schedulers"]]
-            return call | {"args": args | {"schedulers": members}}
-        return call | {"args": args | {"last_epoch": taken - 1}}
+            return {**call, "args": args | {"schedulers": members}}
+        return {**call, "args": args | {"last_epoch": taken - 1}}
 
 
 def _optimizer(lr: float, scale: float) -> torch.optim.Optimizer:

@@ -10,7 +10,7 @@ import pytest
 from lrviz.engine.disk import DiskCache
 from lrviz.engine.job import Request, WorkerError
 from lrviz.engine.pool import Pool
-from lrviz.engine.watch import Limits
+from lrviz.engine.watchdog import Limits
 from lrviz.libraries.registry import LIBRARIES
 from tests.support.designs import workspace
 

@@ -12,7 +12,6 @@ from lrviz.libraries.codegen import run_note, versions
 from lrviz.libraries.codegen.optimizer_call import OptimizerCall
 from lrviz.libraries.codegen.quirks import quirks_of
 from lrviz.libraries.spec import Library
-from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
 from lrviz.model.catalog import BY_TARGET, OURS, constructor_of, title_of
 from lrviz.model.errors import listed
@@ -117,24 +116,33 @@ def call_source(name: str, args: dict[str, str], depth: int, lead: int, first: s
     return _wrapped(f"{name}(", [("", first, "")] * bool(first) + items, ")", depth, lead)
 
 
+def _takes_optimizer(call: Call) -> bool:
+    return constructor_of(call).works_from_lr and not constructor_of(call).is_callback
+
+
 def _short_name(call: Call) -> str:
-    if call.name.startswith((f"{OURS}.", f"{TORCH}.", "deepspeed.")):
-        return call.name.rpartition(".")[2]
-    return call.name
+    """Our own, and the classes that take an optimizer, are imported by name, as scripts do."""
+    is_imported = _takes_optimizer(call) and call.short_name[0].isupper()
+    return call.short_name if is_imported or constructor_of(call).is_ours else call.name
+
+
+def imported_names(call: Call) -> dict[str, list[str]]:
+    """By module, the names that the printed call uses without their package."""
+    names: dict[str, list[str]] = {}
+    for each in {each.name: each for each in call.calls()}.values():
+        if _short_name(each) != each.name:
+            listed_as = BY_TARGET.get(each.name)
+            module = listed_as.module if listed_as else each.name.rpartition(".")[0]
+            names.setdefault(module, []).append(each.short_name)
+    return names
 
 
 def with_values(plan: Plan) -> str:
     """The constructor call as Compare shows it, below the imports of the names that it shortens."""
-    is_stepped = plan.lr is not None and not plan.call.name.startswith("keras.")
+    is_stepped = plan.lr is not None and not constructor_of(plan.call).is_callback
     printer = Printer(is_stepped, plan.constants, _COLUMN_WIDTH)
-    names: dict[str, list[str]] = {}
-    for call in {call.name: call for call in plan.call.calls()}.values():
-        if _short_name(call) != call.name:
-            listed_as = BY_TARGET.get(call.name)
-            module = listed_as.module if listed_as else call.name.rpartition(".")[0]
-            names.setdefault(module, []).append(call.short_name)
     head = []
-    for module, own in names.items():
+    for module, own in imported_names(plan.call).items():
         head += ["# lrviz's own, which an export defines:"] * module.startswith(OURS)
         head.append(f"from {module} import {', '.join(own)}")
     if plan.lr is not None:

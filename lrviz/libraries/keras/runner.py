@@ -5,6 +5,8 @@ import numpy as np
 
 from lrviz.libraries.keras import schedulers, trainer_schedulers
 from lrviz.libraries.previewable import needs_compiling
+from lrviz.model.call import Call, Plan
+from lrviz.model.term import Constants
 from lrviz.runtimes.common import constructors_for
 from lrviz.runtimes.tensorflow import TensorFlowRunner
 
@@ -13,6 +15,6 @@ RUNNER = TensorFlowRunner(_CONSTRUCTORS, needs_compiling)
 
 # The first calls are slow, so they are made while it loads.
 _ARGS = {"initial_learning_rate": 1.0, "decay_steps": 1}
-_PLAN = {"call": "keras.optimizers.schedules.CosineDecay", "args": _ARGS, "lr": None}
+_PLAN = Plan(Call("keras.optimizers.schedules.CosineDecay", _ARGS), Constants()).to_data()
 list(RUNNER.trace(_PLAN, 1))
 list(RUNNER.preview(_PLAN, np.arange(2)))

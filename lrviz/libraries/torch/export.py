@@ -15,6 +15,7 @@ from lrviz.libraries.codegen.python_code import (
 )
 from lrviz.libraries.spec import Library
 from lrviz.model.call import Call, PerGroup, Plan
+from lrviz.model.catalog import OURS
 from lrviz.model.errors import Inexpressible
 from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.term import literal
@@ -131,8 +132,8 @@ def module_for(
     plan = plan or library.plan(timeline)
     names = [call.name for call in plan.call.calls()]
     module = Module(timeline, library, plan.constants, _USAGE)
-    if own := sorted({n.rpartition(".")[2] for n in names if n.startswith("torch.")}):
-        module.imports.append(_import_from_schedulers(own))
+    for source, own in python_code.imported_names(plan.call).items():
+        module.imports += [] if source.startswith(OURS) else [_import_from(source, sorted(own))]
     module.definitions += python_code.carried(names)
 
     module.need = need or need_of(plan.call)
@@ -168,10 +169,10 @@ def _has_values_per_group(plan: Plan) -> bool:
     return any(isinstance(node, PerGroup) for node in plan.call.walk())
 
 
-def _import_from_schedulers(names: list[str]) -> str:
-    line = f"from torch.optim.lr_scheduler import {', '.join(names)}"
+def _import_from(module: str, names: list[str]) -> str:
+    line = f"from {module} import {', '.join(names)}"
     tall = "".join(f"    {name},\n" for name in names)
-    return line if len(line) <= 100 else f"from torch.optim.lr_scheduler import (\n{tall})"
+    return line if len(line) <= 100 else f"from {module} import (\n{tall})"
 
 
 def when_to_step(timeline: Timeline) -> str:

@@ -1,17 +1,17 @@
 """Builds the schedulers of transformers in a worker. They are torch's classes."""
 
 import inspect
-from typing import Any
 
 from transformers import optimization
 
 from lrviz.libraries.transformers.constructors import GET_SCHEDULER, TRANSFORMERS_TYPES
+from lrviz.model.call import PlanData
 from lrviz.runtimes.common import constructors_for
 from lrviz.runtimes.torch import TorchRunner
 
 
 class _Runner(TorchRunner):
-    def starting_after(self, call: dict[str, Any], taken: int) -> dict[str, Any]:
+    def starting_after(self, call: PlanData, taken: int) -> PlanData:
         # get_scheduler takes no last_epoch, so a script calls the function that it stands for.
         if call["call"] == GET_SCHEDULER:
             given = call["args"]

@@ -6,7 +6,7 @@ from typing import Any
 
 from lrviz.analysis.checks.fixes.function_edits import rewritten, with_number, with_step
 from lrviz.analysis.checks.layout import Edits, Layout, Member
-from lrviz.analysis.checks.rules.miscounts import Miscount, behind_end
+from lrviz.analysis.checks.miscounts import Miscount, behind_end
 from lrviz.analysis.checks.subject import Fix, fix_by
 from lrviz.model.catalog import CONSTRUCTORS
 

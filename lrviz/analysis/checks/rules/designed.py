@@ -5,9 +5,9 @@ import math
 from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.fixes.resize import scaled_steps
 from lrviz.analysis.checks.layout import Edits
+from lrviz.analysis.checks.miscounts import behind_end, behind_milestone
 from lrviz.analysis.checks.rules.jumps import jump_warning, leap_at
 from lrviz.analysis.checks.rules.lengths import LAST_MILESTONE, LEAST_LEFT
-from lrviz.analysis.checks.rules.miscounts import behind_end, behind_milestone
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
 from lrviz.model.quantities import Length
 from lrviz.model.shapes import usual_warmup

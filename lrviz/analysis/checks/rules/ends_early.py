@@ -6,9 +6,9 @@ from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.fixes.function_edits import reads_previous_rate, rewritten, with_result
 from lrviz.analysis.checks.fixes.resize import refitted, stretched, undone
 from lrviz.analysis.checks.layout import Edits, Layout, Member
+from lrviz.analysis.checks.miscounts import behind_milestone, in_other_units
 from lrviz.analysis.checks.rules import designed
 from lrviz.analysis.checks.rules.lengths import slowed, started_at_1
-from lrviz.analysis.checks.rules.miscounts import behind_milestone, in_other_units
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
 from lrviz.model.constructor import SlowerDecay
 from lrviz.model.quantities import format_number

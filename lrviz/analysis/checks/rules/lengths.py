@@ -15,7 +15,7 @@ from lrviz.analysis.checks.fixes.function_edits import (
 )
 from lrviz.analysis.checks.fixes.resize import refitted, scaling, settled, stretched, undone
 from lrviz.analysis.checks.layout import Layout, Member
-from lrviz.analysis.checks.rules.miscounts import behind_end, behind_milestone, in_other_units
+from lrviz.analysis.checks.miscounts import behind_end, behind_milestone, in_other_units
 from lrviz.analysis.checks.rules.warmups import shortened
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
 from lrviz.model.curve import Rates

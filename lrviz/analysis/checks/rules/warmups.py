@@ -10,7 +10,7 @@ from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.fixes.function_edits import numbers_in, rewritten, source_of, with_number
 from lrviz.analysis.checks.fixes.resize import refitted, settled, undone, with_warmup
 from lrviz.analysis.checks.layout import Layout, Member
-from lrviz.analysis.checks.rules.miscounts import behind_end, in_other_units
+from lrviz.analysis.checks.miscounts import behind_end, in_other_units
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
 from lrviz.model.curve import Rates
 from lrviz.model.shapes import usual_warmup
