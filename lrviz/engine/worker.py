@@ -27,6 +27,7 @@ import numpy as np
 from lrviz.engine.fingerprint import fingerprint
 from lrviz.libraries.previewable import answers_out_of_order
 from lrviz.libraries.registry import LIBRARIES
+from lrviz.model.call import PlanData
 from lrviz.model.curve import Rates, Steps
 from lrviz.runtimes import program
 from lrviz.runtimes.common import Runner, picked, positions_of, through_loop
@@ -118,14 +119,10 @@ class _Worker:
             self._rests_until, self._rests_above = time.monotonic() + _REST_SECONDS, payload
 
     def _begin(
-        self, job_id: int, backend: str, plan: dict[str, Any], steps: int, chosen: Steps | None
+        self, job_id: int, backend: str, plan: PlanData, steps: int, chosen: Steps | None
     ) -> _Tracing:
         runner = self._runners[backend]
-        if (
-            chosen is not None
-            and "program" not in plan
-            and answers_out_of_order(backend, plan, steps)
-        ):
+        if chosen is not None and answers_out_of_order(plan, steps):
             return _Tracing(runner.preview(plan, positions_of(plan, chosen)), 0)
         if "program" in plan:
             chunks = program.trace(plan, steps, partial(self.send, "observed", job_id))

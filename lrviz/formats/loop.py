@@ -9,12 +9,11 @@ import numpy as np
 from lrviz.analysis.checks.rules.loops import mistakes_in
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import run_program, trace_all
-from lrviz.formats.configs.keras_reader import keras_optimizer_keys
+from lrviz.formats.configs.keras.reader import keras_optimizer_keys
 from lrviz.formats.context import Reading, Report, given, shown, within_limit
 from lrviz.formats.optimizer_keys import optimizer_keys
 from lrviz.libraries.registry import home_of
-from lrviz.model.arguments import watches_metric
-from lrviz.model.catalog import CONSTRUCTORS, TORCH
+from lrviz.model.catalog import CONSTRUCTORS, watches_metric
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, listed
 from lrviz.model.fields import Data

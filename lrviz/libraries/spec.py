@@ -6,6 +6,7 @@ from importlib import metadata, util
 
 from lrviz.libraries import functional
 from lrviz.model.call import Plan, Way
+from lrviz.model.constructor import Constructor
 from lrviz.model.errors import Inexpressible, InputError, quote
 from lrviz.model.native import Native
 from lrviz.model.timeline import Timeline
@@ -43,10 +44,12 @@ class Library:
     name: str  # also of its folder here, its package, and its extra
     label: str
     runtime: Runtime
+    constructors: tuple[Constructor, ...]
     checkpoint: Checkpoint
     exports: Mapping[str, CodeExport] = field(default_factory=dict)  # by the target's name
     oldest: str = ""  # the version back to which its exports were run
     is_extra: bool = True  # or else it is installed with lrviz
+    pip_options: str = ""  # that installing it needs
     environment: Mapping[str, str] = field(default_factory=dict)  # set before it is imported
     planner: Planner | None = None  # for designed schedules
     # For one that lacks many shapes: its plan that comes closest, and how it takes torch's instead.
@@ -72,7 +75,8 @@ class Library:
     def how_to_install(self) -> str:
         """The message for when it is missing."""
         extra = f' It is the extra "lrviz[{self.name}]".' * self.is_extra
-        return f"{self.label} is not installed.{extra} Run: pip install {self.name}"
+        command = " ".join(filter(None, ["pip install", self.pip_options, self.name]))
+        return f"{self.label} is not installed.{extra} Run: {command}"
 
     def require(self) -> None:
         """Refuses to go on if it is not installed."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from lrviz.analysis.ports.design import design_of
 from lrviz.model.call import PerGroup, with_leaves
+from lrviz.model.catalog import constructor_of
 from lrviz.model.errors import Inexpressible, listed, quote
 from lrviz.model.quantities import tidy
 from lrviz.model.timeline import Timeline
@@ -50,14 +51,18 @@ def changed_scales(original: Timeline, port: Timeline) -> str | None:
 
 def _scale_in_effect(timeline: Timeline, group: str) -> float:
     native, scale = timeline.native, timeline.scale_of(group)
-    # transformers turns its floors into factors. A plateau's port is the same kind of scheduler.
-    if not native or native.lr is None or native.backend == "transformers" or native.metric:
+    # A plateau's port is the same kind of scheduler.
+    if not native or native.lr is None or constructor_of(native.call).scales_floor or native.metric:
         return scale
     if native.is_callback:
         return 1.0  # its function returns the rate itself
     try:
         main, own = design_of(timeline)[1], design_of(of_group(timeline, group))[1]
     except Inexpressible:
+        constructor = constructor_of(native.call)
+        is_absolute = any(native.call.args.get(key) for key in constructor.rates)
+        if constructor.porting.function and is_absolute and scale != 1:
+            raise _no_scale(group) from None
         return scale  # for the ports that need no design
     ratio, (shapes, rates), (own_shapes, own_rates) = (
         own.peak / main.peak,
@@ -67,11 +72,15 @@ def _scale_in_effect(timeline: Timeline, group: str) -> float:
         math.isclose(rate * ratio, other, abs_tol=1e-8 * own.peak)
         for rate, other in zip(rates, own_rates, strict=True)
     ):
-        raise Inexpressible(
-            f"It has an absolute rate, such as eta_min, so the curve of the group {quote(group)} "
-            "is not just a scale of the main one."
-        )
+        raise _no_scale(group)
     return scale if math.isclose(ratio, scale) else tidy(ratio)
+
+
+def _no_scale(group: str) -> Inexpressible:
+    return Inexpressible(
+        f"It has an absolute rate, such as eta_min, so the curve of the group {quote(group)} "
+        "is not just a scale of the main one."
+    )
 
 
 def _parts(design: Timeline) -> tuple[list[object], list[float]]:

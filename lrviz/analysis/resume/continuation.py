@@ -20,8 +20,9 @@ from lrviz.analysis.resume.scenarios import rate_text, sampled, shared_rates
 from lrviz.engine.job import Request
 from lrviz.libraries.registry import DEFAULT, home_of
 from lrviz.libraries.spec import Library
+from lrviz.libraries.torch.constructors import STRETCHED
 from lrviz.model.call import Call, Function, PerGroup, with_leaves
-from lrviz.model.catalog import CUSTOM, STRETCHED
+from lrviz.model.catalog import CUSTOM, constructor_of
 from lrviz.model.curve import Curve, Rates
 from lrviz.model.errors import Inexpressible, InputError
 from lrviz.model.fields import Data
@@ -132,7 +133,7 @@ class _Offers:
             return
         longer, keys = self._longer(), {}
         if native.metric:
-            about = "The same scheduler goes on, since it follows its metric and not the total."
+            about = "The same scheduler goes on, since it depends on its metric and not the total."
             count = scheduler_steps(self.old.run, native.step_every)
             if isinstance(native.metric, str) and count <= MAX_METRIC_VALUES:
                 # A preset would be laid out afresh over the longer run.
@@ -203,7 +204,7 @@ class _Offers:
     def scaled(
         self, original: Curve, resumed: tuple[Extension, Curve] | None
     ) -> Iterator[Continuation]:
-        """A DeepSpeed checkpoint holds only a count, so its config can have any other rates."""
+        """Where a checkpoint holds only a count, the scheduler can be given any other rates."""
         if self._can_change_scheduler or not resumed:
             return
         extension, curve = resumed
@@ -212,7 +213,7 @@ class _Offers:
             return
         factor = float(original.lr[min(first, len(original.lr) - 1)] / there[0])
         keys = _data(script.call) | {"lr": script.lr.value * factor}
-        for key in (each for each in keys["args"] if each.endswith("_lr")):
+        for key in keys["args"].keys() & set(constructor_of(script.call).rates):
             keys["args"][key] = (np.array(keys["args"][key]) * factor).tolist()
         about = (
             f"The same scheduler with the new total, and its rates times {format_number(factor, 3)}"
@@ -247,9 +248,9 @@ class _Offers:
 
 
 def _suits_a_branch(native: Native, timeline: Timeline) -> bool:
-    """A branch moves on every update, only scales its groups, and needs a checkpoint's count."""
+    """A branch steps on every update, only scales its groups, and needs a checkpoint's count."""
     has_own_groups = home_of(timeline) is DEFAULT and bool(timeline.optimizer.groups)
-    has_count = native.call.short_name != "ChainedScheduler"
+    has_count = not constructor_of(native.call).nests("chain")
     is_plain = has_count and not (has_own_groups or native.moves_momentum or native.metric)
     return is_plain and native.step_every == "update"
 

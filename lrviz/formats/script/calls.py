@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from lrviz.formats.configs import keras_reader
+from lrviz.formats.configs.keras import reader
 from lrviz.formats.context import ABSENT, Report, shown
 from lrviz.formats.script import frameworks, rates
 from lrviz.formats.script.context import Context
 from lrviz.formats.script.rates import label_of, require_known
 from lrviz.formats.script.values import SPREAD, Ref, Scheduler, Sym, Thing, is_number
-from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, TORCH
+from lrviz.libraries.torch.constructors import TORCH
+from lrviz.model.catalog import CONSTRUCTORS, CUSTOM
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_CALL_DEPTH, MAX_MILESTONES
@@ -72,9 +73,7 @@ class Calls:
         if not all(map(is_number, [*numbers, power := args.get("power", 1.0)])):
             raise InputError("WarmUp needs numbers for initial_learning_rate and warmup_steps.")
         decay = self.of(args.get("decay_schedule_fn"), "keras")
-        return keras_reader.warmed_up(
-            args["initial_learning_rate"], decay, args["warmup_steps"], power
-        )
+        return reader.warmed_up(args["initial_learning_rate"], decay, args["warmup_steps"], power)
 
     def _listed(self, scheduler: Scheduler) -> Data:
         signature, label = signature_of(scheduler.kind), label_of(scheduler)

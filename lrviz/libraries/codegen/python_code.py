@@ -13,7 +13,7 @@ from lrviz.libraries.codegen.optimizer_call import OptimizerCall
 from lrviz.libraries.codegen.quirks import quirks_of
 from lrviz.libraries.spec import Library
 from lrviz.model.call import Argument, Call, Function, PerGroup, Plan
-from lrviz.model.catalog import BY_TARGET, GET_SCHEDULER, OURS, TORCH
+from lrviz.model.catalog import BY_TARGET, OURS, constructor_of, title_of
 from lrviz.model.errors import listed
 from lrviz.model.quantities import plural
 from lrviz.model.tensor_functions import tensor_source
@@ -23,7 +23,6 @@ from lrviz.model.timeline import Timeline
 _WIDTH = 100
 _COLUMN_WIDTH = 58
 _INDENT = "    "
-_TAKE_THE_OPTIMIZER_LATER = ("ChainedScheduler", "get_scheduler")
 _REGISTERED = '@keras.saving.register_keras_serializable(package="schedules")\n'
 _SHAPE_WORDS = {
     "constant": "a constant rate",
@@ -45,7 +44,7 @@ class Printer:
     def source(self, node: Argument, depth: int = 0, lead: int = 0) -> str:
         """`node` for a line that is indented `depth` times and already has `lead` characters."""
         if isinstance(node, Call):
-            keyword = "optimizer=" if node.short_name in _TAKE_THE_OPTIMIZER_LATER else ""
+            keyword = "optimizer=" if constructor_of(node).optimizer_by_keyword else ""
             shared = [(keyword, "optimizer", "")] if self.passes_optimizer else []
             items = [
                 (f"{key}=", self.source(value, depth + 1, len(key) + 1), node.notes.get(key, ""))
@@ -117,24 +116,33 @@ def call_source(name: str, args: dict[str, str], depth: int, lead: int, first: s
     return _wrapped(f"{name}(", [("", first, "")] * bool(first) + items, ")", depth, lead)
 
 
+def _takes_optimizer(call: Call) -> bool:
+    return constructor_of(call).works_from_lr and not constructor_of(call).is_callback
+
+
 def _short_name(call: Call) -> str:
-    if call.name.startswith((f"{OURS}.", f"{TORCH}.", "deepspeed.")):
-        return call.name.rpartition(".")[2]
-    return call.name
+    """Our own, and the classes that take an optimizer, are imported by name, as scripts do."""
+    is_imported = _takes_optimizer(call) and call.short_name[0].isupper()
+    return call.short_name if is_imported or constructor_of(call).is_ours else call.name
+
+
+def imported_names(call: Call) -> dict[str, list[str]]:
+    """By module, the names that the printed call uses without their package."""
+    names: dict[str, list[str]] = {}
+    for each in {each.name: each for each in call.calls()}.values():
+        if _short_name(each) != each.name:
+            listed_as = BY_TARGET.get(each.name)
+            module = listed_as.module if listed_as else each.name.rpartition(".")[0]
+            names.setdefault(module, []).append(each.short_name)
+    return names
 
 
 def with_values(plan: Plan) -> str:
     """The constructor call as Compare shows it, below the imports of the names that it shortens."""
-    is_stepped = plan.lr is not None and not plan.call.name.startswith("keras.")
+    is_stepped = plan.lr is not None and not constructor_of(plan.call).is_callback
     printer = Printer(is_stepped, plan.constants, _COLUMN_WIDTH)
-    names: dict[str, list[str]] = {}
-    for call in {call.name: call for call in plan.call.calls()}.values():
-        if _short_name(call) != call.name:
-            listed_as = BY_TARGET.get(call.name)
-            module = listed_as.module if listed_as else call.name.rpartition(".")[0]
-            names.setdefault(module, []).append(call.short_name)
     head = []
-    for module, own in names.items():
+    for module, own in imported_names(plan.call).items():
         head += ["# lrviz's own, which an export defines:"] * module.startswith(OURS)
         head.append(f"from {module} import {', '.join(own)}")
     if plan.lr is not None:
@@ -199,12 +207,7 @@ def _in_docstring(text: str) -> str:
 
 def _summary(timeline: Timeline) -> str:
     if native := timeline.native:
-        kind = (
-            native.call.args["name"]
-            if native.call.name == GET_SCHEDULER
-            else native.call.short_name
-        )
-        return f"{kind} {run_note.write(timeline)}"
+        return f"{title_of(native.call)} {run_note.write(timeline)}"
     parts = [_SHAPE_WORDS.get(phase.shape, phase.shape) for phase in timeline.phases]
     parts = list(dict.fromkeys(parts)) or ["a constant rate"] * (timeline.warmup is None)
     shapes = listed(["warmup"] * (timeline.warmup is not None) + parts, "and")
