@@ -152,7 +152,7 @@ def module_for(
     code = "\n".join([*module.definitions, f"{library.name}.__version__" * bool(module.need)])
     used = [p for p in ("torch", library.name) if re.search(rf'^[^#"\n]*\b{p}\.\w', code, re.M)]
     imports = [_THIRD_PARTY] * ("return pytorch_optimizer." in code)
-    module.imports[:0] = [*imports, *(f"import {package}" for package in dict.fromkeys(used))]
+    module.imports[:0] = [*imports, *(f"import {package}" for package in sorted(set(used)))]
     return module
 
 

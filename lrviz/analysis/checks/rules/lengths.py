@@ -195,7 +195,7 @@ def _last_milestone(layout: Layout, member: Member) -> int:
     return 0 if is_cyclic or is_restarting else children[-1].start
 
 
-def _reaching(layout: Layout, member: Member, milestone: int) -> Fix:
+def _reaching(layout: Layout, member: Member, milestone: int) -> Fix | None:
     miscount = behind_milestone(layout, milestone)
     if miscount is None and member.shape.kind == "endless" and milestone < layout.run.total / 2:
         miscount = in_other_units(layout, "update")
@@ -212,7 +212,8 @@ def _reaching(layout: Layout, member: Member, milestone: int) -> Fix:
         moved = settled(stretched(layout, share * layout.count / milestone))
         return Fix(moved, "Scale its lengths to the run")
     factor = share * (layout.count - member.start) / member.shape.milestone
-    return fix_by(layout, scaling(layout, member, factor), "Move its drops into the run")
+    edits = scaling(layout, member, factor)  # none if its drops are written as text
+    return fix_by(layout, edits, "Move its drops into the run") if edits else None
 
 
 def no_restart(subject: Subject) -> Finding | None:
