@@ -1,6 +1,6 @@
 """The page, from top to bottom."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import streamlit as st
@@ -100,13 +100,8 @@ def _show_marked_step(session: Session) -> None:
             f"Branch here, at step {session.marked_step:,}",
             icon=":material/fork_right:",
             size="small",
-            on_click=session.show_dialog,
-            args=("branch",),
+            on_click=partial(session.show_dialog, "branch"),
         )
-    st.button(
-        "Clear" if session.timeline.is_designed else f"Clear step {session.marked_step:,}",
-        type="tertiary",
-        size="small",
-        on_click=setattr,
-        args=(session, "marked_step", None),
-    )
+    label = "Clear" if session.timeline.is_designed else f"Clear step {session.marked_step:,}"
+    clear = partial(setattr, session, "marked_step", None)
+    st.button(label, type="tertiary", size="small", on_click=clear)

@@ -10,7 +10,7 @@ from lrviz.figures.style import COLOURS, library_style
 from lrviz.libraries.registry import LIBRARIES, home_of
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.workspace import AXES, SCALES, Workspace
-from lrviz.ui.forms.inputs import bind
+from lrviz.ui.forms.inputs import bind, segments
 from lrviz.ui.forms.report import unseen_notes
 from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
@@ -41,19 +41,18 @@ def show_actions(session: Session) -> None:
         ):
             key = label.lower()
             st.button(label, key, icon=f":material/{key}:", disabled=not is_possible, on_click=go)
-        for label, icon in (
-            ("Recipes", "menu_book"),
-            ("Open or paste", "folder_open"),
-            ("Share", "link"),
-            ("Export", "download"),
+        for dialog, label, icon in (
+            ("recipes", "Recipes", "menu_book"),
+            ("open", "Open or paste", "folder_open"),
+            ("share", "Share", "link"),
+            ("export", "Export", "download"),
         ):
             st.button(
                 label,
-                key=label.split()[0].lower(),
+                key=dialog,
                 icon=f":material/{icon}:",
                 type="primary" if label == "Export" else "secondary",
-                on_click=session.show_dialog,
-                args=(label.split()[0].lower(),),
+                on_click=partial(session.show_dialog, dialog),
                 disabled=bool(session.problems) and label == "Recipes",
             )
 
@@ -84,8 +83,7 @@ def _show_schedules(session: Session) -> None:
                 icon_position="right",
                 size="small",
                 wrap=False,
-                on_click=session.select,
-                args=(index,),
+                on_click=partial(session.select, index),
             )
     is_full = len(schedules) >= MAX_SCHEDULES
     st.menu_button(
@@ -122,15 +120,9 @@ def show_view(session: Session) -> None:
     has_batches = view.axis == "samples" or session.timeline.run.batch_size is not None
     axes = [axis for axis in AXES if axis != "samples" or has_batches]
     for key, label, choices in (("scale", "Rate axis", SCALES), ("axis", "Across", axes)):
-        st.segmented_control(
-            label,
-            choices,
-            required=True,
-            format_func=str.capitalize,
-            label_visibility="collapsed",
-            size="small",
-            **bind(key, getattr(view, key), partial(_change_view, session, key)),
-        )
+        bound = bind(key, getattr(view, key), partial(_change_view, session, key))
+        labels = {choice: choice.capitalize() for choice in choices}
+        segments(label, labels, label_visibility="collapsed", size="small", **bound)
 
 
 def _show_libraries(session: Session) -> None:

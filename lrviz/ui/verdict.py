@@ -1,5 +1,7 @@
 """The line under the chart: the backends agree, or what is wrong, or what is still to come."""
 
+from functools import partial
+
 import streamlit as st
 
 from lrviz.libraries.spec import Library
@@ -56,8 +58,7 @@ def _show_log_verdict(session: Session, match: Match) -> None:
                 icon=":material/sync_alt:",
                 size="small",
                 help="Moves the log's points onto the plan. Do it only if the logger counts so.",
-                on_click=take_suggestion,
-                args=(session, match.index, match.log.name, changes),
+                on_click=partial(take_suggestion, session, match.index, match.log.name, changes),
             )
 
 

@@ -16,6 +16,7 @@ from lrviz.model.quantities import plural
 from lrviz.model.timeline import Timeline
 from lrviz.ui.forms.inputs import showing_refusal
 from lrviz.ui.labels import LAST_VALID, explain, plain
+from lrviz.ui.state.address import download_button
 from lrviz.ui.state.findings import Checks
 from lrviz.ui.state.reruns import redraw
 from lrviz.ui.state.session import Session
@@ -98,15 +99,7 @@ def _stem_of(session: Session) -> str:
 def _offer(caption: str, label: str, data: str | Callable[[], bytes], file_name: str) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         st.caption(caption)
-        st.download_button(
-            label,
-            data,
-            file_name=file_name,
-            mime="text/plain",
-            icon=":material/download:",
-            type="primary",
-            on_click="ignore",
-        )
+        download_button(label, data, file_name, type="primary")
 
 
 def _repeat_warnings(checks: Checks, name: str | None) -> None:

@@ -13,7 +13,7 @@ from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
 from lrviz.ui.dialogs.common import close
-from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.forms.inputs import segments, showing_refusal
 from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import while_waiting
@@ -28,14 +28,7 @@ def show(session: Session) -> None:
     home = home_of(timeline)
     labels = {name: each.label for name, each in LIBRARIES.items() if each is not home}
     labels[_DESIGN] = "A designed schedule"
-    target = st.segmented_control(
-        "Port to",
-        list(labels),
-        default=next(iter(labels)),
-        required=True,
-        format_func=labels.__getitem__,
-        label_visibility="collapsed",
-    )
+    target = segments("Port to", labels, default=next(iter(labels)), label_visibility="collapsed")
     library, is_design = LIBRARIES.get(target, DEFAULT), target == _DESIGN
     with showing_refusal():
         library.require()

@@ -1,6 +1,6 @@
 """Inputs that are bound to a place in the session's draft, each with its message beside it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -167,3 +167,15 @@ def showing_refusal(in_form_words: bool = True) -> Iterator[None]:
         yield
     except InputError as error:
         st.error(explain(error, of_file=not in_form_words))
+
+
+def segments(label: str, choices: Mapping[Any, str], **options: Any) -> Any:
+    """A row of buttons of which one is always chosen. `choices` gives each value's label."""
+    return st.segmented_control(
+        label, list(choices), required=True, format_func=choices.__getitem__, **options
+    )
+
+
+def quiet_button(label: str, icon: str, act: Callable[[], object], **options: Any) -> None:
+    """A button with an icon and no frame."""
+    st.button(label, icon=f":material/{icon}:", type="tertiary", on_click=act, **options)

@@ -19,7 +19,15 @@ from lrviz.model.quantities import Length, round_half_up
 from lrviz.model.schedule import STEPPINGS
 from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
 from lrviz.recipes.picker import ENTRIES, Entry
-from lrviz.ui.forms.inputs import bind, checkbox, key_of, select, show_problems, text_input
+from lrviz.ui.forms.inputs import (
+    bind,
+    checkbox,
+    key_of,
+    quiet_button,
+    select,
+    show_problems,
+    text_input,
+)
 from lrviz.ui.forms.metric_form import show_metric
 from lrviz.ui.forms.run_form import show_assumed_epoch
 from lrviz.ui.input_text import LENGTHS, Numbers, as_text
@@ -50,12 +58,8 @@ def show_native(session: Session, path: Path) -> None:
             text_input(session, (*path, "lr"))
     if has_stepping:
         with columns[-1]:
-            select(
-                session,
-                (*path, "step_every"),
-                {way: way.capitalize() for way in STEPPINGS},
-                "update",
-            )
+            ways = {way: way.capitalize() for way in STEPPINGS}
+            select(session, (*path, "step_every"), ways, "update")
     show_problems(session, (*path, "lr"), (*path, "step_every"))
     show_assumed_epoch(session.timeline.run)
     if constructor.returns_factor and session.typed((*path, "lr")) in (1, "1"):
@@ -244,13 +248,7 @@ def _show_member(
 
 def _remove_button(path: Path, remove: Callable[[], None] | None) -> None:
     if remove:
-        st.button(
-            "Remove",
-            key=key_of((*path, "remove")),
-            type="tertiary",
-            icon=":material/close:",
-            on_click=remove,
-        )
+        quiet_button("Remove", "close", remove, key=key_of((*path, "remove")))
 
 
 def _show_members(session: Session, path: Path, cycle_call: str) -> None:
@@ -264,14 +262,9 @@ def _show_members(session: Session, path: Path, cycle_call: str) -> None:
             with st.container(border=True, gap="xsmall"):
                 _show_arguments(session, (*path, index), signature)
                 _remove_button((*path, index), remove if len(members) > 1 else None)
-    st.button(
-        "Add a scheduler" if is_call else "Add a cycle",
-        key=key_of((*path, "add")),
-        type="tertiary",
-        icon=":material/add:",
-        on_click=session.edit,
-        args=(partial(add_member, path, _sizes(session).total),),
-    )
+    add = partial(session.edit, partial(add_member, path, _sizes(session).total))
+    label = "Add a scheduler" if is_call else "Add a cycle"
+    quiet_button(label, "add", add, key=key_of((*path, "add")))
 
 
 def _switch_points(draft: Data, members: Path) -> list[Any] | None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import partial
 
 import streamlit as st
 
@@ -18,7 +19,7 @@ from lrviz.model.optimizer import (
     takes_weight_decay,
 )
 from lrviz.model.optimizer_classes import SPEED_FLAGS
-from lrviz.ui.forms.inputs import key_of, select, show_problems, text_input, text_row
+from lrviz.ui.forms.inputs import key_of, quiet_button, select, show_problems, text_input, text_row
 from lrviz.ui.input_text import as_text
 from lrviz.ui.labels import Field, plain
 from lrviz.ui.state.draft import put, switch
@@ -122,23 +123,11 @@ def _show_groups(session: Session, path: Path) -> None:
             text_row(session, (*path, index), "name", "lr_scale")
             text_input(session, (*path, index, "match"))
             show_problems(session, (*path, index, "match"))
-            st.button(
-                "Remove group",
-                key=key_of((*path, index, "remove")),
-                type="tertiary",
-                icon=":material/close:",
-                on_click=session.remove,
-                args=((*path, index), groups[index]),
-            )
-    st.button(
-        "Add parameter group",
-        help="Gives the parameters whose names match a scaled rate. The first match wins.",
-        icon=":material/add:",
-        type="tertiary",
-        disabled=len(groups) >= MAX_GROUPS,
-        on_click=session.append,
-        args=(path, _new_group),
-    )
+            remove = partial(session.remove, (*path, index), groups[index])
+            quiet_button("Remove group", "close", remove, key=key_of((*path, index, "remove")))
+    about = "Gives the parameters whose names match a scaled rate. The first match wins."
+    add = partial(session.append, path, _new_group)
+    quiet_button("Add parameter group", "add", add, help=about, disabled=len(groups) >= MAX_GROUPS)
 
 
 def _new_group(groups: list[Data]) -> Data:

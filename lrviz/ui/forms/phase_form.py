@@ -1,5 +1,7 @@
 """The form for a schedule's phases."""
 
+from functools import partial
+
 import streamlit as st
 
 from lrviz.figures.style import SHAPES
@@ -7,7 +9,7 @@ from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_PHASES
 from lrviz.model.schedule import SHAPE_KEYS
-from lrviz.ui.forms.inputs import key_of, select, show_problems, text_input, text_row
+from lrviz.ui.forms.inputs import key_of, quiet_button, select, show_problems, text_input, text_row
 from lrviz.ui.state.draft import is_zero, switch, value_at
 from lrviz.ui.state.session import Session
 
@@ -25,14 +27,8 @@ def show_phases(session: Session, schedule: Path) -> None:
     phases = session.typed(path) or []
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader("Phases", anchor=False)
-        st.button(
-            "Add phase",
-            icon=":material/add:",
-            type="tertiary",
-            disabled=len(phases) >= MAX_PHASES,
-            on_click=session.append,
-            args=(path, new_phase),
-        )
+        add = partial(session.append, path, new_phase)
+        quiet_button("Add phase", "add", add, disabled=len(phases) >= MAX_PHASES)
     for index in range(len(phases)):
         with st.container(border=True, gap="xsmall", key=f"phase-{index}"):
             _show_phase(session, schedule, index, len(phases))

@@ -62,6 +62,5 @@ def _show_form(session: Session, sweep: Sweep) -> None:
                 size="small",
                 help=FIX_FIRST if session.problems else None,
                 disabled=bool(session.problems),
-                on_click=keep,
-                args=(session, sweep.path, value),
+                on_click=partial(keep, session, sweep.path, value),
             )

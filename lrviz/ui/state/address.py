@@ -12,6 +12,10 @@ from lrviz.model.errors import InputError
 from lrviz.model.workspace import Workspace
 from lrviz.ui.state.session import Session
 
+download_button = partial(
+    st.download_button, mime="text/plain", icon=":material/download:", on_click="ignore"
+)
+
 
 def restore_session(opening: Workspace) -> Session:
     """This visitor's session. A new one, and the browser's Back button, follow the address."""
@@ -62,13 +66,6 @@ def offer_file(
     session: Session, label: str, kind: Literal["primary", "secondary", "tertiary"]
 ) -> None:
     """A button that downloads the workspace file."""
-    st.download_button(
-        label,
-        partial(workspace_file.to_yaml, session.saved()),  # written only if it is asked for
-        file_name="workspace.yaml",
-        mime="text/plain",
-        icon=":material/download:",
-        type=kind,
-        size="small" if kind == "tertiary" else None,
-        on_click="ignore",
-    )
+    text = partial(workspace_file.to_yaml, session.saved())  # written only if it is asked for
+    size: Literal["small"] | None = "small" if kind == "tertiary" else None
+    download_button(label, text, "workspace.yaml", type=kind, size=size)

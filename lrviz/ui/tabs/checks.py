@@ -1,5 +1,7 @@
 """The Checks tab: each finding's message, and its fix."""
 
+from functools import partial
+
 import streamlit as st
 
 from lrviz.figures.series import Overlay
@@ -85,8 +87,7 @@ def _offer_fix(session: Session, found: Found, key: str) -> None:
         icon=":material/visibility_off:" if is_previewed else ":material/visibility:",
         size="small",
         help="Draws the fixed schedule beside this one, and changes nothing.",
-        on_click=setattr,
-        args=(session, "previewed", None if is_previewed else found.key),
+        on_click=partial(setattr, session, "previewed", None if is_previewed else found.key),
     )
     st.button(
         "Apply fix",
@@ -96,6 +97,5 @@ def _offer_fix(session: Session, found: Found, key: str) -> None:
         size="small",
         disabled=bool(session.problems),
         help=FIX_FIRST if session.problems else "Changes the schedule. Undo takes it back.",
-        on_click=apply_fix,
-        args=(session, found),
+        on_click=partial(apply_fix, session, found),
     )

@@ -63,9 +63,8 @@ def show_comparison(session: Session, lines: list[Line], extras: Extras) -> None
 def show_calls(calls: list[tuple[Timeline, Library]]) -> None:
     """Constructor calls, two to a row."""
     for start in range(0, len(calls), 2):
-        for (timeline, library), column in zip(
-            calls[start : start + 2], st.columns(2), strict=False
-        ):
+        row = calls[start : start + 2]
+        for (timeline, library), column in zip(row, st.columns(2), strict=False):
             with column.container(gap="xxsmall"):
                 st.caption(plain(f"{timeline.name} · {library.label_with_version}"))
                 st.code(with_values(library.plan(timeline)), wrap_lines=True)
@@ -108,14 +107,9 @@ def _show_two_schedules(session: Session, first: Line, second: Line) -> None:
     else:
         st.caption("Their rates are compared once both are fully traced.")
     if differences:
-        rows = [
-            {
-                "Optimizer setting": plain(key),
-                f"In {plain(names[0])}": plain(a),
-                f"In {plain(names[1])}": plain(b),
-            }
-            for key, (a, b) in differences.items()
-        ]
+        columns = ["Optimizer setting", *(f"In {plain(name)}" for name in names)]
+        cells = (map(plain, (key, *values)) for key, values in differences.items())
+        rows = [dict(zip(columns, each, strict=True)) for each in cells]
         st.table(rows, border="horizontal", hide_index=True, alt="The settings that differ")
     else:
         st.caption("Their optimizer settings are the same.")

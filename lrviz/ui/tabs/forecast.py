@@ -1,6 +1,7 @@
 """The Forecast tab: the loss that each schedule leads to, a ranking, and a suggested decay."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
 import streamlit as st
@@ -16,7 +17,7 @@ from lrviz.model.errors import listed
 from lrviz.model.law import AUTHORS, OWN, PAPER, PUBLISHED, Law
 from lrviz.model.quantities import format_number
 from lrviz.ui.chart.component import show_chart
-from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.forms.inputs import bind, segments, showing_refusal
 from lrviz.ui.labels import explain, plain
 from lrviz.ui.state.forecasts import Entry, chosen_law, entries_for
 from lrviz.ui.state.session import Session
@@ -29,14 +30,17 @@ def show_forecast(session: Session, lines: list[Line]) -> None:
     entries, refusals = entries_for(session, lines, law)
     own = next((each for each in entries if each.index == session.selected), None)
     with st.container(horizontal=True, vertical_alignment="center"):
-        _choose_law(session, name)
+        laws = {each: f"{each} law" for each in PUBLISHED}
+        laws |= {OWN: "Your law"} if session.workspace.law else {}
+        about = "The size of the language models that the law was fitted on."
+        bound = bind("law", name, lambda law: session.change_view(law=law))
+        segments("Law", laws, size="small", label_visibility="collapsed", help=about, **bound)
         st.button(
             "Calibrate…",
             size="small",
             help="Fit the law to the loss in logs of your own runs.",
             disabled=bool(session.problems),
-            on_click=session.show_dialog,
-            args=("calibrate",),
+            on_click=partial(session.show_dialog, "calibrate"),
         )
         is_asked = st.button(
             "Suggest a decay",
@@ -79,26 +83,8 @@ def _show_missing(session: Session, lines: list[Line], settled: set[int]) -> Non
         advice = "A schedule gets its forecast once it is fully traced."
         if {line.index for line in lines if line.is_sampled} & missing.keys() - whole:
             advice = "These runs are too long to hold at once. Select a schedule to forecast it."
-        st.caption(
-            plain(
-                f"Not forecast yet: {listed(map(session.label, missing.values()), 'and')}. {advice}"
-            )
-        )
-
-
-def _choose_law(session: Session, name: str) -> None:
-    st.session_state.law = name
-    st.segmented_control(
-        "Law",
-        [*PUBLISHED, *[OWN] * (session.workspace.law is not None)],
-        format_func=lambda each: "Your law" if each == OWN else f"{each} law",
-        key="law",
-        required=True,
-        size="small",
-        label_visibility="collapsed",
-        help="The size of the language models that the law was fitted on.",
-        on_change=lambda: session.change_view(law=st.session_state.law),
-    )
+        names = listed(map(session.label, missing.values()), "and")
+        st.caption(plain(f"Not forecast yet: {names}. {advice}"))
 
 
 def _add_suggestion(session: Session, curve: Curve, law: Law, stays_in_range: bool) -> None:

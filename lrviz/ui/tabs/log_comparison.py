@@ -23,6 +23,7 @@ def show_log_comparison(session: Session, plans: list[str], match: Match | None)
         st.caption("Once a log and a plan are both drawn, their difference is shown here.")
         return
     chosen = match.plan.subject if match else session.compared.get(name)
+    chosen = chosen if chosen in plans else plans[0]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.markdown("Compared with", width="content", help="The plan that the verdict is about.")
         st.selectbox(
@@ -31,9 +32,7 @@ def show_log_comparison(session: Session, plans: list[str], match: Match | None)
             format_func=short_names(plans, 48).__getitem__,
             label_visibility="collapsed",
             width=300,
-            **bind(
-                "plan", chosen if chosen in plans else plans[0], partial(session.compare_with, name)
-            ),
+            **bind("plan", chosen, partial(session.compare_with, name)),
         )
     if match:
         show_gaps(session, match)
@@ -47,8 +46,8 @@ def show_diagnosis(diagnosis: Diagnosis | None) -> None:
         if diagnosis.cause:
             label, explanation = plain(diagnosis.cause.label), plain(diagnosis.cause.explanation)
             st.markdown(
-                f":orange[:material/troubleshoot:] **Likely cause: {label}.**  \n"
-                f"{explanation} That reproduces the log."
+                f":orange[:material/troubleshoot:] **Likely cause: {label}.** "
+                f"It reproduces the log.  \n{explanation}"
             )
         elif any(line.is_pending for line in diagnosis.lines):
             st.caption(f"Trying {plural(len(diagnosis.lines), 'likely cause')} on the plan…")

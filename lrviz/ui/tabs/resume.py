@@ -1,6 +1,7 @@
 """The Resume tab: what follows a checkpoint, for each way of loading it or with a longer total."""
 
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
@@ -8,19 +9,24 @@ from lrviz.analysis.curve_cache import derived
 from lrviz.analysis.resume.continuation import Continuation
 from lrviz.analysis.resume.extension import has_function
 from lrviz.analysis.resume.scenarios import correct_code, outcome
-from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.curve import Curve
 from lrviz.model.workspace import Workspace
-from lrviz.ui.forms.inputs import bind, showing_refusal
+from lrviz.ui.forms.inputs import bind, segments, showing_refusal
 from lrviz.ui.labels import FIX_FIRST, explain, plain
 from lrviz.ui.state.resume_overlay import ResumeCurves, usual_step, usual_total
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
 
 _MODES = {False: "The same run", True: "A longer run"}
+_HELP = {
+    "is_longer": "Finish the run as planned, or resume it with a longer total.",
+    "at": "The checkpoint's step: 5000, 50% or 2 epochs. Or click a step in the chart.",
+    "total": "The longer run's length from step 0: 20000, 150% or 6 epochs.",
+    "backend": "Whose optimizer and scheduler are saved and rebuilt.",
+}
 _UNSEEN = (
     "lrviz sees the numbers in a function, not how your script works them out. "
-    "If others follow the total, the rate may jump where these curves do not."
+    "If others depend on the total, the rate may jump where these curves do not."
 )
 
 
@@ -56,42 +62,19 @@ def show_resume(session: Session, resuming: ResumeCurves) -> None:
 
 
 def _show_choices(session: Session, resuming: ResumeCurves, original: Line) -> None:
-    typed = session.resume
+    def bound(key: str, value: object) -> dict[str, Any]:
+        change = partial(setattr, session.resume, key)
+        return bind(f"resume-{key}", value, change) | {"help": _HELP[key]}
+
+    typed, box = session.resume, partial(st.text_input, width=150, autocomplete="off")
     with st.container(horizontal=True, key="resume-choices"):
-        st.segmented_control(
-            "Go on with",
-            list(_MODES),
-            required=True,
-            format_func=_MODES.__getitem__,
-            help="Finish the run as planned, or resume it with a longer total.",
-            **bind("resume-mode", typed.is_longer, partial(setattr, typed, "is_longer")),
-        )
-        st.text_input(
-            "Resume at",
-            help="The checkpoint's step: 5000, 50% or 2 epochs. Or click a step in the chart.",
-            placeholder=f"{usual_step(session):,}",
-            width=150,
-            autocomplete="off",
-            **bind("resume-at", typed.at, partial(setattr, typed, "at")),
-        )
+        segments("Go on with", _MODES, **bound("is_longer", typed.is_longer))
+        box("Resume at", placeholder=f"{usual_step(session):,}", **bound("at", typed.at))
         if typed.is_longer:
-            st.text_input(
-                "New total",
-                help="The longer run's length from step 0: 20000, 150% or 6 epochs.",
-                placeholder=f"{usual_total(session):,}",
-                width=150,
-                autocomplete="off",
-                **bind("resume-total", typed.total, partial(setattr, typed, "total")),
-            )
+            box("New total", placeholder=f"{usual_total(session):,}", **bound("total", typed.total))
         if len(resuming.choices) > 1:
-            st.segmented_control(
-                "Framework",
-                list(resuming.choices),
-                required=True,
-                format_func=lambda name: LIBRARIES[name].label,
-                help="Whose optimizer and scheduler are saved and rebuilt.",
-                **bind("resume-on", original.library.name, partial(setattr, typed, "backend")),
-            )
+            labels = {name: line.library.label for name, line in resuming.choices.items()}
+            segments("Framework", labels, **bound("backend", original.library.name))
 
 
 def _show_ways(session: Session, resuming: ResumeCurves, original: Line, whole: Curve) -> None:
@@ -139,8 +122,7 @@ def _show_continuation(session: Session, offer: Continuation, original: Line) ->
             size="small",
             disabled=bool(session.problems),
             help=FIX_FIRST if session.problems else "Adds the dotted curve as a schedule.",
-            on_click=_add,
-            args=(session, session.workspace, offer),
+            on_click=partial(_add, session, session.workspace, offer),
         )
     if (code := library.checkpoint.trainer_code) and library.name != offer.request.backend:
         advice = "Export it for torch, and give it to Trainer:"
