@@ -11,8 +11,8 @@ import pytest
 import lrviz
 from lrviz.formats import read
 from lrviz.model.run import Run
-from tests.formats.test_config_reading import LOSS_SCALED, SAME_RUN, TABLE_CARD, card
-from tests.formats.test_log_reading import EVENTS, SAME_POINTS, trainer_rows
+from tests.formats.configs.test_readers import LOSS_SCALED, SAME_RUN, TABLE_CARD, card
+from tests.formats.logs.test_readers import EVENTS, SAME_POINTS, trainer_rows
 
 TESTS = Path(__file__).parents[1]
 ROUNDS = int(os.environ.get("LRVIZ_SEEDS", "600"))
@@ -25,7 +25,7 @@ def files(*patterns):
 
 STATE = json.dumps({"log_history": trainer_rows(1), "max_steps": 400}, indent=2)
 ORIGINALS = {
-    "workspaces": files("cases/designed/*", "cases/native/*", "cases/runs/*", "formats/samples/*"),
+    "workspaces": files("cases/designed/*", "cases/native/*", "cases/runs/*", "formats/samples/v*"),
     "configs": files("cases/configs/*.[jy]*", "cases/trainers/*.[jy]*"),
     "scripts": files("cases/*/*.py.txt"),
     "commands": [*files("cases/*/*-flags.txt"), *SAME_RUN.values(), card(LOSS_SCALED), TABLE_CARD],

@@ -8,7 +8,7 @@ import pytest
 
 import lrviz
 from lrviz.formats.syntax.shell import commands_in
-from tests.formats.test_config_reading import PLAIN, REST, opened, said, summary
+from tests.formats.configs.test_readers import PLAIN, REST, opened, said, summary
 
 POINTS = {0: 0.001, 10: 0.002, 20: 0.003}
 

@@ -17,7 +17,7 @@ from lrviz.model.run import Run
 from lrviz.recipes.picker import ENTRIES
 from tests.support.designs import native, workspace
 
-ENGINE = Path(__file__).parents[1] / "support/deepspeed_engine.py"
+ENGINE = Path(__file__).parents[2] / "support/deepspeed_engine.py"
 STEPS = 20
 RUN = {"steps": STEPS, "steps_per_epoch": 4}
 MODES = {

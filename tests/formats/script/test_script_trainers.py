@@ -4,7 +4,7 @@ import pytest
 
 import lrviz
 from lrviz.model.run import Run
-from tests.formats.test_script_reading import SGD, STEP, asked, only, opened, report
+from tests.formats.script.test_script_reading import SGD, STEP, asked, only, opened, report
 
 LIGHTNING = """
 import lightning as L

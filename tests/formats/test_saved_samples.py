@@ -1,0 +1,56 @@
+"""What a release saved opens whole in every later one, with the same curves.
+
+Release 0.1.0 itself exported the files in samples/released/, and traced them for curves.jsonl.
+"""
+
+import base64
+import json
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import lrviz
+
+SAMPLES = Path(__file__).with_name("samples")
+RELEASED = SAMPLES / "released"
+CURVES = [json.loads(line) for line in (RELEASED / "curves.jsonl").read_text().splitlines()]
+
+
+def saved_in(path):
+    text = path.read_text(encoding="utf-8")
+    if path.suffix == ".link":
+        return json.loads(zlib.decompress(base64.urlsafe_b64decode(text.split("v1.")[1] + "==")))
+    return json.loads(text) if path.suffix == ".json" else yaml.safe_load(text)
+
+
+@pytest.mark.parametrize("file", sorted({*(p.name for p in RELEASED.iterdir())} - {"curves.jsonl"}))
+def test_a_released_file_opens_whole_with_the_same_curves(file):
+    opened = lrviz.load(RELEASED / file)
+    assert json.loads(lrviz.export(opened, "json")) == saved_in(RELEASED / file)
+    curves = [each for each in CURVES if each["file"] == file]
+    assert {each["name"] for each in curves} == opened.timelines.keys()
+    for saved in curves:
+        curve = lrviz.trace(opened, saved["name"], group=saved["group"])
+        steps, rates = [*map(int, saved["lr"])], [*saved["lr"].values()]
+        rows = np.searchsorted(curve.steps, steps)
+        assert (len(curve.lr), curve.steps[rows].tolist()) == (saved["count"], steps)
+        assert curve.lr[rows] == pytest.approx(rates, rel=0, abs=1e-6 * max(rates))
+        assert curve.lr.sum() == pytest.approx(saved["sum"], rel=1e-6)
+
+
+def test_a_released_law_forecasts_the_same_loss():
+    forecast = lrviz.forecast(lrviz.load(RELEASED / "law.yaml"), law="own")
+    assert forecast.loss[-1] == pytest.approx(3.5984389, rel=1e-6)
+
+
+def test_the_keys_that_came_after_the_release_open_whole():
+    path = SAMPLES / "version-1-longer-run.yaml"
+    opened = lrviz.load(path)
+    assert opened.to_data() == saved_in(path)
+    assert lrviz.trace(opened, "each epoch").lr[[49, 50, 100]].tolist() == [1, 0.5, 0.25]
+    # The 50 steps after the branch take 150, so the drops at 60 and 80 come at 80 and 140.
+    stretched = lrviz.trace(opened, "stretched").lr[[19, 20, 75, 85, 135, 145]]
+    assert stretched.tolist() == [1, 0.5, 0.25, 0.125, 0.125, 0.0625]
