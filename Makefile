@@ -21,7 +21,8 @@ test-browser: setup
 # Real workers trace here too, but nothing trains a model or imports a framework itself.
 test-quick: setup
 	$(PYTEST) tests/model tests/figures tests/ui tests/test_cases.py tests/test_recipes.py \
-		tests/formats/test_*_reading.py tests/formats/test_careless_text.py \
+		tests/formats/syntax tests/formats/logs tests/formats/configs/test_readers.py \
+		tests/formats/script/test_script_reading.py tests/formats/test_registry.py tests/test_public_names.py \
 		tests/formats/test_optimizers.py tests/formats/test_workspace_file.py \
 		tests/analysis/test_compare.py tests/analysis/test_edits.py tests/analysis/checks/test_fixes.py \
 		tests/analysis/test_log_comparison.py tests/analysis/test_handles.py tests/libraries/test_planners.py

@@ -225,10 +225,7 @@ def _better_placing(
 
 def _counts_updates(log: Timeline) -> bool:
     """A trainer that writes its run's length into its log counts both in updates."""
-    match log.meta:
-        case {"read": {"found": {"run.steps": _}}}:
-            return True
-    return False
+    return "run.steps" in log.read_report.found
 
 
 def _shifts(stride: Fraction, offset: int, spacing: int) -> Iterator[_Placing]:

@@ -27,17 +27,15 @@ def print_note(line: str) -> None:
 def print_read_reports(timelines: Iterable[Timeline]) -> None:
     """Prints what was found, assumed and ignored in the file of each schedule."""
     for timeline in timelines:
-        # In a workspace file, `meta` may hold anything.
-        if not isinstance(read := timeline.meta.get("read"), dict):
-            continue
-        print_note(f"Read {quote(timeline.name)} from {read.get('from', 'its file')}.")
-        if isinstance(found := read.get("found"), dict) and found:
-            values = [f"{name} = {value}" for name, value in found.items()]
+        report = timeline.read_report
+        if report.origin:
+            print_note(f"Read {quote(timeline.name)} from {report.origin}.")
+        if values := [f"{name} = {value}" for name, value in report.found.items()]:
             if hidden := len(values[_MOST_VALUES_SHOWN:]):
                 values[_MOST_VALUES_SHOWN:] = [f"and {hidden} more"]
             print_note(f"  found: {', '.join(values)}")
-        for kind in ("assumed", "ignored"):
-            for line in lines if isinstance(lines := read.get(kind), list | tuple) else ():
+        for kind, lines in (("assumed", report.assumed), ("ignored", report.ignored)):
+            for line in lines:
                 print_note(f"  {kind}: {line}")
 
 

@@ -21,8 +21,10 @@ def read_files(
     run: Run | None = None,
     values: Mapping[str, object] | None = None,
 ) -> Workspace:
+    """Several files as one workspace, with `run` laid over their own."""
     return open_together([Source.of_file(path) for path in paths], Values(values, run))
 
 
 def read_file(path: str | os.PathLike[str]) -> Workspace:
+    """The workspace in one file."""
     return read_files([path])

@@ -13,6 +13,7 @@ from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.model.quantities import format_number, parse_amount
+from lrviz.model.read_report import ReadReport
 from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.signatures import signature_of
 from lrviz.model.workspace import FORMAT_VERSION
@@ -33,6 +34,8 @@ _WORDS = {"true": True, "false": False, "null": None, "none": None, "": None}
 
 @dataclass(frozen=True)
 class Question:
+    """A value that the user is asked for."""
+
     name: str  # the key that its answer has in `values`
     about: str
     suggestion: str = ""
@@ -55,17 +58,20 @@ class Missing(InputError):
 
 
 def unanswered(questions: Iterable[Question]) -> Missing:
+    """The error for values that the file names but does not give."""
     unique = {each.name: each for each in questions}.values()
     named = listed((f"{each.name} ({each.about})" for each in unique), "and")
     return Missing(f"The rate depends on {named}, which the file does not give.", *unique)
 
 
 def ask_for_steps(suggestion: int | None = None) -> Missing:
+    """The error for a run without a length."""
     question = Question("steps", "the run's length, in optimizer updates", str(suggestion or ""))
     return Missing("The run has no length: the file does not say how many steps it has.", question)
 
 
 def ask_for_epoch(reason: str) -> Missing:
+    """The error for a run that needs steps_per_epoch, for this `reason`."""
     question = Question("steps_per_epoch", "the optimizer updates in one epoch")
     return Missing(f"{reason}, but does not say how long an epoch is: steps_per_epoch.", question)
 
@@ -117,6 +123,7 @@ class Values:
 
     @property
     def unused(self) -> list[str]:
+        """The names of the given values that no reader has asked for."""
         given = (name for name, value in self._given.items() if value is not None)
         return [name for name in given if name not in self._used]
 
@@ -127,14 +134,11 @@ def _plain(name: object) -> str:
     return re.sub(r"^(?:--|\$\{(.*)\}$|\$)", r"\1", text)
 
 
-@dataclass
-class Report:
-    found: dict[str, str] = field(default_factory=dict)
-    assumed: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
-    remarks: dict[str, str] = field(default_factory=dict)  # by the code of their note in Checks
+class Report(ReadReport):
+    """A report while its reader writes it."""
 
     def find(self, name: str, value: object) -> None:
+        """Notes a value that was read."""
         self.found[name[:80]] = shown(value)
 
     def assume_defaults(self, call: str, args: Data) -> None:
@@ -146,9 +150,11 @@ class Report:
                 self.assumed.append(f"{key} is {shown(parameter.default)}, the default.")
 
     def copy(self) -> "Report":
+        """One that can be added to separately."""
         return Report(dict(self.found), [*self.assumed], [*self.ignored], dict(self.remarks))
 
     def to_data(self) -> Data:
+        """As `meta` holds it, with long parts abridged."""
         found = list(self.found.items())
         if len(found) > _MOST_REPORTED:
             found[_MOST_REPORTED - 1 :] = [("others", f"{len(found) - _MOST_REPORTED + 1:,} more")]
@@ -177,6 +183,7 @@ def within_limit(items: Iterable[_Item], report: Report, most: int = MAX_SCHEDUL
 
 
 def shown(value: object) -> str:
+    """A value as a report prints it."""
     if isinstance(value, float):
         return format_number(value)
     is_word = isinstance(value, str) and value.isprintable() and 0 < len(value) < 60
@@ -206,6 +213,7 @@ class Reading:
 
     @property
     def run(self) -> Run:
+        """What the user or a log has said of the run."""
         return self.values.run.over(self.borrowed)
 
     def logged_steps(self) -> int | None:
@@ -215,20 +223,24 @@ class Reading:
         return self.logged.steps if self.logged else None
 
     def logged_epoch(self) -> int | None:
+        """An epoch's length from a log, for a file that has none. The report says so."""
         if steps := self.logged.steps_per_epoch if self.logged else None:
             self.report.assumed.append(f"An epoch has {steps:,} steps, as in the log.")
         return steps
 
     def meta(self, kind: str, report: Report | None = None) -> Data:
+        """A schedule's `meta`, for a file of this kind."""
         origin = f"{self.name}, as {kind}" if self.name else kind
         return {"read": {"from": origin[-200:]} | (report or self.report).to_data()}
 
 
 def given(**values: object) -> Data:
+    """The keywords that have a value."""
     return {key: value for key, value in values.items() if value is not None and value != {}}
 
 
 def workspace_data(run: Data, **schedule: object) -> Data:
+    """What a reader returns: a workspace with one schedule, not yet validated."""
     return {"version": FORMAT_VERSION, "run": run, "schedules": [given(**schedule)]}
 
 

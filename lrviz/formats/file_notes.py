@@ -9,6 +9,7 @@ _WIDTH = 98
 
 
 def with_notes(text: str, extension: str, notes: Sequence[str]) -> str:
+    """The text with the notes on top: as comments, or in JSON under a key of their own."""
     if not notes:
         return text
     if extension == "json":

@@ -20,6 +20,7 @@ _MARK = "v1"
 
 
 def to_token(workspace: Workspace) -> str:
+    """What follows ?w= in the workspace's link. Refuses one that is too large."""
     if (token := fitting_token(workspace)) is None:
         raise InputError(
             f"This workspace is too large for a link, whose limit is {MAX_TOKEN_LENGTH:,} "
@@ -41,6 +42,7 @@ def fitting_token(workspace: Workspace) -> str | None:
 
 
 def is_link(text: str) -> bool:
+    """Whether the text is one web address."""
     return re.fullmatch(r"https?://\S+", text.strip()) is not None
 
 
@@ -53,6 +55,7 @@ def unpack(url: str) -> str:
 
 
 def unpack_token(token: str) -> str:
+    """The workspace text in what follows ?w=."""
     mark, _, packed = token.partition(".")
     if mark != _MARK and re.fullmatch(r"v\d+", mark):
         raise InputError(f"The link is of version {quote(mark)}, which needs a newer lrviz.")

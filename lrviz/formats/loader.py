@@ -23,6 +23,7 @@ from lrviz.formats.document import Document
 from lrviz.formats.logs.columns import Table
 from lrviz.formats.logs.formats import RECORDS
 from lrviz.formats.logs.schedules import run_of, schedules_in
+from lrviz.formats.spec import Contents, Format
 from lrviz.formats.syntax.text import read_limited
 from lrviz.model.errors import FieldError, InputError, Problem, quote
 from lrviz.model.fields import Data
@@ -76,13 +77,13 @@ def open_together(
     for file in sorted(files, key=_File.rank):
         if not file.table and not any(file.document in each.reading.taken for each in files):
             with naming(file.path):
-                found = _read(file.document, file.reading)
-                if isinstance(found.contents, Table):
-                    file.table = found.contents
-                elif isinstance(found.contents, Workspace):
-                    opened[file] = found.contents
+                found, contents = _read(file.document, file.reading)
+                if isinstance(contents, Table):
+                    file.table = contents
+                elif isinstance(contents, Workspace):
+                    opened[file] = contents
                 else:
-                    opened[file] = _completed(found.contents, found.format.kind, file.reading)
+                    opened[file] = _completed(contents, found.kind, file.reading)
     run = next(
         (opened[each].run for each in files if each in opened), beside.run if beside else None
     )
@@ -127,7 +128,7 @@ def _share_logged_run(files: list[_File], beside: Workspace | None) -> None:
             file.reading.logged = runs[0]
 
 
-def _read(document: Document, reading: Reading) -> registry.Recognised:
+def _read(document: Document, reading: Reading) -> tuple[Format, Contents]:
     """What a log knows of the run is not asked for. As little as will do is borrowed."""
     report = reading.report.copy()
     try:

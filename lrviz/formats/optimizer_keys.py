@@ -57,6 +57,7 @@ def optimizer_keys(
 
 
 def not_kept(name: str, report: Report, stand_in: str = "adamw") -> Data:
+    """The keys for an optimizer that lrviz cannot build. The report names its stand-in."""
     name = "".join(filter(str.isprintable, name)).strip()[-60:] or "an unnamed optimizer"
     report.ignored.append(
         f"The optimizer {name}, which is not kept: lrviz cannot build it. "

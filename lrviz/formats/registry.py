@@ -1,8 +1,5 @@
 """Every format, a line each. A file is read by the first that claims it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-
 from lrviz.formats import script, workspace_file
 from lrviz.formats.configs import (
     aws,
@@ -55,28 +52,14 @@ FORMATS = (
 WRITERS = tuple(each.writer for each in reversed((*COMMANDS, *CONFIGS)) if each.writer)
 
 
-@dataclass(frozen=True)
-class Recognised:
-    """A file's format, and what that read in it."""
-
-    format: Format
-    contents: Contents
-
-
-def read(document: Document, reading: Reading) -> Recognised:
-    """Reads a file, or says why no format takes it."""
+def read(document: Document, reading: Reading) -> tuple[Format, Contents]:
+    """A file's format, and what that reads in it. Raises InputError if no format takes it."""
     # A notebook that launches its training with ! is read as that command.
-    found = _first(COMMANDS, document.shell_escapes(), reading)
-    if found := found or _first(FORMATS, document, reading):
-        return found
+    for view, formats in ((document.shell_escapes(), COMMANDS), (document, FORMATS)):
+        for each in formats:
+            if each.claims(view, reading) and (contents := each.read(view, reading)):
+                return each, contents
     raise _refusal(document, reading)
-
-
-def _first(formats: Iterable[Format], document: Document, reading: Reading) -> Recognised | None:
-    for each in formats:
-        if each.claims(document, reading) and (contents := each.read(document, reading)):
-            return Recognised(each, contents)
-    return None
 
 
 def _refusal(document: Document, reading: Reading) -> InputError:

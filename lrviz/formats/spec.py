@@ -1,7 +1,7 @@
 """What a format declares: the evidence that claims a file, its reader, and perhaps a writer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 from lrviz.analysis.ports import nearest_port, ported, with_advice
@@ -41,7 +41,7 @@ def convert_to(backend: str, timeline: Timeline) -> Conversion:
     return Conversion(port, backend)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Writer:
     """How a format is exported. `write` gives its nearest text, and the caller proves the curve."""
 
@@ -49,6 +49,7 @@ class Writer:
     label: str
     extension: str
     write: Callable[[Timeline], str]
+    _: KW_ONLY
     # What `write` is given. Without this it gets the original, and its text is read back.
     convert: Callable[[Timeline], Conversion] | None = None
     reach: str = ""  # the curves that it can hold, for when the text reads back as another

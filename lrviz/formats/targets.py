@@ -123,14 +123,9 @@ def _target(writer: Writer, branch_note: str | None = None) -> Target:
 
 
 def _code(key: str, library: Library, code: CodeExport) -> Target:
-    writer = Writer(
-        target=key,
-        label=code.label,
-        extension="py",
-        write=partial(code.write, library),
-        convert=partial(convert_to, library.name),
-        optimizers=library.runtime.optimizers,
-    )
+    write, convert = partial(code.write, library), partial(convert_to, library.name)
+    optimizers = library.runtime.optimizers
+    writer = Writer(key, code.label, "py", write, convert=convert, optimizers=optimizers)
     return _target(writer, code.branch_note)
 
 

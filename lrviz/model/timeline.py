@@ -12,6 +12,7 @@ from lrviz.model.fields import Data
 from lrviz.model.log import Logged
 from lrviz.model.native import Native
 from lrviz.model.optimizer import OptimizerSettings
+from lrviz.model.read_report import ReadReport, report_in
 from lrviz.model.run import Run
 
 
@@ -103,6 +104,11 @@ class Timeline:
     @property
     def is_designed(self) -> bool:
         return self.native is None and self.log is None
+
+    @property
+    def read_report(self) -> ReadReport:
+        """What was found, assumed and ignored in the file that it came from."""
+        return report_in(self.meta)
 
     @property
     def root(self) -> "Timeline":

@@ -133,7 +133,7 @@ def test_a_value_may_be_meant_for_only_one_of_two_files(run, saved):
 def test_a_workspaces_own_meta_cannot_break_the_report(run, saved):
     meta = 'meta: {read: {found: 3, assumed: x, ignored: ["a\\e[2Jb"]}}, peak_lr'
     code, _, err = run("export", saved("a.yaml", PLAN.replace("peak_lr", meta)), "--to", "json")
-    assert (code, err) == (0, 'Read "plan" from its file.\n  ignored: a [2Jb\n')
+    assert (code, err) == (0, 'Read "plan" from its file.\n  assumed: x\n  ignored: a [2Jb\n')
 
 
 def test_trace_of_a_log_prints_its_points_on_its_plans_run(run, saved):

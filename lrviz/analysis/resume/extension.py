@@ -159,7 +159,7 @@ def _with_warmup_ratio(timeline: Timeline, longer: Timeline) -> Timeline | None:
     assert longer.native
     call = longer.native.call
     with suppress(KeyError, TypeError, ValueError, OverflowError):
-        ratio = float(timeline.meta["read"]["found"]["warmup_ratio"])
+        ratio = float(timeline.read_report.found["warmup_ratio"])
         if ratio and call.args["num_warmup_steps"] == math.ceil(timeline.total * ratio):
             args = {**call.args, "num_warmup_steps": math.ceil(longer.total * ratio)}
             return replace(longer, native=replace(longer.native, call=replace(call, args=args)))

@@ -13,6 +13,8 @@ from lrviz.model.quantities import format_number, parse_count, parse_number, par
 from lrviz.model.timeline import Timeline
 
 LABEL = "AWS deep-learning-models"
+_REACH = "only a linear warmup from 0, then one polynomial decay to the run's end"
+_NOTE = "The trainer leaves LayerNorm, layer_norm and bias out of weight decay."
 
 _CLASS = "LinearWarmupPolyDecaySchedule"
 # The class's arguments in order, each with its flag, its parser and the flag's default.
@@ -83,16 +85,5 @@ def _write(timeline: Timeline) -> str:
     return head + " \\\n".join(lines) + "\n"
 
 
-FORMAT = command_format(
-    f"flags of {LABEL}",
-    _claims,
-    _read,
-    Writer(
-        target="aws",
-        label=LABEL,
-        extension="txt",
-        write=_write,
-        reach="only a linear warmup from 0, then one polynomial decay to the run's end",
-        note="The trainer leaves LayerNorm, layer_norm and bias out of weight decay.",
-    ),
-)
+_WRITER = Writer("aws", LABEL, "txt", _write, reach=_REACH, note=_NOTE)
+FORMAT = command_format(f"flags of {LABEL}", _claims, _read, _WRITER)

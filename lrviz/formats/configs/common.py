@@ -20,8 +20,7 @@ def kept_keys(timeline: Timeline) -> Data:
 
 def came_from(timeline: Timeline, label: str) -> bool:
     """Whether its optimizer is one that only this trainer's config names."""
-    report = timeline.meta.get("read")
-    origin = str(report.get("from")) if isinstance(report, dict) else ""
+    origin = timeline.read_report.origin
     return bool(timeline.optimizer.third_party) and (label in origin or not origin)
 
 
@@ -47,6 +46,7 @@ def one_phase(timeline: Timeline, label: str, shapes: tuple[str, ...]) -> tuple[
 
 
 def require_optimizer(timeline: Timeline, label: str, names: Iterable[str]) -> None:
+    """Refuses an optimizer that is none of `names`, or has arguments that the config lacks."""
     settings = timeline.optimizer
     if settings.name not in names or not is_plain(settings):
         known, name = listed(OPTIMIZERS[name] for name in names), settings.third_party

@@ -14,6 +14,8 @@ from lrviz.model.quantities import parse_amount, parse_count, parse_number, pars
 from lrviz.model.timeline import Timeline
 
 LABEL = "Graphcore BERT"
+_REACH = "only a line up from 0 and a line down that ends a step early, never under 1e-7"
+_NOTE = "The trainer has its own betas, epsilon and weight-decay exclusions."
 
 _BATCH_KEYS = {
     "micro_batch_size": "batch_size",
@@ -27,6 +29,10 @@ def _fraction(value: object) -> float:
     if (fraction := parse_number(value, "a number from 0 to 1")) > 1:
         raise ValueError("it must be a number from 0 to 1.")
     return fraction
+
+
+def _claims(top: Section) -> bool:
+    return "optimizer_opts" in top.data
 
 
 def _read(top: Section) -> Data:
@@ -90,16 +96,5 @@ def _write(timeline: Timeline) -> str:
     return json.dumps(config | {"optimizer_opts": options}, indent=2) + "\n"
 
 
-FORMAT = config_format(
-    f"a {LABEL} config",
-    lambda top: "optimizer_opts" in top.data,
-    _read,
-    Writer(
-        target="graphcore",
-        label=LABEL,
-        extension="json",
-        write=_write,
-        reach="only a line up from 0 and a line down that ends a step early, never under 1e-7",
-        note="The trainer has its own betas, epsilon and weight-decay exclusions.",
-    ),
-)
+_WRITER = Writer("graphcore", LABEL, "json", _write, reach=_REACH, note=_NOTE)
+FORMAT = config_format(f"a {LABEL} config", _claims, _read, _WRITER)

@@ -22,8 +22,14 @@ from lrviz.model.quantities import parse_count, parse_number, parse_peak, tidy
 from lrviz.model.timeline import Timeline
 
 LABEL = "ModelScope"
+_REACH = "only one torch scheduler, which its warmup scales and resets at every step"
+_NOTE = "Weight decay applies to every parameter there, biases and norms too."
 
 _SCHEDULERS = [name.removeprefix(f"{TORCH}.") for name in CONSTRUCTORS if name.startswith(TORCH)]
+
+
+def _claims(top: Section) -> bool:
+    return isinstance(top.data.get("train"), dict) and "lr_scheduler" in top.data["train"]
 
 
 def _read(top: Section) -> Data:
@@ -132,16 +138,5 @@ def _parts(timeline: Timeline) -> tuple[float | None, Call, Data | None]:
     )
 
 
-FORMAT = config_format(
-    f"a {LABEL} config",
-    lambda top: isinstance(top.data.get("train"), dict) and "lr_scheduler" in top.data["train"],
-    _read,
-    Writer(
-        target="modelscope",
-        label=LABEL,
-        extension="json",
-        write=_write,
-        reach="only one torch scheduler, which its warmup scales and resets at every step",
-        note="Weight decay applies to every parameter there, biases and norms too.",
-    ),
-)
+_WRITER = Writer("modelscope", LABEL, "json", _write, reach=_REACH, note=_NOTE)
+FORMAT = config_format(f"a {LABEL} config", _claims, _read, _WRITER)

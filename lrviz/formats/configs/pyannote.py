@@ -11,6 +11,8 @@ from lrviz.model.quantities import parse_count, parse_number, parse_peak
 from lrviz.model.timeline import Timeline
 
 LABEL = "pyannote.audio"
+_REACH = "only doubling restarts, from a whole number of epochs, with no warmup"
+_NOTE = "It holds no optimizer."
 
 _TARGET = "pyannote.audio.cli.lr_schedulers.CosineAnnealingWarmRestarts"
 _DEFAULTS = {
@@ -22,6 +24,10 @@ _DEFAULTS = {
 
 def _scheduler(top: Section) -> Section:
     return top.section("scheduler") if isinstance(top.data.get("scheduler"), dict) else top
+
+
+def _claims(top: Section) -> bool:
+    return str(_scheduler(top).data.get("_target_")).startswith("pyannote.")
 
 
 def _read(top: Section) -> Data:
@@ -51,16 +57,5 @@ def _write(timeline: Timeline) -> str:
     )
 
 
-FORMAT = config_format(
-    f"a {LABEL} config",
-    lambda top: str(_scheduler(top).data.get("_target_")).startswith("pyannote."),
-    _read,
-    Writer(
-        target="pyannote",
-        label=LABEL,
-        extension="yaml",
-        write=_write,
-        reach="only doubling restarts, from a whole number of epochs, with no warmup",
-        note="It holds no optimizer.",
-    ),
-)
+_WRITER = Writer("pyannote", LABEL, "yaml", _write, reach=_REACH, note=_NOTE)
+FORMAT = config_format(f"a {LABEL} config", _claims, _read, _WRITER)

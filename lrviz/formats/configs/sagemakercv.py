@@ -14,7 +14,12 @@ from lrviz.model.signatures import arguments_of
 from lrviz.model.timeline import Timeline
 
 LABEL = "SageMakerCV"
+_REACH = "only a linear warmup, then step drops or a cosine that is MAX_ITERS long"
 _NOTE = "The trainer has its own rules for weight decay, which may not be AdamW's."
+
+
+def _claims(top: Section) -> bool:
+    return "SOLVER" in top.data
 
 
 def _read(top: Section) -> Data:
@@ -138,16 +143,5 @@ def _written_optimizer(timeline: Timeline) -> Data:
     return {"OPTIMIZER": settings.third_party or "Adam"} | moments | decay | kept_keys(timeline)
 
 
-FORMAT = config_format(
-    f"a {LABEL} config",
-    lambda top: "SOLVER" in top.data,
-    _read,
-    Writer(
-        target="sagemakercv",
-        label=LABEL,
-        extension="yaml",
-        write=_write,
-        reach="only a linear warmup, then step drops or a cosine that is MAX_ITERS long",
-        note=_NOTE,
-    ),
-)
+_WRITER = Writer("sagemakercv", LABEL, "yaml", _write, reach=_REACH, note=_NOTE)
+FORMAT = config_format(f"a {LABEL} config", _claims, _read, _WRITER)

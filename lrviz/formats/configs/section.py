@@ -21,7 +21,7 @@ _NEVER_OVERRIDDEN = ("steps", "steps_per_epoch")
 
 @dataclass(frozen=True)
 class Section:
-    """A bad value is refused under the config's own key."""
+    """One mapping of a config. It refuses a bad value under the config's own key."""
 
     data: Any
     reading: Reading
@@ -34,11 +34,13 @@ class Section:
             raise refuse(self.path, self.data, "it must be a mapping.")
 
     def section(self, key: Any) -> "Section":
+        """The mapping under a key, or an empty one."""
         self.seen.add(key)
         value = self.data.get(key)
         return self.inner(value if isinstance(value, dict) else self.raw(key) or {}, key)
 
     def inner(self, data: Any, *keys: Any) -> "Section":
+        """`data` as the section at these further keys."""
         root = self.data if self.root is None else self.root
         return Section(data, self.reading, (*self.path, *keys), root)
 
@@ -52,6 +54,7 @@ class Section:
         return expander.expand(self.data.get(key), path)
 
     def get(self, key: Any, parse: Callable[[Any], Any] = as_it_is, default: Any = None) -> Any:
+        """The key's parsed value, or `default`, which may be REQUIRED. The report names it."""
         value, path = self.raw(key, default is not REQUIRED), (*self.path, key)
         report = self.reading.report
         if value is None and default is REQUIRED:
@@ -89,7 +92,7 @@ class Section:
     def choice(
         self, key: str, choices: Iterable[str], default: Any = REQUIRED, prefix: str = ""
     ) -> Any:
-        """`prefix` is what an enum prints before its member's name."""
+        """The one of `choices` that the key names. An enum prints `prefix` before that."""
         known = {choice.lower(): choice for choice in choices}
 
         def parse(value: object) -> str:
@@ -112,6 +115,8 @@ class Section:
 
 
 def each(parse: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
+    """A parser for a list of what `parse` takes."""
+
     def parse_list(values: object) -> list[Any]:
         if isinstance(values, str) and values.startswith("(") and values.endswith(")"):
             values = [item for item in values[1:-1].split(",") if item.strip()]  # a Python tuple

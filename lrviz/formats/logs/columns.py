@@ -40,6 +40,8 @@ class Series:
 
 @dataclass
 class Table:
+    """The wanted columns of a log, and what it says of its run."""
+
     kind: str
     series: list[Series]
     names: list[str]  # of all its columns
@@ -52,26 +54,30 @@ class Table:
     non_finite: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     def note_non_finite(self, name: str, earlier: Series | None) -> None:
+        """Counts a NaN or infinity that follows the points in `earlier`."""
         count, first = self.non_finite.get(name, (0, len(earlier.values) if earlier else 0))
         self.non_finite[name] = count + 1, first
 
 
-def _metric(name: str) -> str:
+def _words(name: str) -> str:
     """Weights & Biases puts the run's name in front, and that may hold anything."""
-    return name.rpartition(" - ")[2].strip()
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.rpartition(" - ")[2].strip()).lower()
 
 
 def is_rate(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", _metric(name)).lower()
+    """Whether a column of this name holds a learning rate."""
+    words = _words(name)
     return bool(_RATE.search(words)) and not _NOT_A_RATE.search(words)
 
 
 def is_loss(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", _metric(name)).lower()
+    """Whether a column of this name holds a loss."""
+    words = _words(name)
     return bool(_LOSS.search(words)) and not re.search(r"__m(in|ax)$|scale|weight|coef", words)
 
 
 def is_non_finite(value: object) -> bool:
+    """Whether a cell spells NaN or infinity."""
     return re.fullmatch(r"(?i)[-+]?(nan|inf(inity)?)", str(value).strip(" \"'")) is not None
 
 
@@ -85,9 +91,11 @@ def counts_of(name: str) -> str | None:
 
 
 def step_column(names: Iterable[str]) -> str | None:
+    """The name that counts updates most directly, if any counts."""
     order = list(_COUNTS)
     return min(filter(counts_of, names), key=lambda name: order.index(_bare(name)), default=None)
 
 
 def epoch_column(names: Iterable[str]) -> str | None:
+    """The first name that counts epochs."""
     return next((name for name in names if counts_of(name) == "epochs"), None)

@@ -25,6 +25,7 @@ def _checksum(data: bytes) -> int:
 
 
 def is_event_file(content: bytes) -> bool:
+    """Whether it starts with a record's length and that length's checksum."""
     return len(content) >= _HEAD.size and _HEAD.unpack_from(content)[1] == _checksum(content[:8])
 
 
@@ -33,9 +34,8 @@ def _records(content: bytes, report: Report) -> Iterator[bytes]:
     while start + _HEAD.size <= len(content):
         length, checksum = _HEAD.unpack_from(content, start)
         stop = start + _HEAD.size + length
-        if stop + _CHECKSUM.size > len(content) and checksum == _checksum(
-            content[start : start + 8]
-        ):
+        is_cut = stop + _CHECKSUM.size > len(content)
+        if is_cut and checksum == _checksum(content[start : start + 8]):
             break
         record = content[start + _HEAD.size : stop]
         if content[stop : stop + _CHECKSUM.size] != _CHECKSUM.pack(_checksum(record)):
@@ -58,6 +58,7 @@ def _scalar(value: Any) -> float:
 
 
 def read(content: bytes, wanted: Wanted, report: Report) -> Table:
+    """The scalars whose tags are wanted."""
     # Imported only here: it would add a quarter to the time that every command takes to start.
     from google.protobuf.message import DecodeError
     from tensorboard.compat.proto.event_pb2 import Event

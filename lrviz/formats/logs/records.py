@@ -35,6 +35,7 @@ _TOTALS = ("max_steps", "total_steps")
 
 
 def read(text: str, wanted: Wanted, report: Report) -> Table | None:
+    """The wanted columns, or None if the text is no log of records."""
     head = re.sub(r"\A(?>\s|//.*+)*+", "", text[:200_000])
     if head.startswith("{") and re.search(r'"log_history"\s*:', head):
         return _trainer_state(text, wanted, report)

@@ -56,13 +56,10 @@ def run_of(timeline: Timeline) -> LoggedRun | None:
     """What a log that is already open says of its run."""
     if not timeline.log or timeline.log.is_open_ended:
         return None
-    match timeline.meta:
-        case {"read": {"found": dict(found)}}:
-            with suppress(FieldError):
-                run = Run.from_data(
-                    {k: found.get(f"run.{k}") for k in ("epochs", "steps_per_epoch")}
-                )
-                return LoggedRun(timeline.total, int(run.epochs or 0) or None, run.steps_per_epoch)
+    found = timeline.read_report.found
+    with suppress(FieldError):
+        run = Run.from_data({key: found.get(f"run.{key}") for key in ("epochs", "steps_per_epoch")})
+        return LoggedRun(timeline.total, int(run.epochs or 0) or None, run.steps_per_epoch)
     return LoggedRun(timeline.total)
 
 

@@ -118,16 +118,15 @@ def _are_names(names: list[str], first: list[str], wanted: Wanted) -> bool:
 
 
 def read(text: str, wanted: Wanted, report: Report) -> Table | None:
+    """The wanted columns, or None if the text has no header."""
     if (header := _header_of(text, wanted)) is None:
         return None
     names = header.names
     chosen = [index for index, name in enumerate(names) if wanted(name)]
     words = [re.sub(r"[ _]", "", name.lower()) for name in names]
-    is_tensorboards = {"walltime", "step", "value"} <= {*words} or {*words} - {""} == {
-        "step",
-        "value",
-    }
-    if not chosen and is_tensorboards and not {"tag", "key", "metric"} & {*words}:
+    named = {*words} - {""}
+    is_tensorboards = named >= {"walltime", "step", "value"} or named == {"step", "value"}
+    if not chosen and is_tensorboards and not {"tag", "key", "metric"} & named:
         chosen = [words.index("value")]
         report.assumed.append("The column Value is the learning rate: TensorBoard does not say.")
     step_name, epoch_name = step_column(names), epoch_column(names)

@@ -24,10 +24,12 @@ _OTHER_LANGUAGE = re.compile(r"\s*%%(bash|sh|script|html|javascript|js|markdown|
 
 
 def seems_python(text: str) -> bool:
+    """Whether it was meant as Python, valid or not."""
     return _SIGNS.search(text[:200_000]) is not None
 
 
 def is_notebook(text: str) -> bool:
+    """Whether it starts as a Jupyter notebook does."""
     return bool(
         re.match(r"\s*\{", text[:1000]) and re.search(r'"cells"\s*:\s*\[', text[:100_000])
     ) or (text[:1] == "{" and '"nbformat"' in text[:1000])

@@ -48,6 +48,8 @@ _MOST_EXPANDED = 2 * MAX_CONFIG_BYTES  # characters
 
 @dataclass
 class Command:
+    """One command of a script, with its flags and the variables that were set before it."""
+
     flags: Data = field(default_factory=dict)  # by their names, without dashes and with underscores
     words: list[str] = field(default_factory=list)  # the others: programs, files and key=value
     trailing: dict[str, str] = field(default_factory=dict)  # words after a flag's value: that flag
@@ -133,17 +135,17 @@ class _Script:
         is_cut, is_continued, line = False, False, list[re.Match[str]]()
         for word in _WORD.finditer(f"{text}\n"):
             if word["end"] and line:
-                self.follow(_closed(line), is_cut)
+                self._read_line(_closed(line), is_cut)
                 is_cut, line = is_cut and line[0][0].startswith("--"), []
             if word["comment"] and is_continued and word[0][0] == "#":
-                self.follow(_closed(line), is_cut)
+                self._read_line(_closed(line), is_cut)
                 is_cut, line = True, []
             is_continued = bool(word["continued"])
             if word.lastgroup is None:
                 line.append(word)
-        self.follow(_closed(line), is_cut)
+        self._read_line(_closed(line), is_cut)
 
-    def follow(self, line: list[str], is_cut: bool) -> None:
+    def _read_line(self, line: list[str], is_cut: bool) -> None:
         words = [_unquoted(word) for word in line]
         self.depth += sum(word in ("if", "case") for word in words[:2])
         self.depth -= words[:1] in (["fi"], ["esac"]) and self.depth > 0

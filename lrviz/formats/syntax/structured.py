@@ -108,6 +108,7 @@ def seems_structured(text: str) -> bool:
 
 def plain_json(text: str) -> str:
     """Without comments and trailing commas, which DeepSpeed accepts. Lines keep their numbers."""
+    # A JSON5 parser would refuse # comments, and silently take a key that is given twice.
     return _BY_HAND.sub(lambda part: part[1] or "\n" * part[0].count("\n"), text)
 
 

@@ -84,7 +84,7 @@ def _has_an_invented_metric(subject: Subject) -> bool:
     if not layout.members or layout.members[0].shape.kind != "plateau":
         return False
     is_real = isinstance(subject.timeline.native and subject.timeline.native.metric, tuple)
-    is_stepping_known = "step_every" in layout.data or "read" not in subject.timeline.meta
+    is_stepping_known = "step_every" in layout.data or not subject.timeline.read_report.origin
     is_hurried = is_stepping_known and in_other_units(layout, "epoch") is not None
     return bool(layout.members[0].shape.floor) or not (is_real or is_hurried)
 

@@ -18,10 +18,8 @@ def notes_on(subject: Subject) -> list[Finding]:
     if subject.peak and len(first) and first[0] == 0:
         message = "The first update has a rate of 0, so it changes no weight. That is harmless."
         notes.append(Finding("first-step-zero", "note", message, name, step=0))
-    # In a workspace file, `meta` may hold anything.
-    read = subject.timeline.meta.get("read")
-    remarks = read.get("remarks") if isinstance(read, dict) else None
+    remarks = subject.timeline.read_report.remarks
     for code, text in _REMARKS.items():
-        if isinstance(remarks, dict) and code in remarks:
+        if code in remarks:
             notes.append(Finding(code, "note", text.format(remarks[code]), name))
     return notes

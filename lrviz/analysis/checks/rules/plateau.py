@@ -40,7 +40,7 @@ def _watched(subject: Subject, member: Member) -> tuple[str, str]:
         change = values[-third:].mean() - values[:third].mean()
         is_clear = abs(change) > values.std()
         return "the given metric", ("max" if change > 0 else "min") if is_clear else ""
-    is_read = "read" in subject.timeline.meta
+    is_read = bool(subject.timeline.read_report.origin)
     if hasattr(member.args, "monitor") and (metric is None or is_read):
         return member.args.monitor, direction_of(member.args.monitor, "auto")
     if metric is None and is_read:

@@ -7,16 +7,7 @@ from lrviz.formats.spec import Writer, config_format
 from lrviz.libraries.deepspeed.planner import REACH
 
 _WRITER = Writer(
-    target="deepspeed",
-    label="DeepSpeed",
-    extension="json",
-    write=writer.write,
-    reach=REACH,
-    conditions=writer.conditions,
+    "deepspeed", "DeepSpeed", "json", writer.write, reach=REACH, conditions=writer.conditions
 )
-FORMAT = replace(
-    config_format(
-        "a DeepSpeed config", lambda top: reader.is_config(top.data), reader.read, _WRITER
-    ),
-    is_part=lambda document, _: reader.is_config(document.config),
-)
+_ALONE = config_format("a DeepSpeed config", reader.claims, reader.read, _WRITER)
+FORMAT = replace(_ALONE, is_part=_ALONE.claims)  # of the Trainer arguments that are opened with it

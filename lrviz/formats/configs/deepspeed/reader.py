@@ -23,8 +23,9 @@ TYPES = {
 _OWN_KEYS = {"zero_optimization", "train_micro_batch_size_per_gpu", "steps_per_print"}
 
 
-def is_config(data: Data) -> bool:
+def claims(top: Section) -> bool:
     """Whether it has a scheduler in DeepSpeed's form, or keys that only DeepSpeed has."""
+    data = top.data
     keys = node.keys() if isinstance(node := data.get("scheduler"), dict) else set()
     is_own = {"type", "params"} <= keys or keys == {"type"} or _has_own_keys(data)
     return is_own and "schedules" not in data

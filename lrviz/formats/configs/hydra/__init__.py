@@ -5,17 +5,11 @@ from functools import partial
 from lrviz.formats.configs.hydra import reader, writer
 from lrviz.formats.spec import Format, Writer, convert_to
 
+_CONVERT = partial(convert_to, "torch")
 FORMAT = Format(
     "a Hydra or LightningCLI config",
     reader.claims,
     reader.read,
-    Writer(
-        target="hydra",
-        label="Hydra",
-        extension="yaml",
-        write=writer.write,
-        convert=partial(convert_to, "torch"),
-        optimizers="torch",
-    ),
+    Writer("hydra", "Hydra", "yaml", writer.write, convert=_CONVERT, optimizers="torch"),
     is_part=lambda document, _: reader.role_of(document.config) is not None,
 )

@@ -138,7 +138,7 @@ class _Arguments:
         name, schedule, top = LABEL, None, None
         if isinstance(config, str) and config.lstrip().startswith("{"):
             config = structured.parse(config)
-        opened = [each for each in reading.others if deepspeed.is_config(each.config)]
+        opened = [o for o in reading.others if deepspeed.claims(Section(o.config, reading))]
         if len(opened) == 1 and not isinstance(config, dict):
             config = opened[0].config
             reading.taken.add(opened[0])

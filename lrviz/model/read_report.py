@@ -1,0 +1,35 @@
+"""What a reader says about the file that a schedule came from."""
+
+from dataclasses import dataclass, field
+
+from lrviz.model.fields import Data
+
+
+@dataclass
+class ReadReport:
+    """A schedule keeps it under `read` in its `meta`."""
+
+    found: dict[str, str] = field(default_factory=dict)  # by the file's own names
+    assumed: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    remarks: dict[str, str] = field(default_factory=dict)  # by the code of their note in Checks
+    origin: str = ""  # the file and its format; empty for a schedule that came from none
+
+
+def report_in(meta: Data) -> ReadReport:
+    """In a workspace file `meta` may hold anything, so each part is brought to its type."""
+    if not isinstance(read := meta.get("read"), dict):
+        return ReadReport()
+
+    def texts(key: str) -> list[str]:
+        part = read.get(key) or []
+        return [*map(str, part if isinstance(part, list | tuple) else [part])]
+
+    def values(key: str) -> dict[str, str]:
+        part = read.get(key)
+        return {str(k): str(v) for k, v in part.items()} if isinstance(part, dict) else {}
+
+    origin = str(read.get("from") or "its file")
+    return ReadReport(
+        values("found"), texts("assumed"), texts("ignored"), values("remarks"), origin
+    )
