@@ -63,6 +63,8 @@ def rescale(workspace: Workspace, name: str, batch: Run, peak_rule: str) -> Resc
     old = workspace.timeline(name)
     if old.log:
         raise InputError(f"{quote(name)} is a log, with no lengths. Fit a schedule to it first.")
+    if old.loop:
+        raise InputError(f"{quote(name)} is a script's own loop. Fit a schedule to it first.")
     if old.native:
         raise InputError(
             f"{quote(name)} is native, with lengths only its class knows. Port it first."

@@ -18,7 +18,7 @@ _NEARLY_ONE = 0.9
 
 def numbers_of(schedule: Schedule) -> dict[Path, Number]:
     """A schedule's numbers by their paths within it, those left at their defaults too."""
-    if schedule.log:
+    if schedule.log or schedule.loop:
         return {}
     if not schedule.call:
         return dict(_designed_numbers(schedule))

@@ -7,7 +7,7 @@ import numpy as np
 
 from lrviz.analysis.compare import Comparison, differing_settings
 from lrviz.analysis.compare import compare as compare_curves
-from lrviz.analysis.diagnosis import explained
+from lrviz.analysis.diagnosis import explained, no_cause_for
 from lrviz.analysis.log_comparison import LogComparison, compare_log
 from lrviz.analysis.ports import built, ports_of
 from lrviz.cli.options import load, values_in
@@ -111,10 +111,7 @@ def _compare_logs(workspace: Workspace, name: str | None) -> _Verdicts:
             if found:
                 yield False, f"Likely cause: {found.explanation}"
             else:
-                yield (
-                    False,
-                    "None of the usual mistakes in stepping or resuming reproduces the log.",
-                )
+                yield False, no_cause_for(plan)
 
 
 def _distance(result: LogComparison) -> tuple[bool, bool, float]:

@@ -32,6 +32,8 @@ def trace_all(requests: Sequence[Request], progress: Progress | None = None) -> 
         pool.release(caller)
 
 
-def run_program(program: Program, most_steps: int = 2_000_000) -> Curve:
+def run_program(
+    program: Program, most_steps: int = 2_000_000, progress: Progress | None = None
+) -> Curve:
     """A loop's curve up to its own end, which shows how long the run is."""
-    return trace_all([Request.of_program(program, most_steps, is_open_ended=True)])[0]
+    return trace_all([Request.of_program(program, most_steps, is_open_ended=True)], progress)[0]

@@ -7,18 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrviz.analysis.checks.rules.loops import mistakes_in
-from lrviz.engine.job import Request
-from lrviz.engine.tracer import run_program, trace_all
+from lrviz.engine.job import Request, WorkerError
+from lrviz.engine.tracer import Progress, run_program, trace_all
 from lrviz.formats.configs.keras.reader import keras_optimizer_keys
 from lrviz.formats.context import Reading, Report, given, shown, within_limit
 from lrviz.formats.optimizer_keys import optimizer_keys
 from lrviz.libraries.registry import home_of
-from lrviz.model.catalog import CONSTRUCTORS, watches_metric
+from lrviz.model.catalog import CONSTRUCTORS, find, watches_metric
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, listed
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_STEPS
-from lrviz.model.metric import PRESETS
 from lrviz.model.program import MAX_ASSUMPTIONS, Built, Observed, Program
 from lrviz.model.run import LENGTH_KEYS
 from lrviz.model.signatures import signature_of
@@ -28,7 +27,14 @@ from lrviz.model.workspace import FORMAT_VERSION, Workspace
 _TRIALS = (20_000, 2_000_000, MAX_STEPS)
 _CHUNK = 2**20
 # These errors show a limit of lrviz, and not what the script itself would do.
-_NOT_THE_SCRIPTS = ("Forbidden", "NameError", "UnboundLocalError", "SyntaxError", "TimeoutError", "MemoryError")
+_NOT_THE_SCRIPTS = (
+    "Forbidden",
+    "NameError",
+    "UnboundLocalError",
+    "SyntaxError",
+    "TimeoutError",
+    "MemoryError",
+)
 
 
 def workspace_of(
@@ -50,7 +56,7 @@ def workspace_of(
     is_plain = bool(told.keys() & set(LENGTH_KEYS))
     trials = [*(each for each in _TRIALS if each < (steps or MAX_STEPS)), steps or MAX_STEPS]
     for limit in trials:
-        opening = _Opening(program, run_program(program, limit), limit, told, step_every)
+        opening = _Opening(program, limit, told, step_every, reading.values.progress)
         is_whole = not opening.observed.is_cut_short or limit == steps
         if is_whole or (is_plain and opening.is_library_scheduler):
             break
@@ -59,8 +65,6 @@ def workspace_of(
             f"The loop passes the limit of {MAX_STEPS:,} steps. Set the run's length (--steps)."
         )
     report, observed = reading.report, opening.observed
-    if observed.metric:
-        assumed = [*assumed, f"The metric is {PRESETS[observed.metric].lower()}."]
     shared = _optimizer_of(observed, program.backend, report)
     shared |= given(assumed=list(dict.fromkeys(assumed))[:MAX_ASSUMPTIONS] or None)
     schedules = []
@@ -79,15 +83,41 @@ def workspace_of(
     return {"version": FORMAT_VERSION, "run": run, "schedules": schedules}
 
 
+def native_schedule(program: Program, report: Report | None = None) -> Data | None:
+    """The keys for a program that only builds an optimizer and its scheduler. Nothing is proved."""
+    curve = _ran(program, 1, None)
+    observed = Observed.of(curve)
+    tops = [each for each in observed.built if not each.is_member]
+    if curve.error or len(tops) != 1 or not tops[0].calls[0]:
+        return None
+    keys = _keys_of(tops[0].calls[0][0], tops[0].rates, observed)
+    return keys | _optimizer_of(observed, program.backend, report or Report())
+
+
+def _ran(program: Program, limit: int, progress: Progress | None) -> Curve:
+    try:
+        return run_program(program, limit, progress)
+    except WorkerError as error:
+        raise InputError(f"Its loop could not be run. {error}") from None
+
+
+def _keys_of(call: Data, rates: list[float], observed: Observed) -> Data:
+    constructor = CONSTRUCTORS[call["call"]]
+    takes_rate = constructor.works_from_lr and not constructor.sets_own_rate
+    metric = observed.metric if watches_metric(call["call"], call["args"]) else None
+    return given(lr=rates[0] if rates and takes_rate else None, metric=metric) | call
+
+
 @dataclass
 class _Opening:
     program: Program
-    curve: Curve  # of the first group
     limit: int
     told: Data
     step_every: str | None
+    progress: Progress | None
 
     def __post_init__(self) -> None:
+        self.curve = _ran(self.program, self.limit, self.progress)  # of the first group
         self.observed = observed = Observed.of(self.curve)
         place, error = self.program.place(observed.error_line), self.curve.error or ""
         if error.startswith(_NOT_THE_SCRIPTS):
@@ -129,18 +159,20 @@ class _Opening:
 
     def native(self, position: int) -> Data | None:
         """The keys of a schedule without a loop, if one is proved to have the same curve."""
-        if any(each.level == "warning" for each in mistakes_in(self.program, self.observed, "")):
+        if any(mistakes_in(self.program, self.observed)):
             return None  # the mistake is in the loop, and would go with it
         index = self.observed.groups[position].index
         curve = self.curve
         if index:
-            curve = run_program(self.program.model_copy(update={"group": index}), self.limit)
+            curve = _ran(
+                self.program.model_copy(update={"group": index}), self.limit, self.progress
+            )
         for keys, run in self._candidates(position, curve):
             data = {"version": FORMAT_VERSION, "run": run, "schedules": [{"name": "proof"} | keys]}
-            with suppress(InputError):
+            with suppress(InputError, WorkerError):
                 timeline = Workspace.from_data(data).timeline()
                 library = home_of(timeline)
-                [traced] = trace_all([Request.of(timeline, library)])
+                [traced] = trace_all([Request.of(timeline, library)], self.progress)
                 if _are_equal(traced, curve, library.runtime.is_vectorised or "call" not in keys):
                     self.run = run
                     return keys | {"meta": {"ran": self.program.listing().split("\n")}}
@@ -149,24 +181,23 @@ class _Opening:
     def _candidates(self, position: int, curve: Curve) -> Iterator[tuple[Data, Data]]:
         """A schedule's keys, and the run that it needs."""
         index, tops = self.observed.groups[position].index, self.tops
-        if not tops and not self.observed.formulas and np.ptp(curve.lr) == 0:
+        if not tops and np.ptp(curve.lr) == 0:
             yield {"peak_lr": float(f"{curve.lr[0]:.7g}")}, self.run
-        for step_every, function in self.observed.formulas[:2] if not (tops or index) else ():
-            keys = {"lr": 1.0, "call": f"{TORCH}.LambdaLR", "step_every": step_every}
-            yield keys | {"args": {"lr_lambda": {"function": function}}}, self.run
+        for step_every, function in self.observed.formulas:
+            if kind := find("torch", lambda each: each.returns_factor):
+                keys: Data = {"lr": 1.0, "call": kind.name, "step_every": step_every}
+                yield keys | {"args": {kind.function_key: {"function": function}}}, self.run
         if not tops or not all(each.calls and each.calls[position] for each in tops):
             return
         calls = tops[0].calls[position]
-        if len(tops) > 1:
+        chain = find("torch", lambda each: each.nests("chain"))
+        if len(tops) > 1 and chain and chain.nesting:
             members = [each.calls[position][0] for each in tops]
-            calls = [{"call": f"{TORCH}.ChainedScheduler", "args": {"schedulers": members}}]
-        step_every, run = self._stepping(tops[0])
+            calls = [{"call": chain.name, "args": {chain.nesting.key: members}}]
         for call in calls:
-            constructor, keys = CONSTRUCTORS[call["call"]], dict(call)
-            if constructor.works_from_lr and not constructor.sets_own_rate:
-                keys["lr"] = next(iter(tops[0].rates[index:]), None)
-            if watches_metric(call["call"], call["args"]):
-                keys["metric"] = self.observed.metric
+            keys = _keys_of(call, tops[0].rates[index:], self.observed)
+            fixed = CONSTRUCTORS[call["call"]].fixed_stepping(call["args"])
+            step_every, run = (fixed, self.run) if fixed else self._stepping(tops[0])
             is_said = (
                 step_every != "update" or self.step_every or self.program.place(tops[0].step_line)
             )
@@ -180,7 +211,7 @@ class _Opening:
         if batches > 1:
             return "batch", self.run | {"accumulation": batches}
         is_seldom = built.role == "scheduler" and built.steps < self.observed.updates - 1
-        is_by_epoch = is_seldom or built.role == "callback" or self.step_every == "epoch"
+        is_by_epoch = is_seldom or self.step_every == "epoch"
         return "epoch" if is_by_epoch else "update", self.run
 
 

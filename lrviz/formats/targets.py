@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from lrviz import formats
+from lrviz.analysis.fit import fit
 from lrviz.analysis.ports import (
     prove,
     require_buildable,
@@ -101,11 +102,35 @@ def _read_back(writer: Writer, timeline: Timeline) -> tuple[str, Conversion]:
     return text, Conversion(written, home_of(written).name, f"{writer.label} has {writer.reach}.")
 
 
+def _through_fit(
+    export: _Exporter, workspace: Workspace, loop: Timeline, progress: Progress | None
+) -> Export:
+    """A script's loop has no code of its own to print, but the schedule that fits it has."""
+    lack = (
+        f"{quote(loop.name)} is a script's own loop, and is exported as the schedule that fits it."
+    )
+    try:
+        fitted = fit(workspace, loop.name, progress).workspace
+    except InputError as reason:
+        raise Inexpressible(f"{lack} {reason} CSV holds its exact rates.") from None
+    written, proof = (
+        export(fitted, None, progress),
+        prove(loop, fitted.timeline(), DEFAULT, progress),
+    )
+    verdict = proof.verdict("the loop", "its fit")
+    verdict = f"{verdict[0].upper()}{verdict[1:]}."
+    if proof.comparison.agree:
+        return replace(written, proof=f"{verdict} {written.proof or ''}".strip())
+    return replace(written, proof=None, shortfall=f"{lack} {verdict} CSV holds its exact rates.")
+
+
 def _target(writer: Writer, branch_note: str | None = None) -> Target:
     """With a `branch_note`, a branch is exported for the default library instead."""
 
     def export(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
         original = workspace.timeline(name)
+        if original.loop:
+            return _through_fit(export, workspace, original, progress)
         if branch_note and original.trunk:
             instead = TARGETS[DEFAULT.name].export(workspace, name, progress)
             return replace(instead, conditions=(branch_note,))
@@ -123,14 +148,9 @@ def _target(writer: Writer, branch_note: str | None = None) -> Target:
 
 
 def _code(key: str, library: Library, code: CodeExport) -> Target:
-    writer = Writer(
-        target=key,
-        label=code.label,
-        extension="py",
-        write=partial(code.write, library),
-        convert=partial(convert_to, library.name),
-        optimizers=library.runtime.optimizers,
-    )
+    write, convert = partial(code.write, library), partial(convert_to, library.name)
+    optimizers = library.runtime.optimizers
+    writer = Writer(key, code.label, "py", write, convert=convert, optimizers=optimizers)
     return _target(writer, code.branch_note)
 
 

@@ -36,8 +36,24 @@ class Unread:
         return self.text
 
 
+@dataclass(frozen=True)
+class Question:
+    """A value that the curve depends on, and that no opened file holds."""
+
+    name: str  # the key that its answer has in `values`
+    about: str
+    suggestion: str = ""
+    may_be_empty: bool = False
+
+
 class InputError(ValueError):
-    """The input is wrong. The message names the field or line and what would be accepted."""
+    """The input is wrong. The message names the field or line and what would be accepted.
+
+    `questions` holds what is missing, each with a `name` and what it is `about`. Give the answers
+    to `load` as `values`, under those names. It is empty if no answer would help.
+    """
+
+    questions: tuple[Question, ...] = ()
 
 
 class Inexpressible(InputError):

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from lrviz.model.errors import InputError, quote, suggest
 from lrviz.model.fields import Data
 from lrviz.model.log import Logged
-from lrviz.model.metric import Metric
+from lrviz.model.metric import PRESETS, Metric
 from lrviz.model.native import Native
 from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.program import Program
+from lrviz.model.read_report import ReadReport, report_in
 from lrviz.model.run import Run
 
 
@@ -108,6 +109,18 @@ class Timeline:
     @property
     def is_designed(self) -> bool:
         return self.native is None and self.log is None and self.loop is None
+
+    @property
+    def read_report(self) -> ReadReport:
+        """What was found, assumed and ignored in the file that it came from."""
+        return report_in(self.meta)
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What stands beside its curve. A script's metric is made up, until the user gives one."""
+        metric = self.native.metric if self.native and "ran" in self.meta else self.loop_metric
+        made_up = [f"The metric is {PRESETS[metric].lower()}."] if isinstance(metric, str) else []
+        return [*self.assumed, *made_up]
 
     @property
     def root(self) -> "Timeline":

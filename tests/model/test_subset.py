@@ -55,7 +55,12 @@ def test_what_is_outside_the_subset_is_refused_by_name(source, words):
 
 
 @pytest.mark.parametrize(
-    "keys", [{"peak_lr": 1}, {"lr": 1}, {"optimizer": {"groups": [{"name": "a", "match": "a", "lr_scale": 2}]}}]
+    "keys",
+    [
+        {"peak_lr": 1},
+        {"lr": 1},
+        {"optimizer": {"groups": [{"name": "a", "match": "a", "lr_scale": 2}]}},
+    ],
 )
 def test_a_loop_takes_no_keys_of_another_kind(keys):
     with pytest.raises(lrviz.InputError, match="but a loop"):

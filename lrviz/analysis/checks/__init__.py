@@ -1,6 +1,7 @@
 """Finds the mistakes that raise no error in time, from a traced curve and its Call tree."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -13,6 +14,7 @@ from lrviz.analysis.checks.rules import (
     ends_early,
     jumps,
     lengths,
+    loops,
     plateau,
     rates,
     warmups,
@@ -52,7 +54,12 @@ CHECKS: dict[str, tuple[_Check, _Check | None]] = {
 def findings_of(workspace: Workspace, name: str, group: str | None, curve: Curve) -> list[Finding]:
     """From one group's curve on the schedule's own backend. The fixes are not verified."""
     subject = Subject(workspace, workspace.timeline(name), group, curve)
-    findings = list(filter(None, (_finding_of(subject, code) for code in CHECKS)))
+    if subject.timeline.loop:
+        findings = loops.findings_in(subject, subject.timeline.loop)
+    else:
+        findings = list(filter(None, (_finding_of(subject, code) for code in CHECKS)))
+    if subject.timeline.assumed:  # a fix would be as much of a guess as the curve is
+        findings = [replace(each, fix=None, fix_label="") for each in findings]
     return findings + (notes_on(subject) if group is None else [])
 
 
@@ -73,7 +80,7 @@ def merged(by_group: Iterable[list[Finding]]) -> list[Finding]:
     first: dict[str, Finding] = {}
     for finding in chain.from_iterable(by_group):
         first.setdefault(finding.code, finding)
-    warnings = [first.pop(code) for code in (*CHECKS, NOT_CHECKED) if code in first]
+    warnings = [first.pop(code) for code in (*loops.CODES, *CHECKS, NOT_CHECKED) if code in first]
     return [*warnings, *first.values()]
 
 

@@ -26,12 +26,19 @@ from lrviz.model.timeline import Timeline
 _SIMPLEST_FIRST = (step_frequency_causes, wrong_total_causes, skipped_update_causes, resume_causes)
 
 
+def no_cause_for(plan: Timeline) -> str:
+    """What to say when there is no cause to name."""
+    if plan.loop:
+        return "Causes are not searched for in a script's own loop. Fit a schedule to it for that."
+    return "None of the usual mistakes in stepping or resuming reproduces the log."
+
+
 def candidates(
     log: Timeline, plan: Timeline, library: Library, plan_curve: Curve, group: str | None = None
 ) -> list[Cause]:
     """The causes that are worth tracing, simplest first. None if the log needs no diagnosis."""
     comparison = compare_log(log, plan_curve)
-    if not comparison.needs_diagnosis or log.log is None:
+    if not comparison.needs_diagnosis or log.log is None or plan.loop:
         return []
     evidence = Evidence(
         comparison, log.log.curve, ported(plan, library), library, plan_curve.lr, group

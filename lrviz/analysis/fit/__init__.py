@@ -106,11 +106,11 @@ def fit(
 
 
 def timeline_to_fit(workspace: Workspace, name: str | None) -> Timeline:
-    """The named schedule, or else the first log, or else the first native one."""
+    """The named schedule, or else the first log, or else the first that is not designed."""
     named, every = workspace.timeline(name), workspace.timelines.values()
     if name is not None:
         return named
-    return min(every, key=lambda each: (not each.log, not each.native))
+    return min(every, key=lambda each: (not each.log, each.is_designed))
 
 
 def _points_of(timeline: Timeline, progress: Progress | None) -> tuple[Steps, Rates, list[str]]:

@@ -42,6 +42,11 @@ def _with_plan(timeline: Timeline, plan: Plan, library: Library) -> Timeline:
 def ported(timeline: Timeline, library: Library) -> Timeline:
     """What `library` can plan in its place. For a native schedule, that is still to be proved."""
     native = timeline.native
+    if timeline.loop and timeline.loop.backend != library.name:
+        raise Inexpressible(
+            f"{quote(timeline.name)} is a script's own loop, which runs only on "
+            f"{home_of(timeline).label}. For {library.label}, fit a schedule to it."
+        )
     if native is None or native.backend == library.name:
         return timeline
     home_of(timeline).require()
@@ -98,7 +103,7 @@ def _in_numbers(call: Call) -> Call:
 
 def nearest_port(timeline: Timeline, library: Library) -> Timeline | None:
     """The library's own scheduler that comes closest to a schedule that it lacks, if one does."""
-    if library.plan_nearest is None or timeline.log:
+    if library.plan_nearest is None or timeline.log or timeline.loop:
         return None
     try:
         design = design_of(timeline)[1] if timeline.native else timeline
@@ -109,7 +114,7 @@ def nearest_port(timeline: Timeline, library: Library) -> Timeline | None:
 
 def with_advice(reason: Inexpressible, timeline: Timeline, library: Library) -> Inexpressible:
     """Why the library lacks the schedule, and then the nearest that it has."""
-    if timeline.log:
+    if timeline.log or timeline.loop:
         return reason
     if (port := nearest_port(timeline, library)) and port.native:
         nearest = f"its {title_of(port.native.call)}"
@@ -214,7 +219,8 @@ def ports_of(
         try:
             library.require()
             port = ported(timeline, library)
-            library.plan(port)
+            if not port.loop:
+                library.plan(port)
         except Inexpressible as reason:
             yield library, with_advice(reason, timeline, library)
         except InputError as reason:

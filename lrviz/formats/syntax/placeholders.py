@@ -10,8 +10,8 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from lrviz.formats.context import ABSENT, Missing, Question, Values, parse_value, unanswered
-from lrviz.model.errors import InputError, Path, quote
+from lrviz.formats.context import ABSENT, Missing, Values, parse_value, unanswered
+from lrviz.model.errors import InputError, Path, Question, quote
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NAME_LENGTH
 

@@ -2,7 +2,8 @@
 
 import importlib
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ _SECONDS_PER_UPDATE = 50e-6  # on top of MAX_SECONDS
 
 
 def trace(
-    plan: dict[str, Any],
+    plan: Mapping[str, Any],
     steps: int,
     report: Callable[[str], None],
 ) -> Iterator[Rates]:
@@ -38,7 +39,8 @@ def trace(
         recorder = Recorder(turns.tick, steps, goes_on_at, metric_count, plan.get("metric"))
         observer, seen = Observer(recorder), 0
         namespace = _namespace(compiled, turns, observer)
-        for rates in _rates(compiled, namespace, turns, recorder, plan.get("group", 0)):
+        for _ in _limited(turns, partial(exec, compiled.code, namespace), recorder):
+            rates = np.concatenate([np.empty(0), *recorder.take(plan.get("group", 0))])
             fresh = rates[:0] if recorder.is_rehearsal else rates[max(sent - seen, 0) :]
             seen, sent = seen + len(rates), sent + len(fresh)
             yield fresh
@@ -51,7 +53,8 @@ def trace(
             break
     # Describing calls the program's functions, so it takes turns too.
     error, observed = turns.error, Observed(error_line=_line_of(turns.error))
-    for _ in _limited(turns, lambda: summary_of(observer, compiled, observed), recorder):
+    summarise = partial(summary_of, observer, compiled, namespace, observed)
+    for _ in _limited(turns, summarise, recorder):
         yield np.empty(0)
     report(observed.model_dump_json())
     if error := error or turns.error:
@@ -80,13 +83,6 @@ def _found(name: str) -> Any:
     name = {"keras.optimizers.Optimizer": "keras.optimizers.SGD"}.get(name, name)
     module, _, member = name.rpartition(".")
     return getattr(importlib.import_module(BASES.get(name, module)), member, None)
-
-
-def _rates(
-    compiled: Compiled, namespace: dict[str, Any], turns: Turns, recorder: Recorder, group: int
-) -> Iterator[Rates]:
-    for _ in _limited(turns, lambda: exec(compiled.code, namespace), recorder):
-        yield np.concatenate([np.empty(0), *recorder.take(group)])
 
 
 def _limited(turns: Turns, program: Callable[[], None], recorder: Recorder) -> Iterator[None]:

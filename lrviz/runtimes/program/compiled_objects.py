@@ -12,7 +12,7 @@ import numpy as np
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.metric import direction_of
 from lrviz.model.subset import OPTIMIZERS, OTHER_OPTIMIZERS
-from lrviz.runtimes.program.observer import Method, Observer, note_of
+from lrviz.runtimes.program.observer import Method, Observer
 from lrviz.runtimes.program.sandbox import FILE, Held
 
 _BLOCK = 8192
@@ -115,6 +115,7 @@ class _Optimizer(Held):
         is_other = name in OTHER_OPTIMIZERS
         self.__name, self.__observer = given.pop("name", "") if is_other else name, observer
         self.__given = given | dict(zip(["learning_rate"], args, strict=False))
+        observer.last_optimizer = self.__name, self.__given, []
         self.__batches, self.__every = 0, given.get("gradient_accumulation_steps") or 1
         self.__rate, self.__real = self.__given.get("learning_rate"), None
         if name.startswith("keras"):
@@ -135,8 +136,7 @@ class _Optimizer(Held):
         rate = self.__rate
         if not callable(rate):
             return float(rate)
-        is_keras_function = self.__real is not None and note_of(rate) is None
-        return float(rate() if is_keras_function else rate(self.__batches))
+        return float(rate(self.__batches))
 
     @learning_rate.setter
     def learning_rate(self, rate: Any) -> None:
@@ -148,7 +148,7 @@ class _Optimizer(Held):
     def step(self) -> None:
         if not self.__batches:
             self.__trains__ = True
-            self.__observer.begin_training(self.__name, self.__given, [])
+            self.__observer.begin_training((self.__name, self.__given, []))
         if (self.__batches + 1) % self.__every == 0:
             self.__observer.recorder.update([self.learning_rate])
         self.__batches += 1

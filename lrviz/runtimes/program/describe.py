@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from lrviz.model.catalog import CUSTOM, TORCH
+from lrviz.model.catalog import CONSTRUCTORS, CUSTOM
 from lrviz.model.fields import Data
 from lrviz.model.functions import MATH_NAMES, RESERVED, parse_function
 from lrviz.model.limits import MAX_CALL_DEPTH, MAX_MILESTONES
 from lrviz.model.subset import BASES, dotted_name
+from lrviz.runtimes.program.formula import STEP, formula_of
 from lrviz.runtimes.program.observer import Note, note_of
 from lrviz.runtimes.program.sandbox import FILE, Compiled, read
 
@@ -46,10 +47,10 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 class Describer:
-    """For one parameter group."""
+    """For one parameter group; or for all, with lists that have a value for each."""
 
-    def __init__(self, compiled: Compiled, group: int) -> None:
-        self.compiled, self.group = compiled, group
+    def __init__(self, compiled: Compiled, group: int | None) -> None:
+        self.compiled, self.group, self._keeps_lists = compiled, group or 0, group is None
         self._depth = self.nodes = 0
 
     def alternatives(self, note: Note) -> list[Data]:
@@ -59,6 +60,15 @@ class Describer:
     def of_function(self, function: Any, backend: str) -> list[Data]:
         """The same, for a plain function that is used as a schedule."""
         return _attempted(lambda: iter([self._custom(function, backend)]))
+
+    def formulas(self, namespace: dict[str, Any]) -> list[tuple[str, str]]:
+        """For rates that are set by hand: how often, and a function that may give them."""
+        inliner = _Inliner(self)
+        inliner.known = dict(namespace)
+        with suppress(Exception):
+            step_every, body = formula_of(self.compiled.tree, inliner.known)
+            return [(step_every, inliner.source_from(body, [STEP]))]
+        return []
 
     def _of_note(self, note: Note) -> Iterator[Data]:
         made, backend = note.target(), note.listed.partition(".")[0]
@@ -80,6 +90,8 @@ class Describer:
         is_list = isinstance(value, list | tuple)
         is_per_group = key.endswith(("_lr", "_lambda", "_momentum", "_ratio", "_mom"))
         if is_list and is_per_group and len(value) == len(note.built.rates):
+            if self._keeps_lists and len(value) > 1:
+                return [self._argument(key, each, note) for each in value]
             value, is_list = value[self.group], False
         if is_list and any(callable(each) or note_of(each) for each in value[:1]):
             return [self.member(each, "optax") for each in value[:MAX_MILESTONES]]
@@ -109,11 +121,12 @@ class Describer:
     def _of_get_lr(self, scheduler: Any) -> Iterator[Data]:
         """As a factor on the first rate, or else on the last one."""
         base = scheduler.base_lrs[self.group]
-        for kind in ("LambdaLR", "MultiplicativeLR"):
-            for divisor in (1, base) if kind == "LambdaLR" else (1,):
+        kinds = [c for c in CONSTRUCTORS.values() if c.backend == "torch" and c.function_key]
+        for kind in (each for each in kinds if each.returns_factor or each.multiplies_rate):
+            for divisor in (1, base) if kind.returns_factor else (1,):
                 inliner = _Inliner(self, scheduler=scheduler, base=divisor)
-                args = {"lr_lambda": {"function": inliner.source_of(scheduler.get_lr)}}
-                yield {"call": f"{TORCH}.{kind}", "args": args}
+                args = {kind.function_key: {"function": inliner.source_of(scheduler.get_lr)}}
+                yield {"call": kind.name, "args": args}
 
 
 def _attempted(calls: Callable[[], Iterator[Data]]) -> list[Data]:
@@ -145,6 +158,9 @@ class _Inliner(ast.NodeTransformer):
         if self.scheduler is not None:
             names = ["step"]
         body = node.body if isinstance(node, ast.FunctionDef) else [ast.Return(node.body)]
+        return self.source_from(body, names)
+
+    def source_from(self, body: list[ast.stmt], names: list[str]) -> str:
         body = [self.visit(each) for each in body if not isinstance(each, ast.Global | ast.Expr)]
         names += [f"schedule_{index + 1}" for index in range(len(self.schedules))]
         if len(body) == 1 and isinstance(body[0], ast.Return) and body[0].value:

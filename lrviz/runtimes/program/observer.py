@@ -14,6 +14,8 @@ from lrviz.runtimes.program.sandbox import FILE, Held
 Method = Callable[..., Any]
 Wrappers = Mapping[str, Callable[[Method], Method]]  # by the name of the method
 
+Settings = tuple[str, dict[str, Any], list[dict[str, Any]]]  # class, keywords and groups
+
 NOTE = "__note__"  # no program can reach an attribute with such a name
 _MOST_LINES = 200
 
@@ -57,13 +59,14 @@ class Observer:
         self.recorder = recorder
         self.first: dict[tuple[int, str], Note] = {}
         self.latest: dict[tuple[int, str], Note] = {}
-        self.optimizer: tuple[str, dict[str, Any], list[dict[str, Any]]] | None = None
+        self.optimizer: Settings | None = None  # the first that trains
+        self.last_optimizer: Settings = "", {}, []  # that was built
         self.kept: list[Any] = []  # what was alive when training began, or was built since
 
-    def begin_training(self, name: str, keywords: dict[str, Any], groups: list[Any]) -> None:
+    def begin_training(self, settings: Settings) -> None:
         """An optimizer makes its first update."""
         if self.optimizer is None:
-            self.optimizer = name, keywords, groups
+            self.optimizer = settings
             for note in self.latest.values():
                 note.built.is_replaced = note.target() is None and not note.is_used
             self.kept += [note.target() for note in self.first.values()]

@@ -121,7 +121,7 @@ class Recorder:
     def breaks(self, site: int) -> bool:
         """A `break` that is first reached at the program's end is the one that ends the run."""
         is_past_the_end = self._goes_on_at is not None and self.updates >= self._goes_on_at
-        if is_past_the_end and site not in self._breaks_taken and self.frames[-1].rounds:
+        if is_past_the_end and site not in self._breaks_taken and self.frames[-1].is_real:
             return False
         self._breaks_taken.add(site)
         return True

@@ -232,5 +232,10 @@ class _Guards(Bounding):
         loop = ast.For(ast.Name("<round>", ast.Store()), helper_call("forever"), body, [])
         return self.visit_For(ast.copy_location(loop, node))
 
-    def visit_Break(self, node: ast.Break) -> ast.AST:
-        return ast.If(helper_call("breaks", ast.Constant(next(self._breaks))), [node], [])
+    def visit_If(self, node: ast.If) -> ast.AST:
+        """A run that goes on passes over all of the `if` that ended it, which may set a flag."""
+        self.generic_visit(node)
+        if isinstance(node.body[-1], ast.Break):
+            breaks = helper_call("breaks", ast.Constant(next(self._breaks)))
+            node.test = ast.BoolOp(ast.And(), [node.test, breaks])
+        return node

@@ -17,13 +17,15 @@ _MOST_EPOCHS_PROBED = 2000
 _FORMULAS = {"get_lr", "_get_lr", "_get_closed_form_lr"}
 
 
-def summary_of(observer: Observer, compiled: Compiled, observed: Observed) -> None:
+def summary_of(
+    observer: Observer, compiled: Compiled, namespace: dict[str, Any], observed: Observed
+) -> None:
     """Fills in `observed`."""
     recorder = observer.recorder
     observed.updates, observed.is_cut_short = recorder.updates, recorder.is_cut_short
     observed.epoch = next(iter(recorder.epochs)) or None if len(recorder.epochs) == 1 else None
     observed.metric, observed.planned = recorder.preset, min(recorder.planned, MAX_STEPS)
-    name, keywords, groups = observer.optimizer or ("", {}, [])
+    name, keywords, groups = observer.optimizer or observer.last_optimizer
     observed.optimizer = name if isinstance(name, str) else ""
     for key, value in keywords.items():
         with suppress(Indescribable):
@@ -44,17 +46,22 @@ def summary_of(observer: Observer, compiled: Compiled, observed: Observed) -> No
     for key, note in observer.first.items():
         observed.built.append(built := _finished(note, observer.latest[key], recorder))
         if built.role == "schedule" and callable(rate) and note is not note_of(rate):
-            built.is_member |= built.is_attached  # the optimizer's own schedule calls it
+            built.is_member |= (
+                built.is_attached or not observed.updates
+            )  # the optimizer's own schedule calls it
         built.is_read = not _FORMULAS.isdisjoint(attributes)
         if recorder.is_cut_short and sum(name.startswith("step") for name in attributes) > 1:
             built.is_attached = built.is_stepped_in_training = True  # its turn may yet come
         if built.role == "callback" and callable(function := note.args.get("schedule")):
             built.compounding = _compounding(function, note.steps)
         if not built.is_member:
-            describers = (Describer(compiled, each.index) for each in observed.groups)
-            built.calls = [each.alternatives(note) for each in describers]
-    if callable(rate) and not note_of(rate):  # optax takes any function as its schedule
-        calls = [Describer(compiled, 0).of_function(rate, "optax")]
+            indices = [each.index for each in observed.groups] or [None]
+            built.calls = [Describer(compiled, index).alternatives(note) for index in indices]
+    if not observer.first and not callable(rate):
+        observed.formulas = Describer(compiled, 0).formulas(namespace)
+    if callable(rate) and not note_of(rate):  # a plain function of the step
+        backend = "keras" if any(each.startswith("keras") for each in compiled.names) else "optax"
+        calls = [Describer(compiled, 0).of_function(rate, backend)]
         name = getattr(rate, "__name__", "").strip("<>") or "schedule"
         observed.built.append(
             Built(name=name, role="schedule", line=0, calls=calls, is_attached=True)

@@ -1,5 +1,6 @@
 """The optimizers and schedulers of a program on torch. Only a worker imports this module."""
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,7 +23,7 @@ def listed_object(name: str, real: Any, observer: Observer) -> Any:
 
 def _optimizer_class(name: str, real: Any, observer: Observer) -> type:
     """The real class with no parameters to train, so its `step` only records the rates."""
-    update = observer.recorder.update
+    update, parameters = observer.recorder.update, list(inspect.signature(real).parameters)
 
     class Recording(real, Held):  # type: ignore[misc]
         __real__ = real
@@ -30,14 +31,16 @@ def _optimizer_class(name: str, real: Any, observer: Observer) -> type:
 
         def __init__(self, params: Iterable[Any], lr: Any = None, *args: Any, **given: Any) -> None:
             groups = [each for each in params if isinstance(each, dict)] or [{}]
-            keywords = given if lr is None else {"lr": lr, **given}
+            keywords = dict(given) if lr is None else {"lr": lr, **given}
+            label = keywords.pop("name", "") if name in OTHER_OPTIMIZERS else name
             if name in OTHER_OPTIMIZERS:
-                self.__label__ = keywords.pop("name", "")
                 real.__init__(self, groups, keywords)
             else:
-                self.__label__ = name
-                real.__init__(self, groups, *([] if lr is None else [lr]), *args, **given)
-            self.__keywords__ = keywords
+                # Other versions have other keywords, which do not bear on the rate.
+                known = {key: value for key, value in given.items() if key in parameters[2:]}
+                real.__init__(self, groups, *([] if lr is None else [lr]), *args, **known)
+                keywords |= dict(zip(parameters[2:], args, strict=False))
+            self.__settings__ = observer.last_optimizer = label, keywords, self.param_groups
 
         def add_param_group(self, group: dict[str, Any]) -> None:
             if len(self.param_groups) >= _MOST_GROUPS:
@@ -51,7 +54,7 @@ def _optimizer_class(name: str, real: Any, observer: Observer) -> type:
         def step(self, closure: Any = None) -> None:
             if not self.__trains__:
                 self.__trains__ = self._opt_called = True
-                observer.begin_training(self.__label__, self.__keywords__, self.param_groups)
+                observer.begin_training(self.__settings__)
             update([group["lr"] for group in self.param_groups])
 
     # Or torch wraps it, for its profiler and its warnings, at several times the cost of a step.

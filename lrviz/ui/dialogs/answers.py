@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from lrviz.formats.context import Missing, Question, Values, parse_value
+from lrviz.formats.context import Missing, Values, parse_value
 from lrviz.formats.loader import Source, open_together
-from lrviz.model.errors import FieldError, InputError, quote
+from lrviz.model.errors import FieldError, InputError, Question, quote
 from lrviz.model.quantities import parse_amount, parse_count, parse_number
 from lrviz.model.run import LENGTH_KEYS, Run
 from lrviz.model.workspace import Workspace

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from lrviz.analysis import edits
-from lrviz.formats.context import Missing, Question
+from lrviz.formats.context import Missing
 from lrviz.formats.loader import Source
-from lrviz.model.errors import InputError
+from lrviz.model.errors import InputError, Question
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.ui.dialogs.answers import BadAnswers, open_answered
 from lrviz.ui.dialogs.common import close

@@ -43,6 +43,8 @@ def ends_early(subject: Subject) -> Finding | None:
     )
     if is_no_rate:
         message = f"From step {dead:,} of {total:,} the rate is past 0, and ends at {rate(lr[-1])}."
+    if subject.timeline.loop:
+        return subject.warning("ends-early", message, dead, None)
     if subject.timeline.is_designed:
         return subject.warning("ends-early", message, dead, designed.kept_alive(subject, dead))
     return subject.warning("ends-early", message, dead, _kept_alive(subject, dead))
@@ -81,10 +83,12 @@ def _has_a_warmup_of_0(member: Member) -> bool:
 def _has_an_invented_metric(subject: Subject) -> bool:
     """Whether the cuts of a plateau scheduler say nothing of the real run, or stop at a floor."""
     layout = subject.layout
+    if subject.timeline.loop:
+        return isinstance(subject.timeline.loop_metric, str)
     if not layout.members or layout.members[0].shape.kind != "plateau":
         return False
     is_real = isinstance(subject.timeline.native and subject.timeline.native.metric, tuple)
-    is_stepping_known = "step_every" in layout.data or "read" not in subject.timeline.meta
+    is_stepping_known = "step_every" in layout.data or not subject.timeline.read_report.origin
     is_hurried = is_stepping_known and in_other_units(layout, "epoch") is not None
     return bool(layout.members[0].shape.floor) or not (is_real or is_hurried)
 

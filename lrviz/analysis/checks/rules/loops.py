@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 
 from lrviz.analysis.checks.finding import Finding
-from lrviz.analysis.checks.subject import rate
+from lrviz.analysis.checks.layout import Layout
+from lrviz.analysis.checks.rules.ends_early import ends_early
+from lrviz.analysis.checks.rules.lengths import LEAST_LEFT
+from lrviz.analysis.checks.subject import Subject, rate
+from lrviz.model.arguments import checked_call
 from lrviz.model.program import Built, Observed, Program
 from lrviz.model.quantities import plural
+from lrviz.model.run import Run
 
 CODES = (
     "never-stepped",
@@ -24,20 +29,79 @@ _UNATTACHED = {
 }
 
 
-def mistakes_in(program: Program, observed: Observed, name: str) -> Iterator[Finding]:
-    """The warnings and notes on the schedule `name`. The fix for each is in the user's file."""
+def findings_in(subject: Subject, program: Program) -> list[Finding]:
+    """The warnings and notes on a loop. None has a fix, which belongs in the user's file."""
+    observed, curve = Observed.of(subject.curve), subject.curve
+    found = [
+        subject.warning(code, text, None, None) for code, text in mistakes_in(program, observed)
+    ]
+    if curve.error:
+        place = program.place(observed.error_line)
+        message = (
+            f"The loop raises {f'on {place}, ' * bool(place)}after {len(curve.lr):,} of the run's "
+            f"{subject.timeline.total:,} updates: {curve.error.strip().rstrip('.')}."
+        )
+        return [*found, subject.warning("raises", message, len(curve.lr), None)]
+    if not found:
+        found += _of_length(subject, program, observed)
+    if not any(each.code == "compounds" for each in found):
+        found += filter(None, [_ends_early(subject, observed)])
     for built in observed.built:
-        place = program.place(built.line)
-        subject = f"{built.name} on {place}" if place else built.name
-        for code, message in _of_scheduler(built, program):
-            yield Finding(code, "warning", f"{subject} {message}", name)
         is_early = built.role == "scheduler" and built.steps <= observed.updates + 1
-        if is_early and not built.takes_position and (early := program.place(built.stepped_first)):
+        if is_early and not built.takes_position and (place := program.place(built.stepped_first)):
             message = (
-                f"On {early}, {built.name} is stepped before the first update, so its first rate "
+                f"On {place}, {built.name} is stepped before the first update, so its first rate "
                 "is skipped and each change comes one step early."
             )
-            yield Finding("stepped-first", "note", message, name, step=0)
+            found.append(Finding("stepped-first", "note", message, subject.timeline.name, step=0))
+    return found
+
+
+def mistakes_in(program: Program, observed: Observed) -> Iterator[tuple[str, str]]:
+    """The code and message of each warning that is about the loop itself, and not its numbers."""
+    for built in observed.built:
+        for code, message in _of_scheduler(built, program):
+            yield code, f"{_label(built, program)} {message}"
+
+
+def _label(built: Built, program: Program) -> str:
+    place = program.place(built.line)
+    return f"{built.name} on {place}" if place else built.name
+
+
+def _ends_early(subject: Subject, observed: Observed) -> Finding | None:
+    """One epoch at 0 is how a decay by epochs ends. A group that never trains is frozen."""
+    lr, epoch = subject.curve.lr, observed.epoch or 1
+    is_last_epoch = len(lr) > epoch and lr[-epoch] == lr[-1] == 0 < lr[-epoch - 1]
+    is_frozen = not subject.peak and len(observed.groups) > 1
+    return None if is_last_epoch or is_frozen else ends_early(subject)
+
+
+def _of_length(subject: Subject, program: Program, observed: Observed) -> Iterator[Finding]:
+    """A decay's own length against how often it was stepped."""
+    tops = [each for each in observed.built if not (each.is_member or each.is_replaced)]
+    for built in tops:
+        is_counted = built.role == "scheduler" and not (built.takes_position or built.rebuilds)
+        if not (is_counted and built.steps and built.calls and built.calls[0]):
+            continue
+        try:
+            call, args = checked_call(built.calls[0][0]["call"], built.calls[0][0]["args"])
+            data = {"call": call, "args": args, "lr": next(iter(built.rates), None)}
+            closing = Layout(data, Run(steps=built.steps)).closing
+        except (ValueError, ArithmeticError, TypeError):
+            continue  # arguments that no native schedule could have
+        if not (closing and closing.end and closing.shape.kind == "decay"):
+            continue
+        lead = (
+            f"{_label(built, program)} ends at its step {closing.end:,}, but the loop steps it "
+            f"{plural(built.steps, 'time')}, "
+        )
+        left = 1 - built.steps / closing.end
+        if closing.constructor.is_cosine and left < -LEAST_LEFT and built.steps > closing.end + 1:
+            yield subject.warning("rises-after-end", f"{lead}so the rate climbs again.", None, None)
+        elif left >= LEAST_LEFT and built.steps < closing.end - 1 and len(tops) == 1:
+            message = f"{lead}and stops with {left:.0%} of it left."
+            yield subject.warning("unfinished", message, subject.timeline.total, None)
 
 
 def _of_scheduler(built: Built, program: Program) -> Iterator[tuple[str, str]]:

@@ -3,10 +3,10 @@
 from lrviz.formats import file_notes
 from lrviz.formats.configs.deepspeed import optimizer as deepspeed_optimizer
 from lrviz.formats.configs.section import Section
-from lrviz.formats.context import Missing, Question, given, workspace_data
+from lrviz.formats.context import Missing, given, workspace_data
 from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.catalog import CONSTRUCTORS
-from lrviz.model.errors import InputError, listed
+from lrviz.model.errors import InputError, Question, listed
 from lrviz.model.fields import Data
 from lrviz.model.quantities import parse_count, parse_number, parse_peak
 
@@ -23,8 +23,9 @@ TYPES = {
 _OWN_KEYS = {"zero_optimization", "train_micro_batch_size_per_gpu", "steps_per_print"}
 
 
-def is_config(data: Data) -> bool:
+def claims(top: Section) -> bool:
     """Whether it has a scheduler in DeepSpeed's form, or keys that only DeepSpeed has."""
+    data = top.data
     keys = node.keys() if isinstance(node := data.get("scheduler"), dict) else set()
     is_own = {"type", "params"} <= keys or keys == {"type"} or _has_own_keys(data)
     return is_own and "schedules" not in data

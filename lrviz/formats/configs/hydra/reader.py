@@ -5,21 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from lrviz.formats.configs.section import REQUIRED, Section
-from lrviz.formats.context import (
-    ABSENT,
-    Missing,
-    Question,
-    Reading,
-    given,
-    unanswered,
-    within_limit,
-)
+from lrviz.formats.context import ABSENT, Missing, Reading, given, unanswered, within_limit
 from lrviz.formats.document import Document
 from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
 from lrviz.libraries.codegen import run_note
 from lrviz.libraries.torch.constructors import TORCH
 from lrviz.model.catalog import CONSTRUCTORS, canonical, watches_metric
-from lrviz.model.errors import InputError, listed, quote, refuse
+from lrviz.model.errors import InputError, Question, listed, quote, refuse
 from lrviz.model.fields import Data
 from lrviz.model.native import scheduler_steps
 from lrviz.model.quantities import parse_count, parse_peak, parse_whole

@@ -8,10 +8,10 @@ from typing import Any
 
 from lrviz.formats.configs.section import Section
 from lrviz.formats.configs.trainer.reader import AXOLOTL_KEYS, LABEL, OWN_KEYS, read_arguments
-from lrviz.formats.context import Missing, Question, Reading, parse_value, together
+from lrviz.formats.context import Missing, Reading, parse_value, together
 from lrviz.formats.document import Document
 from lrviz.formats.syntax.shell import Command
-from lrviz.model.errors import listed
+from lrviz.model.errors import Question, listed
 from lrviz.model.fields import Data
 from lrviz.model.quantities import parse_count
 

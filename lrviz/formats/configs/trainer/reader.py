@@ -12,7 +12,6 @@ from lrviz.formats.configs.trainer import optimizer as trainer_optimizer
 from lrviz.formats.context import (
     ABSENT,
     Missing,
-    Question,
     ask_for_steps,
     given,
     parse_value,
@@ -26,7 +25,7 @@ from lrviz.libraries.transformers.constructors import (
     METRIC_TYPES,
     TRANSFORMERS_TYPES,
 )
-from lrviz.model.errors import refuse
+from lrviz.model.errors import Question, refuse
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.quantities import parse_amount, parse_count, parse_number, parse_peak, parse_whole
 from lrviz.model.run import Run
@@ -138,7 +137,7 @@ class _Arguments:
         name, schedule, top = LABEL, None, None
         if isinstance(config, str) and config.lstrip().startswith("{"):
             config = structured.parse(config)
-        opened = [each for each in reading.others if deepspeed.is_config(each.config)]
+        opened = [o for o in reading.others if deepspeed.claims(Section(o.config, reading))]
         if len(opened) == 1 and not isinstance(config, dict):
             config = opened[0].config
             reading.taken.add(opened[0])
