@@ -57,7 +57,8 @@ NATIVE = {
     ),
     "by hand": (
         f"{SGD}n = 0\nwhile n < 30:\n    n += 1\n    rate = 0.1\n    if n > 5:\n"
-        "        rate = 0.5 / n\n    for g in o.param_groups:\n        g['lr'] = rate\n    o.step()",
+        "        rate = 0.5 / n\n    for g in o.param_groups:\n"
+        "        g['lr'] = rate\n    o.step()",
         "LambdaLR",
         "update",
     ),
@@ -90,8 +91,8 @@ NATIVE = {
         "epoch",
     ),
     "optax": (
-        "o = optax.adamw(optax.join_schedules([lambda t: t / 50, optax.constant_schedule(0.1)], [5]))"
-        f"\n{EPOCHS}",
+        "o = optax.adamw(optax.join_schedules([lambda t: t / 50, optax.constant_schedule(0.1)], "
+        f"[5]))\n{EPOCHS}",
         "join_schedules",
         None,
     ),
@@ -167,7 +168,7 @@ def test_what_does_not_run_is_refused_with_its_line(source, words):
 def test_a_loop_is_saved_and_shared_whole():
     workspace = opened(STEPPED_FIRST, assumed=["Line 3: train() is one epoch."])
     texts = [lrviz.export(workspace, kind) for kind in ("yaml", "json")]
-    for text in (*texts, link.unpack_token(link.pack_token(workspace))):
+    for text in (*texts, link.unpack_token(link.to_token(workspace))):
         assert read(text).schedules == workspace.schedules
 
 
@@ -180,7 +181,7 @@ def test_a_loop_is_exported_through_its_fit_only_where_that_is_exact():
     wavy = opened(
         table.replace("TABLE", "numpy.linspace(0.1, 0, 201) * (1 + numpy.arange(201) % 2 / 99)")
     )
-    with pytest.raises(lrviz.InputError, match="own loop.*CSV"):
+    with pytest.raises(lrviz.InputError, match=r"own loop.*CSV"):
         lrviz.export(wavy, "torch")
     assert len(lrviz.export(wavy, "csv").splitlines()) == 201
     with pytest.raises(lrviz.InputError, match="runs only on torch"):

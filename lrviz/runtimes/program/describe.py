@@ -49,7 +49,8 @@ def plain(value: Any, depth: int = 0) -> Any:
 class Describer:
     """For one parameter group; or for all, with lists that have a value for each."""
 
-    def __init__(self, compiled: Compiled, group: int | None) -> None:
+    def __init__(self, compiled: Compiled, tick: Callable[[], None], group: int | None) -> None:
+        self.tick = tick
         self.compiled, self.group, self._keeps_lists = compiled, group or 0, group is None
         self._depth = self.nodes = 0
 
@@ -220,6 +221,7 @@ class _Inliner(ast.NodeTransformer):
         raise LookupError
 
     def visit(self, node: ast.AST) -> Any:
+        self.describer.tick()
         self.describer.nodes += 1
         if self.describer.nodes > _MOST_NODES:
             raise Indescribable
@@ -229,7 +231,9 @@ class _Inliner(ast.NodeTransformer):
             return ast.Name(f"math.{member}" if is_math else _FROM_NUMPY.get(member, name))
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             with suppress(LookupError):
-                return _expression(self._value(node))
+                filled = _expression(self._value(node))
+                self.describer.nodes += sum(1 for _ in ast.walk(filled))  # each use repeats it
+                return filled
         return super().visit(node)
 
     def visit_Return(self, node: ast.Return) -> ast.AST:

@@ -1,4 +1,4 @@
-"""Rewrites a loop that sets its rate by hand as a function of the step, which a proof may accept."""
+"""Rewrites a loop that sets its rate by hand as a function of the step, to be proved."""
 
 import ast
 import copy

@@ -51,7 +51,7 @@ class Recorder:
         self.peaks: list[float] = []  # by group
         self.digests: list[int] = []
         self.preset: str | None = None
-        self._tick, self._steps, self._goes_on_at = tick, steps, goes_on_at
+        self.tick, self._steps, self._goes_on_at = tick, steps, goes_on_at
         self._metric, self._metric_count = metric, metric_count
         self._metrics: dict[str, Rates] = {}
         self._metric_read_at = -1
@@ -85,7 +85,7 @@ class Recorder:
 
     def loop(self, items: Iterable[Any]) -> Iterator[Any]:
         """The rounds of a `for` or `while` loop."""
-        frame, tick = Frame(isinstance(items, range), operator.length_hint(items)), self._tick
+        frame, tick = Frame(isinstance(items, range), operator.length_hint(items)), self.tick
         is_outermost = not any(each.is_real for each in self.frames)
         if isinstance(items, range) and is_outermost and self._goes_on_at:
             items = itertools.chain(items, self._more_of(items, frame))

@@ -4,6 +4,7 @@ import ast
 import inspect
 import math
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from lrviz.model.limits import MAX_SCHEDULES, MAX_STEPS
@@ -22,6 +23,7 @@ def summary_of(
 ) -> None:
     """Fills in `observed`."""
     recorder = observer.recorder
+    describer = partial(Describer, compiled, recorder.tick)
     observed.updates, observed.is_cut_short = recorder.updates, recorder.is_cut_short
     observed.epoch = next(iter(recorder.epochs)) or None if len(recorder.epochs) == 1 else None
     observed.metric, observed.planned = recorder.preset, min(recorder.planned, MAX_STEPS)
@@ -56,12 +58,12 @@ def summary_of(
             built.compounding = _compounding(function, note.steps)
         if not built.is_member:
             indices = [each.index for each in observed.groups] or [None]
-            built.calls = [Describer(compiled, index).alternatives(note) for index in indices]
+            built.calls = [describer(index).alternatives(note) for index in indices]
     if not observer.first and not callable(rate):
-        observed.formulas = Describer(compiled, 0).formulas(namespace)
+        observed.formulas = describer(0).formulas(namespace)
     if callable(rate) and not note_of(rate):  # a plain function of the step
         backend = "keras" if any(each.startswith("keras") for each in compiled.names) else "optax"
-        calls = [Describer(compiled, 0).of_function(rate, backend)]
+        calls = [describer(0).of_function(rate, backend)]
         name = getattr(rate, "__name__", "").strip("<>") or "schedule"
         observed.built.append(
             Built(name=name, role="schedule", line=0, calls=calls, is_attached=True)

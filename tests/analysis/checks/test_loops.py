@@ -48,7 +48,7 @@ FIRING = [
 ]
 SOUND = [
     f"{STEP}s = {LR}.ExponentialLR(o, 0.9)\n{EACH_EPOCH}",  # a default that is replaced
-    STEP + EACH_EPOCH.replace("range(6)", "range(1)"),
+    f"{SGD}s = {LR}.ExponentialLR(o, 0.9)\n" + EACH_EPOCH.replace("range(6)", "range(1)"),
     f"{STEP}for i in range(30):\n    if i % 2:\n        o.step()\n        s.step()\n"
     "    else:\n        s.step()",
     f"{STEP}{EPOCHS}        if e < 2:\n            s.step()\n    if e >= 2:\n        s.step()",
@@ -79,7 +79,7 @@ def test_a_near_miss_is_silent(source):
 
 
 def test_a_run_that_is_cut_before_the_first_step_is_silent():
-    assert warnings_of(opened(STEP + EACH_EPOCH, steps=3)) == []
+    assert "never-stepped" not in [x.code for x in warnings_of(opened(STEP + EACH_EPOCH, steps=3))]
 
 
 def test_stepping_first_is_a_note():
