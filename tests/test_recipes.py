@@ -66,8 +66,8 @@ def test_adopting_a_run_keeps_the_batch_and_the_recipe(name):
 
 
 def test_a_schedule_that_cannot_move_to_the_adopted_run_keeps_its_own():
-    branch = {"name": "late", "from": {"schedule": "trunk", "at": "1.5M"}}
-    trunk, free = ({"name": name, "peak_lr": 1} for name in ("trunk", "free"))
-    host = workspace(trunk, branch, free, run={"steps": "2M"})
+    branch = {"name": "late", "from": {"schedule": "parent", "at": "1.5M"}}
+    parent, free = ({"name": name, "peak_lr": 1} for name in ("parent", "free"))
+    host = workspace(parent, branch, free, run={"steps": "2M"})
     totals = [each.total for each in recipes()["BERT"].adopted_by(host).timelines.values()]
     assert totals == [2_000_000, 2_000_000, 1_000_000, 1_000_000]

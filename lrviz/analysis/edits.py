@@ -15,7 +15,7 @@ from lrviz.model.workspace import Workspace
 # The numbers that lrviz writes into the names of branches and rescaled copies. A last number
 # after one is `unique_name`'s.
 _CLAIMS: dict[str, Callable[[Timeline], int | None]] = {
-    r"\bat (?:step )?": lambda timeline: timeline.branch_step if timeline.trunk else None,
+    r"\bat (?:step )?": lambda timeline: timeline.branch_step if timeline.parent else None,
     ", to ": lambda timeline: timeline.total,
     ", batch ": lambda timeline: timeline.run.samples_per_step,
 }
@@ -58,35 +58,35 @@ def renamed(workspace: Workspace, old: str, new: str) -> Workspace:
     return Workspace.from_data(data)
 
 
-def removed(workspace: Workspace, name: str, new_trunk: str | None = None) -> Workspace:
-    """The workspace without `name`. Its branches move to `new_trunk`, or else go with it."""
+def removed(workspace: Workspace, name: str, new_parent: str | None = None) -> Workspace:
+    """The workspace without `name`. Its branches move to `new_parent`, or else go with it."""
     data = workspace.to_data()
-    gone = {name} if new_trunk else {name, *branches_of(workspace, name)}
+    gone = {name} if new_parent else {name, *branches_of(workspace, name)}
     for branch, timeline in workspace.timelines.items():
-        if new_trunk and timeline.trunk and timeline.trunk.name == name:
-            change_trunk(data, workspace, branch, new_trunk)
+        if new_parent and timeline.parent and timeline.parent.name == name:
+            change_parent(data, workspace, branch, new_parent)
     data["schedules"] = [each for each in data["schedules"] if each["name"] not in gone]
     return Workspace.from_data(data)
 
 
-def change_trunk(data: Data, workspace: Workspace, name: str, new_trunk: str) -> None:
-    """Gives a branch another trunk in `data`. It takes other rates from that, and nothing else.
+def change_parent(data: Data, workspace: Workspace, name: str, new_parent: str) -> None:
+    """Gives a branch another parent in `data`. It takes other rates from that, and nothing else.
 
-    So what it inherited becomes its own, where the new trunk's differs.
+    So what it inherited becomes its own, where the new parent's differs.
     """
-    branch, trunk = workspace.timeline(name), workspace.timeline(new_trunk)
+    branch, parent = workspace.timeline(name), workspace.timeline(new_parent)
     schedules = dict(zip(workspace.timelines, data["schedules"], strict=True))
     schedule = schedules[name]
-    schedule["from"]["schedule"] = new_trunk
-    if step_on(trunk, schedule["from"].get("at")) != branch.branch_step:
+    schedule["from"]["schedule"] = new_parent
+    if step_on(parent, schedule["from"].get("at")) != branch.branch_step:
         schedule["from"]["at"] = branch.branch_step
     optimizer = _optimizer_over(
-        written_optimizer(workspace, branch), written_optimizer(workspace, trunk)
+        written_optimizer(workspace, branch), written_optimizer(workspace, parent)
     )
-    for key, kept in (("run", branch.run.overrides_from(trunk.run)), ("optimizer", optimizer)):
+    for key, kept in (("run", branch.run.overrides_from(parent.run)), ("optimizer", optimizer)):
         if kept:
             schedule[key] = kept | (schedule.get(key) or {})
-    warmup, other = branch.root.warmup, trunk.root.warmup
+    warmup, other = branch.root.warmup, parent.root.warmup
     if warmup and warmup.length != (other and other.length):
         for each in (name, *branches_of(workspace, name)):
             for phase in schedules[each].get("phases", ()):
@@ -95,19 +95,19 @@ def change_trunk(data: Data, workspace: Workspace, name: str, new_trunk: str) ->
 
 
 def move_branch(schedule: Data, branch: Timeline, at: object) -> None:
-    """Sets where a branch leaves its trunk. Its own steps move along, and stay as they are.
+    """Sets where a branch leaves its parent. Its own steps move along, and stay as they are.
 
-    One that has no length of its own goes on ending with its trunk.
+    One that has no length of its own goes on ending with its parent.
     """
-    assert branch.trunk
-    old, new = (step_on(branch.trunk, each) for each in (schedule["from"].get("at"), at))
+    assert branch.parent
+    old, new = (step_on(branch.parent, each) for each in (schedule["from"].get("at"), at))
     schedule["from"]["at"] = at
     if new is None or not (shift := new - (branch.branch_step if old is None else old)):
         return
     moved = copy.deepcopy(schedule)
     try:
         if (own := Run.from_data(schedule.get("run") or {})).length:
-            _shift(moved, own.over(branch.trunk.run), own.length.unit, shift)
+            _shift(moved, own.over(branch.parent.run), own.length.unit, shift)
             schedule.update(moved)
     except ValueError:
         pass  # another input of the branch is not valid, and has its own message
@@ -128,19 +128,19 @@ def _shift(schedule: Data, run: Run, unit: Unit, shift: int) -> None:
     schedule["run"] |= {unit: int(amount)} if amount % 1 == 0 else {"steps": run.total + shift}
 
 
-def step_on(trunk: Timeline, at: object) -> int | None:
-    """The step of `trunk` that the length `at` stands for, or None if it has no such step."""
+def step_on(parent: Timeline, at: object) -> int | None:
+    """The step of `parent` that the length `at` stands for, or None if it has no such step."""
     try:
-        step = trunk.run.to_steps(Length.parse(at))
+        step = parent.run.to_steps(Length.parse(at))
     except ValueError:
         return None
-    return step if step <= trunk.total else None
+    return step if step <= parent.total else None
 
 
 def written_optimizer(workspace: Workspace, timeline: Timeline) -> Optimizer:
     """A schedule's optimizer as it is written, with what a branch inherits."""
     own = next(each for each in workspace.schedules if each.name == timeline.name).optimizer
-    return own.over(written_optimizer(workspace, timeline.trunk)) if timeline.trunk else own
+    return own.over(written_optimizer(workspace, timeline.parent)) if timeline.parent else own
 
 
 def _optimizer_over(new: Optimizer, old: Optimizer) -> Data:
@@ -254,10 +254,10 @@ def rename_in(schedules: list[Data], names: dict[str, str]) -> None:
 
 
 def alone(workspace: Workspace, name: str) -> Data:
-    """The data of a workspace with only this schedule and its trunks, without their notes."""
+    """The data of a workspace with only this schedule and its parents, without their notes."""
     names, timeline = {name}, workspace.timeline(name)
-    while timeline.trunk:
-        timeline = timeline.trunk
+    while timeline.parent:
+        timeline = timeline.parent
         names.add(timeline.name)
     schedules = [
         {key: value for key, value in each.to_data().items() if key != "meta"}

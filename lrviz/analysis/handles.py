@@ -40,7 +40,7 @@ def handles_of(schedule: Schedule, timeline: Timeline) -> list[Handle]:
     """The handles of a designed schedule. Other kinds have none."""
     if not timeline.is_designed:
         return []
-    handles = [] if timeline.trunk else list(_peak_and_warmup(schedule, timeline))
+    handles = [] if timeline.parent else list(_peak_and_warmup(schedule, timeline))
     for segment in timeline.phases:
         handles += _milestones(schedule, timeline, segment)
         handles += _boundary(schedule, timeline, segment)

@@ -67,9 +67,9 @@ def rescale(workspace: Workspace, name: str, batch: Run, peak_rule: str) -> Resc
         raise InputError(
             f"{quote(name)} is native, with lengths only its class knows. Port it first."
         )
-    if old.trunk:
+    if old.parent:
         raise InputError(
-            f"{quote(name)} is a branch, and shares its first steps with {quote(old.trunk.name)}. "
+            f"{quote(name)} is a branch, and shares its first steps with {quote(old.parent.name)}. "
             "Rescale that, then branch from the copy."
         )
     run = batch.over(old.run)

@@ -23,9 +23,9 @@ class Axis:
 
     @property
     def is_known(self) -> bool:
-        trunk = self.timeline.trunk
+        parent = self.timeline.parent
         is_sized = self.timeline.run.per_step(self.unit) is not None
-        return is_sized and (trunk is None or Axis(trunk, self.unit).is_known)
+        return is_sized and (parent is None or Axis(parent, self.unit).is_known)
 
     @property
     def length(self) -> int:
@@ -36,18 +36,18 @@ class Axis:
     def position(self, steps: Any) -> Any:
         """The x of a step, or of an array of steps."""
         size = float(self.timeline.run.per_step(self.unit) or 1)
-        if (trunk := self.timeline.trunk) is None:
+        if (parent := self.timeline.parent) is None:
             return steps * size
-        # The steps before the branch were taken at the trunk's batch size.
+        # The steps before the branch were taken at the parent's batch size.
         shared = np.minimum(steps, self.timeline.branch_step)
-        return Axis(trunk, self.unit).position(shared) + (steps - shared) * size
+        return Axis(parent, self.unit).position(shared) + (steps - shared) * size
 
     def step_at(self, position: float) -> int:
         """The nearest step, from 0 to the run's length."""
         chain, corners = self.timeline, {0, self.length}
-        while chain.trunk:
+        while chain.parent:
             corners.add(min(chain.branch_step, self.timeline.total))
-            chain = chain.trunk
+            chain = chain.parent
         steps = np.array(sorted(corners))
         return round(float(np.interp(position, self.position(steps), steps)))
 

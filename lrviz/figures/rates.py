@@ -99,8 +99,8 @@ def _schedule_traces(chart: Chart, lines: Sequence[Series]) -> tuple[list[Json],
     for line in lines:
         if not ((curve := line.curve or line.sketch) and len(curve.lr)):
             continue
-        axis, trunk = chart.axis(line.timeline), line.timeline.trunk
-        first = line.timeline.branch_step if trunk and trunk.name in visible else 0
+        axis, parent = chart.axis(line.timeline), line.timeline.parent
+        first = line.timeline.branch_step if parent and parent.name in visible else 0
         twins = [
             c for t in lines if t.subject_key == line.subject_key and (c := t.curve or t.sketch)
         ]

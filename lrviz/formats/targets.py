@@ -92,8 +92,8 @@ def _proved(
 
 def _read_back(writer: Writer, timeline: Timeline) -> tuple[str, Conversion]:
     home_of(timeline).plan(timeline)  # refuses a log
-    if timeline.trunk or timeline.optimizer.groups:
-        part = "branch" if timeline.trunk else "parameter groups"
+    if timeline.parent or timeline.optimizer.groups:
+        part = "branch" if timeline.parent else "parameter groups"
         raise Inexpressible(f"A {writer.label} config has no {part}.")
     text = writer.write(timeline)
     run = Run.from_data(given(steps=timeline.total, steps_per_epoch=timeline.run.epoch_steps))
@@ -106,7 +106,7 @@ def _target(writer: Writer, branch_note: str | None = None) -> Target:
 
     def export(workspace: Workspace, name: str | None, progress: Progress | None) -> Export:
         original = workspace.timeline(name)
-        if branch_note and original.trunk:
+        if branch_note and original.parent:
             instead = TARGETS[DEFAULT.name].export(workspace, name, progress)
             return replace(instead, conditions=(branch_note,))
         if writer.convert:

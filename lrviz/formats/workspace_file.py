@@ -22,19 +22,19 @@ def from_data(data: Data, run: Run | None = None) -> Workspace:
 
 
 def to_yaml(workspace: Workspace, name: str | None = None) -> str:
-    """The workspace as YAML, or only the schedule `name` and its trunks."""
+    """The workspace as YAML, or only the schedule `name` and its parents."""
     # PyYAML's writer would take minutes over a long log's points.
     rest, put_back = packed.set_aside(json.dumps(_data(workspace, name)))
     return put_back(structured.write_yaml(json.loads(rest)))
 
 
 def to_json(workspace: Workspace, name: str | None = None) -> str:
-    """The workspace as JSON, or only the schedule `name` and its trunks."""
+    """The workspace as JSON, or only the schedule `name` and its parents."""
     return json.dumps(_data(workspace, name), indent=2, ensure_ascii=False) + "\n"
 
 
 def _data(workspace: Workspace, name: str | None) -> Data:
-    """The whole workspace, or one schedule and the trunks that it needs."""
+    """The whole workspace, or one schedule and the parents that it needs."""
     data = workspace.to_data()
     if name is None:
         return data
@@ -42,7 +42,7 @@ def _data(workspace: Workspace, name: str | None) -> Data:
     timeline: Timeline | None = workspace.timeline(name)
     while timeline:
         needed.append(timeline.name)
-        timeline = timeline.trunk
+        timeline = timeline.parent
     by_name = {schedule["name"]: schedule for schedule in data["schedules"]}
     data.get("view", {}).pop("selected", None)
     # The named one goes first, since that is the one that every command takes by default.

@@ -38,7 +38,7 @@ def restepped(call: Call, steps_per_epoch: int, accumulation: int, helper: Helpe
 
 
 def floored(drawn: Outline, join: Callable[[Outline], Call], helper: Helper) -> Call:
-    """With one floor around the whole, unless a branch and its trunk each have their own."""
+    """With one floor around the whole, unless a branch and its parent each have their own."""
     floors = [piece.floor for piece in drawn.pieces if piece.floor]
     if not floors or drawn.branch_step:
         return join(drawn)

@@ -85,18 +85,18 @@ def outline(timeline: Timeline) -> Outline:
 class _Cutter:
     def __init__(self, timeline: Timeline, constants: Constants, peak: Term, depth: int) -> None:
         self.timeline, self.constants, self.peak, self.depth = timeline, constants, peak, depth
-        self.prefix = {0: "", 1: "TRUNK_"}.get(depth, f"TRUNK_{depth}_")
+        self.prefix = {0: "", 1: "PARENT_"}.get(depth, f"PARENT_{depth}_")
         self.total = self._define("TOTAL_STEPS", timeline.total)
         self.branch_step = (
-            self._define("BRANCH_STEP", timeline.branch_step) if timeline.trunk else None
+            self._define("BRANCH_STEP", timeline.branch_step) if timeline.parent else None
         )
 
     def pieces(self) -> list[Piece]:
         timeline = self.timeline
-        if timeline.trunk and self.branch_step:
-            trunk = _Cutter(timeline.trunk, self.constants, self.peak, self.depth + 1).pieces()
+        if timeline.parent and self.branch_step:
+            parent = _Cutter(timeline.parent, self.constants, self.peak, self.depth + 1).pieces()
             own = self._phases(self.branch_step, self._rate("BRANCH_LR", timeline.start_rate))
-            shared = [piece for piece in trunk if piece.start.value < timeline.branch_step]
+            shared = [piece for piece in parent if piece.start.value < timeline.branch_step]
             return shared + self._floored(own)
         if timeline.warmup is None:
             return self._floored(self._phases(_ZERO, self.peak))

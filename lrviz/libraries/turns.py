@@ -21,8 +21,8 @@ def turns_of(timeline: Timeline, first: int, last: int) -> Iterator[Iterable[int
     segments = [*([timeline.warmup] if timeline.warmup else []), *timeline.phases]
     edges = {step for each in segments for step in (each.start, each.stop, *each.milestones)}
     yield [step for step in edges | {timeline.branch_step} if first <= step <= last]
-    if timeline.trunk and first < timeline.branch_step:
-        yield from turns_of(timeline.trunk, first, min(last, timeline.branch_step))
+    if timeline.parent and first < timeline.branch_step:
+        yield from turns_of(timeline.parent, first, min(last, timeline.branch_step))
     for each in segments:
         if each.shape == "restarts":
             cycles = _cycles(each.start, each.period, each.period_mult, first, min(last, each.stop))

@@ -30,7 +30,7 @@ class Native:
     step_every: str = "update"
     metric: Metric | None = None
     monitor: str | None = None  # the metric's name, in a port of a scheduler that had one
-    is_without_momentum: bool = False  # a port of a scheduler that also moves the momentum
+    is_without_momentum: bool = False  # a port of a scheduler that also changes the momentum
     # In a port to Keras or optax: each group's own schedule, where no scale of `call` gives it.
     group_calls: tuple[Call, ...] = ()
     constants: Constants = field(default_factory=Constants, compare=False)
@@ -79,7 +79,7 @@ def _stepping(constructor: Constructor, schedule: Schedule, has_epochs: bool, pa
     reason = "a Keras callback only acts once an epoch."
     if key := constructor.epochs_key:
         state = "on" if fixed == "epoch" else "off"
-        reason = f"with {key} {state} it moves once per {fixed}. Change {key}, or remove this."
+        reason = f"with {key} {state} it is stepped once per {fixed}. Change {key}, or remove this."
         if fixed == "epoch" and not asked and not has_epochs:
             text = (
                 f"is on, so it counts epochs, but {_NEEDS_EPOCHS} Or turn it off to count updates."

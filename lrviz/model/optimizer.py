@@ -216,7 +216,7 @@ class OptimizerSettings:
 
 
 class Optimizer(Model):
-    """A schedule's `optimizer` key. What it leaves out is the trunk's, or the default."""
+    """A schedule's `optimizer` key. What it leaves out is the parent's, or the default."""
 
     name: Annotated[str, PlainValidator(_parse_name)] | None = None
     args: Meta | None = None
@@ -250,7 +250,7 @@ class Optimizer(Model):
         default_decay = 0.01 if name in ("adamw", "lamb") else 0.0
         default_epsilon = 1e-6 if name == "lamb" else 1e-8
         betas, epsilon = self.betas, self.epsilon
-        if name in CLASSES:  # which has no use for a trunk's betas and epsilon
+        if name in CLASSES:  # which has no use for a parent's betas and epsilon
             default_decay, betas, epsilon = CLASSES[name].default_decay, None, None
         decay = default_decay if self.weight_decay is None else self.weight_decay
         return OptimizerSettings(

@@ -34,15 +34,15 @@ def resolve(run: Run, schedules: Sequence[Schedule]) -> dict[str, Timeline]:
 
     def lay_out(name: str, branches: tuple[str, ...] = ()) -> tuple[Timeline, Optimizer]:
         schedule, path = schedules[positions[name]], ("schedules", positions[name])
-        trunk, optimizer = None, _optimizer_of(schedule)
+        parent, optimizer = None, _optimizer_of(schedule)
         if schedule.branching:
-            _check_trunk(schedule.branching.schedule, (*branches, name), list(positions), path)
-            trunk, inherited = lay_out(schedule.branching.schedule, (*branches, name))
+            _check_parent(schedule.branching.schedule, (*branches, name), list(positions), path)
+            parent, inherited = lay_out(schedule.branching.schedule, (*branches, name))
             optimizer = optimizer.over(inherited)
-            if not trunk.is_designed:
-                reason = "only a designed schedule can be a trunk. Port that one to a design first."
-                raise refuse((*path, "from", "schedule"), trunk.name, reason)
-        return _Layout(schedule, path, run, trunk).timeline(optimizer), optimizer
+            if not parent.is_designed:
+                reason = "only a designed schedule can be a parent. Port it to a design first."
+                raise refuse((*path, "from", "schedule"), parent.name, reason)
+        return _Layout(schedule, path, run, parent).timeline(optimizer), optimizer
 
     return {name: lay_out(name)[0] for name in positions}
 
@@ -56,15 +56,15 @@ def _optimizer_of(schedule: Schedule) -> Optimizer:
     return optimizer
 
 
-def _check_trunk(trunk: str, branches: tuple[str, ...], names: list[str], path: Path) -> None:
+def _check_parent(parent: str, branches: tuple[str, ...], names: list[str], path: Path) -> None:
     path = (*path, "from", "schedule")
-    if trunk in branches:
-        loop = " → ".join(map(quote, (*branches[branches.index(trunk) :], trunk)))
-        raise refuse(path, trunk, f"that makes a loop of branches: {loop}.")
-    if trunk not in names:
+    if parent in branches:
+        loop = " → ".join(map(quote, (*branches[branches.index(parent) :], parent)))
+        raise refuse(path, parent, f"that makes a loop of branches: {loop}.")
+    if parent not in names:
         others = [name for name in names if name not in branches]
-        advice = suggest(trunk, others) if others else "Add that trunk, or give peak_lr instead."
-        raise refuse(path, trunk, f"no schedule has that name. {advice}")
+        advice = suggest(parent, others) if others else "Add that parent, or give peak_lr instead."
+        raise refuse(path, parent, f"no schedule has that name. {advice}")
 
 
 def _total_of(run: Run, path: Path) -> int:
@@ -79,19 +79,19 @@ def _total_of(run: Run, path: Path) -> int:
 class _Layout:
     """Converts one schedule's lengths and rates, blaming the field when it cannot."""
 
-    def __init__(self, schedule: Schedule, path: Path, run: Run, trunk: Timeline | None) -> None:
-        self.schedule, self.path, self.trunk = schedule, path, trunk
-        self.run = (schedule.run or Run()).over(trunk.run if trunk else run)
+    def __init__(self, schedule: Schedule, path: Path, run: Run, parent: Timeline | None) -> None:
+        self.schedule, self.path, self.parent = schedule, path, parent
+        self.run = (schedule.run or Run()).over(parent.run if parent else run)
         self.total = _total_of(self.run, (*path, "run"))
-        self.peak = trunk.peak if trunk else schedule.peak_lr or 0.0
+        self.peak = parent.peak if parent else schedule.peak_lr or 0.0
         self.warmup = self._warmup()
 
     def timeline(self, optimizer: Optimizer) -> Timeline:
         mode = self.schedule.warmup.mode if self.schedule.warmup else "before"
         start, start_rate = self.warmup.stop if self.warmup and mode == "before" else 0, self.peak
-        if self.trunk and self.schedule.branching:
-            start = self._branch_step(self.trunk, self.schedule.branching)
-            start_rate = self.trunk.rate(start)
+        if self.parent and self.schedule.branching:
+            start = self._branch_step(self.parent, self.schedule.branching)
+            start_rate = self.parent.rate(start)
         settings = self._optimizer(optimizer)
         groups, log = len(optimizer.groups or ()), self.schedule.log
         native = (
@@ -108,8 +108,8 @@ class _Layout:
             warmup_mode=mode,
             phases=tuple(self._phases(start, start_rate)),
             start_rate=start_rate,
-            trunk=self.trunk,
-            branch_step=start if self.trunk else 0,
+            parent=self.parent,
+            branch_step=start if self.parent else 0,
             native=native,
             log=logged_of(log, self.run, (*self.path, "log")) if log else None,
             meta=self.schedule.meta or {},
@@ -134,18 +134,18 @@ class _Layout:
         target = start if warmup.shape == "constant" else self.peak
         return Segment(warmup.shape, 0, length, start, target) if length else None
 
-    def _branch_step(self, trunk: Timeline, branching: Branching) -> int:
+    def _branch_step(self, parent: Timeline, branching: Branching) -> int:
         with blaming((*self.path, "from", "at"), branching.at.to_data()):
-            step = trunk.run.to_steps(branching.at)
-            if step > trunk.total:
+            step = parent.run.to_steps(branching.at)
+            if step > parent.total:
                 raise ValueError(
-                    f"that is past the end of the trunk {quote(trunk.name)}, "
-                    f"which has {trunk.total:,} steps."
+                    f"that is past the end of the parent {quote(parent.name)}, "
+                    f"which has {parent.total:,} steps."
                 )
             if step >= self.total:
                 raise ValueError(
                     f"the run of the branch {quote(self.schedule.name)} ends at step "
-                    f"{self.total:,}. Its length counts from the trunk's start: give it more "
+                    f"{self.total:,}. Its length counts from the parent's start: give it more "
                     f"than {step:,} steps."
                 )
             return step
@@ -186,7 +186,7 @@ class _Layout:
     def _timescale(self, phase: Phase, field: Path) -> int:
         if phase.timescale is not None:
             return self._steps(phase.timescale, *field, "timescale", at_least_one=True)
-        if warmup := self.trunk.root.warmup if self.trunk else self.warmup:
+        if warmup := self.parent.root.warmup if self.parent else self.warmup:
             return warmup.length
         text = "is missing. Without a warmup to take it from, inverse_sqrt needs one, such as 1000."
         raise FieldError(Problem((*self.path, *field, "timescale"), text))

@@ -108,7 +108,7 @@ class Phase(Model):
 
 
 class Branching(Model):
-    """A schedule's `from` key: its trunk, and where it leaves it."""
+    """A schedule's `from` key: its parent, and where it leaves it."""
 
     schedule: Name
     at: LengthField
@@ -161,7 +161,7 @@ class Schedule(Model):
             raise FieldError(Problem(("peak_lr",), "is missing. Give a rate such as 3e-4."))
         for key in ("peak_lr", "warmup"):
             if self.branching and getattr(self, key) is not None:
-                text = "is given, but a branch takes it from its trunk. Remove it, or remove from."
+                text = "is given, but a branch takes it from its parent. Remove it, or remove from."
                 raise FieldError(Problem((key,), text))
         return self
 

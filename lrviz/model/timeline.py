@@ -94,8 +94,8 @@ class Timeline:
     warmup: Segment | None
     warmup_mode: str
     phases: tuple[Segment, ...]  # those with room in the run
-    start_rate: float  # what the first phase starts from: the peak, or the trunk's rate
-    trunk: "Timeline | None" = None
+    start_rate: float  # what the first phase starts from: the peak, or the parent's rate
+    parent: "Timeline | None" = None
     branch_step: int = 0
     native: Native | None = None  # if set, there is no peak, warmup or phase
     log: Logged | None = None  # likewise
@@ -112,12 +112,12 @@ class Timeline:
 
     @property
     def root(self) -> "Timeline":
-        return self.trunk.root if self.trunk else self
+        return self.parent.root if self.parent else self
 
     def rate(self, step: int) -> float:
-        """A design's closed form, with its trunk, warmup and floor."""
-        if self.trunk and step < self.branch_step:
-            return self.trunk.rate(step)
+        """A design's closed form, with its parent, warmup and floor."""
+        if self.parent and step < self.branch_step:
+            return self.parent.rate(step)
         rate = self.start_rate
         for phase in self.phases:
             if step >= phase.start:

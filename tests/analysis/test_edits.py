@@ -10,39 +10,39 @@ from lrviz.model.run import Run
 from tests.support.designs import workspace
 
 FAMILY = workspace(
-    {"name": "trunk", "peak_lr": 1},
+    {"name": "parent", "peak_lr": 1},
     {"name": "other", "peak_lr": 2},
-    {"name": "child", "from": {"schedule": "trunk", "at": 10}},
+    {"name": "child", "from": {"schedule": "parent", "at": 10}},
     {"name": "grandchild", "from": {"schedule": "child", "at": 20}},
 )
 
 
-def trunks(each):
-    return {name: line.trunk and line.trunk.name for name, line in each.timelines.items()}
+def parents(each):
+    return {name: line.parent and line.parent.name for name, line in each.timelines.items()}
 
 
-def test_a_renamed_trunk_keeps_its_branches():
-    assert trunks(edits.renamed(FAMILY, "trunk", "main"))["child"] == "main"
+def test_a_renamed_parent_keeps_its_branches():
+    assert parents(edits.renamed(FAMILY, "parent", "main"))["child"] == "main"
 
 
-def test_a_removed_trunk_takes_its_branches_or_hands_them_on():
-    assert trunks(edits.removed(FAMILY, "trunk")) == {"other": None}
-    moved = edits.removed(FAMILY, "trunk", new_trunk="other")
-    assert trunks(moved) == {"other": None, "child": "other", "grandchild": "child"}
+def test_a_removed_parent_takes_its_branches_or_hands_them_on():
+    assert parents(edits.removed(FAMILY, "parent")) == {"other": None}
+    moved = edits.removed(FAMILY, "parent", new_parent="other")
+    assert parents(moved) == {"other": None, "child": "other", "grandchild": "child"}
 
 
 def test_merging_keeps_every_run_and_every_branch():
-    first = workspace(name="trunk", run={"epochs": 2, "steps_per_epoch": 5, "accumulation": 4})
+    first = workspace(name="parent", run={"epochs": 2, "steps_per_epoch": 5, "accumulation": 4})
     both = edits.merged([first, FAMILY])
-    assert trunks(both)["child"] == "trunk 2"
-    assert both.timeline("trunk").total == 10
+    assert parents(both)["child"] == "parent 2"
+    assert both.timeline("parent").total == 10
     assert both.timeline("grandchild").run == FAMILY.run
 
 
 def test_a_branch_inherits_the_optimizer_key_by_key():
-    trunk = {"name": "a", "peak_lr": 1, "optimizer": {"name": "adam", "weight_decay": 0.3}}
+    parent = {"name": "a", "peak_lr": 1, "optimizer": {"name": "adam", "weight_decay": 0.3}}
     branch = {"name": "b", "from": {"schedule": "a", "at": 1}, "optimizer": {"epsilon": 0.5}}
-    settings = workspace(trunk, branch).timeline("b").optimizer
+    settings = workspace(parent, branch).timeline("b").optimizer
     assert (settings.name, settings.weight_decay, settings.epsilon) == ("adam", 0.3, 0.5)
 
 
@@ -91,4 +91,4 @@ def test_a_smaller_batch_runs_past_the_old_end():
 
 def test_rescaling_needs_the_batch_size():
     with pytest.raises(lrviz.InputError, match=r"Give run\.batch_size"):
-        rescale(FAMILY, "trunk", Run.from_data({"devices": 2}), "keep")
+        rescale(FAMILY, "parent", Run.from_data({"devices": 2}), "keep")

@@ -33,7 +33,7 @@ from tests.support.designs import native, workspace
 TRAINERS = Path(__file__).parents[1] / "cases/trainers"
 RUN = {"epochs": 26, "steps_per_epoch": 19}
 EPOCHS = {"epochs": 30, "steps_per_epoch": 2}
-# Those that run a function, follow a metric, or have no designed shape.
+# Those that run a function, watch a metric, or have no designed shape.
 LIMITED = {
     "torch · LambdaLR": [],
     "torch · MultiplicativeLR": [],

@@ -22,16 +22,16 @@ def finish(app, label=None):
 
 
 def test_edits_lose_nothing_and_undo_and_redo_give_the_same_links(visit):
-    trunk = {"name": "trunk", "peak_lr": 1e-3, "optimizer": OPTIMIZER}
+    parent = {"name": "parent", "peak_lr": 1e-3, "optimizer": OPTIMIZER}
     other = {"name": "other", "peak_lr": 2e-3}
     cooldown = {
         "name": "cooldown at 600",
-        "from": {"schedule": "trunk", "at": 600},
+        "from": {"schedule": "parent", "at": 600},
         "run": {"steps": 700},
         "phases": [{"shape": "cosine", "to": "10%"}],
     }
     law = {"law": PUBLISHED["25M"].to_data(), "view": {"selected": "cooldown at 600"}}
-    start = data(trunk, other, cooldown, run={"steps": 1000} | BATCH) | law
+    start = data(parent, other, cooldown, run={"steps": 1000} | BATCH) | law
     app = visit().open(Workspace.from_data(start))
 
     app.choose("Shape", "Constant")
@@ -40,10 +40,10 @@ def test_edits_lose_nothing_and_undo_and_redo_give_the_same_links(visit):
     expect(app.field("Ends at")).to_have_value("10%")
     expect(app.field("Runs until")).to_have_value("900")
 
-    app.click("trunk", app.page.locator(".st-key-select-0")).menu("Schedule", "Remove")
-    finish(app.click("Move them to another trunk"), "Remove the trunk")
+    app.click("parent", app.page.locator(".st-key-select-0")).menu("Schedule", "Remove")
+    finish(app.click("Move them to another parent"), "Remove the parent")
     moved = read(app.page.url).timeline("cooldown at 800")
-    assert (moved.trunk.name, moved.optimizer.weight_decay) == ("other", 0.2)
+    assert (moved.parent.name, moved.optimizer.weight_decay) == ("other", 0.2)
     assert "cooldown at 800 · head · torch" in app.curves()
 
     before = app.page.url

@@ -117,7 +117,7 @@ def test_a_quick_second_click_is_no_edit(app):
 
 
 def test_every_shape_and_mode_draws_when_it_is_chosen(app):
-    app.click("Warmup and least rate")
+    app.click("Warmup and minimum rate")
     choices = [
         *(("Shape", shape) for shape in ("Exponential", "Inverse square root", "Cosine restarts")),
         *(("Shape", shape) for shape in ("Polynomial", "1 − square root", "Constant", "Linear")),

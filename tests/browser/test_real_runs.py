@@ -66,7 +66,7 @@ def test_branch_a_long_run(app):
     app.page.get_by_role("button", name="Branch here, at step").click()
     assert 4900 < int(app.settled().field("Branch at").input_value().replace(",", "")) < 5100
     app.type("Branch at", "20000", app.dialog).click("Add branch", app.dialog)
-    expect(app.dialog.get_by_role("alert")).to_contain_text("past the end of the trunk")
+    expect(app.dialog.get_by_role("alert")).to_contain_text("past the end of the parent")
     app.type("Branch at", "50%", app.dialog).click("Add branch", app.dialog).agreed()
     before = app.curves()["cooldown at 5000 · torch"]
     assert (min(before), max(before)) == (5000, 5999)
@@ -74,7 +74,7 @@ def test_branch_a_long_run(app):
     app.click("Values")
     expect(row(app.page, "cooldown at 5000").nth(3)).to_have_text("1,000")
     assert (
-        'load_trunk_checkpoint(model, optimizer, scheduler, "trunk.pt")' in app.export("torch")[1]
+        'load_trunk_checkpoint(model, optimizer, scheduler, "parent.pt")' in app.export("torch")[1]
     )
 
     app.page.get_by_role("button", name="cosine").click()
@@ -82,12 +82,12 @@ def test_branch_a_long_run(app):
     assert app.curves()["cooldown at 5000 · torch"][5000] == pytest.approx(2 * before[5000])
 
     app.menu("Schedule", "Rename…").type("Name", "main", app.dialog)
-    assert read(app.page.url).timeline("cooldown at 5000").trunk.name == "main"
+    assert read(app.page.url).timeline("cooldown at 5000").parent.name == "main"
 
     app.add().page.get_by_role("button", name="main", exact=True).click()
     app.settled().menu("Schedule", "Remove")
     expect(app.dialog).to_contain_text("These branch from main: cooldown at 5000")
-    app.click("Move them to another trunk", app.dialog).click("Remove the trunk", app.dialog)
+    app.click("Move them to another parent", app.dialog).click("Remove the parent", app.dialog)
     expect(app.page.get_by_role("button", name="main", exact=True)).to_have_count(0)
     moved = read(app.settled().page.url).timeline("cooldown at 5000")
-    assert moved.trunk.name == "warmup-stable-decay"
+    assert moved.parent.name == "warmup-stable-decay"

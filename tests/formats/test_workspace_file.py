@@ -188,7 +188,7 @@ def test_damaged_files_give_a_workspace_or_an_input_error():
     assert 750 < refused < 1500
 
 
-def test_one_schedules_file_brings_its_trunk():
+def test_one_schedules_file_brings_its_parent():
     alone = read(lrviz.export(read(TEXT), "yaml", "cooldown"))
     assert list(alone.timelines) == ["cooldown", "trunk é"]
 

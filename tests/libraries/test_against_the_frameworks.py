@@ -225,14 +225,14 @@ GROUPS = {"groups": [{"name": "backbone", "match": ["backbone"], "lr_scale": 0.0
 
 @pytest.mark.parametrize("optimizer", [{"name": "sgd", "loss_scale": 1.0}, {"name": "adam"}, {}])
 def test_optax_moves_each_group_at_its_rate_under_accumulation_and_on_a_branch(optimizer):
-    trunk = {"name": "trunk", "optimizer": optimizer | GROUPS} | COSINE
+    parent = {"name": "parent", "optimizer": optimizer | GROUPS} | COSINE
     branch = {
         "name": "b",
-        "from": {"schedule": "trunk", "at": 12},
+        "from": {"schedule": "parent", "at": 12},
         "phases": [{"shape": "one_minus_sqrt"}],
     }
-    each = workspace(trunk, branch, run=SHORT | {"accumulation": 3})
-    before, state = optax_moves(real.exported(each, "optax", "trunk"), 12)
+    each = workspace(parent, branch, run=SHORT | {"accumulation": 3})
+    before, state = optax_moves(real.exported(each, "optax", "parent"), 12)
     backbone, _, _, head = np.hstack(
         [before, optax_moves(real.exported(each, "optax", "b"), 18, state=state)[0]]
     )
@@ -523,7 +523,7 @@ def test_a_keras_group_outlasts_the_renaming_that_load_model_does(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_keras_branch_with_other_settings_loads_a_float16_trunk(tmp_path):
+def test_a_keras_branch_with_other_settings_loads_a_float16_parent(tmp_path):
     branch = {"name": "b", "from": {"schedule": "a", "at": 4}, "optimizer": {"weight_decay": 0}}
     each = workspace({"name": "a", "peak_lr": 1e-3}, branch)
     keras.config.set_dtype_policy("mixed_float16")
@@ -536,8 +536,8 @@ def test_a_keras_branch_with_other_settings_loads_a_float16_trunk(tmp_path):
         model.compile(code["build_optimizer"](model), lambda _, y: 1e-3 * y)
     assert isinstance(models[0].optimizer, keras.optimizers.LossScaleOptimizer)
     models[0].fit(np.ones((4, 1)), np.ones((4, 1)), batch_size=1, verbose=0)
-    models[0].save_weights(tmp_path / "trunk.weights.h5")
-    assert codes[1]["load_trunk_checkpoint"](models[1], tmp_path / "trunk.weights.h5") == 4
+    models[0].save_weights(tmp_path / "parent.weights.h5")
+    assert codes[1]["load_trunk_checkpoint"](models[1], tmp_path / "parent.weights.h5") == 4
     saved, loaded = (
         [v.numpy().tolist() for v in m.optimizer.inner_optimizer.variables] for m in models
     )

@@ -69,7 +69,7 @@ STABLE = {"shape": "constant"}
         ({"phases": [{"shape": "steps", "milestones": [5]}]}, "no steps phase"),
         ({"warmup": WARMUP | {"mode": "overlap"}, "phases": [{"shape": "cosine"}]}, "overlaps"),
         ({"warmup": WARMUP | {"start": "1%"}, "phases": [{"shape": "cosine"}]}, "starts anywhere"),
-        ({"min_lr": "10%", "phases": [{"shape": "linear"}]}, "no least rate"),
+        ({"min_lr": "10%", "phases": [{"shape": "linear"}]}, "no minimum rate"),
         (
             {"phases": [{"shape": "linear", "length": 9, "to": "50%"}, {"shape": "cosine"}]},
             "sequence",

@@ -16,7 +16,7 @@ def branch(at=10, schedule="a", name="b", **keys):
     return {"name": name, "from": {"schedule": schedule, "at": at}} | keys
 
 
-TRUNK = {"name": "a", "peak_lr": 1.0}
+PARENT = {"name": "a", "peak_lr": 1.0}
 GROUP = {"name": "g", "match": ["x"], "lr_scale": 1}
 
 
@@ -52,7 +52,7 @@ GROUP = {"name": "g", "match": ["x"], "lr_scale": 1}
         (data(peak_lr=float("inf")), "peak_lr is Infinity"),
         (data(peak_lr=1e-60), "a rate must lie between"),
         (data(name=" "), "cannot be blank"),
-        (data(TRUNK, TRUNK), 'schedules[1].name is "a", but another schedule has that name'),
+        (data(PARENT, PARENT), 'schedules[1].name is "a", but another schedule has that name'),
         (data(warmup={"length": 0.05}), "For a share of the run, write 5%"),
         (data(warmup={"length": -5}), "cannot be negative"),
         (data(warmup={"length": "5 epocs"}), 'Did you mean "epochs"?'),
@@ -78,7 +78,7 @@ GROUP = {"name": "g", "match": ["x"], "lr_scale": 1}
             "starts at a rate of 0",
         ),
         (data(phases=[{"shape": "linear", "length": 1}] * 65), "the limit is 64 phases"),
-        (data(*[TRUNK] * 17), "the limit is 16 schedules"),
+        (data(*[PARENT] * 17), "the limit is 16 schedules"),
         (data(optimizer={"name": "adamww"}), 'Did you mean "adamw"?'),
         (data(optimizer={"no_decay": "bias, norm"}), "in square brackets"),
         (data(optimizer={"betas": [0.9]}), "two numbers"),
@@ -91,12 +91,12 @@ GROUP = {"name": "g", "match": ["x"], "lr_scale": 1}
         (data(optimizer={"groups": [GROUP | {"lr_scale": -1}]}), "lr_scale is -1"),
         (data(optimizer={"groups": [GROUP | {"match": []}]}), "match is empty"),
         (data(optimizer={"groups": [GROUP, GROUP]}), 'name is "g", but another group has'),
-        (data(TRUNK, branch(schedule="A")), 'no schedule has that name. Did you mean "a"?'),
+        (data(PARENT, branch(schedule="A")), 'no schedule has that name. Did you mean "a"?'),
         (data(branch(schedule="b")), 'a loop of branches: "b" → "b"'),
         (data(branch(name="a", schedule="b"), branch()), '"a" → "b" → "a"'),
-        (data(TRUNK, branch(101)), 'past the end of the trunk "a", which has 100 steps'),
-        (data(TRUNK, branch(50, run={"steps": 20})), "give it more than 50 steps"),
-        (data(TRUNK, branch(peak_lr=1)), "a branch takes it from its trunk"),
+        (data(PARENT, branch(101)), 'past the end of the parent "a", which has 100 steps'),
+        (data(PARENT, branch(50, run={"steps": 20})), "give it more than 50 steps"),
+        (data(PARENT, branch(peak_lr=1)), "a branch takes it from its parent"),
         (data(meta={"loss": float("nan")}), "finite numbers"),
     ],
 )

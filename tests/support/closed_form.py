@@ -26,18 +26,18 @@ def _schedule(data, name):
     warmup = design.get("warmup", {"length": 0})
     mode = warmup.get("mode", "before")
     if "from" in design:
-        trunk, total, peak, timescale = _schedule(data, design["from"]["schedule"])
+        parent, total, peak, timescale = _schedule(data, design["from"]["schedule"])
         begin = design["from"]["at"]
-        first = trunk(begin)
+        first = parent(begin)
     else:
-        trunk, total, peak = None, data["run"]["steps"], design["peak_lr"]
+        parent, total, peak = None, data["run"]["steps"], design["peak_lr"]
         begin, first, timescale = warmup["length"] * (mode == "before"), peak, warmup["length"]
     total = design.get("run", {}).get("steps", total)
     phases = _phases(design.get("phases", []), begin, first, total, peak, timescale)
 
     def rate(step):
-        if trunk and step < begin:
-            return trunk(step)
+        if parent and step < begin:
+            return parent(step)
         if step >= warmup["length"]:
             value = phases(step)
         else:

@@ -23,11 +23,11 @@ def native(call, run=None, lr=None, step_every=None, **args):
 
 
 def random_data(seed):
-    """A trunk, sometimes with a branch and a branch of that. The last is the one to trace."""
+    """A parent, sometimes with a branch and a branch of that. The last is the one to trace."""
     rng = random.Random(seed)
     while True:
         total = rng.choice([1, 7, 60, 300, 1500])
-        schedules = [_trunk(rng, total)]
+        schedules = [_parent(rng, total)]
         length = total
         while len(schedules) < 3 and rng.random() < 0.25:
             at = rng.choice([0, length, rng.randint(0, length), rng.randint(0, length)])
@@ -47,20 +47,20 @@ def random_data(seed):
             return drawn
 
 
-def _trunk(rng, total):
-    trunk = {"name": "trunk", "peak_lr": rng.choice([2e-5, 3e-4, 0.1, 3.2])} | _course(rng, total)
+def _parent(rng, total):
+    parent = {"name": "parent", "peak_lr": rng.choice([2e-5, 3e-4, 0.1, 3.2])} | _course(rng, total)
     if rng.random() < 0.8:
         shape = rng.choice(["linear", "linear", *WARMUP_SHAPES])
         starts = ["0.1%", "20%", "100%", "130%"] + [0] * 4 * (shape != "exponential")
-        trunk["warmup"] = {
+        parent["warmup"] = {
             "length": rng.choice([0, 1, _length(rng, total), rng.randint(0, total // 3)]),
             "shape": shape,
             "mode": rng.choice(["before", *WARMUP_MODES]),
             "start": rng.choice(starts),
         }
     if rng.random() < 0.2:
-        trunk["optimizer"] = {"groups": [{"name": "slow", "match": ["0"], "lr_scale": 0.01}]}
-    return trunk
+        parent["optimizer"] = {"groups": [{"name": "slow", "match": ["0"], "lr_scale": 0.01}]}
+    return parent
 
 
 def _course(rng, total):

@@ -42,13 +42,13 @@ def miscounts(layout: Layout) -> Iterator[Miscount]:
             yield other_unit(run.total * accumulation, f"{cause} batches.", "batch")
     if every != "epoch" and 1 < epoch < run.total:
         cause = (
-            f"Its lengths seem to count epochs, but it moves on every {every}, "
+            f"Its lengths seem to count epochs, but it is stepped on every {every}, "
             f"and there are {epoch:,} steps per epoch."
         )
         yield other_unit(scheduler_steps(run, "epoch"), cause, "epoch")
     if every == "batch" and accumulation > 1:
         cause = (
-            "Its lengths count updates, but it moves on every batch, "
+            "Its lengths count updates, but it is stepped on every batch, "
             f"and with accumulation an update has {accumulation} batches."
         )
         yield other_unit(run.total, cause, "update")

@@ -136,4 +136,4 @@ class Subject:
         try:
             return with_schedule(self.workspace, layout.data)
         except InputError:
-            return None  # such as when a branch no longer fits its trunk
+            return None  # such as when a branch no longer fits its parent

@@ -23,7 +23,7 @@ def design_of(timeline: Timeline) -> tuple[Data, Timeline]:
     native = timeline.native
     assert native
     if native.metric is not None:
-        raise Inexpressible("It follows a metric, which no fixed schedule can.")
+        raise Inexpressible("It depends on a metric, which no fixed schedule can.")
     count = scheduler_steps(timeline.run, native.step_every)
     try:
         design = _design(native, count)

@@ -17,30 +17,30 @@ def with_branch(
     workspace: Workspace, name: str, step: int, total: int, rewarms: bool = False
 ) -> Workspace:
     """The workspace with a branch from `step` to `total`, after a design of a native `name`."""
-    trunk = workspace.timeline(name)
-    if trunk.native:
-        workspace = added(workspace, _designed(workspace, trunk))
-        trunk = workspace.timeline(workspace.schedules[-1].name)
-    step = step if rewarms else _next_restart(trunk, step) or step
+    parent = workspace.timeline(name)
+    if parent.native:
+        workspace = added(workspace, _designed(workspace, parent))
+        parent = workspace.timeline(workspace.schedules[-1].name)
+    step = step if rewarms else _next_restart(parent, step) or step
     branch: Data = {
         "name": f"{name}, to {total:,}",
-        "from": {"schedule": trunk.name, "at": step},
+        "from": {"schedule": parent.name, "at": step},
         "run": {"steps": total},
-        "phases": _rewarming(trunk, step, total) if rewarms else _phases_left(trunk, step),
+        "phases": _rewarming(parent, step, total) if rewarms else _phases_left(parent, step),
     }
-    return added(workspace, branch | ({"min_lr": trunk.min_lr} if trunk.min_lr else {}))
+    return added(workspace, branch | ({"min_lr": parent.min_lr} if parent.min_lr else {}))
 
 
-def _next_restart(trunk: Timeline, step: int) -> int | None:
+def _next_restart(parent: Timeline, step: int) -> int | None:
     """A branch from inside a cycle would restart from that rate. It can load an earlier count."""
-    while trunk.trunk and step < trunk.branch_step:
-        trunk = trunk.trunk
-    for phase in trunk.phases:
+    while parent.parent and step < parent.branch_step:
+        parent = parent.parent
+    for phase in parent.phases:
         if phase.shape == "restarts" and phase.start < step < phase.stop:
             cycle, progress = phase.cycle_at(step)
             left = (1 - progress) * phase.period * phase.period_mult**cycle
             restart = step + round(left) * bool(progress)
-            return restart if restart < min(phase.stop, trunk.total) else None
+            return restart if restart < min(phase.stop, parent.total) else None
     return None
 
 
@@ -51,25 +51,25 @@ def _designed(workspace: Workspace, native: Timeline) -> Data:
     return {"name": f"{native.name}, designed", **design, **kept}
 
 
-def _rewarming(trunk: Timeline, step: int, total: int) -> list[Data]:
+def _rewarming(parent: Timeline, step: int, total: int) -> list[Data]:
     """Up to where a linear decay over the longer run would be, and down again."""
-    top = float(f"{trunk.peak * (1 - step / total):.2g}")
-    is_cosine = any(phase.shape == "cosine" for phase in trunk.phases[-1:])
+    top = float(f"{parent.peak * (1 - step / total):.2g}")
+    is_cosine = any(phase.shape == "cosine" for phase in parent.phases[-1:])
     return [
         {"shape": "linear", "length": math.ceil(_REWARMING * (total - step)), "to": top},
         {"shape": "cosine" if is_cosine else "linear"},
     ]
 
 
-def _phases_left(trunk: Timeline, step: int) -> list[Data]:
-    while trunk.trunk and step < trunk.branch_step:
-        trunk = trunk.trunk
+def _phases_left(parent: Timeline, step: int) -> list[Data]:
+    while parent.parent and step < parent.branch_step:
+        parent = parent.parent
     phases: list[Data] = []
-    if trunk.warmup and step < trunk.warmup.stop:
-        stop = trunk.warmup.stop
-        phases.append({"shape": "linear", "length": stop - step, "to": tidy(trunk.rate(stop))})
+    if parent.warmup and step < parent.warmup.stop:
+        stop = parent.warmup.stop
+        phases.append({"shape": "linear", "length": stop - step, "to": tidy(parent.rate(stop))})
         step = stop
-    left = [phase for phase in trunk.phases if phase.stop > step]
+    left = [phase for phase in parent.phases if phase.stop > step]
     # The added steps go to the phase that took the rest of the run, or else to the last.
     stretched = next((phase for phase in left if phase.takes_the_rest), left[-1] if left else None)
     for phase in left:

@@ -195,6 +195,6 @@ def _laid_out_again(workspace: Workspace, timeline: Timeline, total: int) -> Tim
     set_own_run(
         schedule,
         Run.from_data({"steps": total}).over(timeline.run),
-        (timeline.trunk or workspace).run,
+        (timeline.parent or workspace).run,
     )
     return Workspace.from_data(data).timeline(timeline.name)

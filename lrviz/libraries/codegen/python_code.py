@@ -211,9 +211,9 @@ def _summary(timeline: Timeline) -> str:
     parts = [_SHAPE_WORDS.get(phase.shape, phase.shape) for phase in timeline.phases]
     parts = list(dict.fromkeys(parts)) or ["a constant rate"] * (timeline.warmup is None)
     shapes = listed(["warmup"] * (timeline.warmup is not None) + parts, "and")
-    if timeline.trunk:
+    if timeline.parent:
         shared = (
-            f"{_in_docstring(timeline.trunk.name)} for {plural(timeline.branch_step, 'update')}"
+            f"{_in_docstring(timeline.parent.name)} for {plural(timeline.branch_step, 'update')}"
         )
         return f"{shared}, then {shapes} up to {plural(timeline.total, 'update')}"
     return f"{shapes} {run_note.write(timeline)}"
@@ -322,7 +322,7 @@ def shares_state(first: Timeline, second: Timeline) -> bool:
     return state(first) == state(second)
 
 
-def fresh_state(trunk: Timeline, branch: Timeline) -> str:
-    """The comment for a branch whose optimizer cannot take its trunk's state."""
-    old, new = trunk.optimizer.family, branch.optimizer.family
-    return f"The state of the trunk's {old} does not fit this {new}, which starts afresh."
+def fresh_state(parent: Timeline, branch: Timeline) -> str:
+    """The comment for a branch whose optimizer cannot take its parent's state."""
+    old, new = parent.optimizer.family, branch.optimizer.family
+    return f"The state of the parent's {old} does not fit this {new}, which starts afresh."

@@ -20,7 +20,7 @@ def quirks_of(timeline: Timeline) -> list[str]:
                 f"{call.short_name} sets each group's rate itself, so their scales do nothing."
             )
     if native.is_without_momentum:
-        notes.append("The original also moves the momentum. A port carries only the rate.")
+        notes.append("The original also changes the momentum. A port carries only the rate.")
     count = scheduler_steps(timeline.run, native.step_every)
     if isinstance(native.metric, tuple) and len(native.metric) < count:
         notes.append(

@@ -41,8 +41,8 @@ def plan(timeline: Timeline) -> Plan:
 
 def _require_one_curve(timeline: Timeline) -> None:
     # Its classes take their rates as arguments, so they would drop a group's scale.
-    if timeline.trunk or timeline.optimizer.groups:
-        part = "branches" if timeline.trunk else "parameter groups"
+    if timeline.parent or timeline.optimizer.groups:
+        part = "branches" if timeline.parent else "parameter groups"
         raise Inexpressible(f"DeepSpeed's schedulers have no {part}.")
 
 

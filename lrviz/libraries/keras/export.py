@@ -26,16 +26,16 @@ _USAGE = """Use it like this:
     model.compile(optimizer=build_optimizer(model), loss=...)
 """
 
-_BRANCH_USAGE = """At update {step:,}, or earlier, the trunk's training saves a checkpoint:
+_BRANCH_USAGE = """At update {step:,}, or earlier, the parent's training saves a checkpoint:
 
-    model.save("trunk.keras")
+    model.save("parent.keras")
 
 Continue from it like this, and train for the updates that are left:
 
     model.compile(optimizer=build_optimizer(model), loss=...)
-    updates_left = TOTAL_STEPS - load_trunk_checkpoint(model, "trunk.keras")
+    updates_left = TOTAL_STEPS - load_trunk_checkpoint(model, "parent.keras")
 
-keras.saving.load_model would bring back the trunk's schedule instead.
+keras.saving.load_model would bring back the parent's schedule instead.
 """
 
 _FORGETS_EXCLUSIONS = (
@@ -92,7 +92,7 @@ def load_trunk_checkpoint(model, path):
     if updates > BRANCH_STEP or updates == 0 < BRANCH_STEP:
         raise ValueError(
             f"The optimizer in this checkpoint has made {{updates}} updates, "
-            f"but the branch leaves its trunk at update {{BRANCH_STEP}}."
+            f"but the branch leaves its parent at update {{BRANCH_STEP}}."
         )
 {finish}    return updates
 '''
@@ -102,21 +102,21 @@ _LOAD_IN_PLACE = """\
     model.load_weights(path)
     updates = int(model.optimizer.iterations){per_update}"""
 
-_LOAD_THROUGH_TRUNK = """\
-    # The checkpoint only fits an optimizer that is laid out like the trunk's.
-    optimizer, trunk_optimizer = model.optimizer, build_trunk_optimizer(model)
+_LOAD_THROUGH_PARENT = """\
+    # The checkpoint only fits an optimizer that is laid out like the parent's.
+    optimizer, parent_optimizer = model.optimizer, build_parent_optimizer(model)
     if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):  # as compile does for float16
-        trunk_optimizer = keras.optimizers.LossScaleOptimizer(trunk_optimizer)
-    trunk_optimizer.build(model.trainable_variables)
-    model.optimizer = trunk_optimizer
+        parent_optimizer = keras.optimizers.LossScaleOptimizer(parent_optimizer)
+    parent_optimizer.build(model.trainable_variables)
+    model.optimizer = parent_optimizer
     model.load_weights(path)
     model.optimizer = optimizer
-    updates = int(trunk_optimizer.iterations){per_update}"""
+    updates = int(parent_optimizer.iterations){per_update}"""
 
 _COPY_STATE = """\
     optimizer.build(model.trainable_variables)
     moments = {}
-    for variable in trunk_optimizer.variables:
+    for variable in parent_optimizer.variables:
         moments.setdefault(variable.name, []).append(variable)
     for variable in optimizer.variables:
         if variable.name == "iteration":
@@ -153,8 +153,8 @@ def write(library: Library, timeline: Timeline) -> str:
         module.need = versions.Need((3, 0), "Nadam has another momentum schedule")
     if timeline.optimizer.groups and timeline.optimizer.args.get("global_clipnorm"):
         module.notes.append("Each group has its own optimizer, so global_clipnorm clips it alone.")
-    if timeline.trunk:
-        _add_checkpoint_loader(module, timeline, timeline.trunk)
+    if timeline.parent:
+        _add_checkpoint_loader(module, timeline, timeline.parent)
 
     code = "\n".join(module.definitions)
     wrappers = [
@@ -269,22 +269,22 @@ def _epoch_note(timeline: Timeline) -> str | None:
     )
 
 
-def _add_checkpoint_loader(module: Module, timeline: Timeline, trunk: Timeline) -> None:
+def _add_checkpoint_loader(module: Module, timeline: Timeline, parent: Timeline) -> None:
     module.usage = _BRANCH_USAGE.format(step=timeline.branch_step)
     is_alike = (
-        timeline.optimizer == trunk.optimizer
-        and timeline.run.batches_per_step == trunk.run.batches_per_step
+        timeline.optimizer == parent.optimizer
+        and timeline.run.batches_per_step == parent.run.batches_per_step
     )
-    prefix = "" if is_alike else "TRUNK_"
+    prefix = "" if is_alike else "PARENT_"
     # A MultiOptimizer counts batches, where the others count updates.
-    counts_batches = trunk.optimizer.groups and trunk.run.batches_per_step > 1
+    counts_batches = parent.optimizer.groups and parent.run.batches_per_step > 1
     per_update = f" // {prefix}ACCUMULATION" if counts_batches else ""
     load, finish = _LOAD_IN_PLACE, ""
     if not is_alike:
-        _add_optimizer(module, trunk, "trunk_optimizer", prefix)
-        load, finish = _LOAD_THROUGH_TRUNK, _COPY_STATE
-        if not python_code.shares_state(timeline, trunk):
-            finish = f"{comment(python_code.fresh_state(trunk, timeline))}\n{_SET_ITERATIONS}"
+        _add_optimizer(module, parent, "parent_optimizer", prefix)
+        load, finish = _LOAD_THROUGH_PARENT, _COPY_STATE
+        if not python_code.shares_state(timeline, parent):
+            finish = f"{comment(python_code.fresh_state(parent, timeline))}\n{_SET_ITERATIONS}"
         iterations = "updates * ACCUMULATION" if timeline.run.batches_per_step > 1 else "updates"
         finish = finish.replace("ITERATIONS", iterations)
     load = load.format(per_update=per_update)

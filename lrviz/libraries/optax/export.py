@@ -23,11 +23,11 @@ _USAGE = """Use it like this:
     updates, state = optimizer.update(gradients, state, params)
 """
 _BRANCH_USAGE = """
-To go on from the trunk, pass its parameters and `state`, from update {step:,} or earlier, to this
+To go on from the parent, pass its parameters and `state`, from update {step:,} or earlier, to this
 optimizer's update. The state counts the updates, and holds no rate.
 """
 _OTHER_STATE = """
-Its optimizer is laid out differently from the trunk's, so it cannot take the trunk's `state`.
+Its optimizer is laid out differently from the parent's, so it cannot take the parent's `state`.
 """
 
 _PARAMETER_NAMES = '''
@@ -132,9 +132,9 @@ def _branch_usage(timeline: Timeline) -> str:
         )
         return settings.name, groups, list(map(bool, flags)), each.run.batches_per_step > 1
 
-    if timeline.trunk is None:
+    if timeline.parent is None:
         return ""
-    is_alike = layout(timeline) == layout(timeline.trunk)
+    is_alike = layout(timeline) == layout(timeline.parent)
     return _BRANCH_USAGE.format(step=timeline.branch_step) if is_alike else _OTHER_STATE
 
 

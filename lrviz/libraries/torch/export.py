@@ -38,18 +38,18 @@ class MyTrainer(transformers.Trainer):
         return self.lr_scheduler
 """
 
-_BRANCH_USAGE = """At update {step:,}, or earlier, the trunk's training saves a checkpoint:
+_BRANCH_USAGE = """At update {step:,}, or earlier, the parent's training saves a checkpoint:
 
     state = {{"model": model, "optimizer": optimizer, "scheduler": scheduler}}
-    torch.save({{key: part.state_dict() for key, part in state.items()}}, "trunk.pt")
+    torch.save({{key: part.state_dict() for key, part in state.items()}}, "parent.pt")
 
 Continue from it like this, and train until scheduler.last_epoch reaches TOTAL_STEPS:
 
     optimizer = build_optimizer(model)
     scheduler = build_scheduler(optimizer)
-    load_trunk_checkpoint(model, optimizer, scheduler, "trunk.pt")
+    load_trunk_checkpoint(model, optimizer, scheduler, "parent.pt")
 
-With transformers, keep the trunk's optimizer and arguments, but set max_steps to TOTAL_STEPS:
+With transformers, keep the parent's optimizer and arguments, but set max_steps to TOTAL_STEPS:
 
 {trainer}
     MyTrainer(model, args, ...).train(resume_from_checkpoint=...)
@@ -99,10 +99,10 @@ def write_lightning(library: Library, timeline: Timeline) -> str:
     )
     trainer = ", ".join(f"{key}={literal(value)}" for key, value in options.items())
     module.usage = _LIGHTNING_USAGE.format(trainer=f"Trainer({trainer})")
-    if timeline.trunk:
-        module.usage += "\nTo go on from the trunk, pass its checkpoint to fit as ckpt_path.\n"
-    if timeline.trunk and timeline.optimizer != timeline.trunk.optimizer:
-        module.usage += "That also brings back the trunk's optimizer settings, not this file's.\n"
+    if timeline.parent:
+        module.usage += "\nTo go on from the parent, pass its checkpoint to fit as ckpt_path.\n"
+    if timeline.parent and timeline.optimizer != timeline.parent.optimizer:
+        module.usage += "That also brings back the parent's optimizer settings, not this file's.\n"
     interval = '"interval": "epoch"' if step_every == "epoch" else '"interval": "step"'
     monitor = ""
     if native and native.metric:
@@ -147,8 +147,8 @@ def module_for(
     if timeline.optimizer.loss_scale:
         module.settings.append(f"LOSS_SCALE = {literal(timeline.optimizer.loss_scale)}")
         module.definitions.append(_GRAD_SCALER)
-    if timeline.trunk and not is_lightning:
-        _add_checkpoint_loader(module, timeline, timeline.trunk, plan)
+    if timeline.parent and not is_lightning:
+        _add_checkpoint_loader(module, timeline, timeline.parent, plan)
     code = "\n".join([*module.definitions, f"{library.name}.__version__" * bool(module.need)])
     used = [p for p in ("torch", library.name) if re.search(rf'^[^#"\n]*\b{p}\.\w', code, re.M)]
     imports = [_THIRD_PARTY] * ("return pytorch_optimizer." in code)
@@ -255,21 +255,23 @@ def _parameter_groups(
     ], "groups"
 
 
-def _add_checkpoint_loader(module: Module, timeline: Timeline, trunk: Timeline, plan: Plan) -> None:
+def _add_checkpoint_loader(
+    module: Module, timeline: Timeline, parent: Timeline, plan: Plan
+) -> None:
     trainer = textwrap.indent(SCHEDULER_TRAINER, "    ")
     module.usage = _BRANCH_USAGE.format(step=timeline.branch_step, trainer=trainer)
-    if timeline.optimizer == trunk.optimizer:
+    if timeline.optimizer == parent.optimizer:
         optimizer = ['optimizer.load_state_dict(checkpoint["optimizer"])']
-    elif python_code.shares_state(timeline, trunk):
-        _add_optimizer(module, trunk, plan, "build_trunk_optimizer", "TRUNK_")
+    elif python_code.shares_state(timeline, parent):
+        _add_optimizer(module, parent, plan, "build_parent_optimizer", "PARENT_")
         optimizer = [
-            "# Loading it directly would also bring back the trunk's optimizer settings.",
-            "trunk_optimizer = build_trunk_optimizer(model)",
-            'trunk_optimizer.load_state_dict(checkpoint["optimizer"])',
-            "optimizer.state.update(trunk_optimizer.state)",
+            "# Loading it directly would also bring back the parent's optimizer settings.",
+            "parent_optimizer = build_parent_optimizer(model)",
+            'parent_optimizer.load_state_dict(checkpoint["optimizer"])',
+            "optimizer.state.update(parent_optimizer.state)",
         ]
     else:
-        optimizer = [f"# {python_code.fresh_state(trunk, timeline)}"]
+        optimizer = [f"# {python_code.fresh_state(parent, timeline)}"]
     lines = [
         'checkpoint = torch.load(path, map_location="cpu")',
         'model.load_state_dict(checkpoint["model"])',

@@ -19,12 +19,12 @@ def _lacks(part: str) -> Inexpressible:
 
 def plan(timeline: Timeline) -> Plan:
     """The type of `get_scheduler` that gives the design exactly."""
-    if timeline.trunk:
+    if timeline.parent:
         raise _lacks("branch")
     drawn = outline(timeline)
     pieces = [piece for piece in drawn.pieces if piece.start.value < timeline.total]
     if any(piece.floor for piece in pieces):
-        raise _lacks("least rate (min_lr)")
+        raise _lacks("minimum rate (min_lr)")
     is_shifted = (p.start != p.ramp.origin and p.ramp.shape != "constant" for p in pieces)
     if any(piece.warmup for piece in pieces) or any(is_shifted):
         raise _lacks("warmup that overlaps or scales the decay")
@@ -128,7 +128,7 @@ class _Types:
 
 
 def plan_nearest(timeline: Timeline) -> Plan:
-    """Without what these types most often lack: a least rate, and an unusual warmup."""
+    """Without what these types most often lack: a minimum rate, and an unusual warmup."""
     warmup = timeline.warmup and replace(
         timeline.warmup, shape="linear", first=0.0, target=timeline.peak
     )

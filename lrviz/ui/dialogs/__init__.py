@@ -39,7 +39,7 @@ def show_dialog(session: Session, lines: list[Line], checks: Checks) -> None:
         "pick": ("Pick a scheduler", "small", native.show_picker),
         "port": ("Port to…", "large", port.show),
         "rename": ("Rename", "small", manage.show_rename),
-        "remove": ("Remove a trunk", "small", manage.show_remove),
+        "remove": ("Remove a parent", "small", manage.show_remove),
         "rescale": ("Rescale batch", "medium", rescale.show),
         "branch": ("Branch here", "small", branch.show),
         "calibrate": ("Calibrate on your own runs", "medium", calibrate.show),

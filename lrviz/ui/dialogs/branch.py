@@ -13,16 +13,16 @@ from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
 
 _KINDS = {
-    "cooldown": "Cooldown: from the trunk's rate down to 0",
+    "cooldown": "Cooldown: from the parent's rate down to 0",
     "continuation": "Continuation: hold that rate, and cool down over the last fifth",
 }
 
 
 def show(session: Session) -> None:
     """Draws the Branch here dialog."""
-    trunk = session.timeline
-    marked = round(0.6 * trunk.total) if session.marked_step is None else session.marked_step
-    name = plain(session.label(trunk.name))
+    parent = session.timeline
+    marked = round(0.6 * parent.total) if session.marked_step is None else session.marked_step
+    name = plain(session.label(parent.name))
     st.caption(f"A new schedule that equals {name} up to a step, then has its own phases.")
     kind = st.radio(
         "Kind",
@@ -35,24 +35,24 @@ def show(session: Session) -> None:
         "Branch at",
         f"{marked:,}",
         placeholder=f"{marked:,}",
-        help="A step of the trunk. 80% or 2 epochs is turned into one.",
+        help="A step of the parent. 80% or 2 epochs is turned into one.",
     )
-    usual = f"{max(1, trunk.total // 10 if kind == 'cooldown' else trunk.total):,}"
+    usual = f"{max(1, parent.total // 10 if kind == 'cooldown' else parent.total):,}"
     typed = right.text_input(
         "Extra steps",
         key="extra-steps",
         placeholder=usual,
-        help="How long it trains after leaving the trunk: 1000, 10% or 1B tokens.",
+        help="How long it trains after leaving the parent: 1000, 10% or 1B tokens.",
     )
     if st.button("Add branch", type="primary"):
         with showing_refusal():
-            branch = new_branch(trunk, kind, at.strip() or str(marked), typed.strip() or usual)
+            branch = new_branch(parent, kind, at.strip() or str(marked), typed.strip() or usual)
             finish(session, edits.added(session.workspace, branch), selected=-1)
 
 
-def new_branch(trunk: Timeline, kind: str, at: str, extra: str) -> Data:
+def new_branch(parent: Timeline, kind: str, at: str, extra: str) -> Data:
     """The data of a cooldown or a continuation, from its step and its length as typed."""
-    step, steps = steps_in("Branch at", at, trunk.run), steps_in("Extra steps", extra, trunk.run)
+    step, steps = steps_in("Branch at", at, parent.run), steps_in("Extra steps", extra, parent.run)
     if steps < 1:
         raise InputError(f"Extra steps is {quote(extra)}, but it must be one step or more.")
     phases: list[Data] = [{"shape": "one_minus_sqrt"}]
@@ -60,7 +60,7 @@ def new_branch(trunk: Timeline, kind: str, at: str, extra: str) -> Data:
         phases = [{"shape": "constant"}, {"shape": "one_minus_sqrt", "length": steps // 5}]
     return {
         "name": f"{kind} at {step}",
-        "from": {"schedule": trunk.name, "at": step},
+        "from": {"schedule": parent.name, "at": step},
         "run": {"steps": step + steps},
         "phases": phases,
     }

@@ -1,4 +1,4 @@
-"""The dialogs that rename a schedule and remove a trunk."""
+"""The dialogs that rename a schedule and remove a parent."""
 
 import streamlit as st
 
@@ -10,8 +10,8 @@ from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
 
 _HIDE, _MOVE, _REMOVE = (
-    "Keep them, and only hide the trunk",
-    "Move them to another trunk",
+    "Keep them, and only hide the parent",
+    "Move them to another parent",
     "Remove them too",
 )
 
@@ -31,23 +31,23 @@ def show_remove(session: Session) -> None:
     workspace, name = session.workspace, session.timeline.name
     branches = edits.branches_of(workspace, name)
     others = [each for each in workspace.timelines if each not in (name, *branches)]
-    trunks = [each for each in others if workspace.timeline(each).is_designed]
+    parents = [each for each in others if workspace.timeline(each).is_designed]
     named = listed(map(session.label, branches), "and")
     st.markdown(f"These branch from **{plain(session.label(name))}**: {plain(named)}.")
     choice = st.radio(
         "What should happen to them?",
-        [_HIDE] + [_MOVE] * bool(trunks) + [_REMOVE] * bool(others),
-        help="A branch takes its first steps from its trunk, so it needs one.",
+        [_HIDE] + [_MOVE] * bool(parents) + [_REMOVE] * bool(others),
+        help="A branch takes its first steps from its parent, so it needs one.",
     )
     if not others:
         st.caption("Removing them too would leave no schedule. Add another one first.")
-    trunk = None
+    parent = None
     if choice == _MOVE:
-        trunk = st.selectbox("New trunk", trunks, format_func=session.label)
+        parent = st.selectbox("New parent", parents, format_func=session.label)
         st.caption("They take its rates, and keep their step, run, optimizer and groups.")
-    if st.button("Hide the trunk" if choice == _HIDE else "Remove the trunk", type="primary"):
+    if st.button("Hide the parent" if choice == _HIDE else "Remove the parent", type="primary"):
         if choice == _HIDE:
             session.set(("schedules", session.selected, "hidden"), True)
             close(session)
         with showing_refusal():
-            finish(session, edits.removed(workspace, name, trunk))
+            finish(session, edits.removed(workspace, name, parent))

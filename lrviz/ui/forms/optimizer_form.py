@@ -111,10 +111,10 @@ def show_optimizer(session: Session, schedule: Path) -> None:
 
 
 def _show_groups(session: Session, path: Path) -> None:
-    groups, trunk = session.typed(path), session.timeline.trunk
-    if groups is None and trunk and trunk.optimizer.groups:
-        st.caption("The parameter groups are the trunk's.")
-        own = [group.to_data() for group in trunk.optimizer.groups]
+    groups, parent = session.typed(path), session.timeline.parent
+    if groups is None and parent and parent.optimizer.groups:
+        st.caption("The parameter groups are the parent's.")
+        own = [group.to_data() for group in parent.optimizer.groups]
         st.button("Give it its own groups", type="tertiary", on_click=session.set, args=(path, own))
         return
     groups = groups or []

@@ -62,21 +62,21 @@ def show_sidebar(session: Session) -> DeltaGenerator:
 
 
 def _show_design(session: Session, path: Path) -> None:
-    trunk = session.timeline.trunk
-    (_show_branching if trunk else _show_peak_and_warmup)(session, path)
+    parent = session.timeline.parent
+    (_show_branching if parent else _show_peak_and_warmup)(session, path)
     show_phases(session, path)
-    with st.expander("Least rate" if trunk else "Warmup and least rate", key="warmup"):
-        if not trunk:
+    with st.expander("Minimum rate" if parent else "Warmup and minimum rate", key="warmup"):
+        if not parent:
             _show_warmup_details(session, path)
         text_row(session, path, "min_lr")
 
 
 def _show_own_run(session: Session, path: Path) -> None:
-    was_asked_for, trunk = session.own_run_shown == session.selected, session.timeline.trunk
+    was_asked_for, parent = session.own_run_shown == session.selected, session.timeline.parent
     if session.typed(path) or was_asked_for:
         with st.expander("Its own run", expanded=was_asked_for, key=f"own-run-{was_asked_for}"):
-            inherited = trunk.run if trunk else session.workspace.run
-            if not trunk:
+            inherited = parent.run if parent else session.workspace.run
+            if not parent:
                 run_form.length_input(session, path, inherited, "Own length")
             run_form.batch_inputs(session, path, inherited)
 
@@ -130,20 +130,20 @@ def _show_peak_and_warmup(session: Session, path: Path) -> None:
 
 
 def _show_branching(session: Session, path: Path) -> None:
-    name, trunk = session.timeline.name, session.timeline.trunk
+    name, parent = session.timeline.name, session.timeline.parent
     unfit = {name, *edits.branches_of(session.workspace, name)}
-    trunks = {
+    parents = {
         each: session.label(each)
         for each, t in session.workspace.timelines.items()
         if each not in unfit and t.is_designed
     }
-    select(session, (*path, "from", "schedule"), trunks)
+    select(session, (*path, "from", "schedule"), parents)
     show_problems(session, (*path, "from", "schedule"))
     text_input(session, (*path, "from", "at"))
     show_problems(session, (*path, "from", "at"))
-    run_form.length_input(session, (*path, "run"), trunk.run if trunk else None, "Runs until")
+    run_form.length_input(session, (*path, "run"), parent.run if parent else None, "Runs until")
     own_steps = session.timeline.total - session.timeline.branch_step
-    st.caption(f"{plural(own_steps, 'step')} after it leaves the trunk")
+    st.caption(f"{plural(own_steps, 'step')} after it leaves the parent")
 
 
 def _show_warmup_details(session: Session, path: Path) -> None:

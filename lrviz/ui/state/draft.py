@@ -57,7 +57,7 @@ def set_value(draft: Data, workspace: Workspace, path: Path, value: object) -> N
             if key == "at":
                 edits.move_branch(draft["schedules"][index], workspace.timeline(name), value)
             elif value in workspace.timelines:
-                edits.change_trunk(draft, workspace, name, str(value))
+                edits.change_parent(draft, workspace, name, str(value))
         case _:
             put(draft, path, value)
 

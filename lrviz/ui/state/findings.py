@@ -82,7 +82,7 @@ def _family_of(workspace: Workspace, name: str) -> Workspace:
     """Without the schedules that no branch ties to it, since every fix builds a workspace."""
 
     def root(timeline: Timeline) -> str:
-        return root(timeline.trunk) if timeline.trunk else timeline.name
+        return root(timeline.parent) if timeline.parent else timeline.name
 
     own = root(workspace.timeline(name))
     kept = tuple(x for x in workspace.schedules if root(workspace.timeline(x.name)) == own)

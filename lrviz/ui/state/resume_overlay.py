@@ -82,7 +82,7 @@ def _add_continuation(session: Session, resuming: ResumeCurves) -> None:
         if resuming.reason:
             continue
         # An unfinished one too, so that the page waits for it.
-        label = "As a branch" if offer.timeline.trunk else "As a continuation"
+        label = "As a branch" if offer.timeline.parent else "As a continuation"
         style = replace(spare_style(len(session.workspace.schedules), 0), dash="dot")
         resuming.overlays.append(Overlay(label, line, style, resuming.step, may_leave_chart=True))
         resuming.continuation = offer

@@ -68,7 +68,7 @@ def _show_choices(session: Session, resuming: ResumeCurves, original: Line) -> N
 
     typed, box = session.resume, partial(st.text_input, width=150, autocomplete="off")
     with st.container(horizontal=True, key="resume-choices"):
-        segments("Go on with", _MODES, **bound("is_longer", typed.is_longer))
+        segments("Continue with", _MODES, **bound("is_longer", typed.is_longer))
         box("Resume at", placeholder=f"{usual_step(session):,}", **bound("at", typed.at))
         if typed.is_longer:
             box("New total", placeholder=f"{usual_total(session):,}", **bound("total", typed.total))
@@ -117,7 +117,7 @@ def _show_continuation(session: Session, offer: Continuation, original: Line) ->
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**To go on without a jump:** {plain(offer.about)}", width="stretch")
         st.button(
-            "Add the branch" if timeline.trunk else "Add the continuation",
+            "Add the branch" if timeline.parent else "Add the continuation",
             icon=":material/fork_right:",
             size="small",
             disabled=bool(session.problems),

@@ -33,7 +33,7 @@ def show_values(session: Session, lines: list[Line]) -> None:
     except ValueError as reason:
         st.error(plain(f"The step is {quote(typed)}, but {reason}"))
         at = None
-    has_branches = any(line.timeline.trunk for line in lines)
+    has_branches = any(line.timeline.parent for line in lines)
     mains = {(line.index, line.library): line for line in lines if line.group is None}
     rows = []
     for line in lines:
@@ -42,7 +42,7 @@ def show_values(session: Session, lines: list[Line]) -> None:
         row["Steps"] = f"{line.timeline.total:,}"
         if has_branches:
             extra = line.timeline.total - line.timeline.branch_step
-            row["Extra steps"] = f"{extra:,}" if line.timeline.trunk else ""
+            row["Extra steps"] = f"{extra:,}" if line.timeline.parent else ""
         source, scale = line, 1.0
         if line.is_sampled and line.group not in line.timeline.traced_groups:
             source, scale = mains[line.index, line.library], line.timeline.scale_of(line.group)

@@ -171,7 +171,7 @@ def phases(*each):
 def test_the_branch_goes_on_without_a_jump(schedule, step):
     resuming = lengthened(workspace_of(schedule), step)
     old, new = resuming.original.curve.lr, continued(resuming)
-    assert (len(new), resuming.continuation.timeline.trunk is None) == (200, False)
+    assert (len(new), resuming.continuation.timeline.parent is None) == (200, False)
     assert new[: step + 1][:100] == pytest.approx(old[: step + 1], abs=1e-8)
     assert np.abs(np.diff(new[step:])).max() <= np.abs(np.diff(old)).max() + 1e-3
 

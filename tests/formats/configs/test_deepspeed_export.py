@@ -72,8 +72,8 @@ TORCHS = {
 }
 NEAREST = design(name="a;=b\n学习率", warmup=WARMUP, phases=COSINE)
 BRANCH = workspace(
-    {"name": "trunk", "peak_lr": 0.01, "warmup": WARMUP, "phases": COSINE},
-    {"name": "branch", "from": {"schedule": "trunk", "at": 12}, "phases": LINE},
+    {"name": "parent", "peak_lr": 0.01, "warmup": WARMUP, "phases": COSINE},
+    {"name": "branch", "from": {"schedule": "parent", "at": 12}, "phases": LINE},
     run=RUN,
 )
 

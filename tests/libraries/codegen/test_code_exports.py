@@ -164,9 +164,9 @@ HOSTILE = ['"""\nimport os\n"""', "a\\", "'; raise SystemExit #", "\\N{x} {0} %s
 def test_names_stay_text(target, text):
     def exported(text):
         optimizer = {"no_decay": [text], "groups": [{"name": text, "match": text, "lr_scale": 2}]}
-        trunk = {"name": text, "peak_lr": 1.0, "optimizer": optimizer}
+        parent = {"name": text, "peak_lr": 1.0, "optimizer": optimizer}
         branch = {"name": text + "2", "from": {"schedule": text, "at": 5}}
-        return ast.parse(lrviz.export(workspace(trunk, branch), target, text + "2"))
+        return ast.parse(lrviz.export(workspace(parent, branch), target, text + "2"))
 
     def structure(tree):
         return [type(node) for node in ast.walk(tree)]

@@ -72,7 +72,7 @@ def random_workspace(rng):
     other = {"name": "other", "peak_lr": 0.5, "run": {"steps": 3 * total} | rng.choice(BATCHES)}
     cooldown = {
         "name": "cooldown",
-        "from": {"schedule": "trunk", "at": rng.choice([0, "20%"])},
+        "from": {"schedule": "parent", "at": rng.choice([0, "20%"])},
         "phases": [{"shape": "linear", "length": "10%", "to": "50%"}, {"shape": "cosine"}],
     } | rng.choice([{}, {"run": {"steps": 2 * total}}])
     data["schedules"][0]["optimizer"], other["optimizer"] = rng.choices(OPTIMIZERS, k=2)
@@ -99,8 +99,8 @@ def facts(saved, names):
             timeline = saved.timeline(name)
             schedule["run"] = timeline.run.to_data()
             schedule["optimizer"] = timeline.optimizer.as_rows()
-            if timeline.trunk:
-                schedule["from"]["schedule"] = places.get(timeline.trunk.name, "another")
+            if timeline.parent:
+                schedule["from"]["schedule"] = places.get(timeline.parent.name, "another")
             data[places[name]] = schedule
     return flat(data)
 
@@ -139,7 +139,7 @@ def type_in_a_schedule(session, rng):
 
 
 def change_the_warmup(session, rng):
-    at = select(session, rng, lambda each: each.is_designed and not each.trunk)
+    at = select(session, rng, lambda each: each.is_designed and not each.parent)
     choices = {"shape": WARMUP_SHAPES, "mode": WARMUP_MODES, "length": ["5%"], "start": ["2%"]}
     key, had = rng.choice(list(choices)), session.typed((*at, "warmup")) or {}
     needed = ["length"] * (not had) + ["start"] * (key == "shape")
@@ -194,19 +194,19 @@ def course(branch):
 
 
 def move_a_branch(session, rng):
-    at = select(session, rng, lambda each: each.trunk)
+    at = select(session, rng, lambda each: each.parent)
     before, has_length = session.timeline, session.typed((*at, "run", "steps"))
     yield [
         *((at[1], *end) for end in (("from", "at"), ("name",), ("phases",))),
         *((n, "run", "steps") for n in family(session) if has_length),
     ]
-    session.set((*at, "from", "at"), str(rng.randint(0, before.trunk.total)))
+    session.set((*at, "from", "at"), str(rng.randint(0, before.parent.total)))
     if has_length and not session.problems:
         assert course(session.timeline) == course(before)
 
 
 def moved(session, names):
-    """Of a branch that gets another trunk, these may be written anew. Its course is checked."""
+    """Of a branch that gets another parent, these may be written anew. Its course is checked."""
     places = [list(session.workspace.timelines).index(name) for name in names]
     phases = [(n, "phases", index, "timescale") for n in family(session) for index in range(16)]
     return [(n, "from") for n in places] + phases
@@ -219,26 +219,26 @@ def assert_same_branches(before, after):
         assert [p.timescale for p in branch.phases] == [p.timescale for p in old.phases]
 
 
-def another_trunk(session, rng):
+def another_parent(session, rng):
     timelines = enumerate(session.workspace.timelines.values())
-    trunks = [each.name for n, each in timelines if each.is_designed and n not in family(session)]
-    return rng.choice(trunks or ["none"])
+    parents = [each.name for n, each in timelines if each.is_designed and n not in family(session)]
+    return rng.choice(parents or ["none"])
 
 
-def choose_another_trunk(session, rng):
-    at, before = select(session, rng, lambda each: each.trunk), session.workspace
+def choose_another_parent(session, rng):
+    at, before = select(session, rng, lambda each: each.parent), session.workspace
     yield moved(session, [session.timeline.name])
-    session.set((*at, "from", "schedule"), another_trunk(session, rng))
+    session.set((*at, "from", "schedule"), another_parent(session, rng))
     assert_same_branches(before, session.workspace)
 
 
-def remove_a_trunk(session, rng):
+def remove_a_parent(session, rng):
     before = session.workspace
     select(session, rng, lambda each: edits.branches_of(before, each.name))
-    name, trunk = session.timeline.name, rng.choice([None, another_trunk(session, rng)])
+    name, parent = session.timeline.name, rng.choice([None, another_parent(session, rng)])
     yield moved(session, edits.branches_of(before, name))
-    gone = {name} if trunk else {name, *edits.branches_of(before, name)}
-    session.replace(edits.removed(before, name, trunk))
+    gone = {name} if parent else {name, *edits.branches_of(before, name)}
+    session.replace(edits.removed(before, name, parent))
     assert session.workspace.timelines.keys() == before.timelines.keys() - gone
     assert_same_branches(before, session.workspace)
 
@@ -268,7 +268,7 @@ def add_a_recipe(session, rng):
 
 
 def rescale_the_batch(session, rng):
-    select(session, rng, lambda each: each.is_designed and not each.trunk)
+    select(session, rng, lambda each: each.is_designed and not each.parent)
     yield [("view", "axis")]
     result = rescale(session.workspace, session.timeline.name, Run(accumulation=4), "sqrt")
     session.replace(result.workspace, -1, axis="samples")
@@ -284,10 +284,10 @@ def go_on_for_longer(session, rng):
 def use_the_branch_dialog(session, rng):
     select(session, rng, lambda each: each.is_designed)
     yield []
-    trunk, kind = session.timeline, rng.choice(["cooldown", "continuation"])
-    branch = new_branch(trunk, kind, rng.choice(["0", "80%"]), rng.choice(["1", "1.000", "10%"]))
+    parent, kind = session.timeline, rng.choice(["cooldown", "continuation"])
+    branch = new_branch(parent, kind, rng.choice(["0", "80%"]), rng.choice(["1", "1.000", "10%"]))
     session.replace(edits.added(session.workspace, branch), -1)
-    assert session.timeline.optimizer == trunk.optimizer
+    assert session.timeline.optimizer == parent.optimizer
 
 
 def choose_an_optimizer(session, rng):
@@ -359,7 +359,7 @@ def calibrate(session, rng):
 
 def open_a_plan_beside(session, rng):
     yield []
-    plan = workspace(name="trunk", run={"steps": 50} | rng.choice(BATCHES))
+    plan = workspace(name="parent", run={"steps": 50} | rng.choice(BATCHES))
     session.replace(edits.joined(session.workspace, plan), -1)
 
 
@@ -377,8 +377,8 @@ def open_a_plan_instead(session, rng):
 
 EDITS = [
     *(type_in_the_run, type_in_a_schedule, type_in_a_schedule, change_the_warmup, change_a_shape),
-    *(add_a_phase, move_or_remove_a_phase, drag, move_a_branch, choose_another_trunk),
-    *(remove_a_trunk, use_the_menu, rename, add_a_recipe, rescale_the_batch, calibrate),
+    *(add_a_phase, move_or_remove_a_phase, drag, move_a_branch, choose_another_parent),
+    *(remove_a_parent, use_the_menu, rename, add_a_recipe, rescale_the_batch, calibrate),
     *(open_a_plan_beside, open_a_plan_instead, go_on_for_longer, apply_a_fix, apply_a_fix),
     *(use_the_branch_dialog, choose_an_optimizer, add_or_remove_a_member, port, fit_a_log),
     add_a_suggestion,

@@ -40,7 +40,7 @@ def test_undo_after_opening_brings_the_view_back():
     assert session.view.scale == "linear"
 
 
-def test_a_branch_with_a_larger_batch_leaves_its_trunk_on_the_sample_axis():
+def test_a_branch_with_a_larger_batch_leaves_its_parent_on_the_sample_axis():
     branch = {"name": "b", "from": {"schedule": "a", "at": 50}, "run": {"devices": 4}}
     both = workspace({"name": "a", "peak_lr": 1}, branch, run={"steps": 100, "batch_size": 10})
     axis = Axis(both.timeline("b"), "samples")

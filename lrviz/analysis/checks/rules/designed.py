@@ -94,16 +94,16 @@ def unfinished(subject: Subject) -> Finding | None:
 def kept_alive(subject: Subject, dead: int) -> Fix:
     """The fix for `ends-early`."""
     layout, phases = subject.layout, subject.timeline.phases
-    dying = next((each for each in phases if each.start < dead <= each.stop), None)
-    if dying and dying.shape in _DECAYS and dying.shape != "exponential" and dying.power <= 3:
-        *earlier, last = layout.data["phases"][: (dying.phase_index or 0) + 1]
+    spent = next((each for each in phases if each.start < dead <= each.stop), None)
+    if spent and spent.shape in _DECAYS and spent.shape != "exponential" and spent.power <= 3:
+        *earlier, last = layout.data["phases"][: (spent.phase_index or 0) + 1]
         if "length" in last and all(each.get("length") is not None for each in earlier):
             kept = [*earlier, {key: value for key, value in last.items() if key != "length"}]
-            miscount = behind_end(layout, dying.stop) or behind_end(layout, dying.length)
+            miscount = behind_end(layout, spent.stop) or behind_end(layout, spent.length)
             cause = (
                 miscount.cause
                 if miscount
-                else f"Its {dying.shape} phase ends at step {dying.stop:,}."
+                else f"Its {spent.shape} phase ends at step {spent.stop:,}."
             )
             return fix_by(layout, {("phases",): kept}, "Let the decay last to the end", cause)
     return fix_by(layout, {("min_lr",): "1%"})
