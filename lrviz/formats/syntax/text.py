@@ -1,19 +1,17 @@
 """From a file's bytes to its text, however an editor saved it."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 
 from lrviz.model.errors import InputError, did_you_mean
 from lrviz.model.limits import MAX_CONFIG_BYTES, MAX_LOG_BYTES
 
-# Unicode, and what Windows saves. Among all encodings, a lone é would often be misread.
-_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb2312 euc_kr shift_jis latin_1"
 _PICKLED = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
-_NOT_TEXT = "This is a binary file, and no TensorBoard event file. If it is text, save it as UTF-8."
 _BLOCK = 2**20
 
 
@@ -55,13 +53,10 @@ def decode(content: bytes | str) -> str:
             "This is a binary archive or pickle, such as training_args.bin, a checkpoint or a "
             "spreadsheet. lrviz unpickles nothing: open the JSON, YAML or CSV form of it."
         )
-    # Progress bars are full of symbols, and need a high threshold. Above 1, some pass for UTF-16.
-    text = charset_normalizer.from_bytes(
-        content, threshold=1.0, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False
-    ).best()
-    if text is None:
-        raise InputError(_NOT_TEXT)
-    return _tidied(str(text))
+    # Tried in order, since a statistical detector misreads some valid UTF-8. cp437 takes any bytes.
+    encodings = [json.detect_encoding(content), "cp1252", "cp437"]
+    text = content and UnicodeDammit(content, user_encodings=encodings).unicode_markup
+    return _tidied(text or "")
 
 
 def lines_of(text: str) -> Iterator[str]:
@@ -76,7 +71,7 @@ def lines_of(text: str) -> Iterator[str]:
 
 def _tidied(text: str) -> str:
     if "\0" in text:
-        raise InputError(_NOT_TEXT)
+        raise InputError("This is a binary file, and no TensorBoard event file.")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.lstrip("\ufeff").removesuffix("\x1a")
     fenced = re.fullmatch(r"(?s)\s*```\w*\n(.*\n)```\s*", text)  # as copied from a chat

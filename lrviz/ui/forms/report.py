@@ -5,7 +5,7 @@ import zlib
 
 import streamlit as st
 
-from lrviz.model.fields import Data
+from lrviz.model.read_report import ReadReport
 from lrviz.model.timeline import Timeline
 from lrviz.ui.labels import in_form_words, plain
 from lrviz.ui.state.session import Session
@@ -16,7 +16,7 @@ _MOST_LETTERS = 1500
 
 def show_report(session: Session) -> None:
     """Shows what was read from the schedule's file, open if anything was assumed or ignored."""
-    if not (report := _report_of(session.timeline)):
+    if not (report := session.timeline.read_report).origin:
         return
     notes, key = _notes_in(report), _key_of(report)
     session.reports_seen.add(key)
@@ -25,11 +25,10 @@ def show_report(session: Session) -> None:
         st.expander(f"{'Read' if notes else 'What was read'}{badges}", bool(notes), key=key),
         st.container(gap="xsmall"),
     ):
-        if "from" in report:
-            st.caption(f"From {_text(report['from'])}")
+        st.caption(f"From {_text(report.origin)}")
         for kind, items in notes.items():
             st.markdown("\n".join(f"- **{kind.capitalize()}:** {item}" for item in items))
-        if found := _items(report.get("found")):
+        if found := [_text(f"{k} = {v}") for k, v in list(report.found.items())[:_MOST_ITEMS]]:
             label = f"Values found ({len(found)})"
             with st.expander(label, type="compact") if notes else st.container():
                 st.markdown("\n".join(f"- {item}" for item in found))
@@ -45,31 +44,23 @@ def show_fit_summary(session: Session) -> None:
 
 def unseen_notes(session: Session, timeline: Timeline) -> int:
     """How much was assumed or ignored for a schedule that has not been selected yet."""
-    report = _report_of(timeline)
+    report = timeline.read_report
     if timeline is session.timeline or _key_of(report) in session.reports_seen:
         return 0
     return sum(map(len, _notes_in(report).values()))
 
 
-def _report_of(timeline: Timeline) -> Data:
-    report = timeline.meta.get("read")
-    return report if isinstance(report, dict) else {}
-
-
-def _key_of(report: Data) -> str:
+def _key_of(report: ReadReport) -> str:
     return f"report-{zlib.crc32(ascii(report).encode())}"
 
 
-def _notes_in(report: Data) -> dict[str, list[str]]:
-    return {kind: items for kind in ("assumed", "ignored") if (items := _items(report.get(kind)))}
-
-
-def _items(part: object) -> list[str]:
-    """As Markdown. A workspace file's `meta` is free, so a part may be of any type."""
-    if isinstance(part, dict):
-        return [_text(f"{name} = {value}") for name, value in list(part.items())[:_MOST_ITEMS]]
-    items = part if isinstance(part, list) else [part] if part else []
-    return [_text(in_form_words(str(item), of_file=True)) for item in items[:_MOST_ITEMS]]
+def _notes_in(report: ReadReport) -> dict[str, list[str]]:
+    """As Markdown."""
+    return {
+        kind: [_text(in_form_words(note, of_file=True)) for note in notes[:_MOST_ITEMS]]
+        for kind, notes in (("assumed", report.assumed), ("ignored", report.ignored))
+        if notes
+    }
 
 
 def _text(item: object) -> str:

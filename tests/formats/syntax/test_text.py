@@ -1,5 +1,6 @@
 import pytest
 
+from lrviz.formats.syntax.structured import parse
 from lrviz.formats.syntax.text import decode
 
 CONFIG = "learning_rate: 2e-4\nmax_steps: 1000\nlr_scheduler_type: cosine\nwarmup_steps: 10\n"
@@ -9,10 +10,12 @@ PROGRESS = 99 * (
 )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
-@pytest.mark.parametrize("text", [CONFIG, f"# café 学习率\n{CONFIG}", PROGRESS], ids=len)
-def test_unicode_comes_back_whole(text, encoding):
-    assert decode(text.encode(encoding)) == text
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["bare", "marked"])
+def test_unicode_comes_back_whole(mark, encoding):
+    for name in ("plain", "Gaë Mîmé-Müdü", "学习率", "run ✅", "a\xa0b", PROGRESS):
+        text = f"{CONFIG}name: {name}\n"
+        assert decode(f"{mark}{text}".encode(encoding)) == text
 
 
 @pytest.mark.parametrize(
@@ -29,7 +32,7 @@ def test_unicode_comes_back_whole(text, encoding):
     ],
 )
 def test_a_comment_saved_by_windows_leaves_the_settings_alone(comment, encoding):
-    assert decode(f"# {comment}\n{CONFIG}".encode(encoding)).partition("\n")[2] == CONFIG
+    assert parse(decode(f"# {comment}\n{CONFIG}".encode(encoding))) == parse(CONFIG)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

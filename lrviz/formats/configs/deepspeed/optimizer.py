@@ -19,7 +19,7 @@ def read(top: Section) -> Data:
     optimizer = top.section("optimizer")
     if not optimizer.data:
         return {}
-    name, params = optimizer.optional("type", str) or "AdamW", optimizer.section("params")
+    name, params = (optimizer.optional("type", str) or "AdamW").strip(), optimizer.section("params")
     if name.lower() == "adam" and params.optional("adam_w_mode", parse_flag) is not False:
         name = "AdamW"
     name = "Lamb" if name.lower() == "lamb" else name

@@ -65,7 +65,7 @@ def _table_in(text: str) -> Data:
 
 def _layers(section: Section, name: str = "") -> Iterator[tuple[str, Section]]:
     """The section and those that it wraps, each with the name of the class around it."""
-    name = str(section.data.get("class_name") or name)
+    name = str(section.data.get("class_name") or name).strip()
     yield name.replace("Addons>", "tensorflow_addons.").rpartition(">")[2], section
     for key in _WRAPPERS:
         if isinstance(section.data.get(key), dict):
