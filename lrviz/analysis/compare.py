@@ -90,12 +90,6 @@ def differing_settings(
     return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
-def difference(first: Curve, second: Curve) -> Rates:
-    """The rates of `second` minus those of `first`, over the steps that both have."""
-    shared = min(len(first.lr), len(second.lr))
-    return second.lr[:shared] - first.lr[:shared]
-
-
 def compare(first: Curve, second: Curve, peak: float = 0.0) -> Comparison:
     """Compares two curves. `peak` is the design's, for a run that ends before it gets there."""
     lengths, errors = (len(first.lr), len(second.lr)), (first.error, second.error)

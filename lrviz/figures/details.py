@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from lrviz.analysis.compare import TOLERANCE, difference
+from lrviz.analysis.compare import TOLERANCE
 from lrviz.analysis.curve_cache import derived
 from lrviz.analysis.log_comparison import LogComparison
 from lrviz.analysis.thin import thin, thin_points
@@ -12,7 +12,7 @@ from lrviz.figures.chart import Chart
 from lrviz.figures.series import Pair, Series
 from lrviz.figures.style import COLOURS, MISTAKE, NEUTRAL, Json, Style, layout_of, rule_at
 from lrviz.figures.traces import highest, line_trace, log_trace
-from lrviz.model.curve import Rates, Steps
+from lrviz.model.curve import Curve, Rates, Steps
 
 
 def difference_figure(chart: Chart, pairs: list[Pair], peak: float) -> Json:
@@ -20,7 +20,7 @@ def difference_figure(chart: Chart, pairs: list[Pair], peak: float) -> Json:
     traces = []
     for pair in pairs:
         key = ("difference", pair.reference.request)
-        points = derived(pair.curves[1], key, partial(_thinned_difference, pair))
+        points = derived(pair.curves[1], key, partial(_thinned_difference, *pair.curves))
         traces.append(_thin_line(chart, pair.other, *points))
     return {"data": traces, "layout": _difference_layout(chart, peak)}
 
@@ -60,8 +60,9 @@ def _thin_line(chart: Chart, line: Series, steps: Steps, values: Rates) -> Json:
     return line_trace(replace(chart, zoom=None), line, steps, values) | style.look
 
 
-def _thinned_difference(pair: Pair) -> tuple[Steps, Rates]:
-    return _thinned(difference(*pair.curves))
+def _thinned_difference(first: Curve, second: Curve) -> tuple[Steps, Rates]:
+    shared = min(len(first.lr), len(second.lr))
+    return _thinned(second.lr[:shared] - first.lr[:shared])
 
 
 def _thinned(values: Rates) -> tuple[Steps, Rates]:

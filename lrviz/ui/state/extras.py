@@ -12,7 +12,7 @@ from lrviz.ui.state.log_diagnosis import Diagnosis, diagnose
 from lrviz.ui.state.log_pairs import Match, match_in
 from lrviz.ui.state.resume_overlay import ResumeCurves, simulate_resume
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.sweep_overlay import family_of
+from lrviz.ui.state.sweep_overlay import trace_sweep
 from lrviz.ui.state.traces import Line, trace_overlays, versions_of
 
 
@@ -26,13 +26,13 @@ class Extras:
     preview: list[Overlay[Line]]
     resuming: ResumeCurves
     diagnosis: Diagnosis | None
-    family: list[Overlay[Line]]
+    sweep: list[Overlay[Line]]
     marks: list[Mark]
 
     @property
     def overlays(self) -> list[Overlay[Line]]:
         explained = self.diagnosis.overlays if self.diagnosis else ()
-        return [*self.copies, *self.preview, *self.resuming.overlays, *explained, *self.family]
+        return [*self.copies, *self.preview, *self.resuming.overlays, *explained, *self.sweep]
 
     @property
     def lines(self) -> list[Line]:
@@ -52,7 +52,7 @@ def extras_for(session: Session, lines: list[Line]) -> Extras:
         preview=preview_of(session, checks),
         resuming=resuming,
         diagnosis=diagnose(session, match),
-        family=family_of(session, lines),
+        sweep=trace_sweep(session, lines),
         marks=[*(match.marks if match else ()), *marks_of(session, checks), *resuming.marks],
     )
 

@@ -19,7 +19,7 @@ from lrviz.ui.state.traces import Line, trace_for, trace_overlays
 
 
 @dataclass(frozen=True)
-class Found:
+class PageFinding:
     """A finding, and what it was found in."""
 
     finding: Finding
@@ -41,14 +41,14 @@ class Found:
 class Checks:
     """The findings so far, and which schedules they cover."""
 
-    found: list[Found]  # warnings first, and among equals those of the selected schedule
+    found: list[PageFinding]  # warnings first, and among equals those of the selected schedule
     lines: list[Line]  # what they wait for, besides the chart's
     checked: list[str]  # on every step of every group
     unchecked: list[str]
     left_out: list[str]  # those of the unchecked that are too long to be traced unless selected
 
     @property
-    def warnings(self) -> list[Found]:
+    def warnings(self) -> list[PageFinding]:
         return [each for each in self.found if each.is_warning]
 
     @property
@@ -133,7 +133,7 @@ def _checks_so_far(session: Session, drawn: list[Line]) -> tuple[Checks, list[_T
         checks.left_out.extend([timeline.name] * is_left_out)
         findings = merged(by_group)
         for number, finding in enumerate(findings):
-            found = Found(finding, index, number, session.workspace)
+            found = PageFinding(finding, index, number, session.workspace)
             # Fixes are seen only in their tab, so no other edit waits for their traces.
             if finding.fix and session.tab == "Checks":
                 found = _with_verified_fix(session, found, findings, tasks)
@@ -167,8 +167,8 @@ def _findings_by_group(
 
 
 def _with_verified_fix(
-    session: Session, found: Found, findings: list[Finding], tasks: list[_Task]
-) -> Found:
+    session: Session, found: PageFinding, findings: list[Finding], tasks: list[_Task]
+) -> PageFinding:
     def findings_in(version: Workspace) -> list[Finding]:
         fixed, by_group = version.timeline(found.finding.name), []
         written = _as_written(version, fixed.name)
@@ -223,7 +223,7 @@ def preview_of(session: Session, checks: Checks) -> list[Overlay[Line]]:
     return trace_overlays(session, "fix", wanted)
 
 
-def apply_fix(session: Session, found: Found) -> None:
+def apply_fix(session: Session, found: PageFinding) -> None:
     """Changes the workspace by a finding's fix, as one step of Undo."""
     # A second click, or an edit that arrived with this one, has made the finding stale.
     if session.workspace is not found.workspace or session.problems:

@@ -8,9 +8,7 @@ from lrviz.analysis.resume.scenarios import Scenario, scenarios
 from lrviz.figures.series import Mark, Overlay, Series
 from lrviz.figures.style import MISTAKE, NEUTRAL, Style, spare_style
 from lrviz.libraries.registry import home_of
-from lrviz.libraries.spec import Library
-from lrviz.model.errors import InputError, quote
-from lrviz.model.limits import MAX_STEPS
+from lrviz.model.errors import InputError
 from lrviz.ui.input_text import steps_in
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line, trace_for, trace_overlays
@@ -30,9 +28,7 @@ class ResumeCurves:
     extensions: list[Extension] = field(default_factory=list)
     continuation: Continuation | None = None  # its overlay is the last
     reason: str = ""  # why there is none
-    overlays: list[Overlay[Line]] = field(
-        default_factory=list
-    )  # in the order of `ways` or `extensions`
+    overlays: list[Overlay[Line]] = field(default_factory=list)  # of the ways or the extensions
     refusal: str | None = None
 
     @property
@@ -61,9 +57,7 @@ def simulate_resume(session: Session, lines: list[Line]) -> ResumeCurves:
     if session.tab == "Resume" and (choices := resuming.choices):
         resuming.original = choices.get(session.resume.backend) or next(iter(choices.values()))
         try:
-            resuming.step = _step(session)
-            plan = _plan_longer if session.resume.is_longer else _plan_ways
-            planned = plan(session, resuming.original.library, resuming)
+            planned = _plan(session, resuming.original, resuming)
         except InputError as error:
             resuming.refusal = str(error)
     resuming.overlays = trace_overlays(session, "resume", planned)
@@ -120,48 +114,22 @@ def _original_lines(session: Session, lines: list[Line]) -> dict[str, Line]:
     }
 
 
-def _step(session: Session) -> int:
-    timeline, typed = session.timeline, session.resume.at.strip() or str(usual_step(session))
-    step = steps_in("Resume at", typed, timeline.run)
-    # A finished run can only go on with a longer total.
-    last = timeline.total if session.resume.is_longer else timeline.total - 1
-    if last < 1:
-        raise InputError("A run of one step has no step to resume at.")
-    if not 1 <= step <= last:
-        raise InputError(f"Resume at is {quote(typed)}, but it must be a step from 1 to {last:,}.")
-    return step
-
-
-def _plan_ways(session: Session, library: Library, resuming: ResumeCurves) -> list[Overlay[Series]]:
-    resuming.ways = scenarios(session.timeline, library, resuming.step)
-    taken = len(session.workspace.schedules)
-    return [
-        _overlay(session, resuming.step, way, spare_style(taken, number))
-        for number, way in enumerate(resuming.ways)
-    ]
-
-
-def _plan_longer(
-    session: Session, library: Library, resuming: ResumeCurves
-) -> list[Overlay[Series]]:
-    timeline, typed = session.timeline, session.resume.total.strip() or str(usual_total(session))
-    resuming.total = total = steps_in("New total", typed, timeline.run)
-    if not timeline.total < total <= MAX_STEPS:
-        raise InputError(
-            f"New total is {quote(typed)}, but it must be over the run's {timeline.total:,} steps, "
-            f"and at most {MAX_STEPS:,}."
+def _plan(session: Session, original: Line, resuming: ResumeCurves) -> list[Overlay[Series]]:
+    timeline, typed, library = session.timeline, session.resume, original.library
+    step = steps_in("Resume at", typed.at.strip() or str(usual_step(session)), timeline.run)
+    if typed.is_longer:
+        total = steps_in(
+            "New total", typed.total.strip() or str(usual_total(session)), timeline.run
         )
-    resuming.extensions = extensions(
-        session.workspace, timeline.name, library, resuming.step, total
-    )
+        resuming.extensions = extensions(session.workspace, timeline.name, library, step, total)
+        resuming.total, styles = total, [Style(MISTAKE, dash, 2.5) for dash in _DASHES]
+    else:
+        resuming.ways = scenarios(timeline, library, step)
+        taken = len(session.workspace.schedules)
+        styles = [spare_style(taken, number) for number in range(len(resuming.ways))]
+    resuming.step, ways = step, resuming.ways or resuming.extensions
+    lines = (Series(session.selected, timeline, None, way.request) for way in ways)
     return [
-        _overlay(session, resuming.step, each, Style(MISTAKE, dash, 2.5))
-        for each, dash in zip(resuming.extensions, _DASHES, strict=False)
+        Overlay(way.label, line, style, step, may_leave_chart=True)
+        for way, line, style in zip(ways, lines, styles, strict=False)
     ]
-
-
-def _overlay(
-    session: Session, step: int, way: Scenario | Extension, style: Style
-) -> Overlay[Series]:
-    line = Series(session.selected, session.timeline, None, way.request)
-    return Overlay(way.label, line, style, step, may_leave_chart=True)

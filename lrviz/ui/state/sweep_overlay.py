@@ -1,4 +1,4 @@
-"""A sweep of the selected schedule: its family of curves, and keeping one of them."""
+"""A sweep of the selected schedule: a curve for each value, and keeping one of them."""
 
 from dataclasses import dataclass
 
@@ -59,7 +59,7 @@ def sweep_of(session: Session) -> Sweep | None:
     return Sweep(path, labels, text, members, refusals)
 
 
-def family_of(session: Session, lines: list[Line]) -> list[Overlay[Line]]:
+def trace_sweep(session: Session, lines: list[Line]) -> list[Overlay[Line]]:
     """A curve for each value, on one of the backends that draw the selected schedule."""
     sweep, wanted, failures = sweep_of(session), list[Overlay[Series]](), []
     libraries = [line.library for line in lines if line.index == session.selected]

@@ -7,7 +7,7 @@ import streamlit as st
 from lrviz.figures.series import Overlay
 from lrviz.model.errors import listed
 from lrviz.ui.labels import FIX_FIRST, plain
-from lrviz.ui.state.findings import Checks, Found, apply_fix
+from lrviz.ui.state.findings import Checks, PageFinding, apply_fix
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
 
@@ -57,7 +57,7 @@ def _show_applied(session: Session, label: str) -> None:
         )
 
 
-def _show_finding(session: Session, found: Found, is_named: bool) -> None:
+def _show_finding(session: Session, found: PageFinding, is_named: bool) -> None:
     finding, key = found.finding, f"{found.index}-{found.number}"
     where = [session.label(finding.name)] * is_named + [finding.group] * (finding.group is not None)
     where += [] if finding.step is None else [f"step {finding.step:,}"]
@@ -79,7 +79,7 @@ def _show_finding(session: Session, found: Found, is_named: bool) -> None:
             _offer_fix(session, found, key)
 
 
-def _offer_fix(session: Session, found: Found, key: str) -> None:
+def _offer_fix(session: Session, found: PageFinding, key: str) -> None:
     is_previewed = session.previewed == found.key
     st.button(
         "Hide preview" if is_previewed else "Preview",

@@ -8,7 +8,7 @@ from lrviz.ui.chart.moves import Move, edit_for, placed_handles
 from lrviz.ui.chart.rate_chart import selection_of, take_move
 from lrviz.ui.state.draft import with_value
 from lrviz.ui.state.session import Session, SweepChoices
-from lrviz.ui.state.sweep_overlay import choose, family_of, keep, sweep_of
+from lrviz.ui.state.sweep_overlay import choose, keep, sweep_of, trace_sweep
 from lrviz.ui.state.traces import trace_lines
 from tests.support.designs import native, random_data, workspace
 
@@ -29,9 +29,9 @@ def move(session, gesture="first", **changes):
 
 def traced_family(session):
     lines = trace_lines(session)
-    for overlay in family_of(session, lines):
+    for overlay in trace_sweep(session, lines):
         overlay.line.job.result()
-    return {each.label: each.line.curve.lr for each in family_of(session, lines)}
+    return {each.label: each.line.curve.lr for each in trace_sweep(session, lines)}
 
 
 @pytest.mark.parametrize(

@@ -108,11 +108,11 @@ def test_a_longer_run_is_drawn_to_its_end_on_every_step_of_a_zoom():
         ("0", None, "from 1 to 99"),
         ("100", None, "from 1 to 99"),
         ("soon", None, 'Resume at is "soon"'),
-        ("50", "100", "over the run's 100 steps"),
+        ("50", "100", "more than the run's 100"),
         ("50", "2 epochs", 'New total is "2 epochs"'),
     ],
 )
-def test_a_bad_step_or_total_is_refused_by_its_label(at, total, message):
+def test_a_bad_step_or_total_is_refused_with_its_cause(at, total, message):
     session = session_of(COSINE, tab="Resume")
     session.resume.at, session.resume.total, session.resume.is_longer = at, total, bool(total)
     extras, _ = run_page(session)
