@@ -1,3 +1,5 @@
+"""Runs the command line, for `python -m lrviz`."""
+
 import sys
 
 from lrviz.cli import main

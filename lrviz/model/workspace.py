@@ -23,6 +23,8 @@ _Backend = Annotated[str, one_of("backend", BACKENDS)]
 
 
 class View(Model):
+    """How the page shows a workspace: what is selected, the backends, the axes and the law."""
+
     selected: Name | None = None
     backends: Annotated[tuple[_Backend, ...], list_of("backends", 8)] = ("torch", "keras")
     scale: Annotated[str, one_of("scale", SCALES)] = "linear"

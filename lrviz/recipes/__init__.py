@@ -18,6 +18,8 @@ OPENING = _FOLDER / "opening.yaml"
 
 @dataclass(frozen=True)
 class Recipe:
+    """A published schedule, and the ways to add it to a workspace."""
+
     workspace: Workspace
 
     @property
@@ -88,5 +90,6 @@ def _can_move(workspace: Workspace, name: str, run: Run) -> bool:
 
 @cache
 def recipes() -> dict[str, Recipe]:
+    """The published schedules, by name."""
     found = (Recipe(read_file(path)) for path in sorted((_FOLDER / "published").glob("*.yaml")))
     return {recipe.name: recipe for recipe in found}

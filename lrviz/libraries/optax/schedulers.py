@@ -17,6 +17,7 @@ def scaled(schedule: Any, factor: Any) -> Any:
 
 
 def at_least(schedule: Any, min_lr: float) -> Any:
+    """The schedule, but never under `min_lr`."""
     return lambda step: jnp.maximum(schedule(step), min_lr)
 
 
@@ -44,10 +45,12 @@ def power_decay(start: float, end: float, steps: int, power: float) -> Any:
 
 
 def one_minus_sqrt_decay(start: float, end: float, steps: int) -> Any:
+    """From `start` to `end` over `steps`, falling by the square root of the progress."""
     return lambda step: end + (start - end) * (1 - jnp.sqrt(jnp.clip(step / steps, 0, 1)))
 
 
 def inverse_sqrt_decay(start: float, timescale: int) -> Any:
+    """`start / sqrt(1 + step / timescale)`."""
     return lambda step: start / jnp.sqrt(1 + step / timescale)
 
 
