@@ -9,9 +9,8 @@ import numpy as np
 from lrviz.analysis.checks.rules.loops import mistakes_in
 from lrviz.engine.job import Request, WorkerError
 from lrviz.engine.tracer import Progress, run_program, trace_all
-from lrviz.formats.configs.keras.reader import keras_optimizer_keys
 from lrviz.formats.context import Reading, Report, given, shown, within_limit
-from lrviz.formats.optimizer_keys import optimizer_keys
+from lrviz.formats.optimizer_keys import keras_optimizer_keys, optimizer_keys
 from lrviz.libraries.registry import home_of
 from lrviz.model.catalog import CONSTRUCTORS, find, watches_metric
 from lrviz.model.curve import Curve

@@ -56,6 +56,14 @@ def optimizer_keys(
     return _keys_of(stand_in, shared, Report()) | not_kept(dotted, report, kind)
 
 
+def keras_optimizer_keys(name: str, keywords: Data, report: Report) -> Data:
+    """A schedule's `optimizer` keys, from a Keras optimizer's class name and keywords."""
+    if name.endswith("AdamWeightDecay"):  # transformers had it, before Keras had AdamW
+        name, keywords = "AdamW", dict(keywords)
+        keywords["weight_decay"] = keywords.pop("weight_decay_rate", None) or 0.0
+    return optimizer_keys(name, "keras", keywords, report)
+
+
 def not_kept(name: str, report: Report, stand_in: str = "adamw") -> Data:
     """The keys for an optimizer that lrviz cannot build. The report names its stand-in."""
     name = "".join(filter(str.isprintable, name)).strip()[-60:] or "an unnamed optimizer"

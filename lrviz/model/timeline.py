@@ -96,8 +96,8 @@ class Timeline:
     warmup: Segment | None
     warmup_mode: str
     phases: tuple[Segment, ...]  # those with room in the run
-    start_rate: float  # what the first phase starts from: the peak, or the trunk's rate
-    trunk: "Timeline | None" = None
+    start_rate: float  # what the first phase starts from: the peak, or the parent's rate
+    parent: "Timeline | None" = None
     branch_step: int = 0
     native: Native | None = None  # if set, there is no peak, warmup or phase
     log: Logged | None = None  # likewise
@@ -116,6 +116,13 @@ class Timeline:
         return report_in(self.meta)
 
     @property
+    def ran(self) -> str:
+        """The listing of the program that a script was reduced to, if it came from one."""
+        lines = self.meta.get("ran")
+        listing = "\n".join(map(str, lines)) if isinstance(lines, list) else ""
+        return self.loop.listing() if self.loop else listing
+
+    @property
     def assumptions(self) -> list[str]:
         """What stands beside its curve. A script's metric is made up, until the user gives one."""
         metric = self.native.metric if self.native and "ran" in self.meta else self.loop_metric
@@ -124,12 +131,12 @@ class Timeline:
 
     @property
     def root(self) -> "Timeline":
-        return self.trunk.root if self.trunk else self
+        return self.parent.root if self.parent else self
 
     def rate(self, step: int) -> float:
-        """A design's closed form, with its trunk, warmup and floor."""
-        if self.trunk and step < self.branch_step:
-            return self.trunk.rate(step)
+        """A design's closed form, with its parent, warmup and floor."""
+        if self.parent and step < self.branch_step:
+            return self.parent.rate(step)
         rate = self.start_rate
         for phase in self.phases:
             if step >= phase.start:

@@ -117,6 +117,7 @@ def _restore(saved: Any, rebuilt: Any) -> None:
 
 
 def compiled_call(schedule: Any) -> Any:
+    """The schedule as a compiled function of a vector of steps."""
     # This gives what the compiled call in `model.fit` gives. An eager call can differ at a
     # jump, and some schedules refuse a vector of steps.
     return tf.function(

@@ -15,7 +15,7 @@ from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line, pairs_in, try_again, versions_of
 
 _NO_PLAN = "No plan is drawn to compare the log with. Open its script or config, or fit one."
-_ICONS = {"green": "check_circle", "red": "error", "gray": "info"}
+_ICONS = {"green": "check_circle", "red": "error", "gray": "info", "orange": "help"}
 
 
 def show_verdict(session: Session, lines: list[Line], extras: Extras) -> None:
@@ -41,12 +41,30 @@ def show_verdict(session: Session, lines: list[Line], extras: Extras) -> None:
             _say(colour, text)
         if left_out:
             _say("gray", left_out)
+    _show_assumptions(session)
     for version in versions_of(session.timeline, session).values():
         if isinstance(version, InputError):
             _say("gray", in_form_words(str(version)), "block")
     if failures := _failures_in(awaited):
         _say("red", " ".join(failures))
         st.button("Try again", on_click=try_again, args=(session,))
+
+
+def _show_assumptions(session: Session) -> None:
+    for index, timeline in session.shown.items():
+        if not (assumptions := timeline.assumptions):
+            continue
+        whose = f" for {session.label(timeline.name)}" * (len(session.shown) > 1)
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            _say("orange", f"Assumed{whose}: {' '.join(assumptions)}")
+            if timeline.assumed:
+                st.button(
+                    "That is right",
+                    key=f"confirm-{index}",
+                    size="small",
+                    help="No fix is offered on a curve that is only assumed.",
+                    on_click=partial(session.set, ("schedules", index, "assumed"), None),
+                )
 
 
 def _show_log_verdict(session: Session, match: Match) -> None:

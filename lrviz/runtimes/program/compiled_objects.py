@@ -117,7 +117,8 @@ class _Optimizer(Held):
         self.__given = given | dict(zip(["learning_rate"], args, strict=False))
         observer.last_optimizer = self.__name, self.__given, []
         self.__batches, self.__every = 0, given.get("gradient_accumulation_steps") or 1
-        self.__rate, self.__real = self.__given.get("learning_rate"), None
+        self.__rate: Any = self.__given.get("learning_rate")
+        self.__real: Any = None
         if name.startswith("keras"):
             rate = {} if self.__rate is None else {"learning_rate": self.__rate}
             self.__real = real(**rate)

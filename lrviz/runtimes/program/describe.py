@@ -158,8 +158,7 @@ class _Inliner(ast.NodeTransformer):
         node, names = self._enter(function)
         if self.scheduler is not None:
             names = ["step"]
-        body = node.body if isinstance(node, ast.FunctionDef) else [ast.Return(node.body)]
-        return self.source_from(body, names)
+        return self.source_from(_body_of(node), names)
 
     def source_from(self, body: list[ast.stmt], names: list[str]) -> str:
         body = [self.visit(each) for each in body if not isinstance(each, ast.Global | ast.Expr)]
@@ -281,8 +280,7 @@ class _Inliner(ast.NodeTransformer):
         outer = self.known
         helper, names = self._enter(function)
         self.known |= dict(zip(names, arguments, strict=True))
-        body = helper.body if isinstance(helper, ast.FunctionDef) else [ast.Return(helper.body)]
-        result = self._result_of(body)
+        result = self._result_of(_body_of(helper))
         self.known = outer
         return result
 
@@ -299,6 +297,10 @@ class _Inliner(ast.NodeTransformer):
                 first, self.known = self._result_of(then + rest), known
                 return ast.IfExp(test, first, self._result_of(otherwise + rest))
         raise Indescribable
+
+
+def _body_of(node: ast.FunctionDef | ast.Lambda) -> list[ast.stmt]:
+    return node.body if isinstance(node, ast.FunctionDef) else [ast.Return(node.body)]
 
 
 def _expression(value: Any) -> Any:

@@ -142,7 +142,7 @@ def plain_names(tick: Callable[..., None]) -> dict[str, Any]:
         numbers = range(*limits)
         return ticking(numbers) if numbers[MAX_STEPS:] else numbers
 
-    names = {name: getattr(builtins, name, None) for name in BUILTINS}
+    names: dict[str, Any] = {name: getattr(builtins, name, None) for name in BUILTINS}
     for name in PLAIN_NAMES:
         module, _, member = name.partition(".")
         names[name] = getattr(importlib.import_module(module), member)

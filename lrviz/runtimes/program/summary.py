@@ -45,8 +45,8 @@ def summary_of(
     statements = (each for each in compiled.tree.body if not isinstance(each, ast.ClassDef))
     attributes = [getattr(node, "attr", "") for each in statements for node in ast.walk(each)]
     rate = keywords.get("learning_rate")
-    for key, note in observer.first.items():
-        observed.built.append(built := _finished(note, observer.latest[key], recorder))
+    for site, note in observer.first.items():
+        observed.built.append(built := _finished(note, observer.latest[site], recorder))
         if built.role == "schedule" and callable(rate) and note is not note_of(rate):
             built.is_member |= (
                 built.is_attached or not observed.updates
@@ -57,8 +57,8 @@ def summary_of(
         if built.role == "callback" and callable(function := note.args.get("schedule")):
             built.compounding = _compounding(function, note.steps)
         if not built.is_member:
-            indices = [each.index for each in observed.groups] or [None]
-            built.calls = [describer(index).alternatives(note) for index in indices]
+            indices: list[int | None] = [each.index for each in observed.groups]
+            built.calls = [describer(index).alternatives(note) for index in indices or [None]]
     if not observer.first and not callable(rate):
         observed.formulas = describer(0).formulas(namespace)
     if callable(rate) and not note_of(rate):  # a plain function of the step

@@ -13,6 +13,7 @@ from lrviz.ui.dialogs import (
     native,
     open_files,
     port,
+    program,
     recipes,
     rescale,
     share,
@@ -24,7 +25,7 @@ from lrviz.ui.state.traces import Line
 _Width = Literal["small", "medium", "large"]
 
 # The others change the list of schedules, which would throw an invalid draft away, so they wait.
-_TAKE_AN_INVALID_DRAFT = ("export", "share", "open")
+_TAKE_AN_INVALID_DRAFT = ("export", "share", "open", "program")
 _NEED_A_SCHEDULER = ("rescale", "branch", "port")
 
 
@@ -38,15 +39,16 @@ def show_dialog(session: Session, lines: list[Line], checks: Checks) -> None:
         "recipes": ("Recipes", "small", recipes.show),
         "pick": ("Pick a scheduler", "small", native.show_picker),
         "port": ("Port to…", "large", port.show),
+        "program": ("What lrviz ran", "large", program.show),
         "rename": ("Rename", "small", manage.show_rename),
-        "remove": ("Remove a trunk", "small", manage.show_remove),
+        "remove": ("Remove a parent", "small", manage.show_remove),
         "rescale": ("Rescale batch", "medium", rescale.show),
         "branch": ("Branch here", "small", branch.show),
         "calibrate": ("Calibrate on your own runs", "medium", calibrate.show),
     }
     if session.problems and session.dialog not in _TAKE_AN_INVALID_DRAFT:
         session.show_dialog(None)
-    if session.timeline.log and session.dialog in _NEED_A_SCHEDULER:
+    if (session.timeline.log or session.timeline.loop) and session.dialog in _NEED_A_SCHEDULER:
         session.show_dialog(None)  # the browser's Back button changed what is selected
     if session.dialog:
         title, width, show = dialogs[session.dialog]

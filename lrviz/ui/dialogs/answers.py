@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from lrviz.engine.tracer import Progress
 from lrviz.formats.context import Missing, Values, parse_value
 from lrviz.formats.loader import Source, open_together
 from lrviz.model.errors import FieldError, InputError, Question, quote
@@ -36,7 +37,10 @@ class BadAnswers(InputError):
 
 
 def open_answered(
-    sources: Sequence[Source], typed: Mapping[Question, str], beside: Workspace | None = None
+    sources: Sequence[Source],
+    typed: Mapping[Question, str],
+    beside: Workspace | None = None,
+    progress: Progress | None = None,
 ) -> Workspace:
     """Opens files with the typed answers. A needed one is asked again; a bad one is refused."""
     answers, unread = {}, {}
@@ -51,20 +55,25 @@ def open_answered(
     _require_sound(answers, _problem_in_itself)
 
     try:
-        return _opened(sources, answers, beside)
+        return _opened(sources, answers, beside, progress)
     except InputError:
         _require_sound(answers, _Trials(sources, answers, beside).problem)
         raise
 
 
 def _opened(
-    sources: Sequence[Source], answers: dict[Question, str], beside: Workspace | None
+    sources: Sequence[Source],
+    answers: dict[Question, str],
+    beside: Workspace | None,
+    progress: Progress | None = None,
 ) -> Workspace:
     values = {question.name: text for question, text in answers.items()}
     length = parse_run_length(values.get("steps", ""))
     if length:  # also 3 epochs, as the sidebar takes it
         del values["steps"]
-    return open_together(sources, Values(values, Run.from_data(length)), beside)
+    given = Values(values, Run.from_data(length))
+    given.progress = progress
+    return open_together(sources, given, beside)
 
 
 @dataclass

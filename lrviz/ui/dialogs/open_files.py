@@ -15,6 +15,7 @@ from lrviz.ui.dialogs.common import close
 from lrviz.ui.forms.inputs import showing_refusal
 from lrviz.ui.labels import FIX_FIRST, plain
 from lrviz.ui.state.session import Session, example
+from lrviz.ui.state.traces import while_waiting
 
 _BY_CONTENT, _ADD, _REPLACE = (
     "Add a log, replace with a plan",
@@ -153,7 +154,8 @@ def _open(session: Session, sources: list[Source], asked: _Asked, way: str) -> N
         raise InputError("Choose a file, or paste something.")
     workspace = session.workspace
     typed = {each: st.session_state.get(_key_of(each), "") for each in asked.questions.values()}
-    opened = open_answered(sources, typed, None if way == _REPLACE else workspace)
+    with while_waiting(is_total_known=False) as progress:
+        opened = open_answered(sources, typed, None if way == _REPLACE else workspace, progress)
     if way == _ADD or (way == _BY_CONTENT and edits.has_only_logs(opened)):
         if (count := len(workspace.schedules) + len(opened.schedules)) > MAX_SCHEDULES:
             raise InputError(

@@ -37,10 +37,11 @@ def show_log(session: Session, path: Path) -> None:
     if log := session.timeline.log:
         steps = log.curve.steps
         st.caption(f"{plural(len(steps), 'point')}, from update {steps[0]:,} to {steps[-1]:,}")
-    _show_fit_button(session)
+    show_fit_button(session)
 
 
-def _show_fit_button(session: Session) -> None:
+def show_fit_button(session: Session) -> None:
+    """Draws the button that fits a designed schedule to the selected one."""
     obstacle = FIX_FIRST if session.problems else None
     if len(session.workspace.schedules) >= MAX_SCHEDULES:
         obstacle = f"The limit is {MAX_SCHEDULES} schedules."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from lrviz.analysis.curve_cache import derived
-from lrviz.analysis.diagnosis import candidates, explain
+from lrviz.analysis.diagnosis import candidates, explain, no_cause_for
 from lrviz.analysis.diagnosis.evidence import Cause
 from lrviz.figures.series import Overlay, Series
 from lrviz.figures.style import MISTAKE, Style
@@ -24,6 +24,7 @@ class Diagnosis:
     lines: list[Line]  # in the order of `tried`
     cause: Cause | None = None  # the one that reproduces the log
     overlays: Sequence[Overlay[Line]] = ()
+    obstacle: str = ""  # why none was tried
 
 
 def diagnose(session: Session, match: Match | None) -> Diagnosis | None:
@@ -51,6 +52,8 @@ def _search(session: Session, match: Match | None) -> Diagnosis | None:
     wanted = [Series(plan.index, plan.timeline, plan.group, each.request) for each in tried]
     lines = trace_for(session, "causes", wanted)
     traced = [(each, x.traced) for each, x in zip(tried, lines, strict=True) if x.traced]
+    if plan.timeline.loop:
+        return Diagnosis(tried, lines, obstacle=no_cause_for(plan.timeline))
     if len(traced) < len(tried):
         return Diagnosis(tried, lines)
     # In a list, since `derived` does not keep a None.

@@ -128,10 +128,10 @@ class Session:
     def _peak_of(self, timeline: Timeline) -> float:
         if timeline.log:
             return float(f"{timeline.log.curve.lr.max():.3g}")
+        if not timeline.is_designed and timeline.name in self.traced_peaks:
+            return float(f"{self.traced_peaks[timeline.name]:.3g}")
         if timeline.native is None:
             return timeline.peak
-        if timeline.name in self.traced_peaks:
-            return float(f"{self.traced_peaks[timeline.name]:.3g}")
         # An optimizer's rate of 1 is no peak: it lets a function give the rate itself.
         return 0.0 if timeline.native.lr == 1 else timeline.native.lr or 0.0
 

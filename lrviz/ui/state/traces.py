@@ -15,7 +15,7 @@ from lrviz.engine.pool import shared_pool
 from lrviz.engine.preview import can_preview
 from lrviz.engine.tracer import Progress
 from lrviz.figures.series import Overlay, Pair, Series
-from lrviz.libraries.registry import LIBRARIES
+from lrviz.libraries.registry import LIBRARIES, home_of
 from lrviz.libraries.spec import Library
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, listed
@@ -65,7 +65,7 @@ def versions_of(timeline: Timeline, session: Session) -> dict[Library, Timeline 
     """What each chosen library plans, or why it cannot. A native schedule's own is always there."""
     if timeline.log:
         return {}
-    names = {*session.view.backends, *([timeline.native.backend] if timeline.native else [])}
+    names = {*session.view.backends, *([] if timeline.is_designed else [home_of(timeline).name])}
     return dict(ports_of(timeline, names))
 
 
@@ -84,7 +84,7 @@ def trace_lines(session: Session) -> list[Line]:
     session.traced_peaks = {
         each.timeline.name: derived(each.curve, "peak", partial(each.curve.lr.max, initial=0.0))
         for each in reversed(lines)
-        if each.timeline.native and each.group is None and each.curve
+        if not each.timeline.is_designed and each.group is None and each.curve
     }
     return lines
 
@@ -180,15 +180,14 @@ def pairs_in(lines: list[Line]) -> list[Pair]:
 
 
 @contextmanager
-def while_waiting() -> Iterator[Progress]:
+def while_waiting(is_total_known: bool = True) -> Iterator[Progress]:
     """Shows the progress of a trace that blocks the page, which also lets an edit interrupt it."""
     place = st.empty()
 
     def show(done: int, total: int, loading: list[str]) -> None:
         labels = [LIBRARIES[name].label for name in loading]
-        place.caption(
-            f"Loading {listed(labels, 'and')}…" if labels else f"Traced {done / total:.0%}…"
-        )
+        traced = f"{done / total:.0%}" if is_total_known else f"{done:,} updates"
+        place.caption(f"Loading {listed(labels, 'and')}…" if labels else f"Traced {traced}…")
 
     try:
         yield show

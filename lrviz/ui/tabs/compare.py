@@ -10,6 +10,7 @@ from lrviz.figures.details import difference_figure
 from lrviz.figures.series import Pair
 from lrviz.libraries.codegen.python_code import with_values
 from lrviz.libraries.codegen.quirks import quirks_of
+from lrviz.libraries.registry import home_of
 from lrviz.libraries.spec import Library
 from lrviz.model.timeline import Timeline
 from lrviz.ui.chart.component import show_chart
@@ -72,6 +73,10 @@ def show_calls(calls: list[tuple[Timeline, Library]]) -> None:
 
 def _show_backends(session: Session, lines: list[Line]) -> None:
     timeline = session.timeline
+    if timeline.loop:
+        st.caption(f"What lrviz ran, on {home_of(timeline).label_with_version}")
+        st.code(timeline.ran, language="python")
+        return
     versions = versions_of(timeline, session)
     calls = [(each, library) for library, each in versions.items() if isinstance(each, Timeline)]
     for note in dict.fromkeys(note for each, _ in calls for note in quirks_of(each)):

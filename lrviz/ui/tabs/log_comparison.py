@@ -53,6 +53,8 @@ def show_diagnosis(diagnosis: Diagnosis | None) -> None:
             st.caption(f"Trying {plural(len(diagnosis.lines), 'likely cause')} on the plan…")
         elif any(line.job.failure for line in diagnosis.lines):
             st.caption("The likely causes could not all be tried, since a worker failed.")
+        elif diagnosis.obstacle:
+            st.caption(diagnosis.obstacle)
         else:
             tried = "; ".join(dict.fromkeys(each.label for each in diagnosis.tried))
             st.markdown(

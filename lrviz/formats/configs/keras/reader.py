@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from lrviz.formats.configs.section import REQUIRED, Section
-from lrviz.formats.context import Reading, Report, given, parse_value, workspace_data
+from lrviz.formats.context import Reading, given, parse_value, workspace_data
 from lrviz.formats.document import Document
-from lrviz.formats.optimizer_keys import keywords_in, optimizer_keys
+from lrviz.formats.optimizer_keys import keras_optimizer_keys, keywords_in
 from lrviz.libraries.keras.constructors import KERAS
 from lrviz.model.catalog import CONSTRUCTORS, CUSTOM
 from lrviz.model.errors import InputError, quote
@@ -65,7 +65,7 @@ def _table_in(text: str) -> Data:
 
 def _layers(section: Section, name: str = "") -> Iterator[tuple[str, Section]]:
     """The section and those that it wraps, each with the name of the class around it."""
-    name = str(section.data.get("class_name") or name)
+    name = str(section.data.get("class_name") or name).strip()
     yield name.replace("Addons>", "tensorflow_addons.").rpartition(">")[2], section
     for key in _WRAPPERS:
         if isinstance(section.data.get(key), dict):
@@ -137,14 +137,6 @@ def _read_optimizer(name: str, config: Section, layers: list[tuple[str, Section]
         args = {"initial_learning_rate": peak, "decay_steps": 1, "decay_rate": decay}
         return _workspace({"call": f"{KERAS}.InverseTimeDecay", "args": args}, keys, accumulation)
     return workspace_data(given(accumulation=accumulation), name="constant", peak_lr=peak, **keys)
-
-
-def keras_optimizer_keys(name: str, keywords: Data, report: Report) -> Data:
-    """A schedule's `optimizer` keys, from a Keras optimizer's class name and keywords."""
-    if name.endswith("AdamWeightDecay"):  # transformers had it, before Keras had AdamW
-        name, keywords = "AdamW", dict(keywords)
-        keywords["weight_decay"] = keywords.pop("weight_decay_rate", None) or 0.0
-    return optimizer_keys(name, "keras", keywords, report)
 
 
 def _call(node: Section) -> Data:

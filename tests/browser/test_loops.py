@@ -1,0 +1,37 @@
+"""A script's own loop on the page."""
+
+from playwright.sync_api import expect
+
+from lrviz.formats import read
+from tests.support.programs import EPOCHS, LR, SGD, opened
+
+FORGOTTEN = (
+    f"{SGD}scheduler = {LR}.StepLR(o, step_size=2)\n"
+    f"{EPOCHS}        o.param_groups[0]['lr'] -= 0.1 / 30\n"
+)
+
+
+def test_a_loop_is_drawn_checked_shown_shared_and_fitted(visit):
+    app = visit().open(opened(FORGOTTEN, assumed=["Line 15: train() makes one update."])).settled()
+    expect(app.verdict).to_contain_text("Assumed: Line 15: train() makes one update.")
+    assert len(app.curves()["StepLR · torch"]) == 30
+    app.tab("Checks")
+    expect(app.page.locator(".st-key-findings")).to_contain_text("line 12 of train.py is never")
+    app.page.screenshot(path="/tmp/team/loops_1.png")
+
+    app.click("What lrviz ran")
+    expect(app.dialog).to_contain_text("12 | scheduler = torch.optim")
+    app.page.screenshot(path="/tmp/team/loops_2.png")
+    app.page.keyboard.press("Escape")
+    app.click("That is right").type("Length", "20").settled()
+    expect(app.verdict).not_to_contain_text("Assumed")
+    assert len(app.curves()["StepLR · torch"]) == 20
+    assert read(app.page.url).schedules[0].loop.source == FORGOTTEN
+
+    for tab in ("Compare", "Values", "Optimizer", "Forecast", "Resume"):
+        app.tab(tab)
+        app.page.screenshot(path=f"/tmp/team/loops_{tab}.png")
+    expect(app.page.get_by_text("depends on its checkpoint code")).to_be_visible()
+    assert "torch.optim.lr_scheduler" in app.export("torch")[1]
+    app.click("Fit a schedule").agreed()
+    assert "StepLR fit · Keras" in app.curves()
