@@ -37,7 +37,8 @@ def show_verdict(session: Session, lines: list[Line], extras: Extras) -> None:
         colour, text = agreement_of(lines)
         left_out = _left_out_of(session, lines)
         # That there is nothing to compare is worth a line only if nothing else says why.
-        if colour != "gray" or not (match or stops or left_out or _failures_in(lines)):
+        is_alone = bool(lines) and all(line.timeline.loop for line in lines)
+        if colour != "gray" or not (match or stops or left_out or is_alone or _failures_in(lines)):
             _say(colour, text)
         if left_out:
             _say("gray", left_out)

@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from lrviz.formats import read
+from tests.support.app import LOADING_MS
 from tests.support.programs import EPOCHS, LR, SGD, opened
 
 FORGOTTEN = (
@@ -12,7 +13,8 @@ FORGOTTEN = (
 
 
 def test_a_loop_is_drawn_checked_shown_shared_and_fitted(visit):
-    app = visit().open(opened(FORGOTTEN, assumed=["Line 15: train() makes one update."])).settled()
+    app = visit().go(opened(FORGOTTEN, assumed=["Line 15: train() makes one update."]))
+    expect(app.page.get_by_role("tab", name="Checks")).to_contain_text("1", timeout=LOADING_MS)
     expect(app.verdict).to_contain_text("Assumed: Line 15: train() makes one update.")
     assert len(app.curves()["StepLR · torch"]) == 30
     app.tab("Checks")
