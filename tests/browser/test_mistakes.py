@@ -61,7 +61,7 @@ def simulate_a_resume(app):
     assert curves["Both states, right order"][400] == pytest.approx(cosine(400, 600))
     assert curves["Without the optimizer's state"][300] == pytest.approx(0.1)
     outcomes = app.page.locator(".st-key-outcomes")
-    expect(outcomes).to_contain_text("Goes on at 0.1 instead of 0.05")
+    expect(outcomes).to_contain_text("Continues at 0.1 instead of 0.05")
     expect(outcomes).to_contain_text("scheduler.load_state_dict")
 
 

@@ -136,7 +136,7 @@ class _Offers:
             about = "The same scheduler goes on, since it depends on its metric and not the total."
             count = scheduler_steps(self.old.run, native.step_every)
             if isinstance(native.metric, str) and count <= MAX_METRIC_VALUES:
-                # A preset would be laid out afresh over the longer run.
+                # A preset would be recomputed for the longer run.
                 keys = {"metric": metric_values(native.metric, count).tolist()}
             yield self._native(_data(native.call) | keys, about, range(0))
         elif longer.call == native.call:

@@ -72,7 +72,7 @@ class Extension:
                 return (
                     f"At step {step:,} the rate jumps from {rate_text(new[row - 1])} to "
                     f"{rate_text(new[row])}, by {percent(move / peak)} of the peak, "
-                    "since the schedule is laid out afresh over the new total."
+                    "since the schedule is recomputed for the new total."
                 )
         return ""
 

@@ -103,7 +103,7 @@ def outcome(original: Curve, resumed: Curve, step: int) -> str:
     planned, got = (rate_text(rates[first]) for rates in (old, new))
     if planned == got:
         planned, got = (format_number(float(rates[first]), 7) for rates in (old, new))
-    lead = "Goes on" if steps[first] == step else f"From step {steps[first]:,} goes on"
+    lead = "Continues" if steps[first] == step else f"From step {steps[first]:,} continues"
     line = f"{lead} at {got} instead of {planned}"
     rest = compare(Curve(old[first + 1 :]), Curve(new[first + 1 :]), result.peak)
     if rest.first_step_apart is None and all(rest.lengths):
@@ -111,7 +111,7 @@ def outcome(original: Curve, resumed: Curve, step: int) -> str:
     elif result.peak > 1.001 * (peak := float(original.lr.max())):
         line += f", and reaches {rate_text(result.peak)} where the peak is {rate_text(peak)}"
     elif np.isfinite(result.largest):
-        line += f", and strays by up to {percent(result.largest)} of the peak"
+        line += f", and differs by up to {percent(result.largest)} of the peak"
     return f"{line}; raises {raises}" if raises else line
 
 

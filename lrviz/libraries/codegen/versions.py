@@ -23,7 +23,7 @@ def statement(library: Library, need: Need | None) -> str:
     if not library.oldest:
         return "No other version was tried."
     oldest = f"{library.label} {library.oldest}"
-    return f"Back to {oldest} it trains the same, or raises an error for what a version lacks."
+    return f"From {oldest} on it trains the same, or raises an error for what a version lacks."
 
 
 def guard(library: Library, need: Need) -> str:

@@ -50,7 +50,7 @@ def show(session: Session) -> None:
         rows = [{"": what, "Now": now, "The copy": new} for what, now, new in result.arithmetic()]
         st.table(rows, border="horizontal", hide_index=True, alt="The run now, and the copy's")
         outcomes = " ".join(result.with_old_step_counts())
-        st.markdown(f"**Had the old step counts been kept.** {plain(outcomes)}")
+        st.markdown(f"**With the old step counts:** {plain(outcomes)}")
         draws_mistake = st.checkbox("Draw that too", help="Adds it as another schedule.")
         if st.button("Add the copy", type="primary"):
             changed = result.workspace

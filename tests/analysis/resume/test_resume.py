@@ -88,7 +88,7 @@ def test_the_wrong_order_goes_on_at_the_first_rate_of_the_warmup():
     assert curves["wrong-order"].lr[50] == pytest.approx(0.001)
     assert outcome(original, curves["right"], 50) == "Same curve"
     assert outcome(original, curves["wrong-order"], 50) == (
-        "Goes on at 1e-3 instead of 0.0587, and strays by up to 58% of the peak"
+        "Continues at 1e-3 instead of 0.0587, and differs by up to 58% of the peak"
     )
     assert outcome(original, curves["no-scheduler"], 50).endswith(
         "and reaches 5.29 where the peak is 0.1"
@@ -128,7 +128,7 @@ def test_get_scheduler_is_resumed_through_the_function_that_it_stands_for():
     original, curves = simulated(workspace_of(DESIGN), 50, "transformers")
     assert outcome(original, curves["last-epoch"], 50) == "Same curve"
     assert outcome(original, curves["wrong-order"], 50) == (
-        "Goes on at 0 instead of 0.0587 for one update, then is back on the curve"
+        "Continues at 0 instead of 0.0587 for one update, then is back on the curve"
     )
 
 
@@ -229,7 +229,7 @@ def test_a_long_run_is_simulated_at_few_steps_and_judged_alike():
     original, curves = simulated(workspace, step, "optax")
     assert all(len(curve.lr) < 25_000 for curve in curves.values())
     assert outcome(original, curves["right"], step) == "Same curve"
-    assert outcome(original, curves["no-optimizer"], step).startswith("Goes on at 0 ")
+    assert outcome(original, curves["no-optimizer"], step).startswith("Continues at 0 ")
     [longer] = extensions(workspace, "plan", LIBRARIES["optax"], step, 2 * total)
     [curve] = trace_all([longer.request])
     assert len(curve.lr) < 25_000

@@ -55,7 +55,7 @@ def trainer(each):
 )
 def test_each_export_states_its_versions(write, oldest):
     text = write(workspace(**LINEAR).timeline())
-    assert f"Back to {oldest} it trains the same" in text
+    assert f"From {oldest} on it trains the same" in text
     assert "__version__" not in text
 
 
