@@ -80,7 +80,8 @@ def _show_arguments(session: Session, path: Path, signature: Signature) -> None:
     given = session.typed(path) or {}
     shown, optional = [], []
     for parameter in signature.parameters.values():
-        if parameter.is_required or parameter.name in given or parameter.kind == "options":
+        is_needed = parameter.is_required or parameter.name == parameter.owner.epochs_key
+        if is_needed or parameter.name in given or parameter.kind == "options":
             shown.append(parameter)
         elif parameter.name not in _HAVE_NO_BEARING_ON_THE_RATE and parameter.kind != "calls":
             optional.append(parameter)
