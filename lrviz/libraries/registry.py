@@ -13,6 +13,7 @@ _FOLDERS = (
     "transformers",
     "optax",
     "deepspeed",
+    "timm",
 )
 LIBRARIES: dict[str, Library] = {
     name: import_module(f"lrviz.libraries.{name}").LIBRARY for name in _FOLDERS

@@ -13,6 +13,7 @@ import pytest
 import lrviz
 from lrviz.cli import main
 from lrviz.engine.pool import shared_pool
+from lrviz.libraries.registry import LIBRARIES
 
 CASES = Path(__file__).parents[1] / "cases"
 COSINE = str(CASES / "designed/warmup-cosine.yaml")
@@ -72,8 +73,9 @@ def test_check_as_json(run):
 def test_compare_backends(run):
     code, out, _ = run("compare", GROUPS)
     assert code == 0
-    *verdicts, last = out.splitlines()
-    assert last.startswith('"fine-tune": not compared on DeepSpeed.')
+    *verdicts, deepspeed, timm = out.splitlines()
+    assert deepspeed.startswith('"fine-tune": not compared on DeepSpeed.')
+    assert timm.startswith('"fine-tune": not compared on timm.')
     assert [line.partition(" (")[0] for line in verdicts] == [
         f"{subject}: torch and {backend} agree at all 500 steps"
         for subject in ('"fine-tune"', '"fine-tune", group "backbone"')
@@ -87,7 +89,7 @@ def test_compare_ports_a_native_schedule_and_says_where_it_cannot(run):
     assert "Keras and torch differ: the first difference is at step 41" in out
     code, out, _ = run("compare", str(CASES / "native/torch-lambda.yaml"))
     assert code == 0
-    assert out.count("has no equivalent") == 4
+    assert out.count("has no equivalent") == len(LIBRARIES) - 1
 
 
 def test_a_scheduler_that_raises_prints_its_curve_so_far_and_exits_1(run):

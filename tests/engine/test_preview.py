@@ -24,7 +24,7 @@ from tests.support.designs import native, random_data, workspace
 
 SEEDS = range(int(os.environ.get("LRVIZ_SEEDS", "20")))
 # Of the peak: the rounding of float32, or of many steps in float64.
-TOLERANCES = {"keras": 1e-6, "optax": 1e-6, "torch": 2e-8, "transformers": 0, "deepspeed": 0}
+TOLERANCES = {"keras": 1e-6, "optax": 1e-6, "torch": 2e-8}  # the others have no closed form
 STEP_BY_STEP = ("Plateau", "plateau", "greedy", "Multiplicative", "Chained", "ModelScope")
 
 
@@ -39,7 +39,7 @@ def assert_preview_is_the_trace(request, steps, peak=0.0):
     preview, (whole,) = job.result(), trace_all([request])
     assert preview.steps.tolist() == [step for step in steps if step < len(whole.lr)]
     assert bool(preview.error) == bool(whole.error)
-    margin = TOLERANCES[request.backend] * max(peak, whole.lr.max())
+    margin = TOLERANCES.get(request.backend, 0) * max(peak, whole.lr.max())
     np.testing.assert_allclose(preview.lr, whole.lr[preview.steps], rtol=0, atol=margin)
 
 
@@ -61,7 +61,10 @@ def test_a_picker_entrys_preview_is_its_trace(label):
     rng = random.Random(label)
     run = {"steps": rng.randint(150, 400), "steps_per_epoch": 7, "accumulation": 3}
     schedule = ENTRIES[label].schedule(Run.from_data(run), 1e-3)
-    schedule.setdefault("step_every", rng.choice(["update", "batch", "epoch"]))
+    if "t_in_epochs" in schedule["args"]:
+        schedule["args"]["t_in_epochs"] = rng.choice([True, False])
+    else:
+        schedule.setdefault("step_every", rng.choice(["update", "batch", "epoch"]))
     request = request_of(workspace(schedule, run=run))
     is_stepwise = any(word in label for word in (*STEP_BY_STEP, "LearningRateScheduler"))
     assert can_preview(request) != is_stepwise

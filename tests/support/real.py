@@ -16,6 +16,7 @@ import torch
 import lrviz
 from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.metric import metric_values
+from tests.support import timm_loop
 
 
 def exported(workspace, target, name=None):
@@ -58,6 +59,8 @@ def metrics_for(timeline):
 
 def torch_loop(optimizer, scheduler, updates, epoch=1, metrics=None, batches=1, group=0):
     """Steps the scheduler after each batch, or with `epoch` after that many updates."""
+    if isinstance(scheduler, timm_loop.schedulers.scheduler.Scheduler):
+        return timm_loop.train(optimizer, scheduler, updates, epoch, group=group)
     rates = []
     for batch in range(updates * batches):
         if batch % batches == batches - 1:

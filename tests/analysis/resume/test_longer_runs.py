@@ -247,10 +247,13 @@ def test_every_entry_of_the_picker_goes_on_from_its_checkpoint(step_every):
         if step_every == "epoch" and entry.backend in ("keras", "optax"):
             continue  # their epochs are a wrapper around the same schedule, and slow to compile
         schedule = {"step_every": step_every} | entry.schedule(Run.from_data(sizes), 0.1)
+        if entry.backend == "timm":
+            schedule["args"]["t_in_epochs"] = step_every == "epoch"
         resuming = lengthened(workspace_of(schedule, **run), 52)
         old, new = resuming.original.curve.lr, continued(resuming)
         assert len(new) == 200, label
-        first = (55 if step_every == "epoch" else 53) if entry.backend == "deepspeed" else 52
+        is_scaled = entry.backend in ("deepspeed", "timm")
+        first = (55 if step_every == "epoch" else 53) if is_scaled else 52
         assert new[first] == pytest.approx(old[first], abs=1e-6), label
 
 

@@ -18,6 +18,9 @@ RUN = {"epochs": 9, "steps_per_epoch": 7}
 GROUPS = {"groups": [{"name": "slow", "match": ["encoder"], "lr_scale": 0.1}]}
 
 
+UNREAD = ("DeepSpeed", "timm")  # no script with their schedulers opens
+
+
 def assert_reads_back(original, target, name=None):
     timeline = original.timeline(name)
     back = read(lrviz.export(original, target, name))
@@ -36,7 +39,7 @@ def test_a_random_design(seed, target):
     assert_reads_back(original, target, original.schedules[-1].name)
 
 
-@pytest.mark.parametrize("label", [each for each in ENTRIES if "DeepSpeed" not in each])
+@pytest.mark.parametrize("label", [each for each in ENTRIES if not each.startswith(UNREAD)])
 def test_every_native_schedule(label):
     original = workspace(ENTRIES[label].schedule(Run.from_data(RUN), 1e-3), run=RUN)
     assert_reads_back(original, original.timeline().native.backend)

@@ -1,0 +1,81 @@
+"""Plans a timeline as one of timm's schedulers, or says which part they lack."""
+
+import math
+
+from lrviz.libraries.pieces import Ramp, outline
+from lrviz.libraries.timm.constructors import TIMM
+from lrviz.model.call import Argument, Call, Plan
+from lrviz.model.errors import Inexpressible
+from lrviz.model.term import Term
+from lrviz.model.timeline import Segment, Timeline
+
+_Args = dict[str, Argument]
+_NOTES = {
+    "warmup_prefix": "whether the decay counts its steps from the end of the warmup",
+    "t_in_epochs": "whether step(epoch) moves it, or step_update(num_updates)",
+}
+
+
+def _lacks(part: str) -> Inexpressible:
+    return Inexpressible(f"timm's schedulers have no {part}.")
+
+
+def plan(timeline: Timeline) -> Plan:
+    """A linear warmup, if any, and one phase from the peak."""
+    if timeline.parent:
+        raise _lacks("branch")
+    drawn = outline(timeline)
+    pieces = [piece for piece in drawn.pieces if piece.start.value < timeline.total]
+    if not all(piece.is_plain for piece in pieces):
+        raise _lacks("minimum rate (min_lr), and no warmup that scales the decay")
+    is_held = len(pieces) > 1 and pieces[-1].holds_the_end_of(pieces[-2])
+    ramps = [piece.ramp for piece in pieces[: -1 if is_held else None]]
+    warmup = ramps.pop(0) if timeline.warmup else None
+    if warmup and warmup.shape != "linear":
+        raise _lacks(f"{warmup.shape} warmup")
+    decay = ramps[0] if ramps else None
+    start = warmup.length.value if warmup else 0
+    if len(ramps) > 1 or (decay and decay.origin.value not in (0, start)):
+        raise _lacks("sequence of phases")
+    if decay and not warmup and 0 in decay.segment.milestones:
+        raise _lacks("drop at step 0")
+    name, args, notes = _decay(decay, drawn.peak, drawn.total)
+    if warmup:
+        args |= {"warmup_t": warmup.length, "warmup_lr_init": warmup.first}
+        args.setdefault("warmup_prefix", bool(decay and decay.origin.value))
+    is_absolute = any(args[key].value for key in {"lr_min", "warmup_lr_init"} & args.keys())
+    if is_absolute and any(group.lr_scale != 1 for group in timeline.optimizer.groups):
+        raise _lacks("floor or start of a warmup that a parameter group's scale applies to")
+    call = Call(f"{TIMM}.{name}", args | {"t_in_epochs": False}, _NOTES | notes)
+    return Plan(call, drawn.constants, drawn.peak)
+
+
+def _decay(ramp: Ramp | None, peak: Term, total: Term) -> tuple[str, _Args, dict[str, str]]:
+    """The class, its arguments but for the warmup's, and notes on them."""
+    if ramp is None or (ramp.shape == "constant" and ramp.target.value == peak.value):
+        args: _Args = {"decay_t": total, "decay_rate": 1.0}
+        return "StepLRScheduler", args, {"decay_rate": "so the rate stays at the peak"}
+    ends: _Args = {"t_initial": ramp.length, "lr_min": ramp.target}
+    segment, is_last = ramp.segment, ramp.segment.stop >= total.value
+    match ramp.shape if ramp.first.value == peak.value else "":
+        case "cosine":
+            return "CosineLRScheduler", ends, {}
+        case "linear" | "polynomial":
+            return "PolyLRScheduler", {**ends, "power": segment.power}, {}
+        case "steps" if is_last:
+            args = {"decay_t": [step + 1 for step in ramp.milestones], "decay_rate": segment.factor}
+            notes = {"decay_t": "one higher: timm drops the rate a step before each milestone"}
+            return "MultiStepLRScheduler", args | {"warmup_prefix": False}, notes
+        case "restarts" if is_last:
+            return "CosineLRScheduler", ends | {"t_initial": ramp.period} | _cycles(segment), {}
+    raise _lacks(f"{ramp.shape} phase like this one")
+
+
+def _cycles(segment: Segment) -> _Args:
+    if segment.target and segment.peak_mult != 1:
+        raise _lacks("restarts that shrink towards a floor")
+    growth, count = segment.period_mult, segment.cycle_at(segment.stop - 1)[0] + 1
+    # It finds a growing cycle with a logarithm, which can fall just short of a restart.
+    if growth > 1 and any(math.floor(math.log(growth**n, growth)) != n for n in range(count)):
+        raise _lacks(f"{count} cycles that each grow by {growth} and restart on time")
+    return {"cycle_mul": float(growth), "cycle_decay": segment.peak_mult, "cycle_limit": count}
