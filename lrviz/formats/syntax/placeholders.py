@@ -96,7 +96,7 @@ class Expander:
                 raise OmegaConfBaseException
             return self._look_up(str(args[0]), path, {}, *args[1:])
 
-        if text.count("{") + text.count("[") > 2 * _DEEPEST:  # deep nesting is slow to parse
+        if text.count("{") + text.count("[") > _DEEPEST:  # deep nesting is slow to parse
             raise _too_far(path)
         self._count_lookup(path, len(text))
         self._spend(path, _PARSE_COST * len(text))
