@@ -14,6 +14,7 @@ _FOLDERS = (
     "optax",
     "deepspeed",
     "timm",
+    "diffusers",
 )
 LIBRARIES: dict[str, Library] = {
     name: import_module(f"lrviz.libraries.{name}").LIBRARY for name in _FOLDERS

@@ -4,6 +4,7 @@ import math
 import re
 from pathlib import Path
 
+import diffusers
 import keras
 import numpy as np
 import optax
@@ -88,6 +89,7 @@ def test_every_shown_call_runs_as_it_is_and_marks_our_classes(label):
             continue
         plan = backend.plan(port)
         names = {"keras": keras, "optax": optax, "transformers": transformers, "math": math}
+        names["diffusers"] = diffusers
         exec(shown := with_values(plan), names | {"optimizer": real.sgd(1e-3)})
         is_ours = any(call.name.startswith("lrviz.") for call in plan.call.calls())
         assert ("lrviz's own" in shown) == is_ours

@@ -73,9 +73,10 @@ def test_check_as_json(run):
 def test_compare_backends(run):
     code, out, _ = run("compare", GROUPS)
     assert code == 0
-    *verdicts, deepspeed, timm = out.splitlines()
+    *verdicts, deepspeed, timm, diffusers = out.splitlines()
     assert deepspeed.startswith('"fine-tune": not compared on DeepSpeed.')
     assert timm.startswith('"fine-tune": not compared on timm.')
+    assert diffusers.startswith('"fine-tune": not compared on diffusers.')
     assert [line.partition(" (")[0] for line in verdicts] == [
         f"{subject}: torch and {backend} agree at all 500 steps"
         for subject in ('"fine-tune"', '"fine-tune", group "backbone"')

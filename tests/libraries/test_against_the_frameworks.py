@@ -240,6 +240,17 @@ def test_optax_moves_each_group_at_its_rate_under_accumulation_and_on_a_branch(o
     assert_same(backbone, each, "optax", "b", "backbone", tolerance=3e-5)
 
 
+@pytest.mark.parametrize(
+    "phase", [{"shape": "polynomial", "to": "10%"}, {"shape": "steps", "milestones": [9, 20]}]
+)
+def test_a_design_trains_as_drawn_through_the_diffusers_export(phase):
+    each = workspace(peak_lr=0.1, phases=[phase], optimizer=GROUPS, run=SHORT)
+    code = real.exported(each, "diffusers")
+    optimizer = code["build_optimizer"](torch.nn.ModuleDict({"backbone": torch.nn.Linear(1, 1)}))
+    rates = real.torch_loop(optimizer, code["build_scheduler"](optimizer), 30)
+    assert_same(rates, each, "torch", group="backbone")
+
+
 def test_the_decay_view_is_what_optax_and_transformers_apply():
     each = workspace(run=SHORT, optimizer={"weight_decay": 0.5}, **COSINE)
     decay = decay_per_update(lrviz.trace(each).lr, 0.5)
