@@ -13,6 +13,8 @@ _FOLDERS = (
     "transformers",
     "optax",
     "deepspeed",
+    "timm",
+    "diffusers",
 )
 LIBRARIES: dict[str, Library] = {
     name: import_module(f"lrviz.libraries.{name}").LIBRARY for name in _FOLDERS
