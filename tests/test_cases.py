@@ -17,9 +17,10 @@ LISTS = sorted(Path(__file__).parent.glob("cases/*/expected.json")) + [PUBLIC] *
 
 def cases_with(key):
     cases = [
-        pytest.param(path.parent / case["file"], case, id=f"{path.parent.name}/{case['file']}")
+        pytest.param(path.parent / name, case, id=f"{path.parent.name}/{name}")
         for path in LISTS
         for case in json.loads(path.read_text())
+        for name in case.get("files", [case.get("file")])[:1]
         if key in case
     ]
     absent = pytest.param(None, None, id="files", marks=pytest.mark.skip(f"No {PUBLIC.parent}"))
@@ -27,7 +28,18 @@ def cases_with(key):
 
 
 def load(path, case):
-    return lrviz.load(path, case.get("steps"), case.get("steps_per_epoch"))
+    """A fact is given only when it is asked for."""
+    paths = [path.with_name(name) for name in case["files"]] if "files" in case else path
+    values, facts = {}, case.get("facts", {})
+    while True:
+        try:
+            return lrviz.load(paths, case.get("steps"), case.get("steps_per_epoch"), values)
+        except lrviz.InputError as error:
+            if not (
+                asked := {each.name for each in error.questions} & facts.keys() - values.keys()
+            ):
+                raise
+            values |= {name: facts[name] for name in asked}
 
 
 @cases_with("lr")
@@ -58,6 +70,11 @@ def test_mistakes(path, case):
     found = warnings_of(load(path, case))
     for code in case["finds"]:
         assert warnings_of(found[code].fix) == {}
+
+
+@cases_with("warns")
+def test_mistakes_in_loops(path, case):
+    assert list(warnings_of(load(path, case))) == case["warns"]
 
 
 @cases_with("silent")

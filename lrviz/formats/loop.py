@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrviz.analysis.checks.rules.loops import mistakes_in
-from lrviz.engine.job import Request, WorkerError
+from lrviz.engine.job import Request
 from lrviz.engine.tracer import Progress, run_program, trace_all
 from lrviz.formats.context import Reading, Report, given, shown, within_limit
 from lrviz.formats.optimizer_keys import keras_optimizer_keys, optimizer_keys
@@ -84,20 +84,13 @@ def workspace_of(
 
 def native_schedule(program: Program, report: Report | None = None) -> Data | None:
     """The keys for a program that only builds an optimizer and its scheduler. Nothing is proved."""
-    curve = _ran(program, 1, None)
+    curve = run_program(program, 1)
     observed = Observed.of(curve)
     tops = [each for each in observed.built if not each.is_member]
     if curve.error or len(tops) != 1 or not tops[0].calls[0]:
         return None
     keys = _keys_of(tops[0].calls[0][0], tops[0].rates, observed)
     return keys | _optimizer_of(observed, program.backend, report or Report())
-
-
-def _ran(program: Program, limit: int, progress: Progress | None) -> Curve:
-    try:
-        return run_program(program, limit, progress)
-    except WorkerError as error:
-        raise InputError(f"Its loop could not be run. {error}") from None
 
 
 def _keys_of(call: Data, rates: list[float], observed: Observed) -> Data:
@@ -116,7 +109,7 @@ class _Opening:
     progress: Progress | None
 
     def __post_init__(self) -> None:
-        self.curve = _ran(self.program, self.limit, self.progress)  # of the first group
+        self.curve = run_program(self.program, self.limit, self.progress)  # of the first group
         self.observed = observed = Observed.of(self.curve)
         place, error = self.program.place(observed.error_line), self.curve.error or ""
         if error.startswith(_NOT_THE_SCRIPTS):
@@ -163,12 +156,12 @@ class _Opening:
         index = self.observed.groups[position].index
         curve = self.curve
         if index:
-            curve = _ran(
+            curve = run_program(
                 self.program.model_copy(update={"group": index}), self.limit, self.progress
             )
         for keys, run in self._candidates(position, curve):
             data = {"version": FORMAT_VERSION, "run": run, "schedules": [{"name": "proof"} | keys]}
-            with suppress(InputError, WorkerError):
+            with suppress(InputError):
                 timeline = Workspace.from_data(data).timeline()
                 library = home_of(timeline)
                 [traced] = trace_all([Request.of(timeline, library)], self.progress)

@@ -76,13 +76,19 @@ class ProgramError(InputError):
 
 def is_listed(name: str) -> bool:
     """Whether a program may use this dotted name of a library."""
-    is_constructor = name in CONSTRUCTORS and name.partition(".")[0] in _LIBRARIES
-    return is_constructor or name in PLAIN_NAMES or name in BASES or name in OPTIMIZERS
+    return name in CONSTRUCTORS or name in PLAIN_NAMES or name in BASES or name in OPTIMIZERS
+
+
+def backend_of(name: str) -> str:
+    """The library that a listed name belongs to."""
+    return CONSTRUCTORS[name].backend if name in CONSTRUCTORS else name.partition(".")[0]
 
 
 def dotted_name(node: ast.AST) -> str | None:
     """Such as "numpy.cos", if the node is a chain of attributes that starts at a library."""
     if isinstance(node, ast.Attribute):
+        if (short := f"{getattr(node.value, 'id', '')}.{node.attr}") in CONSTRUCTORS:
+            return short  # a trainer's own class, under a name that is free for variables too
         return (head := dotted_name(node.value)) and f"{head}.{node.attr}"
     return node.id if isinstance(node, ast.Name) and node.id in _ROOTS else None
 
@@ -108,7 +114,7 @@ def check_program(source: object) -> ast.Module:
 @lru_cache(maxsize=32)  # a page validates its workspace at every edit
 def library_of(source: str) -> str:
     """Checks a program, and gives the library whose worker runs it."""
-    used = {node.id for node in ast.walk(check_program(source)) if isinstance(node, ast.Name)}
+    used = set(map(backend_of, filter(None, map(dotted_name, ast.walk(check_program(source))))))
     libraries = [name for name in _LIBRARIES if name in used] or ["torch"]
     if libraries[1:] not in ([], ["torch"]) or (libraries[1:] and libraries[0] in _LIBRARIES[:2]):
         raise ProgramError(f"it uses {listed(libraries, 'and')}, which do not run together.")

@@ -6,7 +6,7 @@ import platform
 import sys
 from contextlib import ExitStack
 
-from tests.benchmarks import forecast, heaviest, memory, opening, page, tracing
+from tests.benchmarks import forecast, heaviest, memory, opening, page, scripts, tracing
 
 ON_BOTH_PAGES = {
     "edit": page.edit_rows,
@@ -19,6 +19,7 @@ ON_THEIR_OWN = {
     "memory": memory.rows,
     "heaviest": heaviest.rows,
     "tracing": tracing.rows,
+    "scripts": scripts.rows,
     "imports": lambda: [tracing.server_row()],
     "forecast": forecast.rows,
 }

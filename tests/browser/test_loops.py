@@ -19,20 +19,17 @@ def test_a_loop_is_drawn_checked_shown_shared_and_fitted(visit):
     assert len(app.curves()["StepLR · torch"]) == 30
     app.tab("Checks")
     expect(app.page.locator(".st-key-findings")).to_contain_text("line 12 of train.py is never")
-    app.page.screenshot(path="/tmp/team/loops_1.png")
 
     app.click("What lrviz ran")
     expect(app.dialog).to_contain_text("12 | scheduler = torch.optim")
-    app.page.screenshot(path="/tmp/team/loops_2.png")
     app.page.keyboard.press("Escape")
-    app.click("That is right").type("Length", "20").settled()
+    app.click("That is right").type("Run length", "20").settled()
     expect(app.verdict).not_to_contain_text("Assumed")
     assert len(app.curves()["StepLR · torch"]) == 20
     assert read(app.page.url).schedules[0].loop.source == FORGOTTEN
 
     for tab in ("Compare", "Values", "Optimizer", "Forecast", "Resume"):
         app.tab(tab)
-        app.page.screenshot(path=f"/tmp/team/loops_{tab}.png")
     expect(app.page.get_by_text("depends on its checkpoint code")).to_be_visible()
     assert "torch.optim.lr_scheduler" in app.export("torch")[1]
     app.click("Fit a schedule").agreed()

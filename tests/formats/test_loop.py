@@ -78,6 +78,27 @@ NATIVE = {
         "get_scheduler",
         "update",
     ),
+    "timm": (
+        f"{SGD}s = timm.scheduler.CosineLRScheduler(o, 6, warmup_t=2)\n"
+        f"{EPOCHS}        s.step_update(5 * e + i + 1)\n    s.step(e + 1)",
+        "CosineLRScheduler",
+        "epoch",
+    ),
+    "diffusers": (
+        f"{SGD}s = diffusers.get_scheduler('linear', o, None, 3, 30)\n{EACH_UPDATE}",
+        "get_scheduler",
+        "update",
+    ),
+    "DeepSpeed": (
+        f"{SGD}s = deepspeed.WarmupLR(o, 0, 0.1, 9)\n{EACH_UPDATE}",
+        "WarmupLR",
+        "update",
+    ),
+    "a trainer's class": (
+        f"o = keras.optimizers.SGD(aws.LinearWarmupPolyDecaySchedule(0.1, 0.0, 5, 30))\n{EPOCHS}",
+        "LinearWarmupPolyDecaySchedule",
+        None,
+    ),
     "a Keras subclass": (
         f"{COSINE}class W(keras.optimizers.schedules.LearningRateSchedule):\n"
         "    def __call__(self, step):\n        return step / 50 if step < 5 else c(step - 5)\n"
@@ -104,6 +125,15 @@ def test_a_plain_loop_opens_as_its_scheduler(source, call, step_every):
     (schedule,) = opened(source).schedules
     assert (str(schedule.call).rpartition(".")[2], schedule.step_every) == (call, step_every)
     assert schedule.meta["ran"][0].startswith("11 | ")
+
+
+def test_a_subclass_of_timms_scheduler_is_run():
+    source = (
+        f"{SGD}class Own(timm.scheduler.Scheduler):\n    def _get_lr(self, t):\n"
+        "        return [each / (t + 1) for each in self.base_values]\n"
+        f"s = Own(o, 'lr')\n{EPOCHS}    s.step(e + 1)"
+    )
+    assert lrviz.trace(opened(source)).lr[::5] == pytest.approx(0.1 / np.arange(1, 7))
 
 
 def test_a_loop_that_only_looks_plain_stays_a_loop():

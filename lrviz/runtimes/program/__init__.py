@@ -12,7 +12,7 @@ from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.curve import Rates
 from lrviz.model.functions import MAX_SECONDS
 from lrviz.model.program import Observed
-from lrviz.model.subset import BASES, PLAIN_NAMES
+from lrviz.model.subset import BASES, PLAIN_NAMES, backend_of
 from lrviz.runtimes.program.observer import Observer
 from lrviz.runtimes.program.recorder import Recorder
 from lrviz.runtimes.program.sandbox import FILE, Compiled, plain_names
@@ -70,7 +70,7 @@ def _namespace(compiled: Compiled, turns: Turns, observer: Observer) -> dict[str
     names, recorder = plain_names(turns.tick), observer.recorder
     names |= {"metric": recorder.metric, "<loop>": recorder.loop, "<breaks>": recorder.breaks}
     for name in compiled.names - PLAIN_NAMES:
-        family = "compiled" if name.startswith(("keras", "optax")) else "torch"
+        family = "compiled" if backend_of(name) in ("keras", "optax") else "torch"
         objects = importlib.import_module(f"{__name__}.{family}_objects")
         names[name] = objects.listed_object(name, _found(name), observer)
     return {"__builtins__": names, "__name__": FILE}

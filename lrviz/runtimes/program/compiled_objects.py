@@ -11,7 +11,7 @@ import numpy as np
 
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.metric import direction_of
-from lrviz.model.subset import OPTIMIZERS, OTHER_OPTIMIZERS
+from lrviz.model.subset import OPTIMIZERS, OTHER_OPTIMIZERS, backend_of
 from lrviz.runtimes.program.observer import Method, Observer
 from lrviz.runtimes.program.sandbox import FILE, Held
 
@@ -26,7 +26,7 @@ def listed_object(name: str, real: Any, observer: Observer) -> Any:
         wrappers = {"set_model": _attaching, "on_epoch_end": lambda m: _with_logs(m, observer)}
         wrappers["on_epoch_begin"] = observer.stepping
         return observer.constructor(name, real, "callback", wrappers)
-    compiler = _keras_compiled if name.startswith("keras") else _jax_compiled
+    compiler = _keras_compiled if backend_of(name) == "keras" else _jax_compiled
     return observer.constructor(
         name, real, "schedule", {"__call__": lambda m: _blocks(m, compiler)}
     )
