@@ -70,9 +70,8 @@ def _of_call(call: Call, start: float, low: float, high: float) -> Iterator[Iter
     steps = {0, warmup, *listed, *totals, *(warmup + total for total in totals)}
     yield [start + step for step in steps if low <= start + step <= high]
     if constructor.name and args:
-        for first, period, growth in constructor.turns(
-            arguments_of(Call(constructor.target, args))
-        ):
+        repeats = constructor.turns(arguments_of(Call(constructor.target, args)))
+        for first, period, growth in repeats:
             yield _cycles(start + first, period, growth, low, high)
 
     starts = [start + step for step in (0, *listed)]

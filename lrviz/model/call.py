@@ -23,6 +23,10 @@ class Function:
     is_users: bool = False  # then a worker checks it again, and runs it within bounds
     ops: str = ""  # the module that a user's function is rewritten for, if it is compiled
 
+    @property
+    def source(self) -> str:
+        return self.definition or self.expression
+
 
 @dataclass(frozen=True)
 class PerGroup:
@@ -163,7 +167,7 @@ class Plan:
         if isinstance(node, Call):
             return {"call": node.name, "args": {k: self.plain(v) for k, v in node.args.items()}}
         if isinstance(node, Function) and node.is_users:
-            return {"function": node.definition or node.expression, "ops": node.ops}
+            return {"function": node.source, "ops": node.ops}
         if isinstance(node, Function):
             return {"planned": self.constants.inlined(f"{node.definition}\n{node.expression}")}
         if isinstance(node, PerGroup):

@@ -1,5 +1,6 @@
 """A native schedule's Call tree laid out in time: which member acts when, and how to edit it."""
 
+import ast
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -8,10 +9,12 @@ from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
 
+from lrviz.analysis.function_edits import used_arguments
 from lrviz.model.catalog import CONSTRUCTORS, chosen
 from lrviz.model.constructor import Arguments, Constructor, Dispatch, IgnoredWarmup
 from lrviz.model.errors import Path
 from lrviz.model.fields import Data
+from lrviz.model.functions import parse_function
 from lrviz.model.native import scheduler_steps
 from lrviz.model.quantities import format_number
 from lrviz.model.run import Run
@@ -63,14 +66,21 @@ class Member:
         return CONSTRUCTORS[self.node["call"]].dispatch
 
     @property
-    def is_in_sequence(self) -> bool:
-        return self.parent is not None and self.parent.constructor.nests("sequence")
-
-    @property
     def warms_up_in_function(self) -> bool:
         return (
             bool(self.shape.warmup_key) and self.shape.warmup_key == self.constructor.function_key
         )
+
+    @property
+    def source(self) -> str:
+        """That of its function, in one spelling."""
+        function = getattr(self.args, self.constructor.function_key)
+        return ast.unparse(parse_function(function["function"]))
+
+    @property
+    def reads_previous_rate(self) -> bool:
+        """Whether it is a callback whose function takes the current rate too."""
+        return self.constructor.is_callback and bool(used_arguments(self.source))
 
     @property
     def end(self) -> int | None:
@@ -156,6 +166,12 @@ class Layout:
     def warming(self) -> Member | None:
         """The member that warms up from the first step."""
         return next((each for each in self.members if each.shape.warmup and not each.start), None)
+
+    def rewriting(self, member: Member, source: str) -> Edits:
+        """The edits that replace a member's function, or the one that it has for this group."""
+        key = member.constructor.function_key
+        group = [self.group_index] * isinstance(member.written(key), list)
+        return {(*member.at(key), *group): {"function": source}}
 
     def children(self, member: Member) -> list[Member]:
         """The members directly inside one."""

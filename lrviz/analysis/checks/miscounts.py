@@ -86,6 +86,11 @@ def behind_end(layout: Layout, end: float) -> Miscount | None:
     return min(near, key=lambda each: abs(end / each.length - 1), default=None)
 
 
+def cause_of_end(layout: Layout, end: float) -> str:
+    """What would make `end` the run's length, in a sentence, or nothing."""
+    return miscount.cause if (miscount := behind_end(layout, end)) else ""
+
+
 def behind_milestone(layout: Layout, last: int) -> Miscount | None:
     """The miscount that would put a last drop late in the run."""
     late = (each for each in miscounts(layout) if _EARLIEST_LAST_DROP <= last / each.length <= 1)

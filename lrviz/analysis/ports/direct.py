@@ -4,6 +4,7 @@ import ast
 from dataclasses import replace
 from itertools import pairwise
 
+from lrviz.analysis.function_edits import used_arguments, with_result
 from lrviz.libraries.spec import Library
 from lrviz.model.call import Call, Function, PerGroup
 from lrviz.model.catalog import constructor_of, find
@@ -31,9 +32,7 @@ def direct_port(native: Native, library: Library, count: int) -> Native | None:
         # A design can turn only on a whole step, and changes on every update.
         if any(step % 1 or step < 0 for step in steps) or native.step_every != "update":
             return _as_rate_function(port, _function_through(steps, rates, shape == "cosine"))
-    if _is_function_of_the_step(source) and (
-        target := find(library.name, _is_function_of_the_step)
-    ):
+    if _sets_rate_by_function(source) and (target := find(library.name, _sets_rate_by_function)):
         return replace(port, call=_as_function(native, getattr(a, source.function_key), target))
     return None
 
@@ -90,11 +89,8 @@ def _as_plateau(port: Native, plateau: Call, library: Library) -> Native | None:
     return replace(port, call=write(plateau, port.step_every)) if write else None
 
 
-def _is_function_of_the_step(constructor: Constructor) -> bool:
-    """Whether it sets the optimizer's rate from what a Python function returns."""
-    return constructor.returns_factor or (
-        constructor.is_callback and bool(constructor.function_key)
-    )
+def _sets_rate_by_function(each: Constructor) -> bool:
+    return each.returns_factor or (each.is_callback and bool(each.function_key))
 
 
 def _as_function(native: Native, function: Function, target: Constructor) -> Call:
@@ -103,25 +99,15 @@ def _as_function(native: Native, function: Function, target: Constructor) -> Cal
             f"A Python function needs Keras's {target.short_name}, which only acts once an epoch, "
             f"and this steps every {native.step_every}."
         )
-    operator = ast.Div() if target.returns_factor else ast.Mult()
-    note = "a factor, not a rate" if target.returns_factor else "a rate, not a factor"
-    key = target.function_key
-    return Call(target.target, {key: _times(function, operator, native.lr)}, {key: note})
-
-
-def _times(function: Function, operator: ast.operator, lr: float | None) -> Function:
-    """The function of the epoch alone, with each result multiplied or divided by `lr`."""
-    node = parse_function(function.definition or function.expression)
-    used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-    if any(argument.arg in used for argument in node.args.args[1:]):
+    if any(used_arguments(function.source)):
         raise Inexpressible(
             "Its function works from more than the epoch, which a port cannot follow."
         )
+    sign, note = "*", "a rate, not a factor"
+    if target.returns_factor:
+        sign, note = "/", "a factor, not a rate"
+    node = parse_function(with_result(function.source, f"{{result}} {sign} {native.lr}"))
     node.args.args, node.args.defaults = node.args.args[:1], []
-    if isinstance(node, ast.Lambda):
-        node.body = ast.BinOp(node.body, operator, ast.Constant(lr))
-        return Function(ast.unparse(node), is_users=True)
-    for each in ast.walk(node):
-        if isinstance(each, ast.Return) and each.value:
-            each.value = ast.BinOp(each.value, operator, ast.Constant(lr))
-    return Function(node.name, ast.unparse(node), is_users=True)
+    key, source = target.function_key, ast.unparse(node)
+    parts = (node.name, source) if isinstance(node, ast.FunctionDef) else (source, "")
+    return Call(target.target, {key: Function(*parts, is_users=True)}, {key: note})

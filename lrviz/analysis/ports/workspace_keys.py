@@ -53,7 +53,7 @@ def call_data(node: Any) -> Any:
     if isinstance(node, Call):
         return {"call": BY_TARGET[node.name].name, "args": call_data(dict(node.args))}
     if isinstance(node, Function):
-        return {"function": node.definition or node.expression}
+        return {"function": node.source}
     if isinstance(node, dict):
         return {call_data(key): call_data(value) for key, value in node.items()}
     if isinstance(node, list):

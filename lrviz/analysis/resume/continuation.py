@@ -10,12 +10,12 @@ import numpy as np
 
 from lrviz.analysis.compare import TOLERANCE
 from lrviz.analysis.edits import added, schedule_data
+from lrviz.analysis.function_edits import used_arguments, with_result
 from lrviz.analysis.ports import ported
 from lrviz.analysis.ports.workspace_keys import call_data
 from lrviz.analysis.resume.branch import with_branch
 from lrviz.analysis.resume.extension import Extension
 from lrviz.analysis.resume.lengths import is_restored, with_total
-from lrviz.analysis.resume.numbers import source_of
 from lrviz.analysis.resume.scenarios import rate_text, sampled, shared_rates
 from lrviz.engine.job import Request
 from lrviz.libraries.registry import DEFAULT, home_of
@@ -185,9 +185,10 @@ class _Offers:
         start *= run.batches_per_step if every == "batch" else 1
         slowed = f"min({{0}}, {start}) + max(0, {{0}} - {start}) * {old - start} / {new - start}"
         if native.is_callback:
-            function = _with_argument(source_of(native.call.args["schedule"]), slowed)
+            key = constructor_of(native.call).function_key
+            function = _with_argument(native.call.args[key].source, slowed)
             keys = _data(native.call)
-            keys["args"]["schedule"] = {"function": function}
+            keys["args"][key] = {"function": function}
         elif native.backend in CUSTOM:
             function = f"lambda step, schedule_1: schedule_1({slowed.format('step')})"
             args: Data = {"rate_at": {"function": function}, "schedules": [_data(native.call)]}
@@ -257,11 +258,8 @@ def _suits_a_branch(native: Native, timeline: Timeline) -> bool:
 
 def _works_from_rate(native: Native) -> bool:
     """A Keras callback's function that uses the previous rate cannot be asked for half an epoch."""
-    if not native.is_callback or native.metric:
-        return False
-    node = parse_function(source_of(native.call.args["schedule"]))
-    used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-    return any(each.arg in used for each in node.args.args[1:2])
+    function = native.call.args.get(constructor_of(native.call).function_key)
+    return bool(native.is_callback and function and any(used_arguments(function.source)[:1]))
 
 
 def _in_torch(timeline: Timeline) -> Native:
@@ -271,11 +269,8 @@ def _in_torch(timeline: Timeline) -> Native:
     function = native.call.args.get("lr_lambda")
     if not isinstance(function, Function) or function.is_users:
         return native
-    node = parse_function(native.constants.inlined(function.definition))
-    for each in ast.walk(node):
-        if isinstance(each, ast.Return) and each.value:
-            each.value = ast.BinOp(each.value, ast.Div(), ast.Constant(native.lr))
-    args = {"lr_lambda": Function(ast.unparse(node), is_users=True)}
+    source = with_result(native.constants.inlined(function.definition), f"{{result}} / {native.lr}")
+    args = {"lr_lambda": Function(source, is_users=True)}
     return replace(native, call=replace(native.call, args=args))
 
 

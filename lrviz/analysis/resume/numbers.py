@@ -21,17 +21,12 @@ _Role = Literal["count", "slope", "gamma"] | None
 
 def numbers_in(function: Function) -> list[float]:
     """Every numeric constant in the function."""
-    return [value for _, value, _ in _constants(parse_function(source_of(function)))]
-
-
-def source_of(function: Function) -> str:
-    """The function's `def`, or its lambda."""
-    return function.definition or function.expression
+    return [value for _, value, _ in _constants(parse_function(function.source))]
 
 
 def with_end(function: Function, old: int, new: int) -> Function:
     """The function for a `new` total: lengths at or near the `old`, or the rest of it, grow."""
-    tree = parse_function(source_of(function))
+    tree = parse_function(function.source)
     lengths = filter(None, (_length(value, role) for _, value, role in _constants(tree)))
     ends = {old - 1, old, old + 1}
     ends |= {end - length for length in lengths if 2 * length <= old for end in ends}
@@ -49,7 +44,7 @@ def in_proportion(function: Function, ratio: float) -> Function:
 
 def _stretched(function: Function, growth: Callable[[int | None], float]) -> Function:
     """`growth` gives the factor for a length, or for a pace that stands for no whole one."""
-    tree, is_changed = parse_function(source_of(function)), False
+    tree, is_changed = parse_function(function.source), False
     for node, value, role in _constants(tree):
         if role and 0 < (factor := growth(_length(value, role))) != 1:
             if role == "count":

@@ -8,6 +8,7 @@ from operator import mul
 from types import SimpleNamespace
 
 from lrviz.libraries.functional import custom_function, stairs_come_late
+from lrviz.model import spans
 from lrviz.model.catalog import OURS
 from lrviz.model.constructor import (
     Arguments,
@@ -23,18 +24,7 @@ from lrviz.model.constructor import (
 )
 from lrviz.model.fields import Data
 from lrviz.model.shapes import Shape, by_factor, drops_shape, line_shape, one_cycle_shape, shaped
-from lrviz.model.spans import (
-    Span,
-    geometric,
-    hold,
-    in_turn,
-    levels,
-    no_equivalent,
-    power,
-    restarts,
-    staircase,
-    through,
-)
+from lrviz.model.spans import Span, hold, no_equivalent
 
 _WARMUP = {"peak": "peak_value", "warmup": "warmup_steps", "start": "init_value"}
 _SCALES = "boundaries_and_scales"
@@ -54,7 +44,7 @@ def _warmup_opening(s: Sizes) -> Data:
 
 
 def _polynomial_spans(a: Arguments, lr: float, count: int) -> list[Span]:
-    decay = power(a.transition_steps, a.init_value, a.end_value, getattr(a, "power", 1))
+    decay = spans.power(a.transition_steps, a.init_value, a.end_value, getattr(a, "power", 1))
     return [hold(a.init_value, a.transition_begin if a.transition_steps > 0 else count), decay]
 
 
@@ -76,13 +66,13 @@ def _sgdr_shape(a: Arguments, lr: float) -> Shape:
 
 def _sgdr_spans(a: Arguments, lr: float, count: int) -> list[Span]:
     cycles = (SimpleNamespace(**cycle) for cycle in a.cosine_kwargs)
-    spans = [span for cycle in cycles for span in _cosine_spans(cycle, lr, count)]
-    cosines = [span for span in spans if span.length]
+    parts = [span for cycle in cycles for span in _cosine_spans(cycle, lr, count)]
+    cosines = [span for span in parts if span.length]
     if any(span.shape != "cosine" for span in cosines):
-        return spans
+        return parts
     first, growth = cosines[0], cosines[-1].length // cosines[-2].length if len(cosines) > 1 else 1
     length = sum(span.length for span in cosines)
-    return restarts(first.first, first.to, length, first.length, period_mult=max(growth, 1))
+    return spans.restarts(first.first, first.to, length, first.length, period_mult=max(growth, 1))
 
 
 def _exponential_spans(a: Arguments, lr: float, count: int) -> list[Span]:
@@ -93,7 +83,7 @@ def _exponential_spans(a: Arguments, lr: float, count: int) -> list[Span]:
     if a.end_value:
         reach = math.ceil(a.transition_steps * math.log(a.end_value / peak, a.decay_rate))
         left = min(left, reach - 1)
-    fall = staircase if a.staircase else geometric
+    fall = spans.staircase if a.staircase else spans.geometric
     decay = fall(peak, a.decay_rate, a.transition_steps, left + 1)
     start = [Span("linear", warmup, a.init_value, peak), hold(peak, a.transition_begin)]
     return [*start, *decay, *([hold(a.end_value, count)] if a.end_value else [])]
@@ -123,8 +113,8 @@ def _piecewise_spans(a: Arguments, lr: float, count: int) -> list[Span]:
     steps = [0, *(step for step, _ in scales)]
     rates = list(accumulate((scale for _, scale in scales), mul, initial=a.init_value))
     if not hasattr(a, "interpolate_type"):
-        return levels(steps, rates, count)
-    return [*through(a.interpolate_type, steps, rates), hold(rates[-1], count)]
+        return spans.levels(steps, rates, count)
+    return [*spans.through(a.interpolate_type, steps, rates), hold(rates[-1], count)]
 
 
 def _larger_scales(a: Arguments, aim: SlowerDecay) -> Data | None:
@@ -137,7 +127,7 @@ def _one_cycle_spans(a: Arguments, lr: float, count: int) -> list[Span]:
     middle = [(int(a.pct_final * total), first)] if hasattr(a, "pct_final") else []
     top, end = (int(a.pct_start * total), a.peak_value), (total, first / a.final_div_factor)
     steps, rates = zip((0, first), top, *middle, end, strict=True)
-    return through("linear" if middle else "cosine", steps, rates)
+    return spans.through("linear" if middle else "cosine", steps, rates)
 
 
 _schedule = partial(
@@ -276,7 +266,7 @@ CONSTRUCTORS = (
         },
         lengths=("boundaries",),
         nesting=Nesting("sequence", "schedules", "boundaries"),
-        spans=lambda a, lr, n: in_turn(a.schedules, a.boundaries, lr, n),
+        spans=lambda a, lr, n: spans.in_turn(a.schedules, a.boundaries, lr, n),
     ),
     custom_function(
         name="custom.optax_schedule",

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+from lrviz.model import spans
 from lrviz.model.catalog import BY_TARGET, OURS
 from lrviz.model.constructor import (
     Arguments,
@@ -20,20 +21,7 @@ from lrviz.model.constructor import (
 )
 from lrviz.model.fields import Data
 from lrviz.model.shapes import Shape, drops_shape, line_shape, one_cycle_shape, shaped
-from lrviz.model.spans import (
-    Span,
-    bouncing_cosine,
-    drops,
-    geometric,
-    hold,
-    in_turn,
-    no_equivalent,
-    power,
-    restarts,
-    staircase,
-    swings,
-    through,
-)
+from lrviz.model.spans import Span, hold, no_equivalent
 
 TORCH = "torch.optim.lr_scheduler"
 PLATEAU = f"{TORCH}.ReduceLROnPlateau"
@@ -75,7 +63,7 @@ def _cyclic_spans(a: Arguments, lr: float, count: int) -> list[Span]:
         raise no_equivalent("cycles that shrink at every step (exp_range)")
     up = Span("linear", a.step_size_up, a.base_lr, a.max_lr)
     down = Span("linear", a.step_size_down or a.step_size_up, a.max_lr, a.base_lr)
-    return swings([up, down], count, 0.5 if a.mode == "triangular2" else 1.0)
+    return spans.swings([up, down], count, 0.5 if a.mode == "triangular2" else 1.0)
 
 
 # A preview uses the closed forms, which differ from stepping at odd arguments: a length of 0.
@@ -113,7 +101,7 @@ CONSTRUCTORS = (
         opening=lambda s: {"T_max": s.total, "eta_min": s.rate(0.1)},
         totals=("T_max",),
         shape=shaped("decay", end="T_max", floor="eta_min"),
-        spans=lambda a, lr, n: bouncing_cosine(lr, a.eta_min, a.T_max, n),
+        spans=lambda a, lr, n: spans.bouncing_cosine(lr, a.eta_min, a.T_max, n),
         can_preview=lambda args, last: (
             _has_length(args, "T_max") and not _LONGEST_EXACT_REBOUND < args.get("T_max", 1) < last
         ),
@@ -127,7 +115,7 @@ CONSTRUCTORS = (
         shape=lambda a, lr: Shape("restarts", lr, growth=a.T_mult).reading(
             a, period="T_0", floor="eta_min"
         ),
-        spans=lambda a, lr, n: restarts(lr, a.eta_min, n, a.T_0, period_mult=a.T_mult),
+        spans=lambda a, lr, n: spans.restarts(lr, a.eta_min, n, a.T_0, period_mult=a.T_mult),
         turns=lambda a: [(0, a.T_0, a.T_mult)],
         can_preview=lambda args, last: _has_length(args, "T_0"),
         overwrites_rate=True,
@@ -142,7 +130,7 @@ CONSTRUCTORS = (
         shape=lambda a, lr: one_cycle_shape(
             _one_cycle_total(a), a.pct_start * _one_cycle_total(a) - 1, a.max_lr, "total_steps"
         ),
-        spans=lambda a, lr, n: through(*_one_cycle_corners(a)),
+        spans=lambda a, lr, n: spans.through(*_one_cycle_corners(a)),
         can_preview=always,
         porting=Porting(corners=_one_cycle_corners),
         fixes=Fixes(
@@ -185,7 +173,7 @@ CONSTRUCTORS = (
         shape=lambda a, lr: Shape(
             "endless", lr, milestone=a.step_size, period=a.step_size, factor_key="gamma"
         ),
-        spans=lambda a, lr, n: staircase(lr, a.gamma, a.step_size, n),
+        spans=lambda a, lr, n: spans.staircase(lr, a.gamma, a.step_size, n),
         turns=lambda a: [(0, a.step_size, 1)],
         can_preview=lambda args, last: (
             _has_length(args, "step_size") and _stays_finite(args, last // args.get("step_size", 1))
@@ -202,7 +190,7 @@ CONSTRUCTORS = (
         lengths=("milestones",),
         kinds={"milestones": "counts"},
         shape=lambda a, lr: drops_shape(a.milestones, lr, "", "gamma"),
-        spans=lambda a, lr, n: drops(lr, a.milestones, a.gamma, n),
+        spans=lambda a, lr, n: spans.drops(lr, a.milestones, a.gamma, n),
         can_preview=lambda args, last: (
             _are_steps(args.get("milestones")) and _stays_finite(args, len(args["milestones"]))
         ),
@@ -212,7 +200,7 @@ CONSTRUCTORS = (
         name=f"{TORCH}.ExponentialLR",
         opening=lambda s: {"gamma": s.gamma},
         shape=lambda a, lr: Shape("endless", lr, period=1, factor_key="gamma"),
-        spans=lambda a, lr, n: geometric(lr, a.gamma, 1, n),
+        spans=lambda a, lr, n: spans.geometric(lr, a.gamma, 1, n),
         can_preview=_stays_finite,
         multiplies_rate=True,
     ),
@@ -221,7 +209,7 @@ CONSTRUCTORS = (
         opening=lambda s: {"total_iters": s.total, "power": 2.0},
         totals=("total_iters",),
         shape=shaped("decay", end="total_iters"),
-        spans=lambda a, lr, n: [power(a.total_iters, lr, 0.0, a.power)],
+        spans=lambda a, lr, n: [spans.power(a.total_iters, lr, 0.0, a.power)],
         can_preview=lambda args, last: _has_length(args) and args.get("power", 1) > 0,
         multiplies_rate=True,
     ),
@@ -277,7 +265,7 @@ CONSTRUCTORS = (
         },
         lengths=("milestones",),
         nesting=Nesting("sequence", "schedulers", "milestones"),
-        spans=lambda a, lr, n: in_turn(a.schedulers, a.milestones, lr, n),
+        spans=lambda a, lr, n: spans.in_turn(a.schedulers, a.milestones, lr, n),
         can_preview=_can_preview_members,
     ),
     scheduler(

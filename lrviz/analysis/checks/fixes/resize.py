@@ -4,10 +4,10 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from lrviz.analysis.checks.fixes.function_edits import rewritten, with_number, with_step
 from lrviz.analysis.checks.layout import Edits, Layout, Member
 from lrviz.analysis.checks.miscounts import Miscount, behind_end
 from lrviz.analysis.checks.subject import Fix, fix_by
+from lrviz.analysis.function_edits import with_number, with_step
 from lrviz.model.catalog import CONSTRUCTORS
 
 _LONGEST_KEPT_WARMUP = 0.25  # of the run, when a schedule is shortened
@@ -40,8 +40,8 @@ def _scaled_cycle(cycle: dict[str, Any], factor: float) -> dict[str, Any]:
 def scaling(layout: Layout, member: Member, factor: float) -> Edits:
     """All of one member's lengths, but for those that the run supplies."""
     if member.shape.kind == "function":
-        slowed = with_step(f"{{step}} * {1 / factor:.6g}")
-        return rewritten(member, layout.group_index, slowed)
+        slowed = with_step(member.source, f"{{step}} * {1 / factor:.6g}")
+        return layout.rewriting(member, slowed)
     if member.warms_up_in_function:
         return with_warmup(layout, member, _scaled(member.shape.warmup, factor))
     if member.constructor.fixes.ending_after:
@@ -79,7 +79,7 @@ def with_warmup(layout: Layout, member: Member, length: int) -> Edits:
     """With another length of warmup. What follows it in a sequence moves along."""
     key = member.shape.warmup_key
     if member.warms_up_in_function:
-        return rewritten(member, layout.group_index, with_number(member.shape.warmup, length))
+        return layout.rewriting(member, with_number(member.source, member.shape.warmup, length))
     edits: Edits = {member.at(key): length}
     if getattr(member.args, "transition_begin", 0) and member.shape.kind == "ramp":
         edits |= member.setting(transition_begin=None)

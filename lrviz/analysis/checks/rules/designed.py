@@ -5,7 +5,7 @@ import math
 from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.fixes.resize import scaled_steps
 from lrviz.analysis.checks.layout import Edits
-from lrviz.analysis.checks.miscounts import behind_end, behind_milestone
+from lrviz.analysis.checks.miscounts import behind_milestone, cause_of_end
 from lrviz.analysis.checks.rules.jumps import jump_warning, leap_at
 from lrviz.analysis.checks.rules.lengths import LAST_MILESTONE, LEAST_LEFT
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
@@ -65,8 +65,7 @@ def unfinished(subject: Subject) -> Finding | None:
             f"The phases end at step {end:,}, but the run has {total:,} steps, "
             f"and stops with {left:.0%} of the schedule left."
         )
-        miscount, edits = behind_end(layout, end), Edits()
-        cause = miscount.cause if miscount else ""
+        cause, edits = cause_of_end(layout, end), Edits()
         if first and end - first == total:
             cause = f"The phases start after the {first:,} steps that come before them."
         if timeline.warmup and first >= total:
@@ -99,12 +98,8 @@ def kept_alive(subject: Subject, dead: int) -> Fix:
         *earlier, last = layout.data["phases"][: (spent.phase_index or 0) + 1]
         if "length" in last and all(each.get("length") is not None for each in earlier):
             kept = [*earlier, {key: value for key, value in last.items() if key != "length"}]
-            miscount = behind_end(layout, spent.stop) or behind_end(layout, spent.length)
-            cause = (
-                miscount.cause
-                if miscount
-                else f"Its {spent.shape} phase ends at step {spent.stop:,}."
-            )
+            cause = cause_of_end(layout, spent.stop) or cause_of_end(layout, spent.length)
+            cause = cause or f"Its {spent.shape} phase ends at step {spent.stop:,}."
             return fix_by(layout, {("phases",): kept}, "Let the decay last to the end", cause)
     return fix_by(layout, {("min_lr",): "1%"})
 
@@ -155,9 +150,8 @@ def no_restart(subject: Subject) -> Finding | None:
                 "so it never restarts."
             )
             period = math.ceil(room / (1 + phase.period_mult))  # two whole cycles
-            miscount = behind_end(subject.layout, phase.period)
             edits: Edits = {("phases", phase.phase_index or 0, "period"): period}
-            fix = fix_by(subject.layout, edits, cause=miscount.cause if miscount else "")
+            fix = fix_by(subject.layout, edits, cause=cause_of_end(subject.layout, phase.period))
             return subject.warning("no-restart", message, phase.start + room, fix)
     return None
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from lrviz.analysis.checks.finding import Finding
-from lrviz.analysis.checks.fixes.function_edits import reads_previous_rate, rewritten, with_result
 from lrviz.analysis.checks.fixes.resize import refitted, stretched, undone
 from lrviz.analysis.checks.layout import Edits, Layout, Member
 from lrviz.analysis.checks.miscounts import behind_milestone, in_other_units
 from lrviz.analysis.checks.rules import designed
 from lrviz.analysis.checks.rules.lengths import slowed, started_at_1
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
+from lrviz.analysis.function_edits import with_result
 from lrviz.model.constructor import SlowerDecay
 from lrviz.model.quantities import format_number
 from lrviz.model.shapes import USUAL_PEAK
@@ -107,14 +107,15 @@ def _kept_alive(subject: Subject, update: int) -> Fix | None:
     acting = [each for each in layout.members if each.start < dead <= each.stop]
     function = next((each for each in acting if each.shape.kind == "function"), None)
     has_arrived = subject.curve.lr[-1] <= 0 and (subject.rates(dead, dead + 3) <= 0).any()
-    if function and has_arrived and not reads_previous_rate(function):
+    if function and has_arrived and not function.reads_previous_rate:
         return slowed(layout, function, dead)
     if by_epoch := _counting_epochs(layout, dead):
         return by_epoch
     if function:
         unit = layout.base_rate if function.constructor.returns_factor else layout.scale
-        floored = with_result(f"max({{result}}, {rate(_FLOOR * subject.peak / unit)})")
-        return fix_by(layout, rewritten(function, layout.group_index, floored), "Add a floor of 1%")
+        floor = rate(_FLOOR * subject.peak / unit)
+        floored = with_result(function.source, f"max({{result}}, {floor})")
+        return fix_by(layout, layout.rewriting(function, floored), "Add a floor of 1%")
     edits: Edits = {}
     for member in layout.members:
         edits |= _gentler(member, layout)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from lrviz.analysis.checks.finding import Finding
-from lrviz.analysis.checks.fixes.function_edits import rewritten, with_result
 from lrviz.analysis.checks.fixes.resize import scaling
 from lrviz.analysis.checks.layout import Edits, Layout, Member
 from lrviz.analysis.checks.rules.warmups import line_length
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
+from lrviz.analysis.function_edits import with_result
 
 LEAST_JUMP = 0.1  # of the peak
 
@@ -83,7 +83,7 @@ def _following(layout: Layout, member: Member) -> Member | None:
         return None
     if children := layout.children(member):
         return children[0]
-    if member.parent is None or not member.is_in_sequence:
+    if member.parent is None or not member.parent.constructor.nests("sequence"):
         return None
     siblings = layout.children(member.parent)
     return next(iter(siblings[siblings.index(member) + 1 :]), None)
@@ -103,7 +103,7 @@ def _joined(
         if leap[0] <= 0:
             return None  # no factor aims a ramp that is still under 0
         scaled = f"{{result}} * ({leap[1] / leap[0]:.4g} if {{step}} < {step - ramp.start} else 1)"
-        edits = rewritten(ramp, layout.group_index, with_result(scaled))
+        edits = layout.rewriting(ramp, with_result(ramp.source, scaled))
         return fix_by(layout, edits, "Aim the ramp at the next phase")
     assert following is not None
     cause, room = "", step - ramp.start

@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from lrviz.analysis.checks.finding import Finding
-from lrviz.analysis.checks.fixes.function_edits import (
-    reads_previous_rate,
-    rewritten,
-    source_of,
-    with_step,
-)
 from lrviz.analysis.checks.fixes.resize import refitted, scaling, settled, stretched, undone
 from lrviz.analysis.checks.layout import Layout, Member
-from lrviz.analysis.checks.miscounts import behind_end, behind_milestone, in_other_units
+from lrviz.analysis.checks.miscounts import (
+    behind_end,
+    behind_milestone,
+    cause_of_end,
+    in_other_units,
+)
 from lrviz.analysis.checks.rules.warmups import shortened
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
+from lrviz.analysis.function_edits import with_step
 from lrviz.model.curve import Rates
 
 LEAST_LEFT = 0.05
@@ -68,7 +68,7 @@ def _without_the_error(subject: Subject) -> Fix | None:
 
 def started_at_1(layout: Layout, member: Member) -> Fix:
     """For a function that cannot be asked for step 0."""
-    edits = rewritten(member, layout.group_index, with_step("max({step}, 1)"))
+    edits = layout.rewriting(member, with_step(member.source, "max({step}, 1)"))
     return fix_by(layout, edits, "Start the function at 1", "Its first step is 0.")
 
 
@@ -77,9 +77,7 @@ def slowed(layout: Layout, member: Member, end: int) -> Fix:
     if (miscount := behind_end(layout, end)) and miscount.step_every:
         return undone(layout, miscount)
     edits = scaling(layout, member, (member.stop - member.start) / (end - member.start))
-    return fix_by(
-        layout, edits, "Stretch the function over the run", miscount.cause if miscount else ""
-    )
+    return fix_by(layout, edits, "Stretch the function over the run", cause_of_end(layout, end))
 
 
 def rises_after_end(subject: Subject) -> Finding | None:
@@ -119,7 +117,7 @@ def _end_of_cosine_function(subject: Subject, member: Member) -> int | None:
     """Where a user's cosine bottoms out, unless it looks meant to cycle."""
     if member.shape.kind != "function":
         return None
-    source, rates = source_of(member), subject.rates_of(member)
+    source, rates = member.source, subject.rates_of(member)
     if source.count("cos(") != 1 or _REPEATS.search(source) or len(rates) < 4:
         return None
     falls = rates[1:] < rates[:-1]
@@ -159,8 +157,8 @@ def unfinished(subject: Subject) -> Finding | None:
                 f"The function's decay ends at its step {end:,}, but the run has "
                 f"{subject.run_steps}, and stops with {(end - count) / end:.0%} of it left."
             )
-            fix = slowed(layout, member, end)
-            return subject.warning("unfinished", message, subject.timeline.total, fix)
+            slower = slowed(layout, member, end)
+            return subject.warning("unfinished", message, subject.timeline.total, slower)
     milestone, member = max(
         ((_last_milestone(layout, each), each) for each in layout.members), key=lambda each: each[0]
     )
@@ -176,9 +174,9 @@ def unfinished(subject: Subject) -> Finding | None:
 
 def _end_in_source(subject: Subject, member: Member) -> int | None:
     """The length that a function's plain line or cosine names, if it is falling at the end."""
-    if member.shape.kind != "function" or not member.is_last or reads_previous_rate(member):
+    if member.shape.kind != "function" or not member.is_last or member.reads_previous_rate:
         return None
-    source, rates = source_of(member), subject.rates_of(member)
+    source, rates = member.source, subject.rates_of(member)
     lengths = _PLAIN_DECAY.findall(source)
     if len(lengths) != 1 or _REPEATS.search(source) or len(rates) < 2 or rates[-1] >= rates[-2]:
         return None
@@ -203,10 +201,8 @@ def _reaching(layout: Layout, member: Member, milestone: int) -> Fix | None:
         fix = undone(layout, miscount)
         return replace(fix, layout=settled(fix.layout, only_shorten=True))
     share = 1 / 3 if member.shape.kind == "endless" else LAST_MILESTONE
-    if (
-        member.constructor.nests("sequence")
-        or member.start + member.shape.warmup >= share * layout.count
-    ):
+    is_late = member.start + member.shape.warmup >= share * layout.count
+    if member.constructor.nests("sequence") or is_late:
         if len(layout.children(member)) == 2 and layout.warming:
             share = 0.1
         moved = settled(stretched(layout, share * layout.count / milestone))
@@ -273,5 +269,4 @@ def _restarting(layout: Layout, member: Member) -> Fix:
         edits = member.setting(patience=max(epochs, 1))
         if not epochs:
             edits = member.setting(num_batches_per_epoch=period) | edits
-    miscount = behind_end(layout, shape.period)
-    return fix_by(layout, edits, cause=miscount.cause if miscount else "")
+    return fix_by(layout, edits, cause=cause_of_end(layout, shape.period))

@@ -1,9 +1,9 @@
 """Rates written where a factor is due, and floors in the wrong place."""
 
 from lrviz.analysis.checks.finding import Finding
-from lrviz.analysis.checks.fixes.function_edits import rewritten, with_result
 from lrviz.analysis.checks.layout import Edits, Member
 from lrviz.analysis.checks.subject import Subject, fix_by, rate
+from lrviz.analysis.function_edits import with_result
 from lrviz.model.signatures import signature_of
 
 _LEAST_FRACTION = 1e-3
@@ -17,8 +17,10 @@ def rate_as_factor(subject: Subject) -> Finding | None:
             continue
         # A function of the group's own returns the group's rate.
         is_own = isinstance(member.written(member.constructor.function_key), list)
-        divided = with_result(f"{{result}} / {layout.base_rate if is_own else lr:.12g}")
-        edits = rewritten(member, layout.group_index, divided)
+        divided = with_result(
+            member.source, f"{{result}} / {layout.base_rate if is_own else lr:.12g}"
+        )
+        edits = layout.rewriting(member, divided)
         fix = fix_by(layout, edits, "Divide the function by the optimizer's rate")
         if member.parent is None and factor < layout.base_rate / 2:
             fix = fix_by(layout, {("lr",): 1.0}, "Set the optimizer's rate to 1")

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from lrviz.analysis.checks.finding import Finding
-from lrviz.analysis.checks.fixes.function_edits import numbers_in, rewritten, source_of, with_number
 from lrviz.analysis.checks.fixes.resize import refitted, settled, undone, with_warmup
 from lrviz.analysis.checks.layout import Layout, Member
 from lrviz.analysis.checks.miscounts import behind_end, in_other_units
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
+from lrviz.analysis.function_edits import numbers_in, with_number
 from lrviz.model.curve import Rates
 from lrviz.model.shapes import usual_warmup
 
@@ -63,7 +63,7 @@ def _function_warmup(subject: Subject) -> tuple[int, Fix | None]:
     member, lr = layout.members[0], subject.rates(0, layout.count)
     if member.shape.kind != "function" or len(lr) < 3 or lr[-1] != subject.peak:
         return 0, None
-    source = source_of(member)
+    source = member.source
     lengths = [each for each in numbers_in(source) if each >= layout.count and each % 1 == 0]
     if not lengths or not re.search(r"\bif\b|min\(", source) or line_length(lr) < len(lr):
         return 0, None
@@ -71,7 +71,7 @@ def _function_warmup(subject: Subject) -> tuple[int, Fix | None]:
     if miscount and length < miscount.length:
         return length, undone(layout, miscount)
     shorter = usual_warmup(layout.count)
-    edits = rewritten(member, layout.group_index, with_number(length, shorter))
+    edits = layout.rewriting(member, with_number(source, length, shorter))
     return length, fix_by(layout, edits, f"Shorten the warmup to {shorter:,}")
 
 

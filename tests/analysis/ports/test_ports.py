@@ -31,7 +31,7 @@ from lrviz.recipes.picker import ENTRIES
 from tests.support import real
 from tests.support.designs import native, workspace
 
-TRAINERS = Path(__file__).parents[1] / "cases/trainers"
+TRAINERS = Path(__file__).parents[2] / "cases/trainers"
 RUN = {"epochs": 26, "steps_per_epoch": 19}
 EPOCHS = {"epochs": 30, "steps_per_epoch": 2}
 # Those that run a function, watch a metric, or have no designed shape.
