@@ -176,6 +176,6 @@ def segments(label: str, choices: Mapping[Any, str], **options: Any) -> Any:
     )
 
 
-def quiet_button(label: str, icon: str, act: Callable[[], object], **options: Any) -> None:
+def quiet_button(label: str, icon: str, act: Callable[[], None], **options: Any) -> None:
     """A button with an icon and no frame."""
     st.button(label, icon=f":material/{icon}:", type="tertiary", on_click=act, **options)

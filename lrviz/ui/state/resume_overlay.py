@@ -127,7 +127,8 @@ def _plan(session: Session, original: Line, resuming: ResumeCurves) -> list[Over
         resuming.ways = scenarios(timeline, library, step)
         taken = len(session.workspace.schedules)
         styles = [spare_style(taken, number) for number in range(len(resuming.ways))]
-    resuming.step, ways = step, resuming.ways or resuming.extensions
+    resuming.step = step
+    ways: list[Scenario | Extension] = [*resuming.ways, *resuming.extensions]
     lines = (Series(session.selected, timeline, None, way.request) for way in ways)
     return [
         Overlay(way.label, line, style, step, may_leave_chart=True)
