@@ -1,5 +1,6 @@
 """From a script's program to a workspace: a native schedule if that is proved, or else a loop."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,13 +14,13 @@ from lrviz.formats.context import Reading, Report, given, shown, within_limit
 from lrviz.formats.optimizer_keys import keras_optimizer_keys, optimizer_keys
 from lrviz.libraries.registry import home_of
 from lrviz.model.catalog import CONSTRUCTORS, find, watches_metric
-from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError, listed
 from lrviz.model.fields import Data
-from lrviz.model.limits import MAX_STEPS
+from lrviz.model.limits import MAX_RATE, MAX_STEPS
 from lrviz.model.program import MAX_ASSUMPTIONS, Built, Observed, Program
 from lrviz.model.run import LENGTH_KEYS
 from lrviz.model.signatures import signature_of
+from lrviz.model.timeline import Timeline
 from lrviz.model.workspace import FORMAT_VERSION, Workspace
 
 # The most updates to run, in turn: a short run must not wait for the memory of the longest.
@@ -66,16 +67,17 @@ def workspace_of(
     report, observed = reading.report, opening.observed
     shared = _optimizer_of(observed, program.backend, report)
     shared |= given(assumed=list(dict.fromkeys(assumed))[:MAX_ASSUMPTIONS] or None)
-    schedules = []
+    schedules: list[Data] = []
     for position, group in enumerate(within_limit(observed.groups, report)):
-        keys = opening.native(position) or opening.as_loop(group.index)
+        is_loop = position and "loop" in schedules[0]
+        keys = (None if is_loop else opening.native(position)) or opening.as_loop(group.index)
         title = name or opening.title
         label = f"{title}, {group.name or f'group {group.index}'}" if position else title
         schedules.append({"name": label} | keys | shared)
     if "call" in schedules[0]:
         _report_arguments(schedules[0], report)
     if len(schedules) > 1:
-        report.find("the main group", f"group {observed.groups[0].index}, with the highest rate")
+        report.find("the main group", f"group {observed.groups[0].index}")
     run = opening.run
     if is_plain or "loop" in schedules[0]:  # a loop's length must not follow the run's epoch
         run = _without_length(run) | (told if is_plain else {"steps": opening.total})
@@ -153,28 +155,38 @@ class _Opening:
         """The keys of a schedule without a loop, if one is proved to have the same curve."""
         if any(mistakes_in(self.program, self.observed)):
             return None  # the mistake is in the loop, and would go with it
-        index = self.observed.groups[position].index
-        curve = self.curve
-        if index:
-            curve = run_program(
-                self.program.model_copy(update={"group": index}), self.limit, self.progress
-            )
-        for keys, run in self._candidates(position, curve):
+        for keys, run in self._candidates(position):
             data = {"version": FORMAT_VERSION, "run": run, "schedules": [{"name": "proof"} | keys]}
             with suppress(InputError):
-                timeline = Workspace.from_data(data).timeline()
-                library = home_of(timeline)
-                [traced] = trace_all([Request.of(timeline, library)], self.progress)
-                if _are_equal(traced, curve, library.runtime.is_vectorised or "call" not in keys):
+                if self._is_equal(Workspace.from_data(data).timeline(), position):
                     self.run = run
                     return keys | {"meta": {"ran": self.program.listing().split("\n")}}
         return None
 
-    def _candidates(self, position: int, curve: Curve) -> Iterator[tuple[Data, Data]]:
+    def _is_equal(self, timeline: Timeline, position: int) -> bool:
+        """To a group's curve: at every update, and in raising."""
+        group, library, loop = self.observed.groups[position], home_of(timeline), self.curve
+        [native] = trace_all([Request.of(timeline, library)], self.progress)
+        if len(native.lr) != len(loop.lr) or bool(native.error) != bool(loop.error):
+            return False
+        if hashlib.sha256(native.lr.data).hexdigest() == group.digest:
+            return True  # which spares running the loop again for each group
+        if group.index:
+            own = self.program.model_copy(update={"group": group.index})
+            loop = run_program(own, self.limit, self.progress)
+        is_float32 = library.runtime.is_vectorised or timeline.is_designed
+        relative, of_peak = (1e-5, 1e-6) if is_float32 else (1e-9, 1e-14)
+        margin = of_peak * min(group.peak, MAX_RATE)
+        return all(
+            np.allclose(native.lr[at : at + _CHUNK], loop.lr[at : at + _CHUNK], relative, margin)
+            for at in range(0, len(loop.lr), _CHUNK)
+        )
+
+    def _candidates(self, position: int) -> Iterator[tuple[Data, Data]]:
         """A schedule's keys, and the run that it needs."""
-        index, tops = self.observed.groups[position].index, self.tops
-        if not tops and np.ptp(curve.lr) == 0:
-            yield {"peak_lr": float(f"{curve.lr[0]:.7g}")}, self.run
+        group, tops = self.observed.groups[position], self.tops
+        if not tops and group.low == group.peak:
+            yield {"peak_lr": float(f"{group.peak:.7g}")}, self.run
         for step_every, function in self.observed.formulas:
             if kind := find("torch", lambda each: each.returns_factor):
                 keys: Data = {"lr": 1.0, "call": kind.name, "step_every": step_every}
@@ -187,7 +199,7 @@ class _Opening:
             members = [each.calls[position][0] for each in tops]
             calls = [{"call": chain.name, "args": {chain.nesting.key: members}}]
         for call in calls:
-            keys = _keys_of(call, tops[0].rates[index:], self.observed)
+            keys = _keys_of(call, tops[0].rates[group.index :], self.observed)
             fixed = CONSTRUCTORS[call["call"]].fixed_stepping(call["args"])
             step_every, run = (fixed, self.run) if fixed else self._stepping(tops[0])
             is_said = (
@@ -214,19 +226,6 @@ def _without_length(run: Data) -> Data:
 def _title_of(built: Built) -> str:
     args = built.calls[0][0]["args"] if built.calls and built.calls[0] else {}
     return str(args["name"]) if isinstance(args.get("name"), str) else built.name
-
-
-def _are_equal(native: Curve, loop: Curve, is_float32: bool) -> bool:
-    """At every update, and in raising."""
-    count = len(loop.lr)
-    if len(native.lr) != count or bool(native.error) != bool(loop.error):
-        return False
-    relative, of_peak = (1e-5, 1e-6) if is_float32 else (1e-9, 1e-14)
-    margin = of_peak * float(np.abs(loop.lr[:: 1 + count // _CHUNK]).max())
-    return all(
-        np.allclose(native.lr[at : at + _CHUNK], loop.lr[at : at + _CHUNK], relative, margin)
-        for at in range(0, count, _CHUNK)
-    )
 
 
 def _report_arguments(schedule: Data, report: Report) -> None:

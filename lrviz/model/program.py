@@ -103,6 +103,8 @@ class Group(_Record):
     index: int
     name: str = ""
     peak: float
+    low: float
+    digest: str  # the SHA-256 of its rates
 
 
 class Observed(_Record):

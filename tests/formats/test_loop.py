@@ -127,6 +127,12 @@ def test_a_plain_loop_opens_as_its_scheduler(source, call, step_every):
     assert schedule.meta["ran"][0].startswith("11 | ")
 
 
+def test_the_main_group_has_the_optimizers_rate_or_else_the_highest():
+    for arguments, first in (("[{'lr': 0.5}, {}], 0.1", 0.1), ("[{'lr': 0.2}, {'lr': 0.5}]", 0.5)):
+        workspace = opened(f"o = torch.optim.SGD({arguments})\n{EPOCHS}")
+        assert lrviz.trace(workspace).lr[0] == first
+
+
 def test_a_subclass_of_timms_scheduler_is_run():
     source = (
         f"{SGD}class Own(timm.scheduler.Scheduler):\n    def _get_lr(self, t):\n"
@@ -148,7 +154,7 @@ def test_a_loop_that_only_looks_plain_stays_a_loop():
     assert opened(one_update_differs).schedules[0].loop
 
 
-def test_groups_that_differ_open_side_by_side_with_the_highest_first():
+def test_groups_that_differ_open_side_by_side_with_the_main_first():
     groups = "[{'lr': 0.01, 'name': 'backbone'}, {}, {'weight_decay': 0}]"
     for source in (STEPPED_FIRST, STEP + EACH_EPOCH):
         workspace = opened(source.replace("[{}]", groups))

@@ -228,7 +228,7 @@ def true_rates(script, batches):
 
 
 def compare(seed, folder):
-    """Asserts that lrviz has every group's curve, and the one with the highest peak first."""
+    """Asserts that lrviz has every group's curve, and the one with the optimizer's rate first."""
     files, batches = random_script(seed)
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
@@ -236,7 +236,7 @@ def compare(seed, folder):
     expected = true_rates(folder / "train.py", batches).T
     workspace = lrviz.load(folder / "train.py", values={"len(train_loader)": batches})
     curves = [lrviz.trace(workspace, name).lr for name in workspace.timelines]
-    np.testing.assert_allclose(curves[0], max(expected, key=max), rtol=1e-9, atol=1e-15)
+    np.testing.assert_allclose(curves[0], expected[0], rtol=1e-9, atol=1e-15)
     for rates in expected:
         assert any(np.allclose(each, rates, rtol=1e-9, atol=1e-15) for each in curves)
     return workspace

@@ -26,7 +26,6 @@ class Note:
 
     built: Built  # shared with the others from its line
     target: Callable[[], Any]  # weak, to tell when it has been replaced
-    kind: Any  # its class, or the function that made it
     listed: str  # the constructor's name in the catalog, unless it is the program's own class
     args: dict[str, Any]
     born: int  # updates
@@ -61,6 +60,7 @@ class Observer:
         self.latest: dict[tuple[int, str], Note] = {}
         self.optimizer: Settings | None = None  # the first that trains
         self.last_optimizer: Settings = "", {}, []  # that was built
+        self.default_groups: set[int] = set()  # by id: those built with the optimizer's own rate
         self.kept: list[Any] = []  # what was alive when training began, or was built since
 
     def begin_training(self, settings: Settings) -> None:
@@ -126,7 +126,7 @@ class Observer:
         line, name = program_line(), listed.rpartition(".")[2] or kind.__name__
         earlier = self.latest.get((line, name))
         built = earlier.built if earlier else Built(name=name, role=role, line=line)
-        note = Note(built, weakref.ref(made), kind, listed, args, self.recorder.updates)
+        note = Note(built, weakref.ref(made), listed, args, self.recorder.updates)
         vars(made)[NOTE] = note
         for value in args.values():
             if hasattr(value, "param_groups") and note.optimizer is None:

@@ -1,8 +1,8 @@
 """Records a program's updates, counts its loops, and makes it end early or go on."""
 
+import hashlib
 import itertools
 import operator
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -49,7 +49,8 @@ class Recorder:
         self.frames: list[Frame] = []
         self.epochs: set[int] = set()
         self.peaks: list[float] = []  # by group
-        self.digests: list[int] = []
+        self.lows: list[float] = []
+        self.hashes: list[Any] = []
         self.preset: str | None = None
         self.tick, self._steps, self._goes_on_at = tick, steps, goes_on_at
         self._metric, self._metric_count = metric, metric_count
@@ -75,12 +76,14 @@ class Recorder:
                 raise ValueError("the optimizer's rate is not a number")
             added = width - len(self.peaks)
             self.peaks += [0.0] * added
-            self.digests += [0] * added
+            self.lows += [np.inf] * added
+            self.hashes += [hashlib.sha256() for _ in range(added)]
             # An optimizer that takes over with fewer groups trains the rest with its first.
             columns = [table[:, index if index < width else 0] for index in range(len(self.peaks))]
             for index, column in enumerate(columns):
                 self.peaks[index] = max(self.peaks[index], float(column.max()))
-                self.digests[index] = zlib.crc32(column.tobytes(), self.digests[index])
+                self.lows[index] = min(self.lows[index], float(column.min()))
+                self.hashes[index].update(column.tobytes())
             yield columns[group] if group < len(columns) else np.zeros(len(table))
 
     def loop(self, items: Iterable[Any]) -> Iterator[Any]:

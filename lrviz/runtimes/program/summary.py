@@ -35,12 +35,7 @@ def summary_of(
     decays = (group.get("weight_decay") for group in groups)
     observed.decays = [float(each) for each in decays if isinstance(each, int | float)]
 
-    distinct = {digest: index for index, digest in reversed(list(enumerate(recorder.digests)))}
-    highest_first = sorted(distinct.values(), key=lambda index: (-recorder.peaks[index], index))
-    for index in highest_first[: MAX_SCHEDULES + 1]:
-        label = groups[index].get("name") if index < len(groups) else ""
-        label = label[:60] if isinstance(label, str) else ""
-        observed.groups.append(Group(index=index, name=label, peak=recorder.peaks[index]))
+    observed.groups = _distinct_groups(recorder, groups, observer.default_groups)
 
     statements = (each for each in compiled.tree.body if not isinstance(each, ast.ClassDef))
     attributes = [getattr(node, "attr", "") for each in statements for node in ast.walk(each)]
@@ -48,9 +43,8 @@ def summary_of(
     for site, note in observer.first.items():
         observed.built.append(built := _finished(note, observer.latest[site], recorder))
         if built.role == "schedule" and callable(rate) and note is not note_of(rate):
-            built.is_member |= (
-                built.is_attached or not observed.updates
-            )  # the optimizer's own schedule calls it
+            # The optimizer's own schedule calls it.
+            built.is_member |= built.is_attached or not observed.updates
         built.is_read = not _FORMULAS.isdisjoint(attributes)
         if recorder.is_cut_short and sum(name.startswith("step") for name in attributes) > 1:
             built.is_attached = built.is_stepped_in_training = True  # its turn may yet come
@@ -70,8 +64,25 @@ def summary_of(
         )
 
 
+def _distinct_groups(
+    recorder: Recorder, groups: list[dict[str, Any]], defaults: set[int]
+) -> list[Group]:
+    """The main one first: it has the optimizer's own rate, and among those the highest peak."""
+    settings = [*groups, *[{}] * len(recorder.peaks)]
+    distinct: dict[str, Group] = {}
+    for index in sorted(
+        range(len(recorder.peaks)),
+        key=lambda index: (id(settings[index]) not in defaults, -recorder.peaks[index]),
+    ):
+        name, digest = settings[index].get("name"), recorder.hashes[index].hexdigest()
+        rates = {"peak": recorder.peaks[index], "low": recorder.lows[index]}
+        name = name[:60] if isinstance(name, str) else ""
+        distinct.setdefault(digest, Group(index=index, name=name, digest=digest, **rates))
+    return list(distinct.values())[: MAX_SCHEDULES + 1]
+
+
 def _finished(note: Note, latest: Note, recorder: Recorder) -> Built:
-    built, digests = note.built, recorder.digests
+    built, digests = note.built, [each.digest() for each in recorder.hashes]
     built.is_stepped_in_training |= note.steps > 1 or 0 < note.last_step[1] < recorder.updates
     built.steps = note.steps
     built.rates = [float(each) for each in built.rates if isinstance(each, int | float)]

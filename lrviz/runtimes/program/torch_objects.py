@@ -40,6 +40,8 @@ def _optimizer_class(name: str, real: Any, observer: Observer) -> type:
                 known = {key: value for key, value in given.items() if key in parameters[2:]}
                 real.__init__(self, groups, *([] if lr is None else [lr]), *args, **known)
                 keywords |= dict(zip(parameters[2:], args, strict=False))
+            if observer.optimizer is None:
+                observer.default_groups |= {id(x) for x in self.param_groups if x.get("lr") == lr}
             self.__settings__ = observer.last_optimizer = label, keywords, self.param_groups
 
         def add_param_group(self, group: dict[str, Any]) -> None:
