@@ -193,7 +193,7 @@ def test_a_loop_that_cannot_go_on_says_so():
         (STEP, "makes no update"),
         (f"{SGD}s = {LR}.StepLR(o, gama=1)\n{EACH_EPOCH}", "line 12 of train.py.*TypeError"),
         (f"{SGD}o.step()\no.state_dict()", "cannot run line 13 of train.py"),
-        (f"{SGD}{BY_HAND} = None\no.step()", "not a number"),
+        (f"{SGD}{BY_HAND} = None\no.step()", "line 13 of train.py.*TypeError"),
     ],
 )
 def test_what_does_not_run_is_refused_with_its_line(source, words):

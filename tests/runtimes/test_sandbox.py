@@ -105,6 +105,10 @@ def test_a_huge_value_fails_and_the_worker_goes_on(source):
     assert len(run_program(program(f"{SGD}s = {LR}.StepLR(o, 1)\n{EACH_EPOCH}")).lr) == 30
 
 
+def test_an_errors_text_is_kept_short(run):
+    assert str(run("raise ValueError('x' * 10**6)")[1]) == "x" * 1000
+
+
 def reachable(roots):
     """All that attributes and items lead to, by any name that the objects have."""
     found, pending = {}, list(roots)

@@ -20,6 +20,7 @@ from lrviz.runtimes.program.summary import summary_of
 from lrviz.runtimes.program.turns import Turns
 
 IDLE_SECONDS = 10  # of processor time with no update
+_LONGEST_REPORT = 2_000_000
 _SECONDS_PER_UPDATE = 50e-6  # on top of MAX_SECONDS
 
 
@@ -56,7 +57,9 @@ def trace(
     summarise = partial(summary_of, observer, compiled, namespace, observed)
     for _ in _limited(turns, summarise, recorder):
         yield np.empty(0)
-    report(observed.model_dump_json())
+    if len(text := observed.model_dump_json()) > _LONGEST_REPORT:
+        raise MemoryError("the loop's arguments are too large")
+    report(text)
     if error := error or turns.error:
         raise error
     if is_short:

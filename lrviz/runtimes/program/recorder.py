@@ -56,10 +56,10 @@ class Recorder:
         self._metric, self._metric_count = metric, metric_count
         self._metrics: dict[str, Rates] = {}
         self._metric_read_at = -1
-        self._rows: list[list[Any]] = []
+        self._rows: list[list[float]] = []
         self._breaks_taken: set[int] = set()
 
-    def update(self, rates: list[Any]) -> None:
+    def update(self, rates: list[float]) -> None:
         """One `optimizer.step()`, with each group's rate."""
         if self.updates == self._steps:
             self.is_cut_short = True
@@ -72,8 +72,6 @@ class Recorder:
         rows, self._rows = self._rows, []
         for width, alike in itertools.groupby(rows, len):
             table = np.array(list(alike), dtype=np.float64)
-            if table.ndim != 2 or np.isnan(table).any():
-                raise ValueError("the optimizer's rate is not a number")
             added = width - len(self.peaks)
             self.peaks += [0.0] * added
             self.lows += [np.inf] * added

@@ -57,7 +57,7 @@ def _optimizer_class(name: str, real: Any, observer: Observer) -> type:
             if not self.__trains__:
                 self.__trains__ = self._opt_called = True
                 observer.begin_training(self.__settings__)
-            update([group["lr"] for group in self.param_groups])
+            update([float(group["lr"] + 0.0) for group in self.param_groups])  # refuses text
 
     # Or torch wraps it, for its profiler and its warnings, at several times the cost of a step.
     vars(Recording.step).update(hooked=True, _wrapped_by_lr_sched=True)

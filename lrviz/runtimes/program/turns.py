@@ -6,12 +6,13 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 
 _TURN_SECONDS = 0.005  # how long a preview may have to wait
 _MAX_BYTES = 800 * 10**6
+_LONGEST_ERROR = 1000
 
 
 class Stop(BaseException):
@@ -69,7 +70,12 @@ class Turns:
         except Stop:
             pass
         except Exception as error:
-            self.error = error
+            # Its text is the program's choice, so it is made within the limits, and kept short.
+            with suppress(MemoryError, RecursionError):
+                self.error = MemoryError("its error's message is too long")
+                if len(text := str(error)) > _LONGEST_ERROR:
+                    error = RuntimeError(text[:_LONGEST_ERROR]).with_traceback(error.__traceback__)
+                self.error = error
         finally:
             self._to_worker.put(False)
 
