@@ -95,7 +95,20 @@ def open_together(
         pattern = re.findall(r"\w+", f"_ {name}")[-1].replace("_", "[_-]")
         if not any(re.search(pattern, each.document.text) for each in files):
             raise InputError(f"{quote(name)} is given a value, but nothing that was opened has it.")
-    return merged([opened[each] for each in files if each in opened])
+    workspaces = [opened[each] for each in files if each in opened]
+    law = next((each.law for each in workspaces if each.law), None)
+    return merged([each if each.law in (None, law) else _losing_law(each) for each in workspaces])
+
+
+def _losing_law(workspace: Workspace) -> Workspace:
+    """A workspace holds one law, so the schedules of a second one report that theirs is gone."""
+    data = workspace.to_data()
+    for schedule, timeline in zip(data["schedules"], workspace.timelines.values(), strict=True):
+        report = Report(**vars(timeline.read_report))
+        report.ignored.append("Its calibrated law: that of the first file with one is kept.")
+        read = {"from": report.origin or "a workspace"} | report.to_data()
+        schedule["meta"] = timeline.meta | {"read": read}
+    return Workspace.from_data(data)
 
 
 class _File:

@@ -54,3 +54,12 @@ def test_the_keys_that_came_after_the_release_open_whole():
     # The 50 steps after the branch take 150, so the drops at 60 and 80 come at 80 and 140.
     stretched = lrviz.trace(opened, "stretched").lr[[19, 20, 75, 85, 135, 145]]
     assert stretched.tolist() == [1, 0.5, 0.25, 0.125, 0.125, 0.0625]
+
+
+def test_the_schedules_of_a_second_workspace_say_that_their_law_is_not_kept():
+    first, second = RELEASED / "law.yaml", SAMPLES / "version-1-law.yaml"
+    opened, own = lrviz.load([first, second]), lrviz.load(first)
+    assert opened.law == own.law != lrviz.load(second).law
+    noted = ["calibrated law" in str(t.read_report.ignored) for t in opened.timelines.values()]
+    assert noted == [False] * len(own.schedules) + [True] * len(lrviz.load(second).schedules)
+    assert "calibrated law:" not in str(lrviz.load([first, first]).to_data())

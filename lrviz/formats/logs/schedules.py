@@ -40,6 +40,9 @@ def schedules_in(found: Table, reading: Reading, run: Run) -> list[Data]:
         reading.report.ignored.append(
             f"{left_out} of rates: the limit is {MAX_SCHEDULES} schedules."
         )
+    read = {each.name for each in found.series}
+    if settings := [quote(n) for n in found.names if n.startswith("lr_") and n not in read]:
+        reading.report.ignored.append(f"{listed(settings[:12], 'and')}, not read as a rate.")
     schedules: list[Data] = []
     for series in filled[:MAX_SCHEDULES]:
         report = reading.report.copy()

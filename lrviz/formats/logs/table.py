@@ -122,7 +122,8 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
     if (header := _header_of(text, wanted)) is None:
         return None
     names = header.names
-    chosen = [index for index, name in enumerate(names) if wanted(name)]
+    is_export = wanted("lr") and _is_own_export(names, text)
+    chosen = [i for i, name in enumerate(names) if wanted(name) or (is_export and i > 0)]
     words = [re.sub(r"[ _]", "", name.lower()) for name in names]
     named = {*words} - {""}
     is_tensorboards = named >= {"walltime", "step", "value"} or named == {"step", "value"}
@@ -151,7 +152,20 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
             if epoch and (epoch := epoch.strip()).isdecimal():
                 column.epochs.append(float(epoch[:20]))
     steps.require_unambiguous()
+    if is_export:  # a setting stays as it is, while a group's rate moves with the main one
+        moves = _moves(series[1])
+        table.series = [each for each in table.series if wanted(each.name) or _moves(each) == moves]
     return table
+
+
+def _moves(column: Series) -> bool:
+    return any(value != column.values[0] for value in column.values)
+
+
+def _is_own_export(names: list[str], text: str) -> bool:
+    """Its columns are named after parameter groups, so lr_a_steps may be a rate."""
+    has_groups = names[:2] == ["step", "lr"] and all(n.startswith("lr_") for n in names[2:])
+    return has_groups and re.search(r"\n0(,[\d.e+-]+)+\n1,", text[:_HEAD]) is not None
 
 
 def _rows(
@@ -244,6 +258,11 @@ def _number(cell: str, line: int, name: str) -> float | None:
             return None
         if text[:1] + text[-1:] == "[]":  # as get_last_lr gives it
             text = text[1:-1]
+            if "," in text:
+                raise InputError(
+                    f"Line {line:,} has the list {quote(cell)} under {quote(name)}. "
+                    "Give each parameter group a column of its own."
+                ) from None
         try:
             value = float(text.replace(",", "."))
         except ValueError:

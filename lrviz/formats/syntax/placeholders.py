@@ -19,6 +19,7 @@ _SHELL_PLACEHOLDER = re.compile(r"\$\{([^{}$]*)\}|\$\(\(([^$]*)\)\)|\$([A-Za-z_]
 _SHELL_NAME = re.compile(r"(?P<name>[\w.\[\]]+)(?::?[-=](?P<default>.*))?")
 # A config may be a template for a shell to fill in. These forms are not OmegaConf's.
 _ONLY_IN_A_SHELL = re.compile(r"\$[\w(]|`|\$\{\w+(?::-|:?=)")
+_SLOW_TO_PARSE = re.compile(r"[{\[]|,\s*(?=,)")  # nesting, and empty arguments
 _ARITHMETIC = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -96,7 +97,7 @@ class Expander:
                 raise OmegaConfBaseException
             return self._look_up(str(args[0]), path, {}, *args[1:])
 
-        if text.count("{") + text.count("[") > _DEEPEST:  # deep nesting is slow to parse
+        if len(_SLOW_TO_PARSE.findall(text)) > _DEEPEST:
             raise _too_far(path)
         self._count_lookup(path, len(text))
         self._spend(path, _PARSE_COST * len(text))

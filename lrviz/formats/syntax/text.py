@@ -53,8 +53,9 @@ def decode(content: bytes | str) -> str:
             "This is a binary archive or pickle, such as training_args.bin, a checkpoint or a "
             "spreadsheet. lrviz unpickles nothing: open the JSON, YAML or CSV form of it."
         )
-    # Tried in order, since a statistical detector misreads some valid UTF-8. cp437 takes any bytes.
-    encodings = [json.detect_encoding(content), "cp1252", "cp437"]
+    # Tried in order, since a statistical detector misreads some valid UTF-8. The last takes any
+    # bytes, and has its no-break space, dashes and quotes where every Windows code page has them.
+    encodings = [json.detect_encoding(content), "cp1252", "cp1256"]
     text = content and UnicodeDammit(content, user_encodings=encodings).unicode_markup
     return _tidied(text or "")
 

@@ -91,6 +91,13 @@ def test_ultralytics_opens_each_group_at_its_epochs_first_step(first):
     assert points(each) == {0: 1, 10: 0.5, 20: 0.25}
 
 
+def test_every_group_of_an_exported_csv_opens_and_a_setting_is_named():
+    each = opened("step,lr,lr_a_steps,lr_beta,lr_decay\n0,1.0,0.5,2.0,0.1\n1,0.5,0.25,1.0,0.1\n")
+    assert list(each.timelines) == ["lr", "lr_a_steps", "lr_beta"]
+    assert points(each, "lr_a_steps") == {0: 0.5, 1: 0.25}
+    assert '"lr_decay", not read as a rate' in said(each)
+
+
 def test_the_history_of_keras_fit_has_an_entry_for_each_epoch():
     history = {"loss": [3, 2], "learning_rate": [0.1, 0.05]}
     for text in (json.dumps(history), str(history)):
@@ -165,6 +172,7 @@ def test_an_event_file_that_is_still_being_written_opens():
         (event_file([("loss", 0, 1.0)]), 'It has "loss"'),
         (CLEAN.replace("0.0005", "0,0005"), "Line 3 has 4 cells, but the header has 3"),
         (CLEAN.replace("0.0005", "fast"), 'Line 3 has "fast" under "lr"'),
+        (CLEAN.replace("0.0005", '"[1,2]"'), 'Line 3 has the list "[1,2]" under "lr"'),
         (CLEAN.replace("1000,", ","), 'Line 3 has a rate, but nothing under "step"'),
         ("step;lr\n0.500;1\n1.000;2", "may be a decimal one or may set off thousands"),
         (CLEAN.replace("1000,", "#DIV/0!,"), 'Line 3 has "#DIV/0!" under "step"'),

@@ -98,8 +98,9 @@ def chain(first, link, count=30):
         chain("[1]", "['#', '#', '#']", 20),
         chain("1", "'#'", 1000),
         CONFIG + "${" * 1000 + "a" + "}" * 1000,
+        CONFIG + "${env:" + "," * 3900 + "}",
     ],
-    ids=["text", "empty text", "lists", "a long chain", "nested"],
+    ids=["text", "empty text", "lists", "a long chain", "nested", "empty arguments"],
 )
 def test_expansion_is_bounded(text):
     with pytest.raises(lrviz.InputError, match="expand too far"):

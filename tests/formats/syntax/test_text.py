@@ -44,3 +44,9 @@ def test_a_progress_bar_that_is_half_backspaces_comes_back_whole(encoding):
 
 def test_a_log_that_ends_inside_a_character_keeps_its_records():
     assert decode(f"{PROGRESS}█".encode()[:-1]).count("'learning_rate': 1e-4") == 99
+
+
+def test_a_byte_that_is_not_in_cp1252_leaves_spaces_and_dashes_alone():
+    text = decode(b"SGD(p,\xa0lr=0.1) \x96steps \x97warmup  # \x81\x8d\x8f\x90\x9d")
+    assert text.startswith("SGD(p,\xa0lr=0.1) \u2013steps \u2014warmup")
+    assert parse(decode(b"a: 1  # " + bytes(range(128, 256)))) == {"a": 1}
