@@ -15,6 +15,7 @@ import queue
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -84,7 +85,7 @@ class _Worker:
         try:
             self._orders.put(("loaded", 0, self._load(backend)))
         except BaseException as raised:  # an import may also call sys.exit
-            self._orders.put(("unloadable", 0, f"{type(raised).__name__}: {raised}"))
+            self._orders.put(("unloadable", 0, _described(raised)))
 
     def _next_job(self) -> int:
         """Obeys the orders that have come, and waits until there is a job to go on with."""
@@ -135,12 +136,18 @@ class _Worker:
         except StopIteration:
             is_done = True
         except Exception as raised:
-            error, is_done = f"{type(raised).__name__}: {raised}", True
+            error, is_done = _described(raised), True
         job.steps_left -= count
         self.send("rates", job_id, np.concatenate(chunks))
         if is_done:
             del self._jobs[job_id]
             self.send("done", job_id, error)
+
+
+def _described(raised: BaseException) -> str:
+    """A bare `assert` has no message, so its line stands in."""
+    text = str(raised) or traceback.extract_tb(raised.__traceback__)[-1].line
+    return f"{type(raised).__name__}: {text}"
 
 
 def main(backend: str) -> None:

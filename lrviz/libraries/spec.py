@@ -6,9 +6,11 @@ from importlib import metadata, util
 
 from lrviz.libraries import functional
 from lrviz.model.call import Plan, Way
+from lrviz.model.catalog import constructor_of
 from lrviz.model.constructor import Constructor
 from lrviz.model.errors import Inexpressible, InputError, quote
 from lrviz.model.native import Native
+from lrviz.model.signatures import signature_of
 from lrviz.model.timeline import Timeline
 from lrviz.runtimes import Runtime
 
@@ -78,10 +80,22 @@ class Library:
         command = " ".join(filter(None, ["pip install", self.pip_options, self.name]))
         return f"{self.label} is not installed.{extra} Run: {command}"
 
-    def require(self) -> None:
-        """Refuses to go on if it is not installed."""
+    def missing(self, native: Native | None = None) -> str:
+        """The message for when it, or a constructor of that schedule, is not installed."""
         if not self.is_installed:
-            raise InputError(self.how_to_install)
+            return self.how_to_install
+        for each in map(constructor_of, native.call.calls() if native else ()):
+            if each.name and signature_of(each.name) is None:  # so the call has lost its arguments
+                return (
+                    f"{each.short_name} was not found in {self.label_with_version}. "
+                    f"Restart lrviz if you have just installed {self.label}, or else upgrade it."
+                )
+        return ""
+
+    def require(self, native: Native | None = None) -> None:
+        """Refuses to go on if anything is missing."""
+        if message := self.missing(native):
+            raise InputError(message)
 
     def plan_design(self, timeline: Timeline) -> Plan:
         """Its calls for a designed schedule, or Inexpressible."""
@@ -96,7 +110,7 @@ class Library:
                 f"{quote(timeline.name)} is a log, which has points but no scheduler. "
                 "Fit a schedule to it first."
             )
-        self.require()
+        self.require(timeline.native)
         scale, native = timeline.scale_of(group), timeline.native
         index = timeline.group_names.index(group)
         if native and native.group_calls and index:

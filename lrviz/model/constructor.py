@@ -80,7 +80,7 @@ class Dispatch:
     key: str
     calls: Mapping[str, str]
     shared: tuple[str, ...]  # arguments of its own that it passes on
-    options_key: str  # holds the chosen constructor's other arguments
+    options_key: str  # holds the chosen constructor's other arguments, unless it is empty
 
 
 @dataclass(frozen=True)
@@ -234,6 +234,10 @@ class Constructor:
     def counts(self) -> tuple[str, ...]:
         """Every argument that counts its steps."""
         return (*self.warmups, *self.totals, *self.lengths)
+
+    def is_relative(self, key: str) -> bool:
+        """Whether that argument is a fraction or a factor, and not a rate."""
+        return key in (*self.fractions, *self.factors)
 
     def nests(self, *ways: str) -> bool:
         """Whether it runs other schedulers in one of these ways."""

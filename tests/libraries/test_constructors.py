@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 import lrviz
+from lrviz.model import signatures
 from lrviz.model.catalog import CONSTRUCTORS, canonical
 from lrviz.model.signatures import signature_of
+from tests.support.designs import native
 
 PACKAGE = Path(lrviz.__file__).parent
 MAY_NAME_THEM = ("libraries", "formats/configs", "formats/script")
@@ -59,3 +61,15 @@ def test_a_record_names_only_arguments_that_its_constructor_takes():
 )
 def test_other_spellings(spelling, name):
     assert canonical(spelling) == name
+
+
+@pytest.mark.parametrize("backend", ["deepspeed", "torch"])
+def test_a_call_that_was_read_without_its_library_is_not_traced_with_defaults(monkeypatch, backend):
+    """As when the library is installed while lrviz runs, or is too old to have the class."""
+    monkeypatch.setattr(signatures, "_definitions", lambda module: {})
+    signature_of.cache_clear()
+    try:
+        with pytest.raises(lrviz.InputError, match=r"WarmupLR was not found .* Restart lrviz"):
+            lrviz.trace(native("deepspeed.WarmupLR", warmup_max_lr=0.5), backend=backend)
+    finally:
+        signature_of.cache_clear()

@@ -101,8 +101,24 @@ def test_a_design_that_it_lacks_is_refused_with_advice():
         ({"name": "piecewise_constant", "step_rules": "1:500,0.1"}, "unfinished", False),
         ({"name": "piecewise_constant", "step_rules": "one"}, "raises", False),
         ({"name": "cosine"}, "raises", False),
+        ({"name": "constant", "last_epoch": 5}, "raises", True),
+        # Its example scripts pass num_cycles, whatever the type.
+        (
+            {"name": "linear", "num_warmup_steps": 0, "num_training_steps": 400, "num_cycles": 1},
+            "unfinished",
+            True,
+        ),
     ],
 )
 def test_a_mistake_is_found(args, code, has_fix):
     [finding] = lrviz.check(called(**args))
     assert (finding.code, finding.fix is not None) == (code, has_fix)
+
+
+def test_a_floor_that_scales_with_its_group_is_not_above_the_peak():
+    args = {"num_warmup_steps": 0, "num_training_steps": 100, "f_min": 0.2}
+    call = {"call": "diffusers.get_linear_schedule_with_warmup", "args": args}
+    groups = [{"name": "head", "match": "head", "lr_scale": 10}]
+    assert not lrviz.check(
+        workspace({"name": "a", "lr": 0.1, "optimizer": {"groups": groups}} | call)
+    )

@@ -27,6 +27,8 @@ CALLS = [
     ("Step", {"decay_t": 2.4, "decay_rate": 0.9} | WARMUP),
     ("MultiStep", {"decay_t": [8, 14], "decay_rate": 0.1} | WARMUP),
     ("MultiStep", {"decay_t": [2, 14], "decay_rate": 0.1, "warmup_prefix": False} | WARMUP),
+    ("MultiStep", {"decay_t": [1, 9], "decay_rate": 0.5}),
+    ("MultiStep", {"decay_t": [14, 5, 9, 7], "decay_rate": 0.5}),
     ("Poly", {"t_initial": 18, "power": 2.0, "lr_min": 1e-3} | WARMUP),
     ("Poly", CYCLES | {"cycle_mul": 1.0, "cycle_limit": 5}),
     ("Tanh", {"t_initial": 20, "lb": -2.0} | WARMUP),
@@ -71,6 +73,13 @@ def test_noise_is_traced_and_not_ported():
     assert rates == real_rates("Cosine", args) != real_rates("Cosine", {"t_initial": 20})
     with pytest.raises(lrviz.InputError, match="noise_range_t"):
         lrviz.export(timm("Cosine", **args), "torch")
+
+
+def test_a_negative_warmup_has_no_port_and_an_assertion_is_quoted():
+    with pytest.raises(lrviz.InputError, match="a negative warmup_t"):
+        lrviz.export(timm("Cosine", t_initial=20, warmup_t=-1), "torch")
+    with pytest.raises(lrviz.InputError, match="AssertionError: assert lb < ub"):
+        lrviz.trace(timm("Tanh", t_initial=20, lb=5))
 
 
 def test_the_export_names_the_call_that_moves_it():
@@ -136,7 +145,7 @@ def test_a_mistake_is_found_and_fixed(workspace, code, label):
 
 
 def test_t_in_epochs_decides_how_it_is_stepped():
-    with pytest.raises(lrviz.InputError, match="with t_in_epochs on it moves once per epoch"):
+    with pytest.raises(lrviz.InputError, match="with t_in_epochs on it is stepped once per epoch"):
         timm("Cosine", step_every="update", t_initial=20)
     with pytest.raises(lrviz.InputError, match="t_in_epochs is on, so it counts epochs"):
         timm("Cosine", run={"steps": 100}, t_initial=20)

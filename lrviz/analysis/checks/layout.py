@@ -88,7 +88,8 @@ class Member:
 
     def at(self, key: str) -> Path:
         """Where an argument is written."""
-        if (factory := self._dispatch) and key not in (factory.key, *factory.shared):
+        factory = self._dispatch
+        if factory and factory.options_key and key not in (factory.key, *factory.shared):
             return (*self.path, "args", factory.options_key, key)
         return (*self.path, "args", key)
 
@@ -108,8 +109,7 @@ class Member:
 
     def value_for(self, key: str, rate: float, peak: float) -> float:
         """What to write for `key` to get `rate`."""
-        is_relative = key in (*self.constructor.fractions, *self.constructor.factors)
-        return float(format_number(rate / peak if is_relative else rate, 6))
+        return float(format_number(rate / peak if self.constructor.is_relative(key) else rate, 6))
 
     def ignored_warmup(self, count: int) -> IgnoredWarmup | None:
         """A warmup that its arguments ask for and its constructor drops."""
@@ -182,7 +182,7 @@ class Layout:
     ) -> Iterator[Member]:
         constructor, args = self._arguments(node)
         shape = constructor.shape_of(args, self.base_rate)
-        if constructor.scales_floor and shape.end and shape.floor_key not in constructor.fractions:
+        if constructor.scales_floor and shape.end and not constructor.is_relative(shape.floor_key):
             shape = replace(shape, floor=shape.floor * self.scale)
         is_long = shape.warmup >= (stop - start) / 2 or shape.peak_key not in node["args"]
         if is_last and is_long and constructor.is_meant_to_fall and shape.start:
@@ -212,11 +212,13 @@ class Layout:
         called, written = CONSTRUCTORS[node["call"]], dict(node["args"])
         supplied = {"total": self.count, "epoch_steps": self.run.epoch_steps}
         args: Data = {key: supplied[what] for key, what in called.from_run.items()}
-        if called.dispatch:
-            written |= written.pop(called.dispatch.options_key, None) or {}
         constructor = chosen(called, written)
-        signature = signature_of(constructor.name)
-        for key, parameter in signature.parameters.items() if signature else ():
+        parameters = signature.parameters if (signature := signature_of(constructor.name)) else {}
+        if factory := called.dispatch:
+            written |= written.pop(factory.options_key, None) or {}
+            for key in set(factory.shared) - {*parameters, *called.counts}:
+                written.pop(key, None)  # the factory does not pass it on
+        for key, parameter in parameters.items():
             args.setdefault(key, None if parameter.is_required else parameter.default)
             if parameter.takes_one_per_group and isinstance(written.get(key), list):
                 written[key] = written[key][min(self.group_index, len(written[key]) - 1)]

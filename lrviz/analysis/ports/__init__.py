@@ -44,7 +44,7 @@ def ported(timeline: Timeline, library: Library) -> Timeline:
     native = timeline.native
     if native is None or native.backend == library.name:
         return timeline
-    home_of(timeline).require()
+    home_of(timeline).require(native)
     try:
         return _port_with_groups(timeline, library)
     except Inexpressible as reason:

@@ -56,7 +56,7 @@ def _is_from_factory(a: Arguments) -> bool:
 
 def _linear_shape(a: Arguments, lr: float) -> Shape:
     shape = _like("linear").shape(a, lr * a.f_max)
-    return replace(shape, floor=lr * a.f_min)
+    return replace(shape, floor=lr * a.f_min, floor_key="f_min")
 
 
 def _linear_spans(a: Arguments, lr: float, count: int) -> list[Span]:
@@ -108,7 +108,7 @@ def _piecewise_quirks(call: Call) -> list[str]:
 
 
 _TYPES = {
-    "linear": _like("linear", shape=_linear_shape, spans=_linear_spans),
+    "linear": _like("linear", shape=_linear_shape, spans=_linear_spans, factors=("f_min",)),
     "cosine": _like("cosine", shape=_cosine_shape),
     "cosine_with_restarts": _like("cosine_with_restarts"),
     "polynomial": _like("polynomial", shape=_polynomial_shape, fixes=Fixes()),

@@ -1,6 +1,7 @@
 """The schedulers of timm.scheduler that follow no metric."""
 
 import math
+from bisect import bisect_right
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +21,7 @@ _HELP = {
     "warmup_lr_init": "The rate that the warmup starts at.",
     "warmup_prefix": "Whether the decay counts from the end of the warmup, or else from step 0.",
     "t_in_epochs": "Whether its lengths are epochs, for step(epoch), or updates, for step_update.",
-    "noise_range_t": "The step at which noise starts, and the one at which it stops.",
+    "noise_range_t": "Two steps: where noise starts, and where it stops, such as the run's end.",
     "noise_pct": "The largest noise, as a fraction of the rate.",
     "noise_std": "The standard deviation of the noise, as a fraction of the rate.",
     "noise_seed": "The seed of the noise.",
@@ -67,14 +68,32 @@ def _step_shape(a: Arguments, lr: float) -> Shape:
     return _with_warmup(shape if a.decay_rate != 1 else Shape("flat", lr), a)
 
 
+def _drop_steps(a: Arguments) -> list[int]:
+    """Where MultiStepLRScheduler drops, from its origin. It bisects decay_t, sorted or not."""
+    steps: list[int] = []
+    first = 0 if a.warmup_t else 1  # without a warmup, the constructor leaves the optimizer's rate
+    for milestone in sorted(a.decay_t):
+        steps += [max(milestone - 1, first)] * (bisect_right(a.decay_t, milestone) - len(steps))
+    return steps
+
+
+def _multistep_quirks(call: Call) -> list[str]:
+    milestones = [Term.of(each).value for each in call.args.get("decay_t", ())]
+    unsorted = ["decay_t is not in order, and timm does not sort it, so drops come at other steps."]
+    early = "timm drops the rate one step before each milestone in decay_t."
+    return [early, *unsorted * (milestones != sorted(milestones))]
+
+
 def _multistep_shape(a: Arguments, lr: float) -> Shape:
-    steps = [_origin(a) + step - 1 for step in a.decay_t]
+    steps = [_origin(a) + step for step in _drop_steps(a)]
     return _with_warmup(drops_shape(steps, lr, "", "decay_rate"), a)
 
 
 def _warmup(a: Arguments, lr: float) -> Ramp | None:
     if a.noise_range_t is not None:
         raise no_equivalent("noise (noise_range_t)")
+    if a.warmup_t < 0:
+        raise no_equivalent("a negative warmup_t")
     mode = "before" if a.warmup_prefix else "overlap"
     return Ramp(a.warmup_t, "linear", a.warmup_lr_init / lr, mode) if a.warmup_t else None
 
@@ -116,7 +135,7 @@ def _to_stairs(a: Arguments, lr: float) -> Stairs | None:
 
 def _function(left: str, a: Arguments, lr: float) -> str | None:
     """`left` is the share of a cycle's height that is left at its `progress`."""
-    if a.noise_range_t is not None or a.t_initial < 1 or a.cycle_mul < 1:
+    if a.noise_range_t is not None or a.t_initial < 1 or a.cycle_mul < 1 or a.warmup_t < 0:
         return None
     # Tanh's warmup heads for the rate that follows it, where the others' heads for the peak.
     is_aimed = a.warmup_t and hasattr(a, "lb") and not a.warmup_prefix
@@ -210,9 +229,9 @@ CONSTRUCTORS = (
         help=_DROP_HELP
         | {"": "A warmup, then drops at milestones.", "decay_t": "The milestones, in order."},
         shape=_multistep_shape,
-        spans=lambda a, lr, n: drops(lr, [max(t - 1, 0) for t in a.decay_t], a.decay_rate, n),
-        turns=lambda a: [(_origin(a), step - 1, 0) for step in a.decay_t],
-        quirks=lambda call: ["timm drops the rate one step before each milestone in decay_t."],
+        spans=lambda a, lr, n: drops(lr, _drop_steps(a), a.decay_rate, n),
+        turns=lambda a: [(_origin(a), step, 0) for step in _drop_steps(a)],
+        quirks=_multistep_quirks,
         porting=Porting(own_warmup=_warmup),
     ),
     _cycles(
