@@ -14,6 +14,7 @@ import lrviz
 from lrviz.cli import main
 from lrviz.engine.pool import shared_pool
 from lrviz.libraries.registry import LIBRARIES
+from tests.support.programs import LR, SGD, opened
 
 CASES = Path(__file__).parents[1] / "cases"
 COSINE = str(CASES / "designed/warmup-cosine.yaml")
@@ -257,3 +258,13 @@ def test_a_backend_that_cannot_load_leaves_the_other_verdicts(run, tmp_path, mon
     code, out, err = run("compare", GROUPS, "--steps=123")
     assert (code, out.count("agree at all 123 steps")) == (3, 4)
     assert err == "lrviz: optax could not be loaded: ImportError: jaxlib is missing\n"
+
+
+def test_a_loop_is_checked_and_compared_with_its_log(run, saved):
+    source = f"{SGD}s = {LR}.ExponentialLR(o, 0.9)\nfor i in range(30):\n    s.step()\n    o.step()"
+    plan = saved("plan.yaml", lrviz.export(opened(source, assumed=["It is a fresh run."]), "yaml"))
+    code, out, _ = run("check", plan)
+    assert (code, "It is a fresh run." in out) == (0, True)
+    for lead, expected in ((1, "matches"), (9, "not searched for in a script's own loop")):
+        rows = "".join(f"{step},{0.1 * 0.9 ** (step + lead)}\n" for step in range(30))
+        assert expected in run("compare", plan, saved("log.csv", f"step,lr\n{rows}"))[1]
