@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping
 from lrviz.libraries import registry as _registry  # noqa: F401 (fills the model's catalog)
 
 # isort: split
-from lrviz import formats as _formats
 from lrviz.analysis import forecast as _forecast
 from lrviz.analysis.checks import Finding
 from lrviz.analysis.checks import check as _check
@@ -17,8 +16,9 @@ from lrviz.analysis.fit import fit as _fit
 from lrviz.analysis.forecast import Forecast
 from lrviz.analysis.forecast.calibration import calibrate as _calibrate
 from lrviz.analysis.ports import trace_on as _trace_on
+from lrviz.formats import context as _context
+from lrviz.formats import loader as _loader
 from lrviz.formats import losses as _losses
-from lrviz.formats.loader import Source as _Source
 from lrviz.formats.targets import target_named as _target_named
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError
@@ -61,9 +61,9 @@ def load(
         raise InputError(f"path is {path!r}, but it must be a file's path or a list of them.")
     if not isinstance(values, Mapping | None):
         raise InputError(f"values is {values!r}, but it must be a dict from names to values.")
-    given = {"steps": steps, "steps_per_epoch": steps_per_epoch}
-    run = _Run.from_data({key: value for key, value in given.items() if value is not None})
-    return _formats.read_files(paths, run, values)
+    run = _Run.from_data(_context.given(steps=steps, steps_per_epoch=steps_per_epoch))
+    sources = [_loader.Source.of_file(each) for each in paths]
+    return _loader.open_together(sources, _context.Values(values, run))
 
 
 def trace(
@@ -127,12 +127,10 @@ def calibrate(runs: Iterable[tuple[Workspace | None, _Path]]) -> Law:
         for each in pairs
     ):
         raise InputError("runs must be a list of pairs: [(workspace, log_path), ...].")
-    pairings = [
-        _losses.Pairing(
-            _Source.of_file(path), None if workspace is None else _checked(workspace).timeline()
-        )
-        for workspace, path in pairs
-    ]
+    pairings = []
+    for workspace, path in pairs:
+        timeline = None if workspace is None else _checked(workspace).timeline()
+        pairings.append(_losses.Pairing(_loader.Source.of_file(path), timeline))
     return _calibrate(_losses.read_runs(pairings)[0]).law
 
 

@@ -1,19 +1,41 @@
-"""The commands that open their files as one workspace: trace, export, fit, forecast, the page."""
+"""The commands that open their files as one workspace: all but `compare`."""
 
+import json
 import sys
 from argparse import Namespace
 from importlib import metadata
 
+import lrviz
+from lrviz.analysis import checks
 from lrviz.analysis import fit as fitting
 from lrviz.analysis import forecast as forecasting
+from lrviz.analysis.edits import schedule_data
 from lrviz.analysis.forecast.ranks import remarks_on
 from lrviz.analysis.ports import trace_on
-from lrviz.cli.options import load
 from lrviz.cli.output import print_note, print_read_reports, progress_bar
 from lrviz.formats import csv_file, workspace_file
+from lrviz.formats.file_notes import printable
 from lrviz.formats.targets import TARGETS, target_named
-from lrviz.model.errors import Inexpressible
+from lrviz.model.errors import Inexpressible, quote, refuse
+from lrviz.model.fields import Data
+from lrviz.model.quantities import plural
 from lrviz.model.workspace import Workspace
+
+
+def values_in(options: Namespace) -> dict[str, str]:
+    """What --set gives, by name."""
+    values = {}
+    for setting in options.set:
+        name, mark, value = setting.partition("=")
+        if not (name.strip() and mark):
+            raise refuse(("--set",), setting, "it must be NAME=VALUE, as in epochs=3.")
+        values[name] = value
+    return values
+
+
+def load(paths: list[str], options: Namespace) -> Workspace:
+    """The files as one workspace."""
+    return lrviz.load(paths, options.steps, options.steps_per_epoch, values_in(options))
 
 
 def trace(options: Namespace) -> bool:
@@ -31,13 +53,12 @@ def trace(options: Namespace) -> bool:
 def export(options: Namespace) -> bool:
     """Prints the export, and its warnings on stderr."""
     target, workspace = target_named(options.to), load(options.files, options)
+    timeline = workspace.timeline(options.name)
     is_whole = options.name is None and options.to.lower() in ("yaml", "json")
-    print_read_reports(
-        workspace.timelines.values() if is_whole else [workspace.timeline(options.name)]
-    )
+    print_read_reports(workspace.timelines.values() if is_whole else [timeline])
     if target is TARGETS["csv"]:  # in blocks, since it may not fit in memory
         with progress_bar() as progress:
-            stop = csv_file.write(workspace.timeline(options.name), sys.stdout.write, progress)
+            stop = csv_file.write(timeline, sys.stdout.write, progress)
         if stop:
             print_note(f"lrviz: {stop}")
         return not stop
@@ -51,6 +72,36 @@ def export(options: Namespace) -> bool:
     for line in (*written.losses, *written.conditions):
         print_note(line)
     return True
+
+
+def check(options: Namespace) -> bool:
+    """Prints the findings. True if none is a warning."""
+    workspace = load(options.files, options)
+    names = list(workspace.timelines) if options.name is None else [options.name]
+    timelines = [workspace.timeline(name) for name in names]
+    print_read_reports(timelines)
+    with progress_bar() as progress:
+        findings = [each for name in names for each in checks.check(workspace, name, progress)]
+    warnings = sum(each.level == "warning" for each in findings)
+    if options.json:
+        print(json.dumps([_as_data(each) for each in findings], indent=2))
+        return not warnings
+    for each in findings:
+        print(printable(f"{quote(each.name)}: {each.level} {each.code}: {each.message}"))
+        if each.fix:
+            print(printable(f"  fix: {each.fix_label}"))
+    checked = plural(sum(not timeline.log for timeline in timelines), "schedule")
+    print(f"{plural(warnings, 'warning') if warnings else 'No warnings'} in {checked}.")
+    return not warnings
+
+
+def _as_data(finding: checks.Finding) -> Data:
+    keys = ("name", "code", "level", "message", "step", "group")
+    fix = finding.fix and {
+        "label": finding.fix_label,
+        "schedule": schedule_data(finding.fix, finding.name),
+    }
+    return {key: getattr(finding, key) for key in keys} | {"fix": fix}
 
 
 def fit(options: Namespace) -> bool:

@@ -2,15 +2,16 @@
 
 import argparse
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
-from lrviz.analysis.compare import Comparison, differing_settings
 from lrviz.analysis.compare import compare as compare_curves
+from lrviz.analysis.compare import differing_settings
 from lrviz.analysis.diagnosis import explained
 from lrviz.analysis.log_comparison import LogComparison, compare_log
 from lrviz.analysis.ports import built, ports_of
-from lrviz.cli.options import load, values_in
+from lrviz.cli.commands import load, values_in
 from lrviz.cli.output import print_read_reports, progress_bar
 from lrviz.engine.job import Request, WorkerError
 from lrviz.engine.pool import shared_pool
@@ -43,26 +44,20 @@ def _verdicts(options: argparse.Namespace) -> _Verdicts:
         workspace = load(paths, options)
     except InputError:
         # Two plans need not fit in one workspace, which has a limit on its schedules.
-        if not options.other or options.set or not _are_two_plans(paths, options):
-            raise
-    else:
-        if _has_a_log(workspace):
-            return _compare_logs(workspace, options.name)
-        if not options.other:
-            return _compare_backends(workspace, options.name)
-    timelines = [each.timeline(options.name) for each in _each_alone(paths, options)]
-    return _compare_files(paths, timelines)
+        with suppress(InputError):
+            plans = _each_alone(paths, options) if options.other and not options.set else []
+            if plans and not any(map(_has_a_log, plans)):
+                return _compare_files(paths, plans, options.name)
+        raise
+    if _has_a_log(workspace):
+        return _compare_logs(workspace, options.name)
+    if not options.other:
+        return _compare_backends(workspace, options.name)
+    return _compare_files(paths, _each_alone(paths, options), options.name)
 
 
 def _has_a_log(workspace: Workspace) -> bool:
     return any(each.log for each in workspace.schedules)
-
-
-def _are_two_plans(paths: list[str], options: argparse.Namespace) -> bool:
-    try:
-        return not any(map(_has_a_log, _each_alone(paths, options)))
-    except InputError:
-        return False
 
 
 class _SharedValues(Values):
@@ -139,7 +134,8 @@ def _compare_backends(workspace: Workspace, only: str | None) -> _Verdicts:
             peak = timeline.peak * timeline.scale_of(group)
             for library in [each for each in ports if each not in failures]:
                 try:
-                    result = _compared(first, Request.of(ports[library], library, group), peak)
+                    request = Request.of(ports[library], library, group)
+                    result = compare_curves(first, _traced([request])[0], peak)
                 except WorkerError as failure:
                     failures[library] = failure
                 else:
@@ -151,11 +147,8 @@ def _compare_backends(workspace: Workspace, only: str | None) -> _Verdicts:
         raise WorkerError(" ".join(map(str, failures.values())))
 
 
-def _compared(first: Curve, request: Request, peak: float) -> Comparison:
-    return compare_curves(first, _traced([request])[0], peak)
-
-
-def _compare_files(paths: list[str], timelines: list[Timeline]) -> _Verdicts:
+def _compare_files(paths: list[str], plans: list[Workspace], name: str | None) -> _Verdicts:
+    timelines = [each.timeline(name) for each in plans]
     print_read_reports(timelines)
     differences = differing_settings(timelines[0].optimizer, timelines[1].optimizer)
     for group in dict.fromkeys(timelines[0].group_names + timelines[1].group_names):

@@ -7,16 +7,12 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 from lrviz.engine.tracer import Progress
+from lrviz.formats.file_notes import printable
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.errors import listed, quote
 from lrviz.model.timeline import Timeline
 
 _MOST_VALUES_SHOWN = 12
-
-
-def printable(line: str) -> str:
-    """The line without control codes, which a quoted file must not send to a terminal."""
-    return "".join(char if char.isprintable() else " " for char in line)
 
 
 def print_note(line: str) -> None:

@@ -5,11 +5,13 @@ import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from lrviz.cli import check, commands, compare
+from lrviz.cli import commands, compare
 from lrviz.formats.targets import TARGETS
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.errors import InputError, did_you_mean, listed, quote
 from lrviz.model.law import OWN, PUBLISHED
+
+_Command = Callable[[argparse.Namespace], bool]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -69,7 +71,7 @@ def _add_commands(main: _Parser) -> list[str]:
         parser_class=_CommandParser,
     )
 
-    def add(run: Callable[[argparse.Namespace], bool], summary: str, default: str) -> _Parser:
+    def add(run: _Command, summary: str, default: str) -> _Parser:
         parser = group.add_parser(run.__name__, help=summary, description=summary)
         _add_shared_flags(parser, run, f"the schedule (default: {default})")
         if run is not compare.compare:
@@ -94,7 +96,7 @@ def _add_commands(main: _Parser) -> list[str]:
     nearest = "where the target has no exact form, print its nearest, with a warning inside"
     parser.add_argument("--nearest", action="store_true", help=nearest)
 
-    parser = add(check.check, "look for mistakes; exit 1 on a warning", "all")
+    parser = add(commands.check, "look for mistakes; exit 1 on a warning", "all")
     parser.add_argument("--json", action="store_true", help="print a list of the findings")
 
     add(
@@ -113,9 +115,7 @@ def _add_commands(main: _Parser) -> list[str]:
     return list(group.choices)
 
 
-def _add_shared_flags(
-    parser: _Parser, run: Callable[[argparse.Namespace], bool], name_help: str
-) -> None:
+def _add_shared_flags(parser: _Parser, run: _Command, name_help: str) -> None:
     parser.set_defaults(run=run)
     parser.add_argument("--name", help=name_help)
     parser.add_argument("--steps", metavar="N", help="the run's length, in place of the file's")

@@ -1,7 +1,7 @@
 """Reads any supported file into a workspace, recognising it by its content."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from lrviz.formats.context import Values
 from lrviz.formats.loader import Source, open_together
@@ -16,15 +16,6 @@ def read(
     return open_together([Source("", content)], Values(values, run))
 
 
-def read_files(
-    paths: Iterable[str | os.PathLike[str]],
-    run: Run | None = None,
-    values: Mapping[str, object] | None = None,
-) -> Workspace:
-    """Several files as one workspace, with `run` laid over their own."""
-    return open_together([Source.of_file(path) for path in paths], Values(values, run))
-
-
 def read_file(path: str | os.PathLike[str]) -> Workspace:
     """The workspace in one file."""
-    return read_files([path])
+    return open_together([Source.of_file(path)], Values())

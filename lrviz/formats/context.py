@@ -88,12 +88,15 @@ def parse_value(typed: object) -> Any:
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+|[\d.]+ ?[kMBT]", text):
         with suppress(ValueError):
             return parse_amount(text)
-    if len(text) < 4000 and not re.fullmatch(r"\d+,\d+", text):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            value = ast.literal_eval(text)
-            if isinstance(value, int | float | str | list | tuple | dict):
-                return value
-    return text
+    value = literal(text) if len(text) < 4000 and not re.fullmatch(r"\d+,\d+", text) else None
+    return value if isinstance(value, int | float | str | list | tuple | dict) else text
+
+
+def literal(text: str) -> Any:
+    """The value of a Python literal, or None if the text is not one."""
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(text)
+    return None
 
 
 class Values:

@@ -5,6 +5,7 @@ import io
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import IO
 
 import numpy as np
@@ -34,17 +35,13 @@ def write(
         return None
     requests = columns_of(timeline)
     # The curves wait on disk, since those of all the groups may not fit in memory.
-    with tempfile.TemporaryFile() as file:
-        stops = [_saved(timeline, request, file, progress) for request in requests.values()]
+    with ExitStack() as stack:
+        files = {each: stack.enter_context(tempfile.TemporaryFile()) for each in requests}
+        stops = [_saved(timeline, requests[name], file, progress) for name, file in files.items()]
         total, error = min(stops, key=lambda stop: (stop[0], not stop[1]))
-        offsets = np.cumsum([0, *(length for length, _ in stops[:-1])])
         out(_header(requests))
         for block in _blocks(total):
-            out(
-                _rows(
-                    block, [_loaded(file, offset + block.start, len(block)) for offset in offsets]
-                )
-            )
+            out(_rows(block, [np.fromfile(file, count=len(block)) for file in files.values()]))
     return error and f"The scheduler stopped after {plural(total, 'step')}: {error}"
 
 
@@ -54,19 +51,14 @@ def _saved(
     curve = built(trace_all([request], progress)[0], timeline)
     try:
         file.write(curve.lr.data)
+        file.seek(0)
     except OSError as error:
         raise InputError(f"The temporary folder cannot take the rates: {error.strerror}.") from None
     return len(curve.lr), curve.error
 
 
-def _loaded(file: IO[bytes], start: int, count: int) -> Rates:
-    size = np.dtype(np.float64).itemsize
-    file.seek(start * size)
-    return np.frombuffer(file.read(count * size))
-
-
 def columns_of(timeline: Timeline) -> dict[str, Request]:
-    """The prefix also keeps a spreadsheet from taking a group's name for a formula."""
+    """A column for each group. Its prefix keeps a spreadsheet from taking it for a formula."""
     home, groups = home_of(timeline), timeline.group_names
     return {"lr" if g is None else f"lr_{g}": Request.of(timeline, home, g) for g in groups}
 

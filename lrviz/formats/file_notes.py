@@ -8,6 +8,11 @@ KEY = "_comment"  # JSON has no comments, and the consumers of these configs ign
 _WIDTH = 98
 
 
+def printable(line: str) -> str:
+    """The line without control codes, which must reach neither a comment nor a terminal."""
+    return "".join(char if char.isprintable() else " " for char in line)
+
+
 def with_notes(text: str, extension: str, notes: Sequence[str]) -> str:
     """The text with the notes on top: as comments, or in JSON under a key of their own."""
     if not notes:
@@ -15,9 +20,6 @@ def with_notes(text: str, extension: str, notes: Sequence[str]) -> str:
     if extension == "json":
         data = json.loads(text)
         return json.dumps({KEY: [*notes, *data.pop(KEY, ())]} | data, indent=2) + "\n"
-    lines = []
-    for note in notes:
-        words = "".join(char if char.isprintable() else " " for char in note)
-        lines += textwrap.wrap(words, _WIDTH)
+    lines = [line for note in notes for line in textwrap.wrap(printable(note), _WIDTH)]
     # Python would take "coding: NAME" in one of the first two lines for the file's encoding.
     return "".join(f"# {line}".rstrip() + "\n" for line in ["Before you train:", "", *lines]) + text

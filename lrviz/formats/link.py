@@ -1,7 +1,6 @@
 """The share link: a workspace's JSON, deflated and in URL-safe base64, behind a version mark."""
 
 import base64
-import binascii
 import json
 import re
 import zlib
@@ -66,7 +65,7 @@ def unpack_token(token: str) -> str:
     try:
         deflated = base64.urlsafe_b64decode(packed + "==")
         content = inflater.decompress(deflated, MAX_CONFIG_BYTES + 1)
-    except (binascii.Error, ValueError, zlib.error):
+    except (ValueError, zlib.error):
         raise damaged from None
     if len(content) > MAX_CONFIG_BYTES:
         raise too_large("Unpacked, the link")

@@ -9,16 +9,8 @@ from itertools import combinations
 from pathlib import Path
 
 from lrviz.analysis.edits import has_only_logs, merged
-from lrviz.formats import registry, workspace_file
-from lrviz.formats.context import (
-    Missing,
-    Reading,
-    Report,
-    Values,
-    ask_for_epoch,
-    ask_for_steps,
-    given,
-)
+from lrviz.formats import context, registry, workspace_file
+from lrviz.formats.context import Missing, Reading, Report, Values, given
 from lrviz.formats.document import Document
 from lrviz.formats.logs.columns import Table
 from lrviz.formats.logs.formats import RECORDS
@@ -84,13 +76,11 @@ def open_together(
                     opened[file] = contents
                 else:
                     opened[file] = _completed(contents, found.kind, file.reading)
-    run = next(
-        (opened[each].run for each in files if each in opened), beside.run if beside else None
-    )
+    plans = [opened[each] for each in files if each in opened] + ([beside] if beside else [])
     for file in files:
         if file.table:
             with naming(file.path):
-                opened[file] = logs_in(file.table, file.reading, run)
+                opened[file] = logs_in(file.table, file.reading, plans[0].run if plans else None)
     for name in values.unused:
         pattern = re.findall(r"\w+", f"_ {name}")[-1].replace("_", "[_-]")
         if not any(re.search(pattern, each.document.text) for each in files):
@@ -182,9 +172,9 @@ def _completed(data: Data, kind: str, reading: Reading) -> Workspace:
         if notes := of_log.report.assumed:
             report = schedule["meta"]["read"]
             report["assumed"] = notes + report.get("assumed", [])
-    lacking = [ask_for_steps(_own_length(data["schedules"][0], run))] * (run.length is None)
+    lacking = [context.ask_for_steps(_own_length(data["schedules"][0], run))] * (run.length is None)
     if needs_epoch and not run.epoch_steps:
-        lacking.append(ask_for_epoch("It counts in epochs"))
+        lacking.append(context.ask_for_epoch("It counts in epochs"))
     if lacking:
         questions = (question for each in lacking for question in each.questions)
         raise Missing(" ".join(each.reason for each in lacking), *questions)
@@ -192,7 +182,7 @@ def _completed(data: Data, kind: str, reading: Reading) -> Workspace:
         return workspace_file.from_data(data, reading.run)
     except FieldError as error:
         if HOW_TO_SIZE["epochs"] in str(error):
-            raise ask_for_epoch("It counts in epochs") from None
+            raise context.ask_for_epoch("It counts in epochs") from None
         raise FieldError(*(_in_its_own_words(each, data) for each in error.problems)) from None
 
 

@@ -48,9 +48,8 @@ def read_runs(
         with naming(pairing.log.name):
             series = _best(table, is_held_out)
             _require_finite(table, series)
-            loss = _laid_out(
-                replace(table, series=[series]), document, timeline.run if timeline else run
-            )
+            own_run = timeline.run if timeline else run
+            loss = _laid_out(replace(table, series=[series]), document, own_run)
             notes.append(f"{name}: read from its column {quote(series.name)}.")
             if lr is None:
                 lr = rates_of(rates := _own_rates(document, run), name)
@@ -69,16 +68,12 @@ def _with_loss(document: Document) -> Table:
     if (table := read_columns(document, is_loss, Report())) is None:
         raise InputError("This is not a log: it has no rows of steps and loss.")
     table.series = [each for each in table.series if each.values]
-    if not table.series and table.non_finite:
-        raise InputError(
-            f"Its {quote(next(iter(table.non_finite)))} is NaN or infinite throughout."
-        )
-    if not table.series:
-        names = listed(map(quote, table.names[:12]), "and") if table.names else "none"
-        raise InputError(
-            f"It has no loss: no column has numbers under such a name. It has {names}."
-        )
-    return table
+    if table.series:
+        return table
+    for name in table.non_finite:
+        raise InputError(f"Its {quote(name)} is NaN or infinite throughout.")
+    names = listed(map(quote, table.names[:12]), "and") if table.names else "none"
+    raise InputError(f"It has no loss: no column has numbers under such a name. It has {names}.")
 
 
 def _best(table: Table, is_held_out: bool) -> Series:
@@ -98,11 +93,8 @@ def _require_finite(table: Table, series: Series) -> None:
     # Some writers put NaN in every row that has no value for a column.
     is_only_sparse = count >= len(series.values) and first < len(series.values) / 2
     if count and not is_only_sparse:
-        where = (
-            f"after {series.step_name or 'row'} {series.steps[first - 1]:,.0f}"
-            if first
-            else "at its start"
-        )
+        counted = series.step_name or "row"
+        where = f"after {counted} {series.steps[first - 1]:,.0f}" if first else "at its start"
         raise InputError(
             f"Its {quote(series.name)} is NaN or infinite {where}, so the run diverged. "
             "Cut the log before that, or leave it out."

@@ -32,11 +32,8 @@ def class_of(dotted: str, framework: str) -> OptimizerClass | None:
 
 def keywords_in(section: Section, *skipped: str) -> Data:
     """The optimizer's keywords in a config. One that has no value is reported, never asked for."""
-    keys = [
-        key
-        for key in list(section.data)[:_MOST_KEYWORDS]
-        if key not in skipped and not _NOT_SETTINGS.fullmatch(str(key))
-    ]
+    first = list(section.data)[:_MOST_KEYWORDS]
+    keys = [key for key in first if key not in skipped and not _NOT_SETTINGS.fullmatch(str(key))]
     return given(**{str(key): section.optional(key, as_it_is) for key in keys})
 
 
@@ -103,12 +100,9 @@ def _keys_of(made: OptimizerClass, keywords: Mapping[str, Any], report: Report) 
 
 def valid_settings(keys: Data) -> Data:
     """Without those that lrviz has no form for. They do not bear on the rate."""
-
-    def is_valid(key: str) -> bool:
-        try:
-            Optimizer.from_data({key: keys[key]})
-        except InputError:
-            return False
-        return True
-
-    return {key: value for key, value in keys.items() if is_valid(key)}
+    valid = {}
+    for key, value in keys.items():
+        with suppress(InputError):
+            Optimizer.from_data({key: value})
+            valid[key] = value
+    return valid

@@ -5,11 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from lrviz import formats
-from lrviz.analysis.ports import (
-    prove,
-    require_buildable,
-    takes_torch,
-)
+from lrviz.analysis.ports import prove, require_buildable, takes_torch
 from lrviz.analysis.ports.groups import changed_scales
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import Progress

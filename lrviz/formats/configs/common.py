@@ -5,6 +5,7 @@ from typing import Any
 
 from lrviz.analysis.ports.design import design_of
 from lrviz.libraries.codegen.optimizer_call import OptimizerCall, is_plain
+from lrviz.model.call import Call, Function
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.fields import Data
 from lrviz.model.optimizer import OPTIMIZERS
@@ -31,6 +32,11 @@ def own_arguments(timeline: Timeline, short_name: str) -> Any:
     return arguments_of(native.call) if native and is_own else None
 
 
+def is_one_call(call: Call) -> bool:
+    """Whether a config can name it: it holds no function and no other scheduler."""
+    return len(call.calls()) == 1 and not any(isinstance(node, Function) for node in call.walk())
+
+
 def one_phase(timeline: Timeline, label: str, shapes: tuple[str, ...]) -> tuple[Timeline, Segment]:
     """The schedule as a design, and its first moving phase, which must have one of `shapes`."""
     if timeline.native and timeline.native.step_every != "update":
@@ -51,9 +57,8 @@ def require_optimizer(timeline: Timeline, label: str, names: Iterable[str]) -> N
     if settings.name not in names or not is_plain(settings):
         known, name = listed(OPTIMIZERS[name] for name in names), settings.third_party
         if settings.name in names and not name:
-            raise Inexpressible(
-                f"{label} has no {listed(settings.args)} for {settings.label}. Remove it."
-            )
+            lacking = f"{listed(settings.args)} for {settings.label}"
+            raise Inexpressible(f"{label} has no {lacking}. Remove it.")
         raise Inexpressible(f"{label} has no {name or settings.label}. Choose {known}.")
 
 

@@ -4,7 +4,7 @@ import json
 import math
 
 from lrviz.formats.configs.common import one_phase, own_arguments, require_optimizer
-from lrviz.formats.configs.section import REQUIRED, Section
+from lrviz.formats.configs.section import REQUIRED, Section, parse_fraction
 from lrviz.formats.context import given, workspace_data
 from lrviz.formats.spec import Writer, config_format
 from lrviz.model.errors import refuse, suggest
@@ -25,12 +25,6 @@ _BATCH_KEYS = {
 _RATE_KEYS = ("schedule_name", "max_learning_rate", "warmup_frac")
 
 
-def _fraction(value: object) -> float:
-    if (fraction := parse_number(value, "a number from 0 to 1")) > 1:
-        raise ValueError("it must be a number from 0 to 1.")
-    return fraction
-
-
 def _claims(top: Section) -> bool:
     return "optimizer_opts" in top.data
 
@@ -40,22 +34,18 @@ def _read(top: Section) -> Data:
     rate = options.section("learning_rate")
     rate.choice("schedule_name", ["up_down"])
     for key in rate.data.keys() - set(_RATE_KEYS):
-        raise refuse(
-            (*rate.path, key),
-            rate.data[key],
-            f"up_down has no such key. {suggest(key, _RATE_KEYS)}",
-        )
+        reason = f"up_down has no such key. {suggest(key, _RATE_KEYS)}"
+        raise refuse((*rate.path, key), rate.data[key], reason)
     args = {
         "max_learning_rate": rate.get("max_learning_rate", parse_peak, REQUIRED),
-        "warmup_frac": rate.get("warmup_frac", _fraction, REQUIRED),
+        "warmup_frac": rate.get("warmup_frac", parse_fraction, REQUIRED),
     }
     run = given(**{ours: batch.get(theirs, parse_count) for theirs, ours in _BATCH_KEYS.items()})
     if samples := top.get("total_num_train_samples", parse_count):
         global_batch = math.prod(batch.get(key, parse_count, REQUIRED) for key in _BATCH_KEYS)
         if samples < global_batch:
-            raise refuse(
-                ("total_num_train_samples",), samples, f"the global batch is {global_batch:,}."
-            )
+            reason = f"the global batch is {global_batch:,}."
+            raise refuse(("total_num_train_samples",), samples, reason)
         run["steps"] = args["total_steps"] = samples // global_batch
     run |= given(
         epochs=None if samples else top.get("num_epochs", parse_amount),
@@ -75,15 +65,11 @@ def _write(timeline: Timeline) -> str:
         peak, fraction, total = own.max_learning_rate, own.warmup_frac, own.total_steps
     else:
         design, _ = one_phase(timeline, LABEL, ("linear",))
-        peak, total, warmup = (
-            design.peak,
-            timeline.total,
-            design.warmup.length if design.warmup else 0,
-        )
+        peak, total = design.peak, timeline.total
+        warmup = design.warmup.length if design.warmup else 0
         # The trainer rounds the product down, which a bare quotient may not survive.
-        fraction = min(
-            1.0, warmup / total if int(warmup / total * total) == warmup else (warmup + 0.5) / total
-        )
+        survives = int(warmup / total * total) == warmup
+        fraction = min(1.0, (warmup if survives else warmup + 0.5) / total)
     batch = {theirs: getattr(timeline.run, ours) or 1 for theirs, ours in _BATCH_KEYS.items()}
     settings = timeline.optimizer
     options = given(

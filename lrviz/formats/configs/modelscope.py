@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lrviz.analysis.ports.design import design_of
 from lrviz.analysis.ports.workspace_keys import call_data
-from lrviz.formats.configs.common import came_from, kept_keys, optimizer_settings
+from lrviz.formats.configs.common import came_from, is_one_call, kept_keys, optimizer_settings
 from lrviz.formats.configs.section import REQUIRED, Section
 from lrviz.formats.context import given, workspace_data
 from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
@@ -14,7 +14,7 @@ from lrviz.libraries.codegen.optimizer_call import call_in
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.libraries.torch.constructors import TORCH
 from lrviz.libraries.torch.trainer_constructors import MODELSCOPE_SHAPES
-from lrviz.model.call import Call, Function
+from lrviz.model.call import Call
 from lrviz.model.catalog import CONSTRUCTORS
 from lrviz.model.errors import Inexpressible, refuse
 from lrviz.model.fields import Data, parse_flag
@@ -47,21 +47,16 @@ def _read(top: Section) -> Data:
         }
         schedule = {"call": "modelscope.Warmup", "args": wrapper}
     by_epoch = options.get("by_epoch", parse_flag, True)
-    if (
-        not by_epoch
-        and (count := optimizer.section("options").get("cumulative_iters", parse_count, 1)) > 1
-    ):
+    count = 1 if by_epoch else optimizer.section("options").get("cumulative_iters", parse_count, 1)
+    if count > 1:
         path = ("train", "optimizer", "options", "cumulative_iters")
         raise refuse(path, count, "lrviz does not know how ModelScope steps under accumulation.")
     run = given(
         epochs=train.get("max_epochs", parse_count),
         steps_per_epoch=train.get("train_iters_per_epoch", parse_count),
     )
-    stepping = {
-        "lr": optimizer.get("lr", parse_peak, REQUIRED),
-        "step_every": "epoch" if by_epoch else None,
-    }
-    return workspace_data(run, name=LABEL, **stepping, **schedule, **_read_optimizer(optimizer))
+    schedule |= {"lr": optimizer.get("lr", parse_peak, REQUIRED)} | _read_optimizer(optimizer)
+    return workspace_data(run, name=LABEL, step_every="epoch" if by_epoch else None, **schedule)
 
 
 def _read_optimizer(optimizer: Section) -> Data:
@@ -93,11 +88,7 @@ def _write(timeline: Timeline) -> str:
     by_epoch = bool(native and native.step_every == "epoch")
     if not by_epoch and timeline.run.batches_per_step > 1:
         raise Inexpressible(f"lrviz does not know how {LABEL} steps under accumulation.")
-    if (
-        len(base.calls()) > 1
-        or not base.name.startswith(TORCH)
-        or any(isinstance(n, Function) for n in base.walk())
-    ):
+    if not (is_one_call(base) and base.name.startswith(TORCH)):
         raise Inexpressible(
             f"{LABEL}'s config names one torch scheduler, and this needs a {base.short_name}."
         )
@@ -123,19 +114,13 @@ def _parts(timeline: Timeline) -> tuple[float | None, Call, Data | None]:
     phases, ramp = list(design.phases), design.warmup
     if phases:  # The base scheduler also runs during the warmup.
         phases[0] = replace(phases[0], start=0, length=phases[0].stop, takes_the_rest=False)
-    base = (
-        LIBRARIES["torch"].plan(replace(design, warmup=None, min_lr=0.0, phases=tuple(phases))).call
-    )
+    bare = replace(design, warmup=None, min_lr=0.0, phases=tuple(phases))
+    base = LIBRARIES["torch"].plan(bare).call
     if ramp is None:
         return design.peak, base, None
-    kind = next(
-        (name for name, shape in MODELSCOPE_SHAPES.items() if shape == ramp.shape), "LinearWarmup"
-    )
-    return (
-        design.peak,
-        base,
-        {"type": kind, "warmup_iters": ramp.length, "warmup_ratio": tidy(ramp.first / design.peak)},
-    )
+    kinds = (name for name, shape in MODELSCOPE_SHAPES.items() if shape == ramp.shape)
+    warmup = {"type": next(kinds, "LinearWarmup"), "warmup_iters": ramp.length}
+    return design.peak, base, warmup | {"warmup_ratio": tidy(ramp.first / design.peak)}
 
 
 _WRITER = Writer("modelscope", LABEL, "json", _write, reach=_REACH, note=_NOTE)

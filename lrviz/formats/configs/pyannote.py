@@ -35,9 +35,8 @@ def _read(top: Section) -> Data:
     node.choice("_target_", [_TARGET])
     for key in node.data:
         if key not in _DEFAULTS and not str(key).startswith("_"):
-            raise refuse(
-                (*node.path, key), node.data[key], f"it has no such key. {suggest(key, _DEFAULTS)}"
-            )
+            reason = f"it has no such key. {suggest(key, _DEFAULTS)}"
+            raise refuse((*node.path, key), node.data[key], reason)
     args = {key: node.get(key, parse, default) for key, (parse, default) in _DEFAULTS.items()}
     return workspace_data({}, name=LABEL, call="pyannote.CosineAnnealingWarmRestarts", args=args)
 
@@ -51,10 +50,8 @@ def _write(timeline: Timeline) -> str:
     else:
         design, phase = one_phase(timeline, LABEL, ("restarts",))
         min_lr, max_lr, period = phase.target, design.peak, phase.period
-    patience = max(1, round(period / epoch))
-    return write_yaml(
-        {"_target_": _TARGET, "min_lr": min_lr, "max_lr": max_lr, "patience": patience}, flat=True
-    )
+    args = {"min_lr": min_lr, "max_lr": max_lr, "patience": max(1, round(period / epoch))}
+    return write_yaml({"_target_": _TARGET} | args, flat=True)
 
 
 _WRITER = Writer("pyannote", LABEL, "yaml", _write, reach=_REACH, note=_NOTE)

@@ -17,6 +17,8 @@ LABEL = "SageMakerCV"
 _REACH = "only a linear warmup, then step drops or a cosine that is MAX_ITERS long"
 _NOTE = "The trainer has its own rules for weight decay, which may not be AdamW's."
 
+_STEPS = "PiecewiseConstantDecay"
+
 
 def _claims(top: Section) -> bool:
     return "SOLVER" in top.data
@@ -25,15 +27,10 @@ def _claims(top: Section) -> bool:
 def _read(top: Section) -> Data:
     solver = top.section("SOLVER")
     lr, total = solver.get("LR", parse_peak, 0.04), solver.get("MAX_ITERS", parse_count, 60_000)
-    kind = solver.choice(
-        "SCHEDULE", ("PiecewiseConstantDecay", "CosineDecay"), "PiecewiseConstantDecay"
-    )
-    args: Data = {
-        "initial_learning_rate": lr,
-        "decay_steps": total,
-        "alpha": solver.get("ALPHA", parse_number, 0.02),
-    }
-    if kind == "PiecewiseConstantDecay":
+    kind = solver.choice("SCHEDULE", (_STEPS, "CosineDecay"), _STEPS)
+    alpha = solver.get("ALPHA", parse_number, 0.02)
+    args: Data = {"initial_learning_rate": lr, "decay_steps": total, "alpha": alpha}
+    if kind == _STEPS:
         steps = solver.get("DECAY_STEPS", each(parse_whole), [35_000, 50_000])
         factors = solver.get("DECAY_LR", each(parse_number), [0.1, 0.01])
         if len(steps) != len(factors):
@@ -86,16 +83,14 @@ def _as_it_is(timeline: Timeline) -> Data | None:
     a, solver = arguments_of(base), {"SCHEDULE": base.short_name, "MAX_ITERS": timeline.total}
     if base.short_name == "CosineDecay" and a.warmup_target is None:
         solver |= {"LR": a.initial_learning_rate, "ALPHA": a.alpha}
-    elif base.short_name == "PiecewiseConstantDecay" and a.values and a.values[0] > 0:
+    elif base.short_name == _STEPS and a.values and a.values[0] > 0:
         factors = [tidy(value / a.values[0]) for value in a.values[1:]]
         solver |= {"LR": a.values[0], "DECAY_STEPS": a.boundaries, "DECAY_LR": factors}
     else:
         return None
-    return solver | (
-        _warmup(warmup.warmup_steps, warmup.warmup_ratio, warmup.overlap)
-        if warmup
-        else {"WARMUP": ""}
-    )
+    if warmup is None:
+        return solver | {"WARMUP": ""}
+    return solver | _warmup(warmup.warmup_steps, warmup.warmup_ratio, warmup.overlap)
 
 
 def _warmup(steps: int, ratio: float, overlaps: bool) -> Data:
@@ -117,7 +112,7 @@ def _from_design(timeline: Timeline) -> Data:
         # Keras keeps the old rate at a boundary, and without overlap counts from the warmup's end.
         offset = 1 + (warmup.length if warmup and not overlaps else 0)
         solver |= {
-            "SCHEDULE": "PiecewiseConstantDecay",
+            "SCHEDULE": _STEPS,
             "DECAY_STEPS": [max(0, step - offset) for step in phase.milestones],
             "DECAY_LR": [tidy(phase.factor ** (n + 1)) for n in range(len(phase.milestones))],
         }
@@ -135,11 +130,8 @@ def _written_optimizer(timeline: Timeline) -> Data:
         require_optimizer(timeline, LABEL, ("sgd", "adam", "adamw"))
     if settings.name == "sgd":
         return {"OPTIMIZER": "Momentum", "MOMENTUM": settings.momentum} | decay
-    moments = {
-        "BETA_1": settings.betas[0],
-        "BETA_2": settings.betas[1],
-        "EPSILON": settings.epsilon,
-    }
+    beta_1, beta_2 = settings.betas
+    moments = {"BETA_1": beta_1, "BETA_2": beta_2, "EPSILON": settings.epsilon}
     return {"OPTIMIZER": settings.third_party or "Adam"} | moments | decay | kept_keys(timeline)
 
 

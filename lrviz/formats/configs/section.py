@@ -9,6 +9,7 @@ from lrviz.formats.context import ABSENT, Missing, Question, Reading, shown, una
 from lrviz.formats.syntax.placeholders import Expander, Unanswered, dotted
 from lrviz.model.errors import FieldError, Path, Problem, blaming, refuse, suggest
 from lrviz.model.fields import WrittenFloat, as_it_is
+from lrviz.model.quantities import parse_number
 
 REQUIRED: Any = object()
 
@@ -105,13 +106,17 @@ class Section:
     def report_unread(self) -> None:
         """Names the keys that were not read, and that look as if they bear on the rate."""
         for key, value in self.data.items():
-            if (
-                key not in self.seen
-                and value not in (None, False)
-                and _BEARS_ON_THE_RATE.search(str(key))
-            ):
+            is_unread = key not in self.seen and value not in (None, False)
+            if is_unread and _BEARS_ON_THE_RATE.search(str(key)):
                 setting = "" if isinstance(value, Unanswered) else f": {shown(value)}"
                 self.reading.report.ignored.append(f"{dotted((*self.path, key))[:80]}{setting}")
+
+
+def parse_fraction(value: object) -> float:
+    """A number from 0 to 1."""
+    if (share := parse_number(value, "a share from 0 to 1")) > 1:
+        raise ValueError("it must be a share from 0 to 1.")
+    return share
 
 
 def each(parse: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:

@@ -19,6 +19,7 @@ _STEP_NAMES = {
 _COUNTS = {name: counts for counts, names in _STEP_NAMES.items() for name in names.split()}
 _RATE = re.compile(r"(?<![a-z])(lrs?|learn(ing)?[\s_.-]?rates?)(?![a-z])")
 _LOSS = re.compile(r"(?<![a-z])(loss|nll|cross.?entropy)(?![a-z])")
+_NON_FINITE = re.compile(r"(?i)[-+]?(nan|inf(inity)?)")
 _NOT_A_RATE = re.compile(
     r"__m(in|ax)$|momentum|weight.?decay|beta|psnr|ssim"
     r"|(?<![\W_]no)_(type|name|scale|ratio|steps?|epochs?|iters|decay|gamma|factor|mult|patience)$"
@@ -53,10 +54,11 @@ class Table:
     # By column: how many values were NaN or infinite, and how many others came before the first.
     non_finite: dict[str, tuple[int, int]] = field(default_factory=dict)
 
-    def note_non_finite(self, name: str, earlier: Series | None) -> None:
-        """Counts a NaN or infinity that follows the points in `earlier`."""
-        count, first = self.non_finite.get(name, (0, len(earlier.values) if earlier else 0))
-        self.non_finite[name] = count + 1, first
+    def note_gap(self, name: str, cell: object, earlier: Series | None) -> None:
+        """Counts a cell that follows the points in `earlier`, if it spells NaN or infinity."""
+        if _NON_FINITE.fullmatch(str(cell).strip(" \"'")):
+            count, first = self.non_finite.get(name, (0, len(earlier.values) if earlier else 0))
+            self.non_finite[name] = count + 1, first
 
 
 def _words(name: str) -> str:
@@ -74,11 +76,6 @@ def is_loss(name: str) -> bool:
     """Whether a column of this name holds a loss."""
     words = _words(name)
     return bool(_LOSS.search(words)) and not re.search(r"__m(in|ax)$|scale|weight|coef", words)
-
-
-def is_non_finite(value: object) -> bool:
-    """Whether a cell spells NaN or infinity."""
-    return re.fullmatch(r"(?i)[-+]?(nan|inf(inity)?)", str(value).strip(" \"'")) is not None
 
 
 def _bare(name: str) -> str:

@@ -77,9 +77,7 @@ def read(content: bytes, wanted: Wanted, report: Report) -> Table:
         try:
             event = Event.FromString(record)
         except DecodeError:
-            raise InputError(
-                "This file has TensorFlow's records, but no TensorBoard events."
-            ) from None
+            raise InputError("It has TensorFlow's records, but no TensorBoard events.") from None
         for value in event.summary.value:
             if is_wanted(tag := value.tag) and math.isfinite(number := _scalar(value)):
                 if tag not in series:
@@ -88,7 +86,7 @@ def read(content: bytes, wanted: Wanted, report: Report) -> Table:
                 series[tag].steps.append(event.step)
                 series[tag].values.append(number)
             elif is_wanted(tag):
-                table.note_non_finite(tag, series.get(tag))
+                table.note_gap(tag, math.nan, series.get(tag))
             elif tag == "keras" and (rate := _KERAS_RATE.search(record)):  # the model, as JSON
                 table.has_keras_schedule = bool(rate[1])
     table.series, table.names = list(series.values()), list(tags)

@@ -1,6 +1,5 @@
 """Logs made of JSON records: trainer_state.json, JSON Lines, and the dicts that Trainer prints."""
 
-import ast
 import json
 import math
 import re
@@ -8,15 +7,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from lrviz.formats.context import LoggedRun, Report
-from lrviz.formats.logs.columns import (
-    Series,
-    Table,
-    Wanted,
-    epoch_column,
-    is_non_finite,
-    step_column,
-)
+from lrviz.formats.context import LoggedRun, Report, literal
+from lrviz.formats.logs.columns import Series, Table, Wanted, epoch_column, step_column
 from lrviz.formats.syntax.structured import plain_json
 from lrviz.formats.syntax.text import lines_of
 from lrviz.model.errors import InputError, quote
@@ -40,17 +32,17 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
     if head.startswith("{") and re.search(r'"log_history"\s*:', head):
         return _trainer_state(text, wanted, report)
     if re.match(r'\[\s*\{\s*"', head) and not re.match(r'\[\s*\{\s*"(_target_|class_path)', head):
-        return _collect("a list of JSON records", enumerate(_parsed(text), 1), wanted, report)
+        return _collect("a list of JSON records", _parsed(text), wanted, report)
     if _DOWNLOAD.match(head):
         report.assumed.append("Its values are the learning rate: TensorBoard does not say.")
         rows = (row for row in _parsed(text) if isinstance(row, list) and len(row) == 3)
         points = ({"step": step, "lr": value} for _, step, value in rows)
-        return _collect("TensorBoard's JSON", enumerate(points, 1), wanted, report)
+        return _collect("TensorBoard's JSON", points, wanted, report)
     if _COLUMNS.match(head) and (rows_of_columns := _rows_of_columns(text, wanted, report)):
-        return _collect("JSON columns", enumerate(rows_of_columns, 1), wanted, report)
+        return _collect("JSON columns", rows_of_columns, wanted, report)
     if _is_printed(head):
         printed = (_literal(each[0]) for each in _PRINTED.finditer(text))
-        table = _collect("Trainer's printed output", enumerate(printed, 1), wanted, report)
+        table = _collect("Trainer's printed output", printed, wanted, report)
         table.counts_finished_epochs = True
         return table
     if _KERAS_CLASS.search(head) or not (lines := _RECORD_LINE.findall(head)):
@@ -90,10 +82,7 @@ def _is_printed(head: str) -> bool:
 
 
 def _literal(text: str) -> Any:
-    try:
-        return ast.literal_eval(re.sub(r"(?<=: )-?(?:nan|inf)\b", "'nan'", text))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
+    return literal(re.sub(r"(?<=: )-?(?:nan|inf)\b", "'nan'", text))
 
 
 def _is_one_record(text: str, wanted: Wanted) -> bool:
@@ -124,7 +113,7 @@ def _trainer_state(text: str, wanted: Wanted, report: Report) -> Table:
     state = _parsed(text)
     if not isinstance(history := state.get("log_history"), list):
         raise InputError(f"log_history is {quote(history)}, but it must be a list of records.")
-    table = _collect("Trainer's state", enumerate(history, 1), wanted, report)
+    table = _collect("Trainer's state", history, wanted, report)
     if total := _whole(state.get("max_steps")):
         table.run = _run_in(state, total)
     # This key came in spring 2025, shortly before rows began to hold the rate just used.
@@ -152,18 +141,17 @@ def _whole(value: object) -> int | None:
     return int(number) if number and number > 0 and number.is_integer() else None
 
 
-def _lines(text: str, report: Report) -> Iterator[tuple[int, Any]]:
+def _lines(text: str, report: Report) -> Iterator[Any]:
+    """What each line holds, so that a record's number is its line's."""
     others = 0
     for number, line in enumerate(lines_of(text), 1):
-        if not (line := line.strip().removesuffix(",")):
-            continue
+        line = line.strip().removesuffix(",")
         try:
-            record = _literal(line) if line[:2] == "{'" else _loaded(line)
+            record = _literal(line) if line[:2] == "{'" else line and _loaded(line)
         except (ValueError, RecursionError):
             record = None
-        if isinstance(record, dict):
-            yield number, record
-        elif (others := others + 1) <= 3:
+        yield record
+        if line and not isinstance(record, dict) and (others := others + 1) <= 3:
             report.ignored.append(f"Line {number:,}, which is no whole record: {quote(line)}")
     if others > 3:
         report.ignored.append(f"{others - 3:,} more such lines.")
@@ -196,9 +184,7 @@ def _number(value: Any) -> float | None:
     return number if math.isfinite(number) and not isinstance(value, bool) else None
 
 
-def _collect(
-    kind: str, records: Iterable[tuple[int, Any]], wanted: Wanted, report: Report
-) -> Table:
+def _collect(kind: str, records: Iterable[Any], wanted: Wanted, report: Report) -> Table:
     series: dict[tuple[str, str], Series] = {}
     table, long_lists = Table(kind, [], []), set[str]()
 
@@ -208,7 +194,7 @@ def _collect(
         step, epoch = step_column(names), epoch_column(names)
         return list(filter(wanted, names)), step or "", epoch if epoch and epoch != step else ""
 
-    for place, record in records:
+    for place, record in enumerate(records, 1):
         # OpenMMLab repeats the rate in a validation row, whose iter counts that loader's batches.
         if not isinstance(record, dict) or record.get("mode") == "val":
             continue
@@ -218,8 +204,7 @@ def _collect(
         columns, step_name, epoch_name = layout(tuple(cells))
         for name in columns:
             if (value := _number(cells[name])) is None:
-                if is_non_finite(cells[name]):
-                    table.note_non_finite(name, series.get((name, step_name)))
+                table.note_gap(name, cells[name], series.get((name, step_name)))
                 continue
             if (name, step_name) not in series:
                 if len(series) > _MOST_NAMES:

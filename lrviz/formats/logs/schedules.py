@@ -35,11 +35,9 @@ def schedules_in(found: Table, reading: Reading, run: Run) -> list[Data]:
             f"This log has no column of learning rates, with a name such as lr or learning_rate. "
             f"It has {names}{', and more' * (len(found.names) > 12)}."
         )
-    if len(filled) > MAX_SCHEDULES:
-        left_out = plural(len(filled) - MAX_SCHEDULES, "more column")
-        reading.report.ignored.append(
-            f"{left_out} of rates: the limit is {MAX_SCHEDULES} schedules."
-        )
+    if left_out := len(filled[MAX_SCHEDULES:]):
+        more = plural(left_out, "more column")
+        reading.report.ignored.append(f"{more} of rates: the limit is {MAX_SCHEDULES} schedules.")
     read = {each.name for each in found.series}
     if settings := [quote(n) for n in found.names if n.startswith("lr_") and n not in read]:
         reading.report.ignored.append(f"{listed(settings[:12], 'and')}, not read as a rate.")
@@ -161,7 +159,6 @@ def _start_of_warmup(steps: Rates, rates: Rates) -> int | None:
     """The step at which the line through the first two points has a rate of 0, if it is whole."""
     if len(steps) < 2 or rates[1] <= rates[0] or steps[1] <= steps[0]:
         return None
-    start = float(steps[0]) - float(rates[0]) * float(steps[1] - steps[0]) / float(
-        rates[1] - rates[0]
-    )
+    gap, rise = float(steps[1] - steps[0]), float(rates[1] - rates[0])
+    start = float(steps[0]) - float(rates[0]) * gap / rise
     return round(start) if math.isfinite(start) and abs(start - round(start)) < 0.01 else None

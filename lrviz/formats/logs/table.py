@@ -8,15 +8,7 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from lrviz.formats.context import Report
-from lrviz.formats.logs.columns import (
-    Series,
-    Table,
-    Wanted,
-    counts_of,
-    epoch_column,
-    is_non_finite,
-    step_column,
-)
+from lrviz.formats.logs.columns import Series, Table, Wanted, counts_of, epoch_column, step_column
 from lrviz.formats.syntax.text import lines_of
 from lrviz.model.errors import InputError, quote
 
@@ -40,6 +32,9 @@ class _Header:
     line: int  # its last, from 0
     delimiter: str
     names: list[str]
+
+    def is_repeated_in(self, row: list[str]) -> bool:
+        return [*map(_name, row[: len(self.names)])] == self.names
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -143,9 +138,10 @@ def read(text: str, wanted: Wanted, report: Report) -> Table | None:
         for index, column in series.items():
             if index >= len(row):
                 break
-            if not (cell := row[index]) or (value := _number(cell, line, column.name)) is None:
-                if cell and is_non_finite(cell):
-                    table.note_non_finite(column.name, column)
+            if not (cell := row[index]):
+                continue
+            if (value := _number(cell, line, column.name)) is None:
+                table.note_gap(column.name, cell, column)
                 continue
             column.steps.append(count if step_index is None else steps.read(step, line))
             column.values.append(value)
@@ -180,23 +176,16 @@ def _rows(
         is_full = len(row) == width and (row[0][:1].isdigit() or _name(row[0]) != first_name)
         if is_full and (row[0][:1] != "#" or _ERROR_CELL.fullmatch(row[0])):
             yield line, row
-        elif (
-            not "".join(row).strip()
-            or row[0].startswith("#")
-            or [*map(_name, row)][:width] == header.names
-        ):
+        elif not "".join(row).strip() or row[0][:1] == "#" or header.is_repeated_in(row):
             continue
         elif len(row) < width and line == last_line:
             report.ignored.append(f"Line {line:,}, which is cut short.")
         elif "".join(row[width:]).strip():
             hint = "Put a cell that holds the delimiter in quotes."
-            if header.delimiter == "," and all(
-                re.fullmatch(r"[-+\deE ]*", cell) for cell in row[-2:]
-            ):
+            if header.delimiter == "," and re.fullmatch(r"[-+\deE ]*", "".join(row[-2:])):
                 hint = "If its decimals have commas, save it with semicolons."
-            raise InputError(
-                f"Line {line:,} has {len(row)} cells, but the header has {width}. {hint}"
-            )
+            problem = f"Line {line:,} has {len(row)} cells, but the header has {width}."
+            raise InputError(f"{problem} {hint}")
         else:
             yield line, row
 
@@ -266,9 +255,8 @@ def _number(cell: str, line: int, name: str) -> float | None:
         try:
             value = float(text.replace(",", "."))
         except ValueError:
-            raise InputError(
-                f"Line {line:,} has {quote(cell)} under {quote(name)}, which is not a number."
-            ) from None
+            problem = f"Line {line:,} has {quote(cell)} under {quote(name)}, which is not a number."
+            raise InputError(problem) from None
     return value if math.isfinite(value) else None
 
 

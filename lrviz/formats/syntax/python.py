@@ -30,9 +30,8 @@ def seems_python(text: str) -> bool:
 
 def is_notebook(text: str) -> bool:
     """Whether it starts as a Jupyter notebook does."""
-    return bool(
-        re.match(r"\s*\{", text[:1000]) and re.search(r'"cells"\s*:\s*\[', text[:100_000])
-    ) or (text[:1] == "{" and '"nbformat"' in text[:1000])
+    has_cells = re.match(r"\s*\{", text[:1000]) and re.search(r'"cells"\s*:\s*\[', text[:100_000])
+    return bool(has_cells) or (text[:1] == "{" and '"nbformat"' in text[:1000])
 
 
 def cells_of(text: str) -> list[str]:
@@ -41,9 +40,7 @@ def cells_of(text: str) -> list[str]:
         cells = [each for each in json.loads(text)["cells"] if each["cell_type"] == "code"]
         sources = ["".join(cell["source"]).replace("\r\n", "\n") for cell in cells]
     except (ValueError, LookupError, TypeError, RecursionError):
-        raise InputError(
-            "This notebook is damaged or cut short: its cells cannot be read."
-        ) from None
+        raise InputError("This notebook is damaged or cut short: no cell can be read.") from None
     if sum(map(len, sources)) > MAX_CONFIG_BYTES:
         raise too_large("The notebook's code")
     # A shell cell is one long ! line, as far as a training command goes.

@@ -70,9 +70,8 @@ class _Dumper(yaml.SafeDumper):
     def represent_number(self, number: float) -> yaml.ScalarNode:
         mantissa, _, exponent = format_number(number).partition("e")
         text = mantissa if "." in mantissa else f"{mantissa}.0"
-        return self.represent_scalar(
-            f"{_TAG}float", f"{text}e{int(exponent):+03d}" if exponent else text
-        )
+        text += f"e{int(exponent):+03d}" if exponent else ""
+        return self.represent_scalar(f"{_TAG}float", text)
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         return self.represent_scalar(f"{_TAG}str", text, None if text.isprintable() else '"')
@@ -193,12 +192,11 @@ def _check_expansion(text: str) -> None:
 
 def _refuse_repeated_keys(keys: list[yaml.Node]) -> None:
     seen = set()
-    for key in keys:
-        if isinstance(key, yaml.ScalarNode):
-            if key.value in seen:
-                line = key.start_mark.line + 1
-                raise InputError(f"Line {line} gives {quote(key.value)} again. Keep one of them.")
-            seen.add(key.value)
+    for key in (each for each in keys if isinstance(each, yaml.ScalarNode)):
+        if key.value in seen:
+            line = key.start_mark.line + 1
+            raise InputError(f"Line {line} gives {quote(key.value)} again. Keep one of them.")
+        seen.add(key.value)
 
 
 def _describe(error: Exception, text: str) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
@@ -37,11 +38,9 @@ def read_limited(path: str | os.PathLike[str]) -> bytes:
 
 
 def _near_miss(path: Path) -> str:
-    try:
-        names = os.listdir(path.parent)
-    except OSError:
-        return ""
-    return f" {did_you_mean(path.name, names)}".rstrip()
+    with suppress(OSError):
+        return f" {did_you_mean(path.name, os.listdir(path.parent))}".rstrip()
+    return ""
 
 
 def decode(content: bytes | str) -> str:

@@ -108,8 +108,6 @@ def _optimizers_rate(top: Section, has_trainer: bool) -> float | str:
     if params.raw("lr") == "auto" or (has_trainer and not optimizer.data):
         return "auto"
     if not params.get("lr", parse_number):
-        question = Question("lr", "the optimizer's rate")
-        raise Missing(
-            "Its scheduler works from the optimizer's lr, which is 0 or missing.", question
-        )
+        reason = "Its scheduler works from the optimizer's lr, which is 0 or missing."
+        raise Missing(reason, Question("lr", "the optimizer's rate"))
     return float(params.get("lr", parse_peak))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from lrviz.analysis.ports import ported, with_advice
 from lrviz.analysis.ports.design import design_of, per_update
 from lrviz.analysis.ports.workspace_keys import call_data
+from lrviz.formats.configs.common import is_one_call
 from lrviz.formats.configs.deepspeed import optimizer as deepspeed_optimizer
 from lrviz.formats.configs.deepspeed.reader import NO_BATCH_SIZE, TYPES
 from lrviz.formats.context import given
@@ -13,7 +14,7 @@ from lrviz.libraries.codegen.optimizer_call import without_clipping
 from lrviz.libraries.deepspeed import planner
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.libraries.torch.constructors import TORCH
-from lrviz.model.call import Call, Function, Plan
+from lrviz.model.call import Call, Plan
 from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
@@ -108,18 +109,14 @@ def _scheduler(timeline: Timeline) -> tuple[float, Call]:
         raise Inexpressible(f"DeepSpeed steps its scheduler on every update. {reason}") from None
     for library in (own, LIBRARIES["torch"]):
         with suppress(Inexpressible):
-            if _can_be_named(plan := library.plan(ported(timeline, library))):
+            plan = library.plan(ported(timeline, library))
+            if is_one_call(plan.call) and plan.call.name in TYPES.values():
                 return _with_rate(plan)
     try:
         design = design_of(timeline)[1] if timeline.native else timeline
         return _with_rate(planner.plan_nearest(design))
     except Inexpressible as reason:
         raise with_advice(reason, timeline, own) from None
-
-
-def _can_be_named(plan: Plan) -> bool:
-    is_plain = not any(isinstance(node, Function) for node in plan.call.walk())
-    return is_plain and len(plan.call.calls()) == 1 and plan.call.name in TYPES.values()
 
 
 def _with_rate(plan: Plan) -> tuple[float, Call]:

@@ -2,18 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from lrviz.formats import context
 from lrviz.formats.configs.section import REQUIRED, Section
-from lrviz.formats.context import (
-    ABSENT,
-    Missing,
-    Question,
-    Reading,
-    given,
-    unanswered,
-    within_limit,
-)
+from lrviz.formats.context import ABSENT, Missing, Question, Reading, given
 from lrviz.formats.document import Document
 from lrviz.formats.optimizer_keys import class_of, keywords_in, optimizer_keys
 from lrviz.libraries.codegen import run_note
@@ -97,12 +91,9 @@ def read(document: Document, reading: Reading) -> Data | None:
     schedulers = [(node, around) for node, around in nodes if _constructor(node.data)]
     foreign = [name for name in classes if _is_foreign(name)]
     # Drawing only the inner scheduler would leave out what its wrapper does.
-    wrappers = [
-        name
-        for _, around in schedulers
-        for name in (_class_of(each.data) for each in around)
-        if _is_foreign(name) and not _LIGHTNING.search(name)
-    ]
+    holders = [each for _, around in schedulers for each in around]
+    outer = (_class_of(each.data) for each in holders)
+    wrappers = [name for name in outer if _is_foreign(name) and not _LIGHTNING.search(name)]
     if wrappers or (foreign and not schedulers):
         raise InputError(
             f"It names {listed(map(quote, (wrappers or foreign)[:3]), 'and')}, which lrviz cannot "
@@ -110,8 +101,8 @@ def read(document: Document, reading: Reading) -> Data | None:
         )
     if not schedulers:
         return None
-    schedulers = within_limit(schedulers, top.reading.report)
-    top.reading.report.ignored += [f"{name[:80]}, which lrviz cannot build." for name in foreign]
+    schedulers = context.within_limit(schedulers, top.reading.report)
+    reading.report.ignored += [f"{name[:80]}, which lrviz cannot build." for name in foreign]
     is_lightning = any("class_path" in n.data for n, _ in nodes)
     is_lightning |= any(map(_LIGHTNING.search, classes))
     is_lightning |= bool({"max_epochs", "accumulate_grad_batches"} & _trainer(top).data.keys())
@@ -149,12 +140,10 @@ def _is_foreign(name: str) -> bool:
 def _scheduler_steps(top: Section, own: Data, step_every: str) -> int | None:
     """How often the run steps a scheduler, if that is known."""
     run = top.reading.run.over(Run.from_data(own))
-    try:
-        return (
-            scheduler_steps(run, step_every) if step_every != "epoch" or run.epoch_steps else None
-        )
-    except ValueError:
-        return None
+    if step_every != "epoch" or run.epoch_steps:
+        with suppress(ValueError):
+            return scheduler_steps(run, step_every)
+    return None
 
 
 def _is_optimizer(node: Section) -> bool:
@@ -170,11 +159,8 @@ def _call(node: Section, total: int | None = None) -> Data:
     if positional := node.data.get("_args_"):
         raise refuse((*node.path, "_args_"), positional, "lrviz needs each argument by its name.")
     keys = [k for k in section.data if k not in _NOT_ARGUMENTS and not str(k).startswith("_")]
-    members = {
-        k: v
-        for k in keys
-        if isinstance(v := section.data[k], list) and v and all(map(_class_of, v))
-    }
+    lists = {key: value for key in keys if isinstance(value := section.data[key], list) and value}
+    members = {key: items for key, items in lists.items() if all(map(_class_of, items))}
     section.require(*(key for key in keys if key not in members))
     args = {
         key: [_call(section.inner(item, key, n)) for n, item in enumerate(members[key])]
@@ -190,9 +176,8 @@ def _call(node: Section, total: int | None = None) -> Data:
 def _left_to_the_code(call: str, args: Data, section: Section, total: int | None) -> Data:
     """A partial node leaves some arguments to the program that instantiates it."""
     signature = signature_of(call)
-    needed = [
-        k for k, each in (signature.parameters if signature else {}).items() if each.is_required
-    ]
+    parameters = signature.parameters if signature else {}
+    needed = [key for key, each in parameters.items() if each.is_required]
     if call.endswith(".OneCycleLR"):
         needed += ["epochs", "steps_per_epoch"] if "epochs" in args else ["total_steps"]
     filled, questions = {}, []
@@ -203,12 +188,11 @@ def _left_to_the_code(call: str, args: Data, section: Section, total: int | None
         if (value := section.get(key)) is None and of_the_run:
             section.reading.report.assumed.append(f"{key} is the run's: {of_the_run:,}.")
         if (value := of_the_run if value is None else value) is None:
-            questions.append(
-                Question(key, f"for {call.rpartition('.')[2]}", str(total or "") * (key == "T_max"))
-            )
+            suggestion = str(total or "") if key == "T_max" else ""
+            questions.append(Question(key, f"for {call.rpartition('.')[2]}", suggestion))
         filled[key] = value
     if questions:
-        raise unanswered(questions)
+        raise context.unanswered(questions)
     return filled
 
 
@@ -232,9 +216,8 @@ def _stepping(node: Section, around: tuple[Section, ...], is_lightning: bool) ->
             continue
         if holder.get("frequency", parse_count) not in (None, 1):
             question = Question("step_every", "update or epoch, to open it as if frequency were 1")
-            raise Missing(
-                "It steps the scheduler with a frequency, which lrviz does not support.", question
-            )
+            reason = "It steps the scheduler with a frequency, which lrviz does not support."
+            raise Missing(reason, question)
         if intervals:
             return "update" if holder.choice(intervals[0], ("step", "epoch")) == "step" else "epoch"
     if _COUNTS_EPOCHS.search(str(node.data)):
@@ -258,11 +241,7 @@ def _stepping(node: Section, around: tuple[Section, ...], is_lightning: bool) ->
 def _optimizer(scheduler: Section, optimizers: list[Section], call: str) -> Data:
     def nearness(node: Section) -> tuple[int, bool]:
         shared = [a == b for a, b in zip(node.path, scheduler.path, strict=False)]
-        twin = (
-            str(scheduler.path[-1:])
-            .replace("lr_scheduler", "scheduler")
-            .replace("scheduler", "optimizer")
-        )
+        twin = re.sub("(lr_)?scheduler", "optimizer", str(scheduler.path[-1:]))
         return [*shared, False].index(False), str(node.path[-1:]) == twin
 
     node = max(optimizers, key=nearness, default=scheduler.inner({}, "optimizer"))
@@ -271,17 +250,13 @@ def _optimizer(scheduler: Section, optimizers: list[Section], call: str) -> Data
         keywords = keywords_in(section, "type")
         keys["optimizer"] = optimizer_keys(str(kind), "torch", keywords, node.reading.report)
     if isinstance(section.data.get("params"), list):
-        scheduler.reading.report.ignored.append(
-            "The optimizer's parameter groups, and their rates."
-        )
+        node.reading.report.ignored.append("The optimizer's parameter groups, and their rates.")
     if CONSTRUCTORS[call].sets_own_rate:
         return keys
     default = made.default_rate if (made := class_of(name, "torch")) else None
     if section.raw("lr") is None and default is None:
-        question = Question("lr", "the optimizer's rate")
-        raise Missing(
-            "Its scheduler works from the optimizer's lr, which it does not give.", question
-        )
+        reason = "Its scheduler works from the optimizer's lr, which it does not give."
+        raise Missing(reason, Question("lr", "the optimizer's rate"))
     return keys | {"lr": section.get("lr", parse_peak, default or REQUIRED)}
 
 

@@ -56,6 +56,5 @@ def _node(node: Argument, is_nested: bool = True) -> Argument:
         raise _lacks(f"{node.short_name}, which is not one of torch's classes")
     # Two levels up from a member of `schedulers` is the scheduler that holds it.
     shared = {"optimizer": "${...optimizer}"} if is_nested else {}
-    return {"_target_": node.name, **shared} | {
-        key: _node(value) for key, value in node.args.items()
-    }
+    args = {key: _node(value) for key, value in node.args.items()}
+    return {"_target_": node.name} | shared | args

@@ -1,12 +1,11 @@
 """Reads a serialised Keras schedule or optimizer, also as a model card prints it."""
 
-import ast
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from lrviz.formats.configs.section import REQUIRED, Section
-from lrviz.formats.context import Reading, Report, given, parse_value, workspace_data
+from lrviz.formats.context import Reading, Report, given, literal, parse_value, workspace_data
 from lrviz.formats.document import Document
 from lrviz.formats.optimizer_keys import keywords_in, optimizer_keys
 from lrviz.libraries.keras.constructors import KERAS
@@ -39,12 +38,8 @@ def read_card(document: Document, reading: Reading) -> Data | None:
     lines = [text.strip()] if is_one_dict else [match[1] for match in _CARD_LINE.finditer(text)]
     for line in lines[:20]:
         if "class_name" in line or "learning_rate" in line or "'lr'" in line:
-            try:
-                data = ast.literal_eval(_NUMPY_SCALAR.sub(r"\1", line))
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                raise InputError(
-                    f"The optimizer's dict is cut short or damaged: {quote(line)}"
-                ) from None
+            if (data := literal(_NUMPY_SCALAR.sub(r"\1", line))) is None:
+                raise InputError(f"The optimizer's dict is cut short or damaged: {quote(line)}")
             if isinstance(data, dict) and claims(top := Section(data, reading)):
                 return read(top)
     return read(top) if claims(top := Section(_table_in(text), reading)) else None
@@ -205,7 +200,5 @@ def warmed_up(peak: float, decay: Data, steps: int, power: float) -> Data:
         f"        return {peak!r} * {share}\n"
         f"    return schedule_1(step - {steps})"
     )
-    return {
-        "call": CUSTOM["keras"],
-        "args": {"rate_at": {"function": source}, "schedules": [decay]},
-    }
+    args = {"rate_at": {"function": source}, "schedules": [decay]}
+    return {"call": CUSTOM["keras"], "args": args}

@@ -5,31 +5,19 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
+from lrviz.formats import context
 from lrviz.formats.configs.deepspeed import optimizer as deepspeed_optimizer
 from lrviz.formats.configs.deepspeed import reader as deepspeed
-from lrviz.formats.configs.section import Section
+from lrviz.formats.configs.section import Section, parse_fraction
 from lrviz.formats.configs.trainer import optimizer as trainer_optimizer
-from lrviz.formats.context import (
-    ABSENT,
-    Missing,
-    Question,
-    ask_for_steps,
-    given,
-    parse_value,
-    shown,
-    workspace_data,
-)
+from lrviz.formats.context import ABSENT, Missing, Question, given, parse_value, shown
 from lrviz.formats.syntax import structured
 from lrviz.libraries.torch.constructors import TORCH
-from lrviz.libraries.transformers.constructors import (
-    GET_SCHEDULER,
-    METRIC_TYPES,
-    TRANSFORMERS_TYPES,
-)
+from lrviz.libraries.transformers import constructors
 from lrviz.model.errors import refuse
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.quantities import parse_amount, parse_count, parse_number, parse_peak, parse_whole
-from lrviz.model.run import Run
+from lrviz.model.run import LENGTH_KEYS, Run
 
 LABEL = "Trainer arguments"
 
@@ -167,7 +155,7 @@ class _Arguments:
             optimizer = deepspeed_optimizer.over_trainers(top, optimizer)
         self.section.report_unread()
         run = self.run.to_data() | {"steps": self.total}
-        return workspace_data(run, name=name, **schedule, optimizer=optimizer)
+        return context.workspace_data(run, name=name, **schedule, optimizer=optimizer)
 
     def _report_clashes(self, schedule: Data, automatic: Data) -> None:
         for key, ours in automatic.items():
@@ -185,19 +173,14 @@ class _Arguments:
             drop_last=section.optional("dataloader_drop_last", parse_flag) or None,
             devices=devices,
         )
-        users = {
-            k: v
-            for k, v in section.reading.run.to_data().items()
-            if k not in ("steps", "epochs", "tokens")
-        }
+        users = {k: v for k, v in section.reading.run.to_data().items() if k not in LENGTH_KEYS}
         if "dataset_size" in users and "steps_per_epoch" not in users:
             section.require(size, "gradient_accumulation_steps")
             if "batch_size" not in own | users:
                 if "train_batch_size" in section.data:  # per device in diffusers, and not in others
                     question = Question("batch_size", "the samples in one device's batch")
-                    raise Missing(
-                        "train_batch_size may be one device's or all of theirs.", question
-                    )
+                    reason = "train_batch_size may be one device's or all of theirs."
+                    raise Missing(reason, question)
                 own["batch_size"] = section.get(size, parse_count, 1 if self.is_axolotl else 8)
             if "devices" not in own | users:
                 self.report.assumed.append("It runs on one device.")
@@ -258,7 +241,7 @@ class _Arguments:
         if self.run.epoch_steps:
             return self._total_of(epochs, self.run.epoch_steps), True
         if users.tokens:
-            raise ask_for_steps()
+            raise context.ask_for_steps()
         devices = [Question("devices", "how many devices each take a batch", may_be_empty=True)]
         devices *= not self.run.devices
         sizes = "dataset_size and devices" if devices else "dataset_size"
@@ -286,7 +269,7 @@ class _Arguments:
         length = self.section.get(self.keys["warmup_steps"], parse_number)
         if length:
             return self._from_share(length)
-        if (ratio := self.section.get("warmup_ratio", _share)) is None:
+        if (ratio := self.section.get("warmup_ratio", parse_fraction)) is None:
             if length is None:
                 self._ask_about_another_warmup()
                 self.report.assumed.append("It has no warmup, the default.")
@@ -297,17 +280,15 @@ class _Arguments:
 
     def _ask_about_another_warmup(self) -> None:
         for key, value in self.section.data.items():
-            if (
-                key not in self.section.seen
-                and re.match("warm_?up", str(key))
-                and parse_value(value)
-            ):
+            is_unread = key not in self.section.seen
+            if is_unread and re.match("warm_?up", str(key)) and parse_value(value):
                 question = Question("warmup_steps", "the warmup's length, in updates")
                 raise Missing(f"It has {str(key)[:60]}, which Trainer does not take.", question)
 
     def _axolotl_warmup(self) -> int:
         length = self.section.get("warmup_steps", parse_number)
-        if length is None and (ratio := self.section.get("warmup_ratio", _share)) is not None:
+        ratio = self.section.get("warmup_ratio", parse_fraction) if length is None else None
+        if ratio is not None:
             length = int(ratio * self.total)
         elif length is None:
             length = min(int(0.03 * self.total), 100)
@@ -325,7 +306,7 @@ class _Arguments:
 
     def _schedule(self) -> tuple[str, Data]:
         section, options = self.section, self._options()
-        kinds = [*TRANSFORMERS_TYPES, *["one_cycle"] * self.is_axolotl]
+        kinds = [*constructors.TRANSFORMERS_TYPES, *["one_cycle"] * self.is_axolotl]
         kind = section.choice(self.type_key, kinds, self.default_type, prefix="SchedulerType.")
         if self.is_axolotl:
             self._refuse_any(_AXOLOTL_RESTARTS)
@@ -342,14 +323,12 @@ class _Arguments:
             return kind, {"call": f"{TORCH}.OneCycleLR", "args": cycle}
         if kind == "cosine" and self.is_axolotl:
             self._refuse_any(_AXOLOTL_SHAPES[1:])
-            if floor := section.get("cosine_min_lr_ratio", _share):
+            if floor := section.get("cosine_min_lr_ratio", parse_fraction):
                 kind, options = "cosine_with_min_lr", {"min_lr_rate": floor}
         if kind == "warmup_stable_decay" and "finetuning_type" in section.data:
             stable = (self.total - self.warmup) // 3
-            thirds = {
-                "num_stable_steps": stable,
-                "num_decay_steps": self.total - self.warmup - stable,
-            }
+            decay = self.total - self.warmup - stable
+            thirds = {"num_stable_steps": stable, "num_decay_steps": decay}
             if thirds.keys() - options.keys():
                 self.report.assumed.append("LLaMA-Factory holds the peak for a third of the rest.")
             options = thirds | options
@@ -362,8 +341,8 @@ class _Arguments:
             num_training_steps=self.total if self.is_total_given else None,
             scheduler_specific_kwargs=options,
         )
-        schedule = {"lr": self.lr, "call": GET_SCHEDULER, "args": args}
-        return kind, schedule | (self._evaluations() if kind in METRIC_TYPES else {})
+        schedule = {"lr": self.lr, "call": constructors.GET_SCHEDULER, "args": args}
+        return kind, schedule | (self._evaluations() if kind in constructors.METRIC_TYPES else {})
 
     def _refuse_any(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -378,16 +357,9 @@ class _Arguments:
         )
         if "epoch" in (section.get("eval_strategy"), section.get("evaluation_strategy")):
             return {"step_every": "epoch"}
-        period = section.get("eval_steps", parse_number) or section.get(
-            "logging_steps", parse_number, 500
-        )
+        period = section.get("eval_steps", parse_number)
+        period = period or section.get("logging_steps", parse_number, 500)
         if (steps := self._from_share(period)) <= 1:
             return {}
         self.report.assumed.append(f"An epoch stands for the {steps:,} steps between evaluations.")
         return {"step_every": "epoch", "run": {"steps_per_epoch": steps}}
-
-
-def _share(value: object) -> float:
-    if (share := parse_number(value, "a share from 0 to 1")) > 1:
-        raise ValueError("it must be a share from 0 to 1.")
-    return share

@@ -33,6 +33,7 @@ _GUARD = """\
 ddp_static_graph: null
 """
 
+_LENGTHS = ("num_warmup_steps", "num_training_steps")
 _TYPE_OF = {function: name for name, function in TRANSFORMERS_TYPES.items()}
 
 
@@ -54,28 +55,20 @@ def as_run(timeline: Timeline) -> Timeline:
     assert native
     args = call_data(dict(native.call.args))
     if native.call.name != GET_SCHEDULER:
-        shared = {
-            key: args.pop(key) for key in ("num_warmup_steps", "num_training_steps") if key in args
-        }
-        args = shared | {
-            "name": _TYPE_OF[native.call.short_name],
-            "scheduler_specific_kwargs": args,
-        }
+        shared = {key: args.pop(key) for key in _LENGTHS if key in args}
+        name = _TYPE_OF[native.call.short_name]
+        args = shared | {"name": name, "scheduler_specific_kwargs": args}
     options = args.get("scheduler_specific_kwargs") or {}
-    warmup, own_total = (
-        args.get("num_warmup_steps", 0),
-        args.get("num_training_steps", timeline.total),
-    )
+    warmup = args.get("num_warmup_steps", 0)
+    own_total = args.get("num_training_steps", timeline.total)
     if args["name"] == "warmup_stable_decay" and own_total != timeline.total:
-        options.setdefault(
-            "num_stable_steps", own_total - warmup - options.get("num_decay_steps", 0)
-        )
+        stable = own_total - warmup - options.get("num_decay_steps", 0)
+        options.setdefault("num_stable_steps", stable)
     made = {"name": args["name"], "num_warmup_steps": warmup, "num_training_steps": timeline.total}
     made |= {"scheduler_specific_kwargs": options} if options else {}
     step_every = native.step_every if native.metric else "update"
-    return replace(
-        timeline, native=replace(native, call=Call(GET_SCHEDULER, made), step_every=step_every)
-    )
+    native = replace(native, call=Call(GET_SCHEDULER, made), step_every=step_every)
+    return replace(timeline, native=native)
 
 
 def write(timeline: Timeline) -> str:
@@ -97,11 +90,8 @@ def write(timeline: Timeline) -> str:
         if native.step_every == "batch":
             raise optimizer.lacks("way to step a scheduler on every batch")
         is_max = (data["lr_scheduler_kwargs"] or {}).get("mode") == "max"
-        data |= (
-            {"eval_strategy": "epoch"}
-            if native.step_every == "epoch"
-            else {"eval_strategy": "steps", "eval_steps": 1}
-        )
+        every_step = {"eval_strategy": "steps", "eval_steps": 1}
+        data |= {"eval_strategy": "epoch"} if native.step_every == "epoch" else every_step
         data |= {"metric_for_best_model": "accuracy" if is_max else "loss"}
     settings, norm = without_clipping(timeline.optimizer)
     data |= optimizer.write(settings) | {"max_grad_norm": norm}
