@@ -54,11 +54,12 @@ class Table:
     # By column: how many values were NaN or infinite, and how many others came before the first.
     non_finite: dict[str, tuple[int, int]] = field(default_factory=dict)
 
-    def note_gap(self, name: str, cell: object, earlier: Series | None) -> None:
+    def note_gap(self, name: str, cell: object, earlier: Series | None) -> bool:
         """Counts a cell that follows the points in `earlier`, if it spells NaN or infinity."""
-        if _NON_FINITE.fullmatch(str(cell).strip(" \"'")):
+        if spelled := _NON_FINITE.fullmatch(str(cell).strip(" \"'")):
             count, first = self.non_finite.get(name, (0, len(earlier.values) if earlier else 0))
             self.non_finite[name] = count + 1, first
+        return bool(spelled)
 
 
 def _words(name: str) -> str:

@@ -187,6 +187,7 @@ def _number(value: Any) -> float | None:
 def _collect(kind: str, records: Iterable[Any], wanted: Wanted, report: Report) -> Table:
     series: dict[tuple[str, str], Series] = {}
     table, long_lists = Table(kind, [], []), set[str]()
+    unread: dict[str, str] = {}  # by column: the first of its values that is no number
 
     @lru_cache(maxsize=64)
     def layout(names: tuple[str, ...]) -> tuple[list[str], str, str]:
@@ -204,7 +205,9 @@ def _collect(kind: str, records: Iterable[Any], wanted: Wanted, report: Report) 
         columns, step_name, epoch_name = layout(tuple(cells))
         for name in columns:
             if (value := _number(cells[name])) is None:
-                table.note_gap(name, cells[name], series.get((name, step_name)))
+                is_non_finite = table.note_gap(name, cells[name], series.get((name, step_name)))
+                if cells[name] and not is_non_finite and name not in unread:
+                    unread[name] = f"{quote(cells[name])} in record {place:,}"
                 continue
             if (name, step_name) not in series:
                 if len(series) > _MOST_NAMES:
@@ -223,6 +226,8 @@ def _collect(kind: str, records: Iterable[Any], wanted: Wanted, report: Report) 
                 column.epochs.append(_number(cells[epoch_name]) or 0)
     for name in sorted(filter(wanted, long_lists)):
         report.ignored.append(f"The entries of {quote(name)} after the first {MAX_GROUPS}.")
+    for name in sorted(unread.keys() & {name for name, _ in series}):
+        report.ignored.append(f"What is no number under {quote(name)}, such as {unread[name]}.")
     # A record of the run's settings has a rate too, but no step.
     table.series = [each for each in series.values() if each.step_name] or list(series.values())
     return table

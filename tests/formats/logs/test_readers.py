@@ -98,6 +98,13 @@ def test_every_group_of_an_exported_csv_opens_and_a_setting_is_named():
     assert '"lr_decay", not read as a rate' in said(each)
 
 
+@pytest.mark.parametrize("rate", ["[1,2]", "0,001", "fast"])
+def test_a_record_whose_rate_is_text_is_named(rate):
+    each = opened(lines(RECORDS[0]) + "\n" + lines({"step": 5, "lr": rate}, *RECORDS[1:]))
+    assert points(each) == POINTS
+    assert said(each) == f'What is no number under "lr", such as "{rate}" in record 3.'
+
+
 def test_the_history_of_keras_fit_has_an_entry_for_each_epoch():
     history = {"loss": [3, 2], "learning_rate": [0.1, 0.05]}
     for text in (json.dumps(history), str(history)):
