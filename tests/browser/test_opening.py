@@ -50,7 +50,7 @@ def test_a_log_is_held_against_its_plan_moved_and_fitted(app, tmp_path):
     expect(app.chart).to_contain_text("First difference: step 3")
     expect(app.verdict).to_be_in_viewport(ratio=1)
     app.click("Set offset to 0")
-    expect(app.verdict).to_contain_text("run follows plan")
+    expect(app.verdict).to_contain_text("run matches plan")
     assert app.export("CSV")[1].splitlines()[1:] == rows
 
     app.click("Values").type("Rate at step", "105")
@@ -59,7 +59,7 @@ def test_a_log_is_held_against_its_plan_moved_and_fitted(app, tmp_path):
     expect(app.sidebar.locator(".st-key-origin")).to_contain_text("of the peak")
     fitted = read(app.page.url).schedules[-1]
     assert (fitted.peak_lr, fitted.phases[0].shape) == (pytest.approx(1e-3), "cosine")
-    expect(app.verdict).to_contain_text(f"run follows {fitted.name}")
+    expect(app.verdict).to_contain_text(f"run matches {fitted.name}")
 
 
 def test_a_failed_open_loses_nothing(app, tmp_path):
