@@ -4,27 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lrviz.figures import style
 from lrviz.figures.chart import Chart, Zoom
 from lrviz.figures.series import Mark, Overlay, Series
-from lrviz.figures.style import (
-    COLOURS,
-    NEUTRAL,
-    SHAPES,
-    Json,
-    chart_text,
-    layout_of,
-    library_style,
-    rule_at,
-)
-from lrviz.figures.traces import (
-    group_name,
-    highest,
-    line_trace,
-    log_points,
-    log_trace,
-    named,
-    points_of,
-)
+from lrviz.figures.style import COLOURS, Json, chart_text
+from lrviz.figures.traces import group_name, highest, line_trace, log_points, log_trace, points_of
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.names import file_stem, short_names
 from lrviz.model.quantities import format_number
@@ -58,7 +42,7 @@ def rate_figure(
     top = highest(traces + [each for each in extras if each["uid"] not in escapes])
     traces += extras
 
-    layout = layout_of(chart, "Learning rate", top=34)
+    layout = style.layout_of(chart, "Learning rate", top=34)
     if extras:  # unlike the schedules, they have no buttons to name them
         layout |= {"showlegend": True, "legend": _LEGEND}
     layout["yaxis"]["type"] = chart.view.scale
@@ -129,8 +113,8 @@ def _overlay_traces(
         steps, rates = points_of(curve, [curve], axis, chart.zoom, overlay.first_step)
         if not len(steps):
             continue
-        trace = line_trace(chart, line, steps, rates) | overlay.style.look
-        traces.append(trace | {"uid": uid, "marker": {"size": 6}} | named(overlay.label))
+        trace = line_trace(chart, line, steps, rates, overlay.label) | overlay.style.look
+        traces.append(trace | {"uid": uid, "marker": {"size": 6}})
         if overlay.may_leave_chart and ceiling and (top := highest([trace])) > ceiling:
             step, label = int(steps[trace["y"].index(top)]), f"↑ up to {format_number(top, 3)}"
             escapes[uid] = Mark(line.timeline, step, label, overlay.style.colour, has_rule=False)
@@ -148,11 +132,13 @@ def _picture(chart: Chart, lines: list[Series]) -> Json:
         if timeline.log or index in drawn:
             entries.append(("Schedule", names[timeline.name], look))
     if any(line.group is not None for line in lines):
-        look = {"line": {"color": NEUTRAL, "width": 1}}
+        look = {"line": {"color": style.NEUTRAL, "width": 1}}
         entries.append(("Schedule", "Thinner: their parameter groups", look))
     for name, library in LIBRARIES.items():
         if any(line.library is library for line in lines):
-            entries.append(("Traced by", library.label, library_style(name, NEUTRAL).look))
+            entries.append(
+                ("Traced by", library.label, style.library_style(name, style.NEUTRAL).look)
+            )
     legend = [
         {"mode": "lines", "name": chart_text(name), "legendgroup": title, **look}
         for title, name, look in entries
@@ -184,7 +170,7 @@ def _add_phases(layout: Json, chart: Chart, span: Zoom) -> None:
     axis, shapes = chart.axis(timeline), layout["shapes"]
     warmup_end = timeline.warmup.stop if timeline.warmup else 0
     spans = [("Warmup", 0, warmup_end)]
-    spans += [(SHAPES[p.shape], max(p.start, warmup_end), p.stop) for p in timeline.phases]
+    spans += [(style.SHAPES[p.shape], max(p.start, warmup_end), p.stop) for p in timeline.phases]
     for label, start, stop in spans:
         x0, x1 = (float(axis.position(min(step, timeline.total - 1))) for step in (start, stop))
         if x1 <= x0:
@@ -196,14 +182,14 @@ def _add_phases(layout: Json, chart: Chart, span: Zoom) -> None:
         place = {"x": (x0 + x1) / 2, "y": 1, "yref": "paper", "yanchor": "bottom", "room": x1 - x0}
         layout["annotations"].append(place | {"text": label, "showarrow": False, "opacity": 0.7})
     if chart.marked_step is not None:
-        shapes.append(rule_at(float(axis.position(chart.marked_step)), colour))
+        shapes.append(style.rule_at(float(axis.position(chart.marked_step)), colour))
 
 
 def _add_mark(layout: Json, chart: Chart, mark: Mark) -> None:
     """A rule and a label. The page's labels.js keeps the labels off one another."""
     x = float(chart.axis(mark.timeline).position(mark.step))
     if mark.has_rule:
-        layout["shapes"].append(rule_at(x, mark.colour))
+        layout["shapes"].append(style.rule_at(x, mark.colour))
     place = {"x": x, "y": 1, "yref": "paper", "yanchor": "top", "isBefore": mark.is_before}
     label: Json = {"text": f" {chart_text(mark.label)} ", "showarrow": False}
     label["font"] = {"color": "#ffffff" if mark.is_loud else mark.colour}

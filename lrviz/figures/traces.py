@@ -49,8 +49,8 @@ def log_points(log: Curve, axis: Axis, zoom: Zoom | None, marked: list[int]) -> 
     return log.steps[kept], log.lr[kept]
 
 
-def line_trace(chart: Chart, line: Series, steps: Steps, values: Rates) -> Json:
-    """A line in its schedule's colour and its library's dash."""
+def line_trace(chart: Chart, line: Series, steps: Steps, values: Rates, label: str = "") -> Json:
+    """A line in its schedule's colour and its library's dash, named by those or by `label`."""
     look = library_style(line.library.name, COLOURS[line.index]).look
     short = [chart.labels[chart.workspace.schedules[line.index].name], line.library.label]
     if line.group is not None:
@@ -61,7 +61,7 @@ def line_trace(chart: Chart, line: Series, steps: Steps, values: Rates) -> Json:
         "type": "scatter",
         "uid": line.uid,
         "mode": "lines+markers" if _in_view(x, chart.zoom) <= _MOST_MARKERS else "lines",
-        **named(f"{line.subject} · {line.library.label}", " · ".join(short)),
+        **_named(label or f"{line.subject} · {line.library.label}", label or " · ".join(short)),
         "x": steps.tolist() if np.array_equal(x, steps) else x.tolist(),
         "y": _compact(values),
         "customdata": steps.tolist(),
@@ -79,7 +79,7 @@ def log_trace(chart: Chart, index: int, steps: Steps, values: Rates) -> Json:
         "type": "scatter",
         "uid": f"s{index}log",
         "mode": "markers",
-        **named(f"{log.name} · log", f"{chart.labels[log.name]} · log"),
+        **_named(f"{log.name} · log", f"{chart.labels[log.name]} · log"),
         "x": x.tolist(),
         "y": [value if math.isfinite(value) else None for value in values.tolist()],
         "customdata": steps.tolist(),
@@ -88,9 +88,9 @@ def log_trace(chart: Chart, index: int, steps: Steps, values: Rates) -> Json:
     }
 
 
-def named(name: str, short: str | None = None) -> Json:
+def _named(name: str, short: str) -> Json:
     """A trace's name, and its hover text."""
-    hover = f"%{{y:.6~e}} at step %{{customdata:,}}<extra>{chart_text(short or name)}</extra>"
+    hover = f"%{{y:.6~e}} at step %{{customdata:,}}<extra>{chart_text(short)}</extra>"
     return {"name": chart_text(name), "hovertemplate": hover}
 
 

@@ -11,12 +11,12 @@ from lrviz.model.workspace import Workspace
 from lrviz.ui import toolbar
 from lrviz.ui.chart.rate_chart import show_rates
 from lrviz.ui.dialogs import show_dialog
+from lrviz.ui.forms.inputs import button
 from lrviz.ui.forms.sidebar import show_sidebar
 from lrviz.ui.labels import explain, plain
 from lrviz.ui.state.address import rejoin_after_a_restart, restore_session, update_address
 from lrviz.ui.state.extras import extras_for
-from lrviz.ui.state.progress import has_news, wait_for_short_traces
-from lrviz.ui.state.reruns import redraw, resend_new_inputs
+from lrviz.ui.state.progress import has_news, redraw, resend_new_inputs, wait_for_short_traces
 from lrviz.ui.state.session import Session, example
 from lrviz.ui.state.traces import Line, trace_lines
 from lrviz.ui.tabs import show_tabs
@@ -96,12 +96,7 @@ def _show_marked_step(session: Session) -> None:
     if session.marked_step is None or session.problems:
         return
     if session.timeline.is_designed:
-        st.button(
-            f"Branch here, at step {session.marked_step:,}",
-            icon=":material/fork_right:",
-            size="small",
-            on_click=partial(session.show_dialog, "branch"),
-        )
+        branch = partial(session.show_dialog, "branch")
+        button(f"Branch here, at step {session.marked_step:,}", "fork_right", branch)
     label = "Clear" if session.timeline.is_designed else f"Clear step {session.marked_step:,}"
-    clear = partial(setattr, session, "marked_step", None)
-    st.button(label, type="tertiary", size="small", on_click=clear)
+    button(label, act=partial(setattr, session, "marked_step", None), type="tertiary")

@@ -9,7 +9,7 @@ from lrviz.analysis import edits
 from lrviz.figures.style import COLOURS, library_style
 from lrviz.libraries.registry import LIBRARIES, home_of
 from lrviz.model.limits import MAX_SCHEDULES
-from lrviz.model.workspace import AXES, SCALES, Workspace
+from lrviz.model.workspace import AXES, SCALES
 from lrviz.ui.forms.inputs import bind, segments
 from lrviz.ui.forms.report import unseen_notes
 from lrviz.ui.labels import plain
@@ -102,15 +102,11 @@ def _show_schedules(session: Session) -> None:
 def _add(session: Session, way: str) -> None:
     if way == _PICK:
         session.show_dialog("pick")
-    else:
-        session.attempt(lambda workspace: _with_new_schedule(workspace, session), selected=-1)
-
-
-def _with_new_schedule(workspace: Workspace, session: Session) -> Workspace:
-    """A warmup-stable-decay schedule at the selected one's peak: the usual one to compare with."""
+        return
+    # Warmup-stable-decay at the selected schedule's peak is the usual one to compare with.
     phases = [{"shape": "constant"}, {"shape": "linear", "length": "20%"}]
-    schedule = {"name": "warmup-stable-decay", "peak_lr": session.usual_peak}
-    return edits.added(workspace, schedule | {"warmup": {"length": "5%"}, "phases": phases})
+    design = {"peak_lr": session.usual_peak, "warmup": {"length": "5%"}, "phases": phases}
+    session.attempt(lambda ws: edits.added(ws, {"name": "warmup-stable-decay"} | design), -1)
 
 
 def show_view(session: Session) -> None:

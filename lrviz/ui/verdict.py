@@ -7,6 +7,7 @@ import streamlit as st
 from lrviz.libraries.spec import Library
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.quantities import plural
+from lrviz.ui.forms.inputs import button
 from lrviz.ui.labels import describe, in_form_words, plain
 from lrviz.ui.state.extras import Extras
 from lrviz.ui.state.log_pairs import Match, logs_in, take_suggestion
@@ -53,13 +54,10 @@ def _show_log_verdict(session: Session, match: Match) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         _say("green" if match.comparison.agree else "red", match.verdict)
         if changes := match.comparison.suggestion:
-            st.button(
-                f"Set {listed((f'{key} to {value}' for key, value in changes.items()), 'and')}",
-                icon=":material/sync_alt:",
-                size="small",
-                help="Moves the log's points onto the plan. Do it only if the logger counts so.",
-                on_click=partial(take_suggestion, session, match.index, match.log.name, changes),
-            )
+            label = f"Set {listed((f'{key} to {value}' for key, value in changes.items()), 'and')}"
+            take = partial(take_suggestion, session, match.index, match.log.name, changes)
+            about = "Moves the log's points onto the plan. Do it only if the logger counts so."
+            button(label, "sync_alt", take, help=about)
 
 
 def _say(colour: str, text: str, icon: str = "") -> None:

@@ -5,18 +5,7 @@ from typing import Literal
 
 import streamlit as st
 
-from lrviz.ui.dialogs import (
-    branch,
-    calibrate,
-    export,
-    manage,
-    native,
-    open_files,
-    port,
-    recipes,
-    rescale,
-    share,
-)
+from lrviz.ui.dialogs import branch, calibrate, export, manage, open_files, pickers, port, rescale
 from lrviz.ui.state.findings import Checks
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
@@ -33,10 +22,10 @@ def show_dialog(session: Session, lines: list[Line], checks: Checks) -> None:
     is_tracing = any(line.is_pending for line in lines)
     dialogs: dict[str, tuple[str, _Width, Callable[[Session], None]]] = {
         "export": ("Export", "medium", lambda session: export.show(session, checks, is_tracing)),
-        "share": ("Share", "small", share.show),
+        "share": ("Share", "small", export.show_share),
         "open": ("Open or paste", "medium", open_files.show),
-        "recipes": ("Recipes", "small", recipes.show),
-        "pick": ("Pick a scheduler", "small", native.show_picker),
+        "recipes": ("Recipes", "small", pickers.show_recipes),
+        "pick": ("Pick a scheduler", "small", pickers.show_schedulers),
         "port": ("Port to…", "large", port.show),
         "rename": ("Rename", "small", manage.show_rename),
         "remove": ("Remove a parent", "small", manage.show_remove),
@@ -51,4 +40,13 @@ def show_dialog(session: Session, lines: list[Line], checks: Checks) -> None:
     if session.dialog:
         title, width, show = dialogs[session.dialog]
         dialog = st.dialog(title, width=width, on_dismiss=lambda: session.show_dialog(None))
-        dialog(lambda: show(session))()
+        dialog(lambda: _show_until_done(session, show))()
+
+
+def _show_until_done(session: Session, show: Callable[[Session], None]) -> None:
+    """A dialog closes once it has changed the workspace."""
+    before = session.workspace
+    show(session)
+    if session.workspace is not before:
+        session.show_dialog(None)
+        st.rerun()

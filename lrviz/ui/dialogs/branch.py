@@ -6,8 +6,7 @@ from lrviz.analysis import edits
 from lrviz.model.errors import InputError, quote
 from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
-from lrviz.ui.dialogs.common import finish
-from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.forms.inputs import radio, showing_refusal
 from lrviz.ui.input_text import steps_in
 from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
@@ -24,12 +23,7 @@ def show(session: Session) -> None:
     marked = round(0.6 * parent.total) if session.marked_step is None else session.marked_step
     name = plain(session.label(parent.name))
     st.caption(f"A new schedule that equals {name} up to a step, then has its own phases.")
-    kind = st.radio(
-        "Kind",
-        list(_KINDS),
-        format_func=_KINDS.__getitem__,
-        help="You can change its phases later.",
-    )
+    kind = radio("Kind", _KINDS, help="You can change its phases later.")
     left, right = st.columns(2)
     at = left.text_input(
         "Branch at",
@@ -47,7 +41,7 @@ def show(session: Session) -> None:
     if st.button("Add branch", type="primary"):
         with showing_refusal():
             branch = new_branch(parent, kind, at.strip() or str(marked), typed.strip() or usual)
-            finish(session, edits.added(session.workspace, branch), selected=-1)
+            session.replace(edits.added(session.workspace, branch), selected=-1)
 
 
 def new_branch(parent: Timeline, kind: str, at: str, extra: str) -> Data:

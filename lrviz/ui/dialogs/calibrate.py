@@ -9,8 +9,7 @@ from lrviz.formats.losses import Pairing, read_runs
 from lrviz.model.errors import InputError
 from lrviz.model.law import OWN
 from lrviz.model.workspace import Workspace
-from lrviz.ui.dialogs.common import close
-from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.forms.inputs import progress_bar, showing_refusal
 from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import while_waiting
@@ -45,16 +44,13 @@ def show(session: Session) -> None:
 def _calibrate(session: Session, logs: list[tuple[Source, str]]) -> None:
     workspace = session.workspace
     pairings = [Pairing(log, workspace.timeline(name) if name else None) for log, name in logs]
-    bar = st.progress(0.0, "Reading the logs…")
     try:
-        with while_waiting() as progress:
+        with st.spinner("Reading the logs…"), while_waiting() as progress:
             runs, notes = read_runs(pairings, workspace.run, progress)
-        result = calibrate(runs, lambda share: bar.progress(share, "Fitting without each run…"))
     except Missing as missing:
         raise InputError(f"{missing.reason} Give it in the sidebar, under the run.") from None
-    finally:
-        bar.empty()
+    with progress_bar("Fitting without each run…") as fitting:
+        result = calibrate(runs, fitting)
     st.session_state.calibration = result, notes
     calibrated = Workspace.from_data(workspace.to_data() | {"law": result.law.to_data()})
     session.replace(calibrated, law=OWN)
-    close(session)

@@ -1,13 +1,14 @@
-"""The Export dialog: preview, copy and download."""
+"""The Export and Share dialogs: code, configs and rates to download, and the workspace's link."""
 
 import io
 from collections.abc import Callable
 from functools import partial
+from urllib.parse import urlsplit
 
 import streamlit as st
 
 from lrviz.analysis.ports import built
-from lrviz.formats import csv_file
+from lrviz.formats import csv_file, link
 from lrviz.formats.targets import TARGETS
 from lrviz.libraries.registry import home_of
 from lrviz.model.errors import InputError, listed
@@ -16,9 +17,9 @@ from lrviz.model.quantities import plural
 from lrviz.model.timeline import Timeline
 from lrviz.ui.forms.inputs import showing_refusal
 from lrviz.ui.labels import LAST_VALID, explain, plain
-from lrviz.ui.state.address import download_button
+from lrviz.ui.state.address import download_button, offer_file
 from lrviz.ui.state.findings import Checks
-from lrviz.ui.state.reruns import redraw
+from lrviz.ui.state.progress import redraw
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line, trace_lines, while_waiting
 from lrviz.ui.verdict import agreement_of, stops_in
@@ -158,3 +159,17 @@ def _csv_bytes(timeline: Timeline) -> bytes:
     file = io.BytesIO()
     csv_file.write(timeline, lambda block: file.write(block.encode()), None)
     return file.getvalue()
+
+
+def show_share(session: Session) -> None:
+    """Draws the Share dialog."""
+    if session.problems:
+        st.warning(LAST_VALID)
+    if token := link.fitting_token(session.saved()):
+        st.caption("This link holds the whole workspace, as does the address bar.")
+        page = urlsplit(st.context.url or "")
+        url = page._replace(path=page.path or "/", query=f"{link.PARAMETER}={token}").geturl()
+        st.code(url, language=None)
+    else:
+        st.warning("This workspace is too large for a link. Share the file instead.")
+    offer_file(session, "Download the workspace file", type="secondary" if token else "primary")

@@ -4,16 +4,14 @@ import streamlit as st
 
 from lrviz.analysis import edits
 from lrviz.model.errors import listed
-from lrviz.ui.dialogs.common import close, finish
+from lrviz.model.workspace import Workspace
 from lrviz.ui.forms.inputs import showing_refusal
 from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
 
-_HIDE, _MOVE, _REMOVE = (
-    "Keep them, and only hide the parent",
-    "Move them to another parent",
-    "Remove them too",
-)
+_HIDE = "Keep them, and only hide the parent"
+_MOVE = "Move them to another parent"
+_REMOVE = "Remove them too"
 
 
 def show_rename(session: Session) -> None:
@@ -23,7 +21,7 @@ def show_rename(session: Session) -> None:
         new = st.text_input("Name", old, help="Its branches are updated too.", autocomplete="off")
         if st.form_submit_button("Rename", type="primary"):
             with showing_refusal():
-                finish(session, edits.renamed(session.workspace, old, new.strip()))
+                session.replace(edits.renamed(session.workspace, old, new.strip()))
 
 
 def show_remove(session: Session) -> None:
@@ -45,9 +43,10 @@ def show_remove(session: Session) -> None:
     if choice == _MOVE:
         parent = st.selectbox("New parent", parents, format_func=session.label)
         st.caption("They take its rates, and keep their step, run, optimizer and groups.")
-    if st.button("Hide the parent" if choice == _HIDE else "Remove the parent", type="primary"):
-        if choice == _HIDE:
-            session.set(("schedules", session.selected, "hidden"), True)
-            close(session)
+    if choice == _HIDE and st.button("Hide the parent", type="primary"):
+        data = workspace.to_data()
+        data["schedules"][session.selected]["hidden"] = True
+        session.replace(Workspace.from_data(data))
+    if choice != _HIDE and st.button("Remove the parent", type="primary"):
         with showing_refusal():
-            finish(session, edits.removed(workspace, name, parent))
+            session.replace(edits.removed(workspace, name, parent))

@@ -11,16 +11,12 @@ from lrviz.formats.loader import Source
 from lrviz.model.errors import InputError
 from lrviz.model.limits import MAX_SCHEDULES
 from lrviz.ui.dialogs.answers import BadAnswers, open_answered
-from lrviz.ui.dialogs.common import close
 from lrviz.ui.forms.inputs import showing_refusal
 from lrviz.ui.labels import FIX_FIRST, plain
 from lrviz.ui.state.session import Session, example
 
-_BY_CONTENT, _ADD, _REPLACE = (
-    "Add a log, replace with a plan",
-    "Add to this workspace",
-    "Replace this workspace",
-)
+_BY_CONTENT = "Add a log, replace with a plan"
+_ADD, _REPLACE = "Add to this workspace", "Replace this workspace"
 _MOST_NAMED = 3  # in the message; the inputs below it name them all
 
 
@@ -76,7 +72,6 @@ def show(session: Session) -> None:
                 asked.reason = _reason_for(missing)
             else:
                 del st.session_state.asked
-                close(session)
     if asked.reason:
         messages.info(plain(asked.reason), icon=":material/help:")
     with questions:
@@ -85,23 +80,16 @@ def show(session: Session) -> None:
 
 def _choose_way(session: Session) -> str:
     """The first is the default: keep what a log is to be compared with, and drop the example."""
-    workspace = session.workspace
+    workspace, about = session.workspace, "Either way, Undo brings this workspace back."
     if session.problems:
-        ways = [_REPLACE]
+        ways, about = [_REPLACE], f"Adding needs valid inputs. {FIX_FIRST}"
     elif (workspace.run, workspace.schedules) == (example().run, example().schedules):
         ways = [_REPLACE, _ADD]
     elif edits.has_only_logs(workspace):
         ways = [_ADD, _REPLACE]
     else:
         ways = [_BY_CONTENT, _ADD, _REPLACE]
-    help_text = f"Adding needs valid inputs. {FIX_FIRST}" if session.problems else ""
-    return st.radio(
-        "Add or replace",
-        ways,
-        horizontal=True,
-        width="stretch",
-        help=help_text or "Either way, Undo brings this workspace back.",
-    )
+    return st.radio("Add or replace", ways, horizontal=True, width="stretch", help=about)
 
 
 def _reason_for(missing: Missing) -> str:

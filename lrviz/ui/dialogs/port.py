@@ -10,9 +10,7 @@ from lrviz.analysis.ports.workspace_keys import port_schedule, stored
 from lrviz.libraries.registry import DEFAULT, LIBRARIES, home_of
 from lrviz.libraries.spec import Library
 from lrviz.model.errors import Inexpressible
-from lrviz.model.fields import Data
 from lrviz.model.timeline import Timeline
-from lrviz.ui.dialogs.common import close
 from lrviz.ui.forms.inputs import segments, showing_refusal
 from lrviz.ui.labels import plain
 from lrviz.ui.state.session import Session
@@ -50,7 +48,9 @@ def show(session: Session) -> None:
         if st.button("Add the port" if proof.comparison.agree else "Add it anyway", type="primary"):
             original = edits.schedule_data(session.workspace, timeline.name)
             suffix = "designed" if is_design else f"in {library.label}"
-            _add(session, port_schedule(original, keys, port, suffix), library)
+            added = edits.added(session.workspace, port_schedule(original, keys, port, suffix))
+            drawn = [name for name in LIBRARIES if name in (*session.view.backends, library.name)]
+            session.replace(added, selected=-1, backends=drawn)
 
 
 def _design(timeline: Timeline) -> Timeline:
@@ -64,9 +64,3 @@ def _port(timeline: Timeline, library: Library) -> Timeline:
         return ported(timeline, library)
     except Inexpressible as reason:
         raise with_advice(reason, timeline, library) from None
-
-
-def _add(session: Session, schedule: Data, library: Library) -> None:
-    backends = [each for each in LIBRARIES if each in (*session.view.backends, library.name)]
-    session.replace(edits.added(session.workspace, schedule), selected=-1, backends=backends)
-    close(session)

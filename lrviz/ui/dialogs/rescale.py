@@ -6,8 +6,7 @@ from lrviz.analysis import edits
 from lrviz.analysis.rescale import rescale
 from lrviz.model.run import Run
 from lrviz.model.workspace import Workspace
-from lrviz.ui.dialogs.common import close
-from lrviz.ui.forms.inputs import showing_refusal
+from lrviz.ui.forms.inputs import radio, showing_refusal
 from lrviz.ui.input_text import read_number
 from lrviz.ui.labels import FIELDS, plain
 from lrviz.ui.state.session import Session
@@ -38,13 +37,8 @@ def show(session: Session) -> None:
             f"New {field.label.lower()}", str(now), help=field.help, placeholder=str(now)
         )
         batch[key] = _count(typed) or now
-    rule = st.radio(
-        "Peak learning rate",
-        list(_RULES),
-        format_func=_RULES.__getitem__,
-        horizontal=True,
-        help="By the ratio of the global batches. Linear is usual for SGD, the root for Adam.",
-    )
+    about = "By the ratio of the global batches. Linear is usual for SGD, the root for Adam."
+    rule = radio("Peak learning rate", _RULES, horizontal=True, help=about)
     with showing_refusal():
         result = rescale(workspace, timeline.name, Run.from_data(batch), rule)
         rows = [{"": what, "Now": now, "The copy": new} for what, now, new in result.arithmetic()]
@@ -60,7 +54,6 @@ def show(session: Session) -> None:
             axis = "epochs" if result.new.run.epoch_steps else "samples"
             view = {"axis": axis} if session.view.axis == "steps" else {}
             session.replace(changed, len(workspace.schedules), **view)
-            close(session)
 
 
 def _count(typed: str) -> str:

@@ -8,19 +8,12 @@ from typing import Any
 import streamlit as st
 
 from lrviz.model.errors import InputError, Path, Unread
-from lrviz.ui.input_text import (
-    LENGTHS,
-    Numbers,
-    as_text,
-    names_as_text,
-    read_names,
-    read_number,
-    summary,
-)
-from lrviz.ui.labels import Field, describe, explain, field_at, plain
+from lrviz.ui.input_text import LENGTHS, as_text, names_as_text, read_names, read_number, summary
+from lrviz.ui.labels import FIX_FIRST, Field, describe, explain, field_at, plain
 from lrviz.ui.state.session import Session
 
 _LAST_LIST = "last-list"
+_Action = Callable[[], None] | None
 
 
 def key_of(path: Path) -> str:
@@ -71,7 +64,8 @@ def text_input(
 
     def report(text: str) -> None:
         if field.items:
-            session.set(path, _read_list(field, text, convert))
+            items = read_names(text) if field.items == "names" else field.items.read(text, convert)
+            session.set(path, items)
             st.session_state[_LAST_LIST] = (path, session.typed(path))
             return
         text = text if path[-1] == "name" else read_number(text, field.is_count)
@@ -88,10 +82,6 @@ def text_input(
     )
     if st.session_state.get(_LAST_LIST) == (path, typed) and isinstance(typed, list) and typed:
         st.caption(plain(f"Read as {summary(list(map(as_text, typed)))}"))
-
-
-def _read_list(field: Field, text: str, convert: Callable[[list[str]], object]) -> object:
-    return field.items.read(text, convert) if isinstance(field.items, Numbers) else read_names(text)
 
 
 def _list_as_text(field: Field, items: list[Any]) -> str:
@@ -169,6 +159,16 @@ def showing_refusal(in_form_words: bool = True) -> Iterator[None]:
         st.error(explain(error, of_file=not in_form_words))
 
 
+@contextmanager
+def progress_bar(text: str) -> Iterator[Callable[[float], object]]:
+    """A bar for as long as the block runs. It gives the function that sets the share done."""
+    bar = st.progress(0.0, text)
+    try:
+        yield partial(bar.progress, text=text)
+    finally:
+        bar.empty()
+
+
 def segments(label: str, choices: Mapping[Any, str], **options: Any) -> Any:
     """A row of buttons of which one is always chosen. `choices` gives each value's label."""
     return st.segmented_control(
@@ -176,6 +176,20 @@ def segments(label: str, choices: Mapping[Any, str], **options: Any) -> Any:
     )
 
 
-def quiet_button(label: str, icon: str, act: Callable[[], None], **options: Any) -> None:
-    """A button with an icon and no frame."""
-    st.button(label, icon=f":material/{icon}:", type="tertiary", on_click=act, **options)
+def radio(label: str, choices: Mapping[str, str], **options: Any) -> str:
+    """Radio buttons. `choices` gives each value's label."""
+    return str(st.radio(label, list(choices), format_func=choices.__getitem__, **options))
+
+
+def button(label: str, icon: str = "", act: _Action = None, **options: Any) -> bool:
+    """A small button. `icon` is the name of a Material symbol."""
+    options = {"size": "small", "icon": f":material/{icon}:" if icon else None} | options
+    return st.button(label, on_click=act, **options)
+
+
+quiet_button = partial(button, type="tertiary", size=None)
+
+
+def if_valid(session: Session, about: str | None = None) -> dict[str, Any]:
+    """Arguments for a widget that has to wait while an input is invalid. `about` is its help."""
+    return {"disabled": bool(session.problems), "help": FIX_FIRST if session.problems else about}

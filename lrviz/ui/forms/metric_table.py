@@ -94,7 +94,8 @@ def _table_in(lines: list[tuple[int, str]]) -> tuple[list[str], list[_Row]]:
     flat = [(number, cell) for number, cells in rows for cell in cells if cell]
     if len(rows) == 1 and _alternates_with_epochs([cell for _, cell in flat]):
         return ["", ""], [(n, [a, b]) for (n, a), (_, b) in zip(flat[::2], flat[1::2], strict=True)]
-    is_wrapped = text.count("[") == 1 or re.search(r"[,;] *\n", text) or _is_ragged(rows)
+    is_ragged = len({len(cells) for _, cells in rows}) > 1
+    is_wrapped = text.count("[") == 1 or re.search(r"[,;] *\n", text) or is_ragged
     if len(rows) == 1 or (is_wrapped and not _counts(firsts[:2])):
         name = "" if not flat[1:] or _is_number(flat[0][1]) else flat.pop(0)[1]
         return [name], [(number, [cell]) for number, cell in flat]
@@ -163,10 +164,6 @@ def _names_in(header: str, delimiter: str, width: int) -> list[str]:
     splits = [[header], re.split(r" {2,}", header), header.split()]
     splits.append(["index", *header.split()])  # as pandas prints a frame
     return next((names for names in splits if len(names) == width), header.split())
-
-
-def _is_ragged(rows: list[_Row]) -> bool:
-    return len({len(cells) for _, cells in rows}) > 1
 
 
 def _checked(names: list[str], rows: list[_Row]) -> tuple[list[str], list[_Row]]:

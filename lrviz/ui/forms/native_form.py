@@ -1,7 +1,6 @@
 """The form for a native schedule, made from its constructors' own signatures."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -19,15 +18,8 @@ from lrviz.model.quantities import Length, round_half_up
 from lrviz.model.schedule import STEPPINGS
 from lrviz.model.signatures import Parameter, Signature, options_of, signature_of
 from lrviz.recipes.picker import ENTRIES, Entry
-from lrviz.ui.forms.inputs import (
-    bind,
-    checkbox,
-    key_of,
-    quiet_button,
-    select,
-    show_problems,
-    text_input,
-)
+from lrviz.ui.forms import inputs
+from lrviz.ui.forms.inputs import key_of
 from lrviz.ui.forms.metric_form import show_metric
 from lrviz.ui.forms.run_form import show_assumed_epoch
 from lrviz.ui.input_text import LENGTHS, Numbers, as_text
@@ -37,6 +29,7 @@ from lrviz.ui.state.session import Session
 
 _HAVE_NO_BEARING_ON_THE_RATE = ("name", "verbose", "last_epoch")
 _FAR = 100  # runs: a milestone beyond that is not what anyone meant
+_framed = partial(st.container, border=True, gap="xsmall")
 
 
 def show_native(session: Session, path: Path) -> None:
@@ -55,12 +48,12 @@ def show_native(session: Session, path: Path) -> None:
     columns = st.columns(max(1, has_lr + has_stepping), gap="xsmall")
     if has_lr:
         with columns[0]:
-            text_input(session, (*path, "lr"))
+            inputs.text_input(session, (*path, "lr"))
     if has_stepping:
         with columns[-1]:
             ways = {way: way.capitalize() for way in STEPPINGS}
-            select(session, (*path, "step_every"), ways, "update")
-    show_problems(session, (*path, "lr"), (*path, "step_every"))
+            inputs.select(session, (*path, "step_every"), ways, "update")
+    inputs.show_problems(session, (*path, "lr"), (*path, "step_every"))
     show_assumed_epoch(session.timeline.run)
     if constructor.returns_factor and session.typed((*path, "lr")) in (1, "1"):
         st.caption("At an optimizer's rate of 1, the function gives the rate itself.")
@@ -87,7 +80,7 @@ def _show_arguments(session: Session, path: Path, signature: Signature) -> None:
             optional.append(parameter)
     for parameter in shown:
         _show_argument(session, (*path, parameter.name), parameter)
-    show_problems(session, path, exact=True)
+    inputs.show_problems(session, path, exact=True)
     if optional:
         label = "More options of this type" if path[-1] != "args" else "More arguments"
         with st.expander(label, key=key_of((*path, "more")), type="compact"):
@@ -99,14 +92,17 @@ def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
     default = "" if parameter.default is None else as_text(parameter.default)[:12]
     field, typed = Field(parameter.name, plain(parameter.help), default), session.typed(path)
     has_groups, owner = bool(session.timeline.optimizer.groups), parameter.owner
+    box = partial(inputs.text_input, session, path)
     match parameter.kind:
         case "call":
-            _show_member(session, path)
+            with _framed():
+                _show_member(session, path)
             return
         case "calls" if owner.nests("function"):
             # The function's parameters name them, so none can be added or removed on its own.
             for index in range(len(typed or ())):
-                _show_member(session, (*path, index), label=f"schedule_{index + 1}")
+                with _framed():
+                    _show_member(session, (*path, index), label=f"schedule_{index + 1}")
             return
         case "calls" | "cycles":
             _show_members(session, path, owner.cycle_call)
@@ -116,29 +112,26 @@ def _show_argument(session: Session, path: Path, parameter: Parameter) -> None:
                 _show_arguments(session, path, options)
             return
         case "flag":
-            checkbox(session, path, parameter.default, field)
+            inputs.checkbox(session, path, parameter.default, field)
         case "choice":
             is_type = owner.dispatch and parameter.name == owner.dispatch.key
             change = partial(set_type, session, path[:-2]) if is_type else None
-            select(
-                session, path, {c: c for c in parameter.choices}, parameter.default, change, field
-            )
+            choices = {each: each for each in parameter.choices}
+            inputs.select(session, path, choices, parameter.default, change, field)
         case "function" if not isinstance(typed, list):
             _function_input(session, path, field)
         case "scales":
             _scales_input(session, path, field)
         case "counts":
             items = replace(LENGTHS, largest=min(LENGTHS.largest, _FAR * _sizes(session).total))
-            convert = partial(_in_scheduler_steps, session)
-            text_input(session, path, field=replace(field, items=items), convert=convert)
+            box(field=replace(field, items=items), convert=partial(_in_scheduler_steps, session))
         case "numbers":
-            text_input(session, path, field=replace(field, items=Numbers()))
+            box(field=replace(field, items=Numbers()))
         case "number" if parameter.takes_one_per_group and (has_groups or isinstance(typed, list)):
-            field = replace(field, items=Numbers())
-            text_input(session, path, field=field, convert=lambda x: x if len(x) > 1 else x[0])
+            box(field=replace(field, items=Numbers()), convert=lambda x: x if len(x) > 1 else x[0])
         case _:
-            text_input(session, path, field=replace(field, is_count=parameter.kind == "count"))
-    show_problems(session, path)
+            box(field=replace(field, is_count=parameter.kind == "count"))
+    inputs.show_problems(session, path)
 
 
 def _in_scheduler_steps(session: Session, items: list[str]) -> list[object]:
@@ -178,7 +171,7 @@ def _scales_input(session: Session, path: Path, field: Field) -> None:
     typed, shown = session.typed(path), None
     if isinstance(typed, dict):
         shown = ", ".join(f"{step}: {as_text(scale)}" for step, scale in typed.items())
-    text_input(session, path, field=field, shown=shown, placeholder="100: 0.1", parse=parse)
+    inputs.text_input(session, path, field=field, shown=shown, placeholder="100: 0.1", parse=parse)
 
 
 def _function_input(session: Session, path: Path, field: Field) -> None:
@@ -190,7 +183,7 @@ def _function_input(session: Session, path: Path, field: Field) -> None:
         help=f"{field.help} A lambda or a small def, with arithmetic, if and math.",
         placeholder="lambda step: 0.99 ** step",
         height="content",
-        **bind(f"code-{key_of(path)}", session.typed((*path, "function")) or "", change),
+        **inputs.bind(f"code-{key_of(path)}", session.typed((*path, "function")) or "", change),
     )
 
 
@@ -229,43 +222,35 @@ def _member_choices(session: Session) -> dict[str, Entry]:
     }
 
 
-def _show_member(
-    session: Session, path: Path, remove: Callable[[], None] | None = None, label: str = "Scheduler"
-) -> None:
+def _show_member(session: Session, path: Path, label: str = "Scheduler") -> None:
     choices = _member_choices(session)
 
     def change(call: str) -> None:
         session.set(path, {"call": call, "args": choices[call].opening(_sizes(session))})
 
-    with st.container(border=True, gap="xsmall"):
-        labels = {call: CONSTRUCTORS[call].attribute for call in reversed(choices)}
-        field = Field(label, "Changing it starts its arguments over.")
-        select(session, (*path, "call"), labels, change=change, field=field)
-        show_problems(session, (*path, "call"))
-        if signature := signature_of(session.typed((*path, "call"))):
-            _show_arguments(session, (*path, "args"), signature)
-        _remove_button(path, remove)
-
-
-def _remove_button(path: Path, remove: Callable[[], None] | None) -> None:
-    if remove:
-        quiet_button("Remove", "close", remove, key=key_of((*path, "remove")))
+    labels = {call: CONSTRUCTORS[call].attribute for call in reversed(choices)}
+    field = Field(label, "Changing it starts its arguments over.")
+    inputs.select(session, (*path, "call"), labels, change=change, field=field)
+    inputs.show_problems(session, (*path, "call"))
+    if signature := signature_of(session.typed((*path, "call"))):
+        _show_arguments(session, (*path, "args"), signature)
 
 
 def _show_members(session: Session, path: Path, cycle_call: str) -> None:
     """Schedulers, or else cycles that each have the arguments of `cycle_call`."""
     members, is_call = session.typed(path) or [], not cycle_call
-    for index in range(len(members)):
-        remove = partial(session.edit, partial(remove_member, path, index, members[index]))
-        if is_call:
-            _show_member(session, (*path, index), remove if len(members) > 1 else None)
-        elif signature := signature_of(cycle_call):
-            with st.container(border=True, gap="xsmall"):
+    for index, member in enumerate(members):
+        with _framed():
+            if is_call:
+                _show_member(session, (*path, index))
+            elif signature := signature_of(cycle_call):
                 _show_arguments(session, (*path, index), signature)
-                _remove_button((*path, index), remove if len(members) > 1 else None)
+            if len(members) > 1:
+                remove = partial(session.edit, partial(remove_member, path, index, member))
+                inputs.quiet_button("Remove", "close", remove, key=key_of((*path, index, "remove")))
     add = partial(session.edit, partial(add_member, path, _sizes(session).total))
     label = "Add a scheduler" if is_call else "Add a cycle"
-    quiet_button(label, "add", add, key=key_of((*path, "add")))
+    inputs.quiet_button(label, "add", add, key=key_of((*path, "add")))
 
 
 def _switch_points(draft: Data, members: Path) -> list[Any] | None:

@@ -11,13 +11,7 @@ from lrviz.formats.context import parse_value
 from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_GROUPS
-from lrviz.model.optimizer import (
-    NAMES,
-    OPTIMIZERS,
-    OptimizerSettings,
-    argument_defaults,
-    takes_weight_decay,
-)
+from lrviz.model.optimizer import NAMES, OPTIMIZERS, argument_defaults, takes_weight_decay
 from lrviz.model.optimizer_classes import SPEED_FLAGS
 from lrviz.ui.forms.inputs import key_of, quiet_button, select, show_problems, text_input, text_row
 from lrviz.ui.input_text import as_text
@@ -57,7 +51,9 @@ def _arguments_text(args: Data | None) -> str:
     return ", ".join(f"{key}={shown(value)}" for key, value in (args or {}).items())
 
 
-def _show_choice(session: Session, path: Path, name: str, settings: OptimizerSettings) -> None:
+def _show_choice(session: Session, path: Path, name: str) -> None:
+    settings = session.timeline.optimizer
+
     def choose(chosen: str) -> None:
         session.edit(lambda d: switch(d, (*path, "name"), chosen, lambda n: _keys_of(n or name)))
 
@@ -80,7 +76,7 @@ def show_optimizer(session: Session, schedule: Path) -> None:
     """Draws the form for the optimizer and its groups."""
     path, settings = (*schedule, "optimizer"), session.timeline.optimizer
     name = typed if (typed := session.typed((*path, "name"))) in NAMES else settings.name
-    _show_choice(session, path, name, settings)
+    _show_choice(session, path, name)
     defaults = {
         key: as_text(value)
         for key in ("weight_decay", "momentum", "epsilon", "loss_scale")
@@ -90,9 +86,7 @@ def show_optimizer(session: Session, schedule: Path) -> None:
     if row := [key for key in ("weight_decay", "momentum", "epsilon") if key in keys]:
         text_row(session, path, *row, **defaults)
     if "betas" in keys:
-        betas = as_text(list(settings.betas))
-        text_input(session, (*path, "betas"), placeholder=betas)
-        show_problems(session, (*path, "betas"))
+        text_row(session, path, "betas", betas=as_text(list(settings.betas)))
     known = {k: v for k, v in argument_defaults(name).items() if k not in SPEED_FLAGS}
     text_input(
         session,
@@ -121,8 +115,7 @@ def _show_groups(session: Session, path: Path) -> None:
     for index in range(len(groups)):
         with st.container(border=True, gap="xsmall", key=f"group-{index}"):
             text_row(session, (*path, index), "name", "lr_scale")
-            text_input(session, (*path, index, "match"))
-            show_problems(session, (*path, index, "match"))
+            text_row(session, (*path, index), "match")
             remove = partial(session.remove, (*path, index), groups[index])
             quiet_button("Remove group", "close", remove, key=key_of((*path, index, "remove")))
     about = "Gives the parameters whose names match a scaled rate. The first match wins."

@@ -9,7 +9,7 @@ from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_PHASES
 from lrviz.model.schedule import SHAPE_KEYS
-from lrviz.ui.forms.inputs import key_of, quiet_button, select, show_problems, text_input, text_row
+from lrviz.ui.forms.inputs import key_of, quiet_button, select, show_problems, text_row
 from lrviz.ui.state.draft import is_zero, switch, value_at
 from lrviz.ui.state.session import Session
 
@@ -45,13 +45,12 @@ def new_phase(phases: list[Data]) -> Data:
 def _show_phase(session: Session, schedule: Path, index: int, count: int) -> None:
     path = (*schedule, "phases", index)
     shape = session.typed((*path, "shape"))
+
+    def change_shape(new: str) -> None:
+        session.edit(lambda draft: reshape(draft, schedule, index, new))
+
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", wrap=False):
-        select(
-            session,
-            (*path, "shape"),
-            SHAPES,
-            change=lambda new: session.edit(lambda draft: reshape(draft, schedule, index, new)),
-        )
+        select(session, (*path, "shape"), SHAPES, change=change_shape)
         key = key_of((*path, "menu"))
         st.menu_button(
             f"Phase {index + 1}",
@@ -63,8 +62,7 @@ def _show_phase(session: Session, schedule: Path, index: int, count: int) -> Non
 
     keys = ["length", *SHAPE_KEYS[shape]]
     if shape == "steps":
-        text_input(session, (*path, "milestones"))
-        show_problems(session, (*path, "milestones"))
+        text_row(session, path, "milestones")
         keys.remove("milestones")
     placeholders = {"to": "unchanged"} if shape == "constant" else {}
     for start in range(0, len(keys), 2):

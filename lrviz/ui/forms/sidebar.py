@@ -12,14 +12,14 @@ from lrviz.model.fields import Data
 from lrviz.model.quantities import plural
 from lrviz.model.schedule import WARMUP_SHAPES
 from lrviz.ui.forms import run_form
-from lrviz.ui.forms.inputs import select, show_problems, text_input, text_row
+from lrviz.ui.forms.inputs import if_valid, select, show_problems, text_input, text_row
 from lrviz.ui.forms.log_form import show_log
 from lrviz.ui.forms.native_form import show_native
 from lrviz.ui.forms.optimizer_form import show_optimizer
 from lrviz.ui.forms.phase_form import show_phases
 from lrviz.ui.forms.report import show_fit_summary, show_report
 from lrviz.ui.forms.sweep_form import show_sweep
-from lrviz.ui.labels import FIX_FIRST, WARMUP_MODES, plain, source_of
+from lrviz.ui.labels import WARMUP_MODES, plain, source_of
 from lrviz.ui.state.draft import is_zero, put, switch, value_at
 from lrviz.ui.state.session import Session
 
@@ -93,9 +93,8 @@ def _show_heading(session: Session) -> None:
             "Schedule",
             actions,
             key="schedule-menu",
-            help=FIX_FIRST if session.problems else None,
-            disabled=bool(session.problems),
             on_click=lambda: act(session, st.session_state["schedule-menu"]),
+            **if_valid(session),
         )
     if schedule.meta and "source" in schedule.meta:
         st.caption(source_of(schedule.meta))
@@ -139,8 +138,7 @@ def _show_branching(session: Session, path: Path) -> None:
     }
     select(session, (*path, "from", "schedule"), parents)
     show_problems(session, (*path, "from", "schedule"))
-    text_input(session, (*path, "from", "at"))
-    show_problems(session, (*path, "from", "at"))
+    text_row(session, (*path, "from"), "at")
     run_form.length_input(session, (*path, "run"), parent.run if parent else None, "Runs until")
     own_steps = session.timeline.total - session.timeline.branch_step
     st.caption(f"{plural(own_steps, 'step')} after it leaves the parent")

@@ -6,9 +6,9 @@ import streamlit as st
 
 from lrviz.analysis.sweeps import numbers_of
 from lrviz.model.errors import Unread, quote
-from lrviz.ui.forms.inputs import bind, show_choices
+from lrviz.ui.forms.inputs import bind, button, if_valid, show_choices
 from lrviz.ui.input_text import read_sweep, summary
-from lrviz.ui.labels import FIX_FIRST, explain, plain
+from lrviz.ui.labels import explain, plain
 from lrviz.ui.state.session import Session, SweepChoices
 from lrviz.ui.state.sweep_overlay import MOST_VALUES, Sweep, choose, keep, sweep_of
 
@@ -56,11 +56,5 @@ def _show_form(session: Session, sweep: Sweep) -> None:
         st.error(explain(refusal))
     with st.container(horizontal=True, gap="xsmall"):
         for number, value in enumerate(sweep.members):
-            st.button(
-                f"Keep {plain(value)}",
-                key=f"sweep-keep-{number}",
-                size="small",
-                help=FIX_FIRST if session.problems else None,
-                disabled=bool(session.problems),
-                on_click=partial(keep, session, sweep.path, value),
-            )
+            act, key = partial(keep, session, sweep.path, value), f"sweep-keep-{number}"
+            button(f"Keep {plain(value)}", act=act, key=key, **if_valid(session))

@@ -1,7 +1,7 @@
 """Keeps the workspace in the address bar, and restores it from there."""
 
 from functools import partial
-from typing import Literal, cast
+from typing import Any, cast
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
@@ -49,7 +49,7 @@ def update_address(session: Session) -> None:
                 "so reloading the page loses it.",
                 width="content",
             )
-            offer_file(session, "Download it", "tertiary")
+            offer_file(session, "Download it", type="tertiary", size="small")
     elif st.query_params.get(link.PARAMETER) != token:
         st.query_params[link.PARAMETER] = token
 
@@ -62,10 +62,7 @@ def rejoin_after_a_restart() -> None:
     """
 
 
-def offer_file(
-    session: Session, label: str, kind: Literal["primary", "secondary", "tertiary"]
-) -> None:
+def offer_file(session: Session, label: str, **options: Any) -> None:
     """A button that downloads the workspace file."""
     text = partial(workspace_file.to_yaml, session.saved())  # written only if it is asked for
-    size: Literal["small"] | None = "small" if kind == "tertiary" else None
-    download_button(label, text, "workspace.yaml", type=kind, size=size)
+    download_button(label, text, "workspace.yaml", **options)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from lrviz.analysis.curve_cache import derived
-from lrviz.analysis.forecast import Forecast, forecast_of, rates_of
+from lrviz.analysis.forecast import Forecast, forecast_of, law_named, rates_of
 from lrviz.model.curve import Curve
 from lrviz.model.errors import InputError
-from lrviz.model.law import OWN, PUBLISHED, Law
+from lrviz.model.law import OWN, Law
 from lrviz.model.timeline import Timeline
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
@@ -25,10 +25,8 @@ class Entry:
 
 def chosen_law(session: Session) -> tuple[str, Law]:
     """The law that forecasts, and its name. An undo can take a chosen own law away."""
-    name, own = session.view.law, session.workspace.law
-    if name == OWN:
-        return (OWN, own) if own else ("100M", PUBLISHED["100M"])
-    return name, PUBLISHED[name]
+    name = "100M" if session.view.law == OWN and not session.workspace.law else session.view.law
+    return name, law_named(name, session.workspace)
 
 
 def entries_for(

@@ -26,12 +26,9 @@ class Match:
 
     @property
     def marks(self) -> list[Mark]:
-        step = self.comparison.first_step_apart
-        return (
-            []
-            if step is None
-            else [Mark(self.log, step, f"First difference: step {step:,}", MISTAKE)]
-        )
+        if (step := self.comparison.first_step_apart) is None:
+            return []
+        return [Mark(self.log, step, f"First difference: step {step:,}", MISTAKE)]
 
 
 def plans_in(lines: list[Line]) -> dict[str, Line]:
@@ -70,7 +67,7 @@ def _match(session: Session, index: int, plan: Line) -> Match | None:
     log, curve = session.shown[index], plan.curve
     if not (log.log and curve and len(curve.lr)):
         return None
-    key = ("follow", plan.request, log.run)
+    key = ("log comparison", plan.request, log.run)
     return Match(index, log, plan, derived(log.log.curve, key, lambda: compare_log(log, curve)))
 
 

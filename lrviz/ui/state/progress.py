@@ -1,6 +1,8 @@
 """Watches the traces that the page waits for: says how far they are, and redraws it for news."""
 
+import re
 import time
+from typing import NoReturn
 
 import streamlit as st
 
@@ -8,10 +10,8 @@ from lrviz.engine.pool import shared_pool
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.errors import listed
 from lrviz.ui.labels import plain
-from lrviz.ui.state.previews import is_soon_done
-from lrviz.ui.state.reruns import redraw
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line
+from lrviz.ui.state.traces import Line, is_soon_done
 
 # Waiting this long for a short trace spares the verdict and the tabs a blink.
 _PATIENCE_SECONDS = 0.7
@@ -22,6 +22,7 @@ _POLL_SECONDS = 0.3
 _HOLD_SECONDS = 3.0
 _GLANCE_SECONDS = 0.05
 _STREAMED_PARTS = 8
+_BOUND_INPUT = re.compile(r".+-v\d+")  # the keys that inputs.bind makes
 
 
 def wait_for_short_traces(lines: list[Line]) -> None:
@@ -99,3 +100,24 @@ def _progress_of(pending: list[Line]) -> str:
     if any(line.is_previewed for line in pending):
         text = f"This is a preview. The verdict waits for every step. {text}"
     return f":gray[:material/hourglass_top:] {plain(text)}…"
+
+
+def redraw() -> NoReturn:
+    """Runs the page again, though the visitor has done nothing."""
+    st.session_state.is_redrawn = True
+    st.rerun()
+
+
+def resend_new_inputs() -> None:
+    """Sends the inputs' values again after a redraw. Call it before any input is made.
+
+    Streamlit sends an input's value only in the run that sets it. A redraw may reach the browser
+    before that input is on screen, which would then come up empty and report that as an edit.
+    """
+    state = st.session_state
+    keys = {key for key in state if _BOUND_INPUT.fullmatch(str(key))}
+    if state.pop("is_redrawn", False):
+        for key in keys - state.inputs_on_screen:
+            state[key] = state[key]
+    else:
+        state.inputs_on_screen = keys

@@ -6,7 +6,8 @@ import streamlit as st
 
 from lrviz.figures.series import Overlay
 from lrviz.model.errors import listed
-from lrviz.ui.labels import FIX_FIRST, plain
+from lrviz.ui.forms.inputs import button, if_valid
+from lrviz.ui.labels import plain
 from lrviz.ui.state.findings import Checks, PageFinding, apply_fix
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
@@ -47,13 +48,12 @@ def _show_coverage(session: Session, checks: Checks) -> None:
 def _show_applied(session: Session, label: str) -> None:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.markdown(f":green[:material/build:] Applied: {plain(label)}", width="content")
-        st.button(
+        button(
             "Undo the fix",
-            icon=":material/undo:",
+            "undo",
+            lambda: session.undo() if session.fixed else None,  # once, on a double click
             type="tertiary",
-            size="small",
             help="Takes the schedule back to how it was.",
-            on_click=lambda: session.undo() if session.fixed else None,  # once, on a double click
         )
 
 
@@ -81,21 +81,15 @@ def _show_finding(session: Session, found: PageFinding, is_named: bool) -> None:
 
 def _offer_fix(session: Session, found: PageFinding, key: str) -> None:
     is_previewed = session.previewed == found.key
-    st.button(
-        "Hide preview" if is_previewed else "Preview",
-        key=f"preview-{key}",
-        icon=":material/visibility_off:" if is_previewed else ":material/visibility:",
-        size="small",
-        help="Draws the fixed schedule beside this one, and changes nothing.",
-        on_click=partial(setattr, session, "previewed", None if is_previewed else found.key),
-    )
-    st.button(
+    label, icon = ("Hide preview", "visibility_off") if is_previewed else ("Preview", "visibility")
+    toggle = partial(setattr, session, "previewed", None if is_previewed else found.key)
+    about = "Draws the fixed schedule beside this one, and changes nothing."
+    button(label, icon, toggle, key=f"preview-{key}", help=about)
+    button(
         "Apply fix",
+        act=partial(apply_fix, session, found),
         # With the code, so that a double click cannot apply the fix that moves up into its place.
         key=f"apply-{key}-{found.finding.code}",
         type="primary" if found.is_warning else "secondary",
-        size="small",
-        disabled=bool(session.problems),
-        help=FIX_FIRST if session.problems else "Changes the schedule. Undo takes it back.",
-        on_click=partial(apply_fix, session, found),
+        **if_valid(session, "Changes the schedule. Undo takes it back."),
     )

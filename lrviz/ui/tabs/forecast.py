@@ -10,14 +10,14 @@ from lrviz.analysis.forecast import doubts_on, is_tested, rates_of
 from lrviz.analysis.forecast.calibration import Calibration
 from lrviz.analysis.forecast.ranks import Standing, standings, why_not_final
 from lrviz.analysis.forecast.suggestion import suggest, with_suggestion
-from lrviz.figures.loss import calibration_figure, forecast_figure
+from lrviz.figures.details import calibration_figure, forecast_figure
 from lrviz.figures.style import COLOURS
 from lrviz.model.curve import Curve
 from lrviz.model.errors import listed
 from lrviz.model.law import AUTHORS, OWN, PAPER, PUBLISHED, Law
 from lrviz.model.quantities import format_number
 from lrviz.ui.chart.component import show_chart
-from lrviz.ui.forms.inputs import bind, segments, showing_refusal
+from lrviz.ui.forms.inputs import bind, button, if_valid, progress_bar, segments, showing_refusal
 from lrviz.ui.labels import explain, plain
 from lrviz.ui.state.forecasts import Entry, chosen_law, entries_for
 from lrviz.ui.state.session import Session
@@ -35,19 +35,12 @@ def show_forecast(session: Session, lines: list[Line]) -> None:
         about = "The size of the language models that the law was fitted on."
         bound = bind("law", name, lambda law: session.change_view(law=law))
         segments("Law", laws, size="small", label_visibility="collapsed", help=about, **bound)
-        st.button(
-            "Calibrate…",
-            size="small",
-            help="Fit the law to the loss in logs of your own runs.",
-            disabled=bool(session.problems),
-            on_click=partial(session.show_dialog, "calibrate"),
-        )
-        is_asked = st.button(
-            "Suggest a decay",
-            size="small",
-            help="Add the decay with the lowest forecast, for the selected run, peak and warmup.",
-            disabled=own is None or own.curve is None or bool(session.problems),
-        )
+        calibrate = partial(session.show_dialog, "calibrate")
+        about = "Fit the law to the loss in logs of your own runs."
+        button("Calibrate…", act=calibrate, **if_valid(session, about))
+        about = "Add the decay with the lowest forecast, for the selected run, peak and warmup."
+        is_ready = own and own.curve and not session.problems
+        is_asked = button("Suggest a decay", help=about, disabled=not is_ready)
         goes_lower = law.seen.lowest_rate > 0 and st.checkbox(
             f"Let it end under {format_number(law.seen.lowest_rate, 3)}",
             key="suggests_lower",
@@ -88,18 +81,10 @@ def _show_missing(session: Session, lines: list[Line], settled: set[int]) -> Non
 
 
 def _add_suggestion(session: Session, curve: Curve, law: Law, stays_in_range: bool) -> None:
-    name, bar = session.timeline.name, st.progress(0.0)
-    try:
-        found = suggest(
-            session.workspace,
-            name,
-            rates_of(curve, name),
-            law,
-            stays_in_range,
-            lambda share: bar.progress(share, "Searching shapes, lengths and floors…"),
-        )
-    finally:
-        bar.empty()
+    name = session.timeline.name
+    with progress_bar("Searching shapes, lengths and floors…") as progress:
+        rates = rates_of(curve, name)
+        found = suggest(session.workspace, name, rates, law, stays_in_range, progress)
     workspace, new = with_suggestion(session.workspace, found.schedule)
     is_new, place = new not in session.workspace.timelines, list(workspace.timelines).index(new)
     if workspace is session.workspace:
@@ -182,11 +167,8 @@ def _show_calibration(session: Session, law: Law) -> None:
     fresh = fresh if fresh and fresh[0].law == law else None
     with st.expander("How your law fits its runs", expanded=fresh is not None):
         if fresh:
-            show_chart(
-                calibration_figure(session.chart, fresh[0]),
-                "fit",
-                "The measured and the fitted loss.",
-            )
+            figure = calibration_figure(session.chart, fresh[0])
+            show_chart(figure, "fit", "The measured and the fitted loss.")
         rows = [
             f"| {plain(str(run.get('name'))[:100])} | {_error(run.get('error'))} "
             f"| {_error(run.get('left_out_error'))} |"

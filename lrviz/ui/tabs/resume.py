@@ -11,8 +11,8 @@ from lrviz.analysis.resume.extension import has_function
 from lrviz.analysis.resume.scenarios import correct_code, outcome
 from lrviz.model.curve import Curve
 from lrviz.model.workspace import Workspace
-from lrviz.ui.forms.inputs import bind, segments, showing_refusal
-from lrviz.ui.labels import FIX_FIRST, explain, plain
+from lrviz.ui.forms.inputs import bind, button, if_valid, segments, showing_refusal
+from lrviz.ui.labels import explain, plain
 from lrviz.ui.state.resume_overlay import ResumeCurves, usual_step, usual_total
 from lrviz.ui.state.session import Session
 from lrviz.ui.state.traces import Line
@@ -116,14 +116,10 @@ def _show_continuation(session: Session, offer: Continuation, original: Line) ->
     timeline, library = offer.timeline, original.library
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**To go on without a jump:** {plain(offer.about)}", width="stretch")
-        st.button(
-            "Add the branch" if timeline.parent else "Add the continuation",
-            icon=":material/fork_right:",
-            size="small",
-            disabled=bool(session.problems),
-            help=FIX_FIRST if session.problems else "Adds the dotted curve as a schedule.",
-            on_click=partial(_add, session, session.workspace, offer),
-        )
+        label = "Add the branch" if timeline.parent else "Add the continuation"
+        add = partial(_add, session, session.workspace, offer)
+        about = "Adds the dotted curve as a schedule."
+        button(label, "fork_right", add, **if_valid(session, about))
     if (code := library.checkpoint.trainer_code) and library.name != offer.request.backend:
         advice = "Export it for torch, and give it to Trainer:"
         st.caption(f"{library.label} has no such scheduler. {advice}")
