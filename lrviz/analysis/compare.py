@@ -1,8 +1,9 @@
-"""Whether two curves agree, and if not, where and by how much they differ."""
+"""Whether two curves agree, where and by how much they differ, and what rounding allows for."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ FLOAT32 = 2e-7  # of the peak: how far float32 rounding moves a rate
 # A shift is named when it removes this share of the squared difference. Rounding never does.
 _SHIFT_EXPLAINS = 0.9
 _BLOCK = 16_384  # steps: what is worked out from so few stays in the processor's cache
+_MOST_READ = 2000
+_FEWEST_PRESUMED = 3  # digits; 0.1 and 0.01 are round rates, not rounded ones
+_FULL_PRECISION = 8  # digits; more than float32 holds
 
 
 @dataclass(frozen=True)
@@ -162,3 +166,27 @@ def _unexplained(early: Rates, late: Rates, shift: int) -> float:
 def _squared_distance(a: Rates, b: Rates) -> float:
     gaps = (a[block] - b[block] for block in _blocks(len(a)))
     return sum(_dot(gap, gap) for gap in gaps)
+
+
+def rounding_of(rates: Rates) -> Rates:
+    """How far a log's rates may be off: half a unit in the last digit or decimal that it kept."""
+    distinct = np.unique(np.abs(rates[:: -(-len(rates) // _MOST_READ)]))
+    written = [Decimal(repr(rate)).normalize().as_tuple() for rate in distinct.tolist() if rate]
+    digits = max((len(each.digits) for each in written), default=_FULL_PRECISION)
+    if digits >= _FULL_PRECISION:
+        return np.zeros(len(rates))
+    last_place = 10.0 ** min(int(each.exponent) for each in written)
+    if digits < _FEWEST_PRESUMED:
+        # So few digits are rounding only if the rates use many of the values that they allow.
+        neighbours = np.diff(distinct) < 1.5 * _units(distinct[:-1], digits, last_place)
+        is_varied = digits == 2 and len({each.digits for each in written}) >= 5
+        if not is_varied and np.count_nonzero(neighbours) < 3:
+            last_place /= 10 ** (_FEWEST_PRESUMED - digits)
+            digits = _FEWEST_PRESUMED
+    return _units(np.abs(rates), digits, last_place) / 2
+
+
+def _units(sizes: Rates, digits: int, last_place: float) -> Rates:
+    leading = np.floor(np.log10(np.maximum(sizes, last_place)) + 1e-12)
+    units: Rates = np.maximum(10.0 ** (leading - digits + 1), last_place)
+    return units

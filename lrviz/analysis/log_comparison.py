@@ -9,8 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from lrviz.analysis.compare import FLOAT32, TOLERANCE, margin_of
-from lrviz.analysis.log_precision import rounding_of
+from lrviz.analysis.compare import FLOAT32, TOLERANCE, margin_of, rounding_of
 from lrviz.model.curve import Curve, Rates, Steps
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.log import Logged

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from lrviz.analysis.curve_cache import derived
 from lrviz.analysis.forecast import Forecast
 from lrviz.analysis.forecast.calibration import Calibration
 from lrviz.analysis.log_comparison import LogComparison
-from lrviz.analysis.thin import thin, thin_points
 from lrviz.figures.chart import Chart
 from lrviz.figures.series import Pair, Series
 from lrviz.figures.style import (
@@ -24,7 +24,7 @@ from lrviz.figures.style import (
     layout_of,
     rule_at,
 )
-from lrviz.figures.traces import highest, line_trace, log_trace
+from lrviz.figures.traces import highest, line_trace, log_trace, thin, thin_points
 from lrviz.model.curve import Curve, Rates, Steps
 
 
@@ -109,12 +109,11 @@ def forecast_figure(chart: Chart, forecasts: Mapping[int, Forecast]) -> Json:
 def calibration_figure(chart: Chart, calibration: Calibration) -> Json:
     """Each run's measured loss, with the fitted law's."""
     traces = []
-    for number, each in enumerate(calibration.runs):
-        run, colour = each.run, COLOURS[number % len(COLOURS)]
+    for run, fitted, colour in zip(calibration.runs, calibration.fitted, cycle(COLOURS)):
         points = {"mode": "markers", "marker": {"color": colour, "size": 5, "opacity": 0.5}}
         line = Style(colour, width=1.5).look | {"showlegend": False}
         traces.append(_loss_trace(run.name, run.steps, run.loss) | points)
-        traces.append(_loss_trace(f"{run.name}, fitted", run.steps, each.fitted) | line)
+        traces.append(_loss_trace(f"{run.name}, fitted", run.steps, fitted) | line)
     layout = _for_loss(layout_of(chart, "Measured and fitted loss", unit="steps"))
     layout |= {"showlegend": True, "legend": {"x": 1, "xanchor": "right", "y": 1}}
     return {"data": traces, "layout": layout | {"hovermode": "closest"}}

@@ -4,6 +4,7 @@ from functools import partial
 
 import streamlit as st
 
+from lrviz.engine.pool import shared_pool
 from lrviz.libraries.spec import Library
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.quantities import plural
@@ -13,7 +14,7 @@ from lrviz.ui.state.extras import Extras
 from lrviz.ui.state.log_pairs import Match, logs_in, take_suggestion
 from lrviz.ui.state.progress import show_progress
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line, pairs_in, try_again, versions_of
+from lrviz.ui.state.traces import Line, pairs_in, versions_of
 
 _NO_PLAN = "No plan is drawn to compare the log with. Open its script or config, or fit one."
 _ICONS = {"green": "check_circle", "red": "error", "gray": "info"}
@@ -47,7 +48,8 @@ def show_verdict(session: Session, lines: list[Line], extras: Extras) -> None:
             _say("gray", in_form_words(str(version)), "block")
     if failures := _failures_in(awaited):
         _say("red", " ".join(failures))
-        st.button("Try again", on_click=try_again, args=(session,))
+        # Once the failed jobs are let go of, the next run asks for them anew.
+        st.button("Try again", on_click=shared_pool().release, args=(session,))
 
 
 def _show_log_verdict(session: Session, match: Match) -> None:

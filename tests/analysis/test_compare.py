@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from lrviz.analysis.compare import compare
-from lrviz.analysis.thin import thin
 from lrviz.model.curve import Curve
 
 
@@ -53,20 +52,3 @@ def test_lengths_errors_and_nan_never_agree():
     assert "first difference is at step 4" in verdict(ones, np.array([1, 1, 1, 1, np.nan]))
     failed = compare(Curve(ones), Curve(ones[:0], "ValueError: no"))
     assert failed.verdict("A", "B") == "A and B differ: B stopped after 0 steps with ValueError: no"
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_thinning_keeps_a_peak_a_dip_and_a_jump(seed):
-    rng = np.random.default_rng(seed)
-    lr = cosine(int(rng.integers(50_000, 1_000_000)))
-    peak, dip, jump = rng.choice(np.arange(1, 10), 3, replace=False) * (len(lr) // 10) + seed
-    lr[peak] += 0.01
-    lr[dip] -= 0.01
-    lr[jump:] -= 0.001
-    kept = thin(lr)
-    assert {0, peak, dip, jump - 1, jump, len(lr) - 1} <= set(kept.tolist())
-    assert len(kept) <= 2000
-
-
-def test_a_narrow_window_keeps_every_step():
-    assert thin(cosine(1_000_000), 500, 900).tolist() == list(range(500, 900))

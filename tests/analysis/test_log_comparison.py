@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import lrviz
+from lrviz.analysis.compare import rounding_of
 from lrviz.analysis.log_comparison import compare_log
-from lrviz.analysis.log_precision import rounding_of
 from lrviz.model.curve import Curve
 from lrviz.model.log import column_of
 from lrviz.model.workspace import Workspace

@@ -5,12 +5,12 @@ import plotly.graph_objects as go
 import pytest
 
 import lrviz
-from lrviz.analysis.thin import thin_points
 from lrviz.engine.job import Request
 from lrviz.figures.chart import Chart
 from lrviz.figures.rates import rate_figure
 from lrviz.figures.series import Mark, Series
 from lrviz.figures.style import MISTAKE, library_style
+from lrviz.figures.traces import thin_points
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.log import column_of
 from lrviz.model.workspace import View

@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrviz.analysis.compare import FLOAT32, TOLERANCE
+from lrviz.analysis.compare import FLOAT32, TOLERANCE, rounding_of
 from lrviz.analysis.diagnosis.bad_resume import resume_causes
 from lrviz.analysis.diagnosis.evidence import MOST_POINTS, Cause, Evidence
 from lrviz.analysis.diagnosis.skipped_updates import skipped_update_causes
 from lrviz.analysis.diagnosis.step_frequency import step_frequency_causes
 from lrviz.analysis.diagnosis.wrong_total import wrong_total_causes
 from lrviz.analysis.log_comparison import PAST_THE_END, compare_log
-from lrviz.analysis.log_precision import rounding_of
 from lrviz.analysis.ports import ported
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import Progress, trace_all

@@ -8,15 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrviz.analysis.diagnosis.evidence import (
-    FEWEST_POINTS,
-    Cause,
-    Evidence,
-    Forecast,
-    in_blocks,
-    rates_at,
-    roundest,
-)
+from lrviz.analysis.diagnosis.evidence import Cause, Evidence, Guess, in_blocks, rates_at, roundest
 from lrviz.analysis.resume.scenarios import ways_of
 from lrviz.model.call import Plan, Resume, Way
 from lrviz.model.curve import Rates, Steps
@@ -39,7 +31,7 @@ def resume_causes(evidence: Evidence) -> Iterator[Cause]:
     """Each wrong way to load a checkpoint, at the steps where the log suggests one."""
     plan = evidence.plan_of(evidence.plan)
     checkpoints, ways = _Checkpoints(evidence, plan), ways_of(plan, evidence.library)
-    if not checkpoints.is_dense and len(evidence.apart) < FEWEST_POINTS:
+    if not checkpoints.is_dense and evidence.is_scant:
         return
     for way in (way for way in _CAUSES if way in ways):
         how, effect = _LOST_COUNT if plan.lr is None else _CAUSES[way]
@@ -70,14 +62,14 @@ class _Checkpoints:
         # A scheduler that works from the previous rate scales only what lies above its floor.
         floors = (plan.plain(call.args.get("eta_min")) for call in plan.call.calls())
         self.floor = float(next(filter(None, floors), 0.0))
-        self._found: dict[Forecast, tuple[int, int]] = {}
+        self._found: dict[Guess, tuple[int, int]] = {}
 
     def likely(self, way: Way) -> list[int]:
         if self.inside_an_epoch:
             return [self.inside_an_epoch]
         if self.first_off < self.earliest:
             return []
-        forecasts: list[Forecast] = {
+        forecasts: list[Guess] = {
             "wrong-order": [self._rate_reset],
             "no-optimizer": [self._rate_reset],
             "last-epoch": [self._decay_from_the_first_rate, self._started_again],
@@ -94,7 +86,7 @@ class _Checkpoints:
             guesses.append(usual - 1)  # the first update still has the loaded rate
         return [guess * self.epoch for guess in dict.fromkeys(guesses) if guess >= self.earliest]
 
-    def _search(self, after: Forecast) -> tuple[int, int]:
+    def _search(self, after: Guess) -> tuple[int, int]:
         """The most probes that one checkpoint accounts for, and that checkpoint."""
 
         def forecast(checkpoints: Steps, step: int) -> Rates:
@@ -113,7 +105,7 @@ class _Checkpoints:
             self._found[after] = max(searches, key=lambda found: found[0])
         return self._found[after]
 
-    def _narrow(self, forecast: Forecast, rows: list[int]) -> tuple[int, int]:
+    def _narrow(self, forecast: Guess, rows: list[int]) -> tuple[int, int]:
         blocks = in_blocks(self.earliest, self.first_off)
         found = [self._narrow_among(each, forecast, rows) for each in blocks]
         most = max(hits for hits, _ in found)
@@ -121,7 +113,7 @@ class _Checkpoints:
         return most, self.evidence.likeliest(best, forecast, rows)
 
     def _narrow_among(
-        self, checkpoints: Steps, forecast: Forecast, rows: list[int]
+        self, checkpoints: Steps, forecast: Guess, rows: list[int]
     ) -> tuple[int, int]:
         hits = []
         for row in rows:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lrviz.analysis.compare import FLOAT32, TOLERANCE
+from lrviz.analysis.compare import FLOAT32, TOLERANCE, rounding_of
 from lrviz.analysis.log_comparison import LogComparison
-from lrviz.analysis.log_precision import rounding_of
 from lrviz.engine.job import Request
 from lrviz.libraries.spec import Library
 from lrviz.model.call import Plan
@@ -16,13 +15,13 @@ from lrviz.model.limits import MAX_RATE, MAX_STEPS
 from lrviz.model.timeline import Timeline
 
 # A number that is inferred from fewer points than this would fit by chance.
-FEWEST_POINTS = 3
+_FEWEST_POINTS = 3
 MOST_POINTS = 20_000  # of a log, that a cause is traced at
 _PROBES = 12
 _VALUES_AT_ONCE = 500_000
 
 # From some values of an unknown number and a logged step to the rates there. NaN is "unknown".
-Forecast = Callable[[Steps, int], Rates]
+Guess = Callable[[Steps, int], Rates]
 
 
 @dataclass(frozen=True)
@@ -35,26 +34,25 @@ class Cause:
     request: Request  # for the logged steps alone, since many are traced at once
 
 
+@dataclass(eq=False)
 class Evidence:
     """A log that differs from its plan, with the rows that tell causes apart."""
 
-    def __init__(
-        self,
-        comparison: LogComparison,
-        logged: Curve,
-        plan: Timeline,
-        library: Library,
-        planned: Rates,
-        group: str | None,
-    ) -> None:
-        self.group = group
-        self.comparison, self.plan, self.library, self.planned = comparison, plan, library, planned
+    comparison: LogComparison
+    logged: Curve
+    plan: Timeline
+    library: Library
+    planned: Rates
+    group: str | None
+
+    def __post_init__(self) -> None:
+        comparison, logged, plan = self.comparison, self.logged, self.plan
         self.steps, self.rates = comparison.steps, logged.lr[: len(comparison.steps)]
-        self.logged_steps = logged.steps
         rounding = rounding_of(logged.lr)[: len(self.steps)]
         self.allowed = TOLERANCE * comparison.peak + rounding
         self.noise = FLOAT32 * comparison.peak + rounding
         self.apart = np.flatnonzero(~(np.abs(comparison.gaps) <= self.allowed))
+        self.is_scant = len(self.apart) < _FEWEST_POINTS
         self.step_every = plan.native.step_every if plan.native else "update"
         self.probes = self._probes()
 
@@ -76,17 +74,17 @@ class Evidence:
         steps = logged if self.comparison.outlasts_the_plan else self.plan.total
         if steps * steps_per_update > MAX_STEPS:
             steps = min(steps, logged, MAX_STEPS)
-        inside = self.logged_steps[: np.searchsorted(self.logged_steps, steps)]
+        inside = self.logged.steps[: np.searchsorted(self.logged.steps, steps)]
         if len(inside) > MOST_POINTS:
             spread = np.linspace(0, len(inside) - 1, MOST_POINTS - len(self.probes))
             rows = np.union1d(spread.astype(np.int64), self.probes)
             inside = inside[rows[rows < len(inside)]]
         return Request.of_plan(plan, self.library, steps).at(inside)
 
-    def misses(self, values: Steps, forecast: Forecast, row: int) -> Rates:
+    def misses(self, values: Steps, forecast: Guess, row: int) -> Rates:
         return np.abs(forecast(values, int(self.steps[row])) - float(self.rates[row]))
 
-    def likeliest(self, values: Steps, forecast: Forecast, rows: list[int]) -> int:
+    def likeliest(self, values: Steps, forecast: Guess, rows: list[int]) -> int:
         """The roundest of the values that come nearest to the log."""
         misfit = np.zeros(len(values))
         for row in rows:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrviz.analysis.diagnosis.evidence import FEWEST_POINTS, Cause, Evidence, in_blocks, rates_at
+from lrviz.analysis.diagnosis.evidence import Cause, Evidence, in_blocks, rates_at
 from lrviz.model.call import Loop
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.quantities import plural
@@ -104,7 +104,7 @@ class _Loops:
 
         if given and given > 1 and len(fitting(np.array([given]), 0)):
             return given
-        if len(evidence.apart) < FEWEST_POINTS:
+        if evidence.is_scant:
             return None
         found = (fitting(values, 1) for values in in_blocks(2, most))
         best = [evidence.likeliest(each, forecast, evidence.probes) for each in found if len(each)]

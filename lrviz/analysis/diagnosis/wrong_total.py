@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from lrviz.analysis.diagnosis.evidence import FEWEST_POINTS, Cause, Evidence
+from lrviz.analysis.diagnosis.evidence import Cause, Evidence
 from lrviz.analysis.ports.design import design_of
 from lrviz.analysis.resume.lengths import with_total
 from lrviz.model.timeline import Timeline
@@ -14,7 +14,7 @@ _USUAL_ACCUMULATIONS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64, 128)
 def wrong_total_causes(evidence: Evidence) -> Iterator[Cause]:
     """Each total, multiplied or divided by an accumulation, that may fit the log."""
     plan, given = evidence.plan, evidence.plan.run.batches_per_step
-    if evidence.step_every != "update" or (given == 1 and len(evidence.apart) < FEWEST_POINTS):
+    if evidence.step_every != "update" or (given == 1 and evidence.is_scant):
         return
     seen = {evidence.request(evidence.plan_of(plan))}
     factors = (given,) if given > 1 else _USUAL_ACCUMULATIONS

@@ -5,15 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lrviz.analysis.compare import TOLERANCE
+from lrviz.analysis.compare import TOLERANCE, rounding_of
 from lrviz.analysis.edits import written_optimizer
 from lrviz.analysis.fit.design import DECAYS
-from lrviz.analysis.fit.doubts import doubts_about, refuse_a_warmup_alone
 from lrviz.analysis.fit.least_squares import SLACK
 from lrviz.analysis.fit.points import Setting, sampled
 from lrviz.analysis.fit.search import Candidate, search
-from lrviz.analysis.fit.summary import bound, described, lag_of, percent
-from lrviz.analysis.log_precision import rounding_of
+from lrviz.analysis.fit.summary import (
+    bound,
+    described,
+    doubts_about,
+    lag_of,
+    percent,
+    refuse_a_warmup_alone,
+)
 from lrviz.analysis.ports import trace_on
 from lrviz.engine.tracer import Progress
 from lrviz.model.curve import Rates, Steps

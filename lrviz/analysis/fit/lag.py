@@ -5,19 +5,15 @@ than least squares can, which takes the lag for a different slope.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
 
+from lrviz.analysis.fit import round_numbers
 from lrviz.analysis.fit.design import Design
 from lrviz.analysis.fit.points import Points
-from lrviz.analysis.fit.round_numbers import (
-    digits_in,
-    likely_ends,
-    round_lengths,
-    rounded,
-    unseen_warmups,
-)
+from lrviz.analysis.fit.round_numbers import likely_ends, round_lengths, rounded
 from lrviz.model.curve import Steps
 from lrviz.model.quantities import tidy
 
@@ -33,14 +29,15 @@ def under_growing_lag(
     lags = np.arange(-1, _most_lag(points) + 1)  # −1: the logger's own offset may be out by one
     spread = np.linspace(points.top, len(points.steps) - 1, _PROBES - 2).astype(np.int64)
     probes = np.union1d(spread, [points.top // 2, max(points.top - 1, 0)])
-    found: list[tuple[int, int, int, Design, Steps]] = []
+    found: list[tuple[Design, Steps]] = []
     for design in _round_designs(near.changed(lag=0), free, points):
         if _lags_of(design, points, probes, lags) is None:
             continue
         own = _lags_of(design, points, np.arange(len(points.steps)), lags)
         if own is not None:
-            found.append((digits_in(design, free, points), int(own[-1]), len(found), design, own))
-    return min(found)[3:] if found else None
+            found.append((design, own))
+    digits = partial(round_numbers.digits_in, free=free, points=points)
+    return min(found, key=lambda each: (digits(each[0]), each[1][-1]), default=None)
 
 
 def _round_designs(near: Design, free: Sequence[str], points: Points) -> Iterator[Design]:
@@ -50,7 +47,7 @@ def _round_designs(near: Design, free: Sequence[str], points: Points) -> Iterato
         middle, reach = round(near.warmup), points.lags[1]
         warmups = set(range(max(1, middle - reach), middle + reach // 2))
     elif "warmup" in free:
-        warmups = set(unseen_warmups(points))
+        warmups = set(round_numbers.unseen_warmups(points))
     if "end" in free:
         ends = {*likely_ends(points), *(round(rounded(near.end, n)) for n in (1, 2, 3))}
     holds = {0}

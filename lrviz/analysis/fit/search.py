@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -95,7 +95,10 @@ class _Found:
                 return
             if cost > self._settled.get(family, math.inf) + 0.5 or self._not_whole[family] > 3:
                 continue
-            starts = [*_pared(fullest, family, free), *guesses(family, free, self.points)]
+            starts = list(guesses(family, free, self.points))
+            if fullest.squares < math.inf:
+                pared = {name: getattr(fullest.design, name) for name in free}
+                starts.insert(0, family.base.changed(**pared))
             trial = _best_from(starts, free, self.points)
             if trial.is_exact and (whole := snapped(trial, free)).is_exact:
                 self.exact.append(Candidate(whole, free, cost))
@@ -139,11 +142,6 @@ def _fullest(family: Family, points: Points) -> Trial:
     """How near the family can come. A lag is left out: the start and the end stand in for it."""
     free = tuple(name for name in (*family.needs, *family.options) if name != "lag")
     return _best_from(guesses(family, free, points), free, points)
-
-
-def _pared(fullest: Trial, family: Family, free: tuple[str, ...]) -> Iterator[Design]:
-    if fullest.squares < math.inf:
-        yield family.base.changed(**{name: getattr(fullest.design, name) for name in free})
 
 
 def _nearest(near: list[Candidate]) -> list[Candidate]:

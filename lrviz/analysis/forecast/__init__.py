@@ -44,9 +44,9 @@ def law_named(law: object, workspace: Workspace) -> Law:
     """The law for a published name, for "own", or for a `Law` itself."""
     if isinstance(law, Law):
         return law
-    if law == OWN and workspace.law is None:
-        raise InputError("This workspace has no law of its own. Calibrate one first.")
-    if law == OWN and workspace.law:
+    if law == OWN:
+        if workspace.law is None:
+            raise InputError("This workspace has no law of its own. Calibrate one first.")
         return workspace.law
     if not isinstance(law, str) or law.upper() not in PUBLISHED:
         names = listed(map(quote, [*PUBLISHED, OWN]))

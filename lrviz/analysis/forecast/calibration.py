@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from lrviz.analysis.forecast.measured import Measured
-from lrviz.analysis.forecast.terms import LEAST_RATE, Terms
+from lrviz.analysis.forecast.terms import LEAST_RATE
 from lrviz.model.curve import Rates
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.law import PUBLISHED, Law
@@ -26,19 +27,12 @@ _WORST_FIT = 0.03  # of the loss
 
 
 @dataclass(frozen=True, eq=False)
-class FittedRun:
-    """A measured run, and the fitted law's loss at its steps."""
-
-    run: Measured
-    fitted: Rates
-
-
-@dataclass(frozen=True)
 class Calibration:
     """A fitted law, with the runs that it was fitted to."""
 
     law: Law
-    runs: list[FittedRun]
+    runs: Sequence[Measured]
+    fitted: list[Rates]  # the law's loss at each run's steps
 
 
 class _Problem:
@@ -53,7 +47,7 @@ class _Problem:
     def predicted(self, point: Rates, index: int) -> tuple[Rates, Rates]:
         """One run's loss, and its slope along each coordinate."""
         floor, height, alpha, gain, speed, beta, gamma = np.exp(point)
-        terms: Terms = self.terms[index]
+        terms = self.terms[index]
         log_area = np.log(terms.area / self.area)
         power = height * np.exp(-alpha * log_area)
         progress = speed * np.exp(-gamma * self.logs[index]) * terms.since / self.peak
@@ -68,25 +62,21 @@ class _Problem:
     def solved(self, chosen: Sequence[int], start: Rates) -> Rates:
         from scipy.optimize import least_squares  # slow to import
 
-        last: dict[bytes, tuple[Rates, Rates]] = {}
-
-        def both(point: Rates) -> tuple[Rates, Rates]:
-            if (key := point.tobytes()) not in last:
-                parts = [self._residuals(point, index) for index in chosen]
-                parts.append(((point - _PRIOR) / _PRIOR_WIDTH, np.diag(1 / _PRIOR_WIDTH)))
-                last.clear()
-                last[key] = np.concatenate([p[0] for p in parts]), np.vstack([p[1] for p in parts])
-            return last[key]
+        @lru_cache(maxsize=1)  # the solver asks for a point's residuals, then for its slopes
+        def at(*coordinates: float) -> tuple[Rates, Rates]:
+            point = np.array(coordinates)
+            parts = [self._residuals(point, index) for index in chosen]
+            parts.append(((point - _PRIOR) / _PRIOR_WIDTH, np.diag(1 / _PRIOR_WIDTH)))
+            return np.concatenate([p[0] for p in parts]), np.vstack([p[1] for p in parts])
 
         def residuals(point: Rates) -> Rates:
-            return both(point)[0]
+            return at(*point)[0]
 
         def slopes(point: Rates) -> Rates:
-            return both(point)[1]
+            return at(*point)[1]
 
-        result = least_squares(
-            residuals, start, slopes, (_LOWEST, _HIGHEST), ftol=1e-6, max_nfev=100
-        )
+        bounds = _LOWEST, _HIGHEST
+        result = least_squares(residuals, start, slopes, bounds, ftol=1e-6, max_nfev=100)
         return np.asarray(result.x)
 
     def _residuals(self, point: Rates, index: int) -> tuple[Rates, Rates]:
@@ -149,8 +139,8 @@ def calibrate(
         "seen": _seen(problem),
         "meta": {"runs": rows, "doubts": _doubts(runs, groups)},
     }
-    fitted = [FittedRun(run, problem.predicted(point, n)[0]) for n, run in enumerate(runs)]
-    return Calibration(Law.from_data(problem.constants(point) | data), fitted)
+    fitted = [problem.predicted(point, index)[0] for index in everyone]
+    return Calibration(Law.from_data(problem.constants(point) | data), runs, fitted)
 
 
 def _by_schedule(runs: Sequence[Measured]) -> list[list[int]]:

@@ -1,6 +1,5 @@
 """Schedules that take a run on from its checkpoint to a longer total."""
 
-import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +9,7 @@ import numpy as np
 
 from lrviz.analysis.compare import TOLERANCE
 from lrviz.analysis.edits import added, schedule_data
-from lrviz.analysis.function_edits import used_arguments, with_result
+from lrviz.analysis.function_edits import used_arguments, with_result, with_step
 from lrviz.analysis.ports import ported
 from lrviz.analysis.ports.workspace_keys import call_data
 from lrviz.analysis.resume.branch import with_branch
@@ -26,7 +25,6 @@ from lrviz.model.catalog import CUSTOM, constructor_of
 from lrviz.model.curve import Curve, Rates
 from lrviz.model.errors import Inexpressible, InputError
 from lrviz.model.fields import Data
-from lrviz.model.functions import parse_function
 from lrviz.model.metric import MAX_METRIC_VALUES, metric_values
 from lrviz.model.native import Native, scheduler_steps
 from lrviz.model.quantities import format_number
@@ -97,13 +95,11 @@ def continuations(
             f"The run stops at step {len(original.lr):,}. Take a checkpoint from before that."
         )
     offers = _Offers(workspace, workspace.timeline(name), library, step, total)
-    ways: tuple[Callable[[], Iterator[Continuation]], ...] = (
-        offers.same,
-        offers.branch,
-        offers.stretched,
-        partial(offers.scaled, original, resumed),
-        partial(offers.branch, rewarms=True),
-    )
+    ways: list[Callable[[], Iterator[Continuation]]] = [offers.same]
+    if library.checkpoint.can_change_scheduler:
+        ways += [offers.branch, offers.stretched, partial(offers.branch, rewarms=True)]
+    elif resumed:
+        ways.append(partial(offers.scaled, original, *resumed))
     found: list[Continuation] = []
     refusal: InputError = Inexpressible(_UNFIT)
     for way in ways:
@@ -124,14 +120,10 @@ class _Offers:
     step: int
     total: int
 
-    @property
-    def _can_change_scheduler(self) -> bool:
-        return self.library.checkpoint.can_change_scheduler
-
     def same(self) -> Iterator[Continuation]:
-        if not (native := self.old.native):
+        native, keys = self.old.native, {}
+        if not (native and (longer := with_total(self.old, self.total).native)):
             return
-        longer, keys = self._longer(), {}
         if native.metric:
             about = "The same scheduler goes on, since it depends on its metric and not the total."
             count = scheduler_steps(self.old.run, native.step_every)
@@ -150,7 +142,7 @@ class _Offers:
 
     def branch(self, rewarms: bool = False) -> Iterator[Continuation]:
         native = self.old.native
-        if not self._can_change_scheduler or (native and not _suits_a_branch(native, self.old)):
+        if native and not _suits_a_branch(native, self.old):
             return
         branched = with_branch(self.workspace, self.old.name, self.step, self.total, rewarms)
         # transformers has no branch of its own, and Trainer takes torch's.
@@ -170,12 +162,7 @@ class _Offers:
 
     def stretched(self) -> Iterator[Continuation]:
         native = self.old.native
-        if (
-            not native
-            or native.metric
-            or not self._can_change_scheduler
-            or _works_from_rate(native)
-        ):
+        if not native or native.metric or _works_from_rate(native):
             return
         every, run = native.step_every, self.old.run
         old = scheduler_steps(run, every)
@@ -183,14 +170,14 @@ class _Offers:
         # An update comes with the last of its batches, and has the rate of its epoch's start.
         start = self.step // (run.epoch_steps or 1) if every == "epoch" else self.step
         start *= run.batches_per_step if every == "batch" else 1
-        slowed = f"min({{0}}, {start}) + max(0, {{0}} - {start}) * {old - start} / {new - start}"
+        pace = f"{old - start} / {new - start}"
+        slowed = f"min({{step}}, {start}) + max(0, {{step}} - {start}) * {pace}"
         if native.is_callback:
             key = constructor_of(native.call).function_key
-            function = _with_argument(native.call.args[key].source, slowed)
             keys = _data(native.call)
-            keys["args"][key] = {"function": function}
+            keys["args"][key] = {"function": with_step(native.call.args[key].source, slowed)}
         elif native.backend in CUSTOM:
-            function = f"lambda step, schedule_1: schedule_1({slowed.format('step')})"
+            function = f"lambda step, schedule_1: schedule_1({slowed.format(step='step')})"
             args: Data = {"rate_at": {"function": function}, "schedules": [_data(native.call)]}
             keys = {"call": CUSTOM[native.backend], "args": args}
         else:
@@ -202,13 +189,8 @@ class _Offers:
         # The checkpoint holds the rate before its first batch, which no update of these has.
         yield self._native(keys, about, range(self.step + (every != "batch")))
 
-    def scaled(
-        self, original: Curve, resumed: tuple[Extension, Curve] | None
-    ) -> Iterator[Continuation]:
+    def scaled(self, original: Curve, extension: Extension, curve: Curve) -> Iterator[Continuation]:
         """Where a checkpoint holds only a count, the scheduler can be given any other rates."""
-        if self._can_change_scheduler or not resumed:
-            return
-        extension, curve = resumed
         script, first = extension.script, extension.first_stepped
         if not (script.lr and (there := curve.lr[curve.steps == first]).any()):
             return
@@ -216,16 +198,13 @@ class _Offers:
         keys = _data(script.call) | {"lr": script.lr.value * factor}
         for key in keys["args"].keys() & set(constructor_of(script.call).rates):
             keys["args"][key] = (np.array(keys["args"][key]) * factor).tolist()
+        times = format_number(factor, 3)
+        scaling = f", and its rates times {times}," * (times != "1")
         about = (
-            f"The same scheduler with the new total, and its rates times {format_number(factor, 3)}"
-            ", meets the checkpoint's rate. Before the checkpoint it is not the old curve."
+            f"The same scheduler with the new total{scaling} meets the checkpoint's rate. "
+            "Before the checkpoint it is not the old curve."
         )
         yield self._native(keys, about, range(first, first + 1))
-
-    def _longer(self) -> Native:
-        longer = with_total(self.old, self.total).native
-        assert longer
-        return longer
 
     def _native(
         self, keys: Data, about: str, shared: range | None = None, is_last_resort: bool = True
@@ -272,18 +251,6 @@ def _in_torch(timeline: Timeline) -> Native:
     source = with_result(native.constants.inlined(function.definition), f"{{result}} / {native.lr}")
     args = {"lr_lambda": Function(source, is_users=True)}
     return replace(native, call=replace(native.call, args=args))
-
-
-def _with_argument(source: str, template: str) -> str:
-    """The function, with its first argument changed before it is used."""
-    node = parse_function(source)
-    name = node.args.args[0].arg
-    body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
-    head = f"def rate_at({ast.unparse(node.args)}):\n    {name} = {template.format(name)}"
-    [function] = ast.parse(head).body
-    assert isinstance(function, ast.FunctionDef)
-    function.body += body
-    return ast.unparse(function)
 
 
 def _data(node: Call) -> Any:

@@ -10,15 +10,9 @@ import numpy as np
 from lrviz.analysis.compare import TOLERANCE
 from lrviz.analysis.edits import set_own_run
 from lrviz.analysis.ports import ported
+from lrviz.analysis.resume import scenarios
 from lrviz.analysis.resume.lengths import differences, in_proportion, is_restored, with_total
-from lrviz.analysis.resume.scenarios import (
-    percent,
-    raising,
-    rate_text,
-    require_checkpoint,
-    sampled,
-    shared_rates,
-)
+from lrviz.analysis.resume.scenarios import percent, raising, rate_text
 from lrviz.engine.job import Request
 from lrviz.libraries.spec import Library
 from lrviz.model.call import Function, Plan, Resume
@@ -77,7 +71,7 @@ class Extension:
         return ""
 
     def _without_a_jump(self, original: Curve, curve: Curve) -> str:
-        (steps, old, shared), new = shared_rates(original, curve), curve.lr
+        (steps, old, shared), new = scenarios.shared_rates(original, curve), curve.lr
         end, peak = len(steps), float(original.lr.max())
         last = f"{rate_text(new[-1])} at step {curve.steps[-1]:,}"
         if (is_apart := ~(np.abs(shared - old) <= TOLERANCE * peak)).any():
@@ -106,7 +100,7 @@ def extensions(
     """
     timeline = workspace.timeline(name)
     plan = library.plan(ported(timeline, library))
-    require_checkpoint(step, timeline.total)
+    scenarios.require_checkpoint(step, timeline.total)
     if not timeline.total < total <= MAX_STEPS:
         raise InputError(
             f"The new total is {total:,} steps. Give more than the run's {timeline.total:,}, "
@@ -119,7 +113,7 @@ def extensions(
             script = library.plan(ported(longer, library))
             resumed = replace(plan, resume=Resume(step, "right", timeline.total, script))
             request = Request.of_plan(resumed, library, total)
-            request = sampled(request, step, first_stepped, timeline.total)
+            request = scenarios.sampled(request, step, first_stepped, timeline.total)
             why, changes = _why_unchanged(plan, script), _changes(timeline, longer)
             extension = Extension(label, changes, script, request, step, first_stepped, why)
             found.setdefault(request, extension)

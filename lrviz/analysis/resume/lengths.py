@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from lrviz.analysis.function_edits import numbers_in
 from lrviz.analysis.resume import numbers
 from lrviz.model.call import Argument, Call, Function, PerGroup
 from lrviz.model.catalog import constructor_of
@@ -62,7 +63,7 @@ def differences(old: Call, new: Call) -> list[tuple[str, float, float]]:
         found: list[tuple[str, float]] = []
 
         def note(key: str, value: Argument) -> Argument:
-            inner = numbers.numbers_in(value) if isinstance(value, Function) else [value]
+            inner = numbers_in(value.source) if isinstance(value, Function) else [value]
             found.extend((key, each) for each in inner)
             return value
 
@@ -94,9 +95,8 @@ def _phases(timeline: Timeline, total: int, moved: int) -> tuple[Segment, ...]:
     phases = []
     for phase in timeline.phases:
         growth = total - timeline.total - moved if phase in stretchable[:1] else 0
-        phases.append(
-            replace(phase, start=phase.start + moved, length=_room(phase.length + growth))
-        )
+        length = _room(phase.length + growth)
+        phases.append(replace(phase, start=phase.start + moved, length=length))
         moved += growth
     return tuple(phases)
 
@@ -116,15 +116,15 @@ def _call(call: Call, old: int, new: int, warmup_ratio: float) -> Call:
             warmup, longer_warmup = length, round(length * warmup_ratio)
             args[key] = longer_warmup
 
+    first_half = args.get("cycle_first_step_size", 0)
+
     def with_end(_: str, value: Argument) -> Argument:
         return numbers.with_end(value, old, new) if isinstance(value, Function) else value
 
     for key, value in call.args.items():
         if isinstance(value, Function | PerGroup):
             args[key] = _mapped(value, key, with_end)
-        elif key == "cycle_second_step_size" and value == old - args.get(
-            "cycle_first_step_size", 0
-        ):
+        elif key == "cycle_second_step_size" and value == old - first_half:
             args[key] = _room(value + new - old)
         elif key in constructor.totals and value == old:
             args[key] = _room(new)

@@ -19,11 +19,6 @@ _NUMERATORS = (1, math.pi, 2 * math.pi, math.pi / 2)  # of a length that is mult
 _Role = Literal["count", "slope", "gamma"] | None
 
 
-def numbers_in(function: Function) -> list[float]:
-    """Every numeric constant in the function."""
-    return [value for _, value, _ in _constants(parse_function(function.source))]
-
-
 def with_end(function: Function, old: int, new: int) -> Function:
     """The function for a `new` total: lengths at or near the `old`, or the rest of it, grow."""
     tree = parse_function(function.source)

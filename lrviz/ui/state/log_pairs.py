@@ -56,7 +56,7 @@ def match_in(session: Session, lines: list[Line]) -> Match | None:
     elif chosen in plans:
         return _match(session, logs[name], plans[chosen])
     else:
-        # The first, not the closest: a fit would otherwise hide that the run left its plan.
+        # The first, not the closest: a fit would otherwise hide that the run differs from its plan.
         index, plan = logs[name], lines[0].index
     # A log's column may be that of any parameter group.
     groups = [_match(session, index, line) for line in plans.values() if line.index == plan]

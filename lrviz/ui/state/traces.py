@@ -167,11 +167,6 @@ def _within(
     return requests
 
 
-def try_again(session: Session) -> None:
-    """Lets go of the failed jobs, so that the next run asks for them anew."""
-    shared_pool().release(session)
-
-
 def pairs_in(lines: list[Line]) -> list[Pair]:
     """Each finished line, paired with the first library's line for the same subject."""
     references: dict[tuple[int, str | None], Line] = {}

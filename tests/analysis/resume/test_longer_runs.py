@@ -358,3 +358,11 @@ def test_a_real_trainer_resumes_on_the_branch(tmp_path):
     exec(trainer_code(20).replace("...", "train_dataset=data"), code)
     rows = code["trainer"].state.log_history[:20]
     assert [row["learning_rate"] for row in rows] == pytest.approx(continued(resuming))
+
+
+def test_a_continuation_whose_rates_stay_does_not_speak_of_scaling_them():
+    drops = {"decay_t": [60, 85], "decay_rate": 0.1, "warmup_t": 5, "t_in_epochs": False}
+    schedule = {"lr": 0.1, "call": "timm.scheduler.MultiStepLRScheduler", "args": drops}
+    resuming = lengthened(workspace_of(schedule))
+    assert resuming.continuation.about.startswith("The same scheduler with the new total meets")
+    assert continued(resuming)[[50, 128, 129, 179]] == pytest.approx([0.1, 0.1, 0.01, 0.001])
