@@ -149,7 +149,7 @@ def _findings_by_group(
     home, by_group, is_left_out = home_of(timeline), [], False
     is_in_focus = index == session.selected and session.tab == "Checks"
     written = _as_written(session.workspace, timeline.name)
-    for group in timeline.traced_groups if home.is_installed else ():
+    for group in () if home.missing(timeline.native) else timeline.traced_groups:
         lines = [each for each in drawn if each.group == group]
         line = next((each for each in lines if each.library is home), None)
         request = line.request.whole if line else Request.of(timeline, home, group)
