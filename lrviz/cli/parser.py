@@ -24,18 +24,6 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. {guess or f'See {self.prog} --help.'}")
 
 
-class _CommandParser(_Parser):
-    """Takes flags between its files, which a subparser by itself does not."""
-
-    _is_parsing = False
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        if self._is_parsing:  # parse_intermixed_args calls this in turn
-            return super().parse_known_args(args, namespace)
-        self._is_parsing = True
-        return self.parse_intermixed_args(args, namespace), []
-
-
 def parse(words: list[str]) -> argparse.Namespace:
     """The options. Their `run(options)` runs the command, and says whether all was well."""
     page = _Parser(prog="lrviz", description="Open the lrviz page.", add_help=False)
@@ -51,25 +39,21 @@ def parse(words: list[str]) -> argparse.Namespace:
         description="Without a command, open the page on workspaces, scripts, configs or logs.",
         parents=[page],
     )
-    names = _add_commands(main)
+    parsers = _add_commands(main)
     first = words[0] if words else ""
-    if first in names:
-        return main.parse_args(words)
+    if first in parsers:  # asked directly, since `main` would take no flags between its files
+        return parsers[first].parse_intermixed_args(words[1:])
     if "-h" in words or "--help" in words:
         return main.parse_args(["--help"])
-    if first[:1] != "-" and not os.path.exists(first) and (guess := did_you_mean(first, names)):
+    if first[:1] != "-" and not os.path.exists(first) and (guess := did_you_mean(first, parsers)):
         raise InputError(f"{quote(first)} is neither a file nor a command. {guess}")
     page.add_argument("files", metavar="FILE", nargs="*")
     return page.parse_intermixed_args(words)
 
 
-def _add_commands(main: _Parser) -> list[str]:
-    group = main.add_subparsers(
-        title="commands, each with its own --help",
-        metavar="COMMAND",
-        prog="lrviz",
-        parser_class=_CommandParser,
-    )
+def _add_commands(main: _Parser) -> dict[str, _Parser]:
+    title = "commands, each with its own --help"
+    group = main.add_subparsers(title=title, metavar="COMMAND", prog="lrviz")
 
     def add(run: _Command, summary: str, default: str) -> _Parser:
         parser = group.add_parser(run.__name__, help=summary, description=summary)
@@ -112,7 +96,7 @@ def _add_commands(main: _Parser) -> list[str]:
     )
     laws = f"{listed([*PUBLISHED, OWN])} (default: the file's choice, or 100M)"
     parser.add_argument("--law", metavar="L", help=laws)
-    return list(group.choices)
+    return group.choices
 
 
 def _add_shared_flags(parser: _Parser, run: _Command, name_help: str) -> None:
