@@ -18,18 +18,8 @@ MAX_TOKEN_LENGTH = 24_000
 _MARK = "v1"
 
 
-def to_token(workspace: Workspace) -> str:
-    """What follows ?w= in the workspace's link. Refuses one that is too large."""
-    if (token := fitting_token(workspace)) is None:
-        raise InputError(
-            f"This workspace is too large for a link, whose limit is {MAX_TOKEN_LENGTH:,} "
-            "characters. Share the file instead."
-        )
-    return token
-
-
-def fitting_token(workspace: Workspace) -> str | None:
-    """None when the workspace is too large for a link."""
+def to_token(workspace: Workspace) -> str | None:
+    """What follows ?w= in the workspace's link, or None if it is too large for one."""
     logs = (schedule.log for schedule in workspace.schedules if schedule.log)
     # Packed points do not shrink again, and trying would slow every edit.
     if sum(len(log.steps) + len(log.lr) for log in logs) > 20 * MAX_TOKEN_LENGTH:

@@ -62,11 +62,9 @@ def noisy_log(count):
 
 
 @pytest.mark.parametrize("count", [4000, 300_000])
-def test_a_workspace_too_large_for_a_link_is_refused_by_name_and_fits_a_file(count):
+def test_a_workspace_too_large_for_a_link_has_none_and_fits_a_file(count):
     each = noisy_log(count)
-    assert link.fitting_token(each) is None
-    with pytest.raises(lrviz.InputError, match="too large for a link, whose limit is 24,000"):
-        link.to_token(each)
+    assert link.to_token(each) is None
     for target in ("yaml", "json"):  # packed points do not count towards a file's 2 MB
         assert read(lrviz.export(each, target)).to_data() == each.to_data()
 

@@ -165,7 +165,7 @@ def show_share(session: Session) -> None:
     """Draws the Share dialog."""
     if session.problems:
         st.warning(LAST_VALID)
-    if token := link.fitting_token(session.saved()):
+    if token := link.to_token(session.saved()):
         st.caption("This link holds the whole workspace, as does the address bar.")
         page = urlsplit(st.context.url or "")
         url = page._replace(path=page.path or "/", query=f"{link.PARAMETER}={token}").geturl()

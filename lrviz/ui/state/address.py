@@ -41,7 +41,7 @@ def update_address(session: Session) -> None:
     """Writes the workspace into the address bar, or says that it is too large for that."""
     if session.notice and not session.can_undo:
         return  # a link that failed stays until something is edited, so that it can be copied
-    if (token := link.fitting_token(session.saved())) is None:
+    if (token := link.to_token(session.saved())) is None:
         st.query_params.pop(link.PARAMETER, None)
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="unkept"):
             st.caption(
