@@ -1,8 +1,7 @@
 """Schedules that take a run on from its checkpoint to a longer total."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -80,47 +79,42 @@ def _climbs(rates: Rates, allowed: float) -> bool:
     return bool((rates - np.minimum.accumulate(rates)).max() > allowed)
 
 
-def continuations(
-    workspace: Workspace,
-    name: str,
-    library: Library,
-    step: int,
-    total: int,
-    original: Curve,
-    resumed: tuple[Extension, Curve] | None,
-) -> list[Continuation]:
-    """The schedules to try, plainest first. `resumed` is the likeliest longer script, traced."""
-    if len(original.lr) < step:
-        raise Inexpressible(
-            f"The run stops at step {len(original.lr):,}. Take a checkpoint from before that."
-        )
-    offers = _Offers(workspace, workspace.timeline(name), library, step, total)
-    ways: list[Callable[[], Iterator[Continuation]]] = [offers.same]
-    if library.checkpoint.can_change_scheduler:
-        ways += [offers.branch, offers.stretched, partial(offers.branch, rewarms=True)]
-    elif resumed:
-        ways.append(partial(offers.scaled, original, *resumed))
-    found: list[Continuation] = []
-    refusal: InputError = Inexpressible(_UNFIT)
-    for way in ways:
-        try:
-            found += way()
-        except InputError as reason:
-            refusal = reason
-    if not found:
-        raise refusal
-    return found
-
-
 @dataclass(frozen=True)
-class _Offers:
+class LongerRun:
+    """The schedule `old`, which is to go on from its checkpoint at `step` to a longer `total`."""
+
     workspace: Workspace
     old: Timeline
     library: Library
     step: int
     total: int
 
-    def same(self) -> Iterator[Continuation]:
+    def continuations(
+        self, original: Curve, resumed: tuple[Extension, Curve] | None
+    ) -> list[Continuation]:
+        """The schedules to try, plainest first. `resumed` is the likeliest longer script."""
+        if len(original.lr) < self.step:
+            raise Inexpressible(
+                f"The run stops at step {len(original.lr):,}. Take a checkpoint from before that."
+            )
+        # Each is a generator, so none raises before it is read.
+        ways = [self._same()]
+        if self.library.checkpoint.can_change_scheduler:
+            ways += [self._branch(), self._stretched(), self._branch(rewarms=True)]
+        elif resumed:
+            ways.append(self._scaled(original, *resumed))
+        found: list[Continuation] = []
+        refusal: InputError = Inexpressible(_UNFIT)
+        for way in ways:
+            try:
+                found += way
+            except InputError as reason:
+                refusal = reason
+        if not found:
+            raise refusal
+        return found
+
+    def _same(self) -> Iterator[Continuation]:
         native, keys = self.old.native, {}
         if not (native and (longer := with_total(self.old, self.total).native)):
             return
@@ -140,7 +134,7 @@ class _Offers:
             if _works_from_rate(native):
                 yield self._native(_data(native.call), "The same function goes on, unchanged.")
 
-    def branch(self, rewarms: bool = False) -> Iterator[Continuation]:
+    def _branch(self, rewarms: bool = False) -> Iterator[Continuation]:
         native = self.old.native
         if native and not _suits_a_branch(native, self.old):
             return
@@ -160,7 +154,7 @@ class _Offers:
             about = "The schedule has ended, so a branch holds its last rate."
         yield self._offer(branched, library, about, range(self.step + 1), rewarms or not native)
 
-    def stretched(self) -> Iterator[Continuation]:
+    def _stretched(self) -> Iterator[Continuation]:
         native = self.old.native
         if not native or native.metric or _works_from_rate(native):
             return
@@ -189,9 +183,9 @@ class _Offers:
         # The checkpoint holds the rate before its first batch, which no update of these has.
         yield self._native(keys, about, range(self.step + (every != "batch")))
 
-    def scaled(self, original: Curve, extension: Extension, curve: Curve) -> Iterator[Continuation]:
+    def _scaled(self, original: Curve, longer: Extension, curve: Curve) -> Iterator[Continuation]:
         """Where a checkpoint holds only a count, the scheduler can be given any other rates."""
-        script, first = extension.script, extension.first_stepped
+        script, first = longer.script, longer.first_stepped
         if not (script.lr and (there := curve.lr[curve.steps == first]).any()):
             return
         factor = float(original.lr[min(first, len(original.lr) - 1)] / there[0])

@@ -37,7 +37,7 @@ def show_native(session: Session, path: Path) -> None:
     name = session.typed((*path, "call"))
     constructor, signature = CONSTRUCTORS[name], signature_of(name)
     if signature is None:
-        st.warning(plain(LIBRARIES[constructor.backend].how_to_install))
+        st.warning(plain(LIBRARIES[constructor.backend].missing(session.timeline.native)))
         return
     title = f"{LIBRARIES[constructor.backend].label} · {constructor.attribute}"
     st.caption(plain(title), help=plain(signature.summary))

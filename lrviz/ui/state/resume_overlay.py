@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from lrviz.analysis.resume.continuation import Continuation, continuations
+from lrviz.analysis.resume.continuation import Continuation, LongerRun
 from lrviz.analysis.resume.extension import Extension, extensions
 from lrviz.analysis.resume.scenarios import Scenario, scenarios
 from lrviz.figures.series import Mark, Overlay, Series
@@ -89,16 +89,10 @@ def _continuations(session: Session, resuming: ResumeCurves) -> list[Continuatio
     if not (is_ready and original and original.curve):
         return []
     curve = lines[0].traced if lines else None
+    step, total = resuming.step, resuming.total
+    run = LongerRun(session.workspace, session.timeline, original.library, step, total)
     try:
-        return continuations(
-            session.workspace,
-            session.timeline.name,
-            original.library,
-            resuming.step,
-            resuming.total,
-            original.curve,
-            (resuming.extensions[0], curve) if curve else None,
-        )
+        return run.continuations(original.curve, (resuming.extensions[0], curve) if curve else None)
     except InputError as error:
         resuming.reason = str(error)
         return []

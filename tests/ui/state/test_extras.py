@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from lrviz.figures.rates import rate_figure
+from lrviz.model import signatures
 from lrviz.model.log import column_of
 from lrviz.ui.state.extras import extras_for
 from lrviz.ui.state.findings import apply_fix
@@ -128,3 +129,13 @@ def test_a_log_that_no_cause_reproduces_gets_no_curve():
     assert (extras.diagnosis.cause, extras.overlays) == (None, [])
     session.tab = "Values"
     assert run_page(session)[0].diagnosis is None
+
+
+def test_a_scheduler_that_its_library_lacks_is_left_unchecked(monkeypatch):
+    monkeypatch.setattr(signatures, "_definitions", lambda module: {})
+    signatures.signature_of.cache_clear()
+    try:
+        extras, figure = run_page(session_of(CLIMBS))
+    finally:
+        signatures.signature_of.cache_clear()
+    assert (extras.checks.unchecked, figure["data"]) == (["climbs"], [])
