@@ -5,11 +5,13 @@ import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from lrviz.cli import check, commands, compare
+from lrviz.cli import commands, compare
 from lrviz.formats.targets import TARGETS
 from lrviz.libraries.registry import LIBRARIES
 from lrviz.model.errors import InputError, did_you_mean, listed, quote
 from lrviz.model.law import OWN, PUBLISHED
+
+_Command = Callable[[argparse.Namespace], bool]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,18 +22,6 @@ class _Parser(argparse.ArgumentParser):
         unknown = message.removeprefix("unrecognized arguments: ").split()[0].partition("=")[0]
         guess = did_you_mean(unknown, self._option_string_actions) if "unrecog" in message else ""
         raise InputError(f"{message}. {guess or f'See {self.prog} --help.'}")
-
-
-class _CommandParser(_Parser):
-    """Takes flags between its files, which a subparser by itself does not."""
-
-    _is_parsing = False
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        if self._is_parsing:  # parse_intermixed_args calls this in turn
-            return super().parse_known_args(args, namespace)
-        self._is_parsing = True
-        return self.parse_intermixed_args(args, namespace), []
 
 
 def parse(words: list[str]) -> argparse.Namespace:
@@ -49,27 +39,23 @@ def parse(words: list[str]) -> argparse.Namespace:
         description="Without a command, open the page on workspaces, scripts, configs or logs.",
         parents=[page],
     )
-    names = _add_commands(main)
+    parsers = _add_commands(main)
     first = words[0] if words else ""
-    if first in names:
-        return main.parse_args(words)
+    if first in parsers:  # asked directly, since `main` would take no flags between its files
+        return parsers[first].parse_intermixed_args(words[1:])
     if "-h" in words or "--help" in words:
         return main.parse_args(["--help"])
-    if first[:1] != "-" and not os.path.exists(first) and (guess := did_you_mean(first, names)):
+    if first[:1] != "-" and not os.path.exists(first) and (guess := did_you_mean(first, parsers)):
         raise InputError(f"{quote(first)} is neither a file nor a command. {guess}")
     page.add_argument("files", metavar="FILE", nargs="*")
     return page.parse_intermixed_args(words)
 
 
-def _add_commands(main: _Parser) -> list[str]:
-    group = main.add_subparsers(
-        title="commands, each with its own --help",
-        metavar="COMMAND",
-        prog="lrviz",
-        parser_class=_CommandParser,
-    )
+def _add_commands(main: _Parser) -> dict[str, _Parser]:
+    title = "commands, each with its own --help"
+    group = main.add_subparsers(title=title, metavar="COMMAND", prog="lrviz")
 
-    def add(run: Callable[[argparse.Namespace], bool], summary: str, default: str) -> _Parser:
+    def add(run: _Command, summary: str, default: str) -> _Parser:
         parser = group.add_parser(run.__name__, help=summary, description=summary)
         _add_shared_flags(parser, run, f"the schedule (default: {default})")
         if run is not compare.compare:
@@ -94,7 +80,7 @@ def _add_commands(main: _Parser) -> list[str]:
     nearest = "where the target has no exact form, print its nearest, with a warning inside"
     parser.add_argument("--nearest", action="store_true", help=nearest)
 
-    parser = add(check.check, "look for mistakes; exit 1 on a warning", "all")
+    parser = add(commands.check, "look for mistakes; exit 1 on a warning", "all")
     parser.add_argument("--json", action="store_true", help="print a list of the findings")
 
     add(
@@ -110,12 +96,10 @@ def _add_commands(main: _Parser) -> list[str]:
     )
     laws = f"{listed([*PUBLISHED, OWN])} (default: the file's choice, or 100M)"
     parser.add_argument("--law", metavar="L", help=laws)
-    return list(group.choices)
+    return group.choices
 
 
-def _add_shared_flags(
-    parser: _Parser, run: Callable[[argparse.Namespace], bool], name_help: str
-) -> None:
+def _add_shared_flags(parser: _Parser, run: _Command, name_help: str) -> None:
     parser.set_defaults(run=run)
     parser.add_argument("--name", help=name_help)
     parser.add_argument("--steps", metavar="N", help="the run's length, in place of the file's")

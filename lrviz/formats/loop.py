@@ -14,10 +14,11 @@ from lrviz.formats.context import Reading, Report, given, shown, within_limit
 from lrviz.formats.optimizer_keys import keras_optimizer_keys, optimizer_keys
 from lrviz.libraries.registry import home_of
 from lrviz.model.catalog import CONSTRUCTORS, find, watches_metric
-from lrviz.model.errors import InputError, listed
+from lrviz.model.errors import InputError, blaming, listed, refuse
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_RATE, MAX_STEPS
 from lrviz.model.program import MAX_ASSUMPTIONS, Built, Observed, Program
+from lrviz.model.quantities import parse_peak
 from lrviz.model.run import LENGTH_KEYS
 from lrviz.model.signatures import signature_of
 from lrviz.model.timeline import Timeline
@@ -157,6 +158,7 @@ class _Opening:
             return None  # the mistake is in the loop, and would go with it
         for keys, run in self._candidates(position):
             data = {"version": FORMAT_VERSION, "run": run, "schedules": [{"name": "proof"} | keys]}
+            _require_numbers(keys, max(each.peak for each in self.observed.groups))
             with suppress(InputError):
                 if self._is_equal(Workspace.from_data(data).timeline(), position):
                     self.run = run
@@ -217,6 +219,17 @@ class _Opening:
         is_seldom = built.role == "scheduler" and built.steps < self.observed.updates - 1
         is_by_epoch = is_seldom or self.step_every == "epoch"
         return "epoch" if is_by_epoch else "update", self.run
+
+
+def _require_numbers(keys: Data, peak: float) -> None:
+    """torch runs with text for its milestones, or a rate of 0, but nobody means that."""
+    signature = signature_of(keys["call"]) if "call" in keys else None
+    for key, parameter in signature.parameters.items() if signature else ():
+        if parameter.kind in ("counts", "numbers") and isinstance(keys["args"].get(key), str):
+            raise refuse((key,), keys["args"][key], "it must be a list of numbers.")
+    if keys.get("lr") is not None and not 0 < peak <= MAX_RATE:
+        with blaming(("lr",), keys["lr"]):
+            parse_peak(keys["lr"])
 
 
 def _without_length(run: Data) -> Data:

@@ -4,15 +4,17 @@ from functools import partial
 
 import streamlit as st
 
+from lrviz.engine.pool import shared_pool
 from lrviz.libraries.spec import Library
 from lrviz.model.errors import InputError, listed, quote
 from lrviz.model.quantities import plural
+from lrviz.ui.forms.inputs import button
 from lrviz.ui.labels import describe, in_form_words, plain
 from lrviz.ui.state.extras import Extras
 from lrviz.ui.state.log_pairs import Match, logs_in, take_suggestion
 from lrviz.ui.state.progress import show_progress
 from lrviz.ui.state.session import Session
-from lrviz.ui.state.traces import Line, pairs_in, try_again, versions_of
+from lrviz.ui.state.traces import Line, pairs_in, versions_of
 
 _NO_PLAN = "No plan is drawn to compare the log with. Open its script or config, or fit one."
 _ICONS = {"green": "check_circle", "red": "error", "gray": "info", "orange": "help"}
@@ -48,7 +50,8 @@ def show_verdict(session: Session, lines: list[Line], extras: Extras) -> None:
             _say("gray", in_form_words(str(version)), "block")
     if failures := _failures_in(awaited):
         _say("red", " ".join(failures))
-        st.button("Try again", on_click=try_again, args=(session,))
+        # Once the failed jobs are let go of, the next run asks for them anew.
+        st.button("Try again", on_click=shared_pool().release, args=(session,))
 
 
 def _show_assumptions(session: Session) -> None:
@@ -72,13 +75,10 @@ def _show_log_verdict(session: Session, match: Match) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         _say("green" if match.comparison.agree else "red", match.verdict)
         if changes := match.comparison.suggestion:
-            st.button(
-                f"Set {listed((f'{key} to {value}' for key, value in changes.items()), 'and')}",
-                icon=":material/sync_alt:",
-                size="small",
-                help="Moves the log's points onto the plan. Do it only if the logger counts so.",
-                on_click=partial(take_suggestion, session, match.index, match.log.name, changes),
-            )
+            label = f"Set {listed((f'{key} to {value}' for key, value in changes.items()), 'and')}"
+            take = partial(take_suggestion, session, match.index, match.log.name, changes)
+            about = "Moves the log's points onto the plan. Do it only if the logger counts so."
+            button(label, "sync_alt", take, help=about)
 
 
 def _say(colour: str, text: str, icon: str = "") -> None:

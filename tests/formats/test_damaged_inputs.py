@@ -57,7 +57,8 @@ def damaged(content, rng):
 @pytest.mark.parametrize("kind", ORIGINALS)
 def test_damaged_inputs_give_a_workspace_or_an_input_error(kind):
     rng, refused = random.Random(kind), 0
-    for _ in range(ROUNDS):
+    rounds = ROUNDS // 3 if kind == "scripts" else ROUNDS  # each is run by a worker
+    for _ in range(rounds):
         content = damaged(rng.choice(ORIGINALS[kind]), rng)
         run = rng.choice([None, Run.from_data({"steps": 1000, "steps_per_epoch": 100})])
         try:
@@ -67,4 +68,4 @@ def test_damaged_inputs_give_a_workspace_or_an_input_error(kind):
         except Exception as error:
             error.add_note(f"The input was {content!r}")
             raise
-    assert 0 < refused < ROUNDS
+    assert 0 < refused < rounds

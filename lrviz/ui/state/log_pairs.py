@@ -26,12 +26,9 @@ class Match:
 
     @property
     def marks(self) -> list[Mark]:
-        step = self.comparison.first_step_apart
-        return (
-            []
-            if step is None
-            else [Mark(self.log, step, f"First difference: step {step:,}", MISTAKE)]
-        )
+        if (step := self.comparison.first_step_apart) is None:
+            return []
+        return [Mark(self.log, step, f"First difference: step {step:,}", MISTAKE)]
 
 
 def plans_in(lines: list[Line]) -> dict[str, Line]:
@@ -59,7 +56,7 @@ def match_in(session: Session, lines: list[Line]) -> Match | None:
     elif chosen in plans:
         return _match(session, logs[name], plans[chosen])
     else:
-        # The first, not the closest: a fit would otherwise hide that the run left its plan.
+        # The first, not the closest: a fit would otherwise hide that the run differs from its plan.
         index, plan = logs[name], lines[0].index
     # A log's column may be that of any parameter group.
     groups = [_match(session, index, line) for line in plans.values() if line.index == plan]
@@ -70,7 +67,7 @@ def _match(session: Session, index: int, plan: Line) -> Match | None:
     log, curve = session.shown[index], plan.curve
     if not (log.log and curve and len(curve.lr)):
         return None
-    key = ("follow", plan.request, log.run)
+    key = ("log comparison", plan.request, log.run)
     return Match(index, log, plan, derived(log.log.curve, key, lambda: compare_log(log, curve)))
 
 

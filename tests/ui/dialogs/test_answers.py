@@ -90,7 +90,7 @@ COUNTS = [
     (f"optimizer: {{lr: 1}}\nscheduler: {COSINE}", "steps", {}),
     (BY_STEPS, "args.max_steps", {"args.lr": "0.1"}),
     (BY_STEPS.replace("max_steps", "epochs"), "args.epochs", {"args.lr": "0.1"}),
-    (BY_LOADER, "len(loader)", {"args.lr": "0.1"}),
+    (BY_LOADER, "steps_per_epoch", {"args.lr": "0.1"}),
     ("epoch,lr\n0,1\n1,0.5", "steps_per_epoch", {}),
 ]
 
