@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from lrviz.formats import link
@@ -17,10 +18,11 @@ from lrviz.model.limits import MAX_CONFIG_BYTES, MAX_LOG_BYTES
 class Document:
     """What formats look at to claim a file. A view that does not apply to it is empty."""
 
-    def __init__(self, name: str, content: bytes | str) -> None:
+    def __init__(self, name: str, content: bytes | str, path: Path | None = None) -> None:
         if len(content) > MAX_LOG_BYTES:
             raise too_large("The file", MAX_LOG_BYTES)
         self.name = name  # without its folder, and empty for pasted text
+        self.path = path  # only if lrviz itself read it from the disk, which the page never does
         self.events = content if isinstance(content, bytes) and is_event_file(content) else b""
         self.text = "" if self.events else decode(content)
         if link.is_link(self.text[: 2 * MAX_CONFIG_BYTES]):

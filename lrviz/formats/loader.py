@@ -41,12 +41,13 @@ class Source:
 
     name: str  # empty for pasted text
     content: bytes | str
+    path: Path | None = None  # from which a script's imports may be read
 
     @classmethod
     def of_file(cls, path: str | os.PathLike[str]) -> "Source":
         """Reads the file at `path`."""
         with naming(os.fspath(path)):
-            return cls(os.fspath(path), read_limited(path))
+            return cls(os.fspath(path), read_limited(path), Path(path).absolute())
 
 
 @contextmanager
@@ -115,7 +116,7 @@ class _File:
     def __init__(self, source: Source, values: Values) -> None:
         self.path, self.reading = source.name, Reading(Path(source.name).name, values)
         with naming(self.path):
-            self.document = Document(self.reading.name, source.content)
+            self.document = Document(self.reading.name, source.content, source.path)
             # Read first, since only JSON records say how long their run is.
             is_claimed = RECORDS.claims(self.document, self.reading)
             found = is_claimed and RECORDS.read(self.document, self.reading)

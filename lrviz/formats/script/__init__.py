@@ -1,145 +1,234 @@
-"""Reads the schedulers out of Python, which is parsed and followed but never executed."""
+"""Reduces a Python script to the small program that its rate depends on. The script is never run.
+
+`interpreter` goes through the script with values of its own and writes down statements. `curves`
+and `fragments` slice those, `questions` closes what is unknown in a slice, and then the script is
+gone through again, until `printer` can write a program without holes.
+"""
 
 import ast
+import re
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from lrviz.formats.context import Missing, Reading, Report, together, unanswered, within_limit
-from lrviz.formats.script import by_hand, candidates, entries, own_exports, stepping
-from lrviz.formats.script.budget import Budget
-from lrviz.formats.script.candidates import Candidate
+from lrviz.formats.configs.section import Section
+from lrviz.formats.configs.trainer import reader as trainer
+from lrviz.formats.context import Missing, Reading, given, shown, together, within_limit
+from lrviz.formats.document import Document
+from lrviz.formats.loop import workspace_of
+from lrviz.formats.script import curves, entries, fragments, naming, own_exports
+from lrviz.formats.script.curves import Curve
+from lrviz.formats.script.files import Files, is_part
 from lrviz.formats.script.interpreter import Interpreter
-from lrviz.formats.script.rates import require_known
+from lrviz.formats.script.knowledge import Knowledge
+from lrviz.formats.script.printer import program_of
+from lrviz.formats.script.questions import Holes
+from lrviz.formats.script.tree import lines, walk
+from lrviz.formats.script.values import Assumption, Record, Setting, Unknown, Value, is_constant
 from lrviz.formats.spec import Format
-from lrviz.formats.syntax import python
-from lrviz.model.arguments import checked_call
-from lrviz.model.errors import InputError, listed, quote
+from lrviz.formats.syntax.placeholders import Unanswered
+from lrviz.model.errors import InputError, Question, listed, quote
 from lrviz.model.fields import Data
-from lrviz.model.limits import MAX_SCHEDULES
 
-LABEL = "Python"
-
-_OTHER = "any other"  # a choice that matches no branch, and so is compared with them all
-
-
-def read(cells: list[str], reading: Reading) -> Data | None:
-    tree, budget = python.parse(cells, reading.report), Budget()
-    if own := own_exports.read(Interpreter(reading, budget, {}, 1), tree, reading):
-        return own
-    script = _Script(tree, reading, budget)
-    context, found = script.followed({})
-    parts = _readable([*script.choices(context, found)], reading)
-    foreign = context.events_of("foreign")
-    notes = list(dict.fromkeys(f"{each.subject} on line {each.line}" for each in foreign))
-    unreached = candidates.not_reached(context, tree) if not context.selectors else []
-    if not parts:
-        require_known([each.value for each in foreign])
-        if notes:
-            raise InputError(
-                f"It uses {listed(notes[:3], 'and')}, which lrviz cannot build. "
-                "If that is your own code, paste its source too."
-            )
-        if sets := context.events_of("set"):
-            raise InputError(
-                f"Line {sets[0].line} sets the rate in a way that lrviz cannot follow."
-            )
-        if unreached:
-            raise InputError(
-                f"With its own settings, the script never gets to {listed(unreached[:3], 'or')}. "
-                "Paste that part alone, or change the setting that leads past it."
-            )
-    reading.report.ignored += [f"{each}, which lrviz cannot build." for each in notes]
-    reading.report.ignored += [
-        f"{each}, which the script's settings lead past." for each in unreached
-    ]
-    return together([partial(_named, each) for each in parts], reading, LABEL)
-
-
-class _Script:
-    def __init__(self, tree: ast.Module, reading: Reading, budget: Budget) -> None:
-        self.tree, self.reading, self.budget = tree, reading, budget
-
-    def followed(
-        self, forced: dict[str, str], accumulation: int = 1
-    ) -> tuple[Interpreter, list[Candidate]]:
-        context = Interpreter(self.reading, self.budget, forced, accumulation)
-        main = entries.follow(context, self.tree)
-        found = self.reading.run.accumulation or stepping.accumulation_in(context)
-        if context.counts_batches_from_run and type(found) is int and accumulation == 1 < found:
-            return self.followed(forced, found)  # an epoch has more batches than updates
-        if built := list(candidates.built_in(context, main)):
-            built += by_hand.functions(context, is_spare=True)
-        elif not context.events_of("foreign") or context.events_of("set"):
-            built = by_hand.loop_or_functions(context)
-        return context, [replace(e, read=partial(_reported, context.report, e)) for e in built]
-
-    def choices(self, context: Interpreter, found: list[Candidate]) -> Iterator[Candidate]:
-        """Where a setting chooses between schedulers, the script is followed once for each."""
-        name = next(iter(context.selectors), None)
-        is_open = name in context.open_selectors
-        yield from () if is_open else found
-        if name is None:
-            return
-        other, fallback = self.followed({name: _OTHER})
-        texts = list(dict.fromkeys([*context.selectors[name], *other.selectors.get(name, ())]))
-        for text in within_limit(texts, self.reading.report):
-            for each in self.followed({name: text})[1]:
-                label = text if len(found) < 2 or is_open else f"{text}: {each.name}"
-                yield Candidate(label or each.name, each.read, each.is_spare or not is_open)
-        for each in fallback:
-            with suppress(InputError):  # the script may have no branch for any other
-                each.read(replace(self.reading, report=Report()))
-                yield replace(each, is_spare=True)
-
-
-def _reported(report: Report, candidate: Candidate, reading: Reading) -> Data:
-    """With what was noted while the script was followed."""
-    data = candidate.read(reading)
-    reading.report.found |= report.found
-    reading.report.assumed += report.assumed
-    reading.report.ignored += report.ignored
-    return data
-
-
-def _named(candidate: Candidate, reading: Reading) -> Data:
-    data = candidate.read(reading)
-    schedule = data["schedules"][0]
-    is_plain = candidate.name.endswith(("Arguments", "Config")) and schedule["name"]
-    schedule["name"] = schedule["name"] if is_plain else candidate.name[:100]
-    return data
-
-
-def _readable(found: list[Candidate], reading: Reading) -> list[Candidate]:
-    """Without twins, and without those that fail while others do not. Asks for all at once."""
-    kept: dict[str, Candidate] = {}
-    failures: list[tuple[Candidate, InputError]] = []
-    for candidate in within_limit(found, reading.report, 4 * MAX_SCHEDULES):
-        try:
-            data = candidate.read(replace(reading, report=Report()))
-            schedule = data["schedules"][0]
-            if candidate.is_spare:
-                checked_call(schedule["call"], schedule["args"])
-            kept.setdefault(repr(data), candidate)
-        except InputError as error:
-            failures.append((candidate, error))
-    needed = [error for candidate, error in failures if not (kept and candidate.is_spare)]
-    if missing := [error for error in needed if isinstance(error, Missing)]:
-        is_alike = all(error.reason.startswith("The rate depends") for error in missing)
-        raise (
-            unanswered(q for error in missing for q in error.questions) if is_alike else missing[0]
-        )
-    if needed and not kept:
-        raise needed[0]
-    for candidate, failure in failures:
-        reason = failure.reason if isinstance(failure, Missing) else failure
-        reading.report.ignored.append(f"{quote(candidate.name)}. {reason}")
-    return list(kept.values())
-
-
-FORMAT = Format(
-    LABEL,
-    lambda document, _: bool(document.cells),
-    lambda document, reading: read(document.cells, reading),
+_KIND = "Python"
+_BEARS_ON_THE_RATE = re.compile(
+    r"(?i)(?<![a-z])lr|learning.?rate|warm|sched|epoch|steps|iters|gamma|milestone|accum|world_size"
 )
+_OTHER = "any other"  # a choice that matches no branch, and so is compared with them all
+_MOST_PASSES, _MOST_WORK_ON_CHOICES = 16, 15_000
+
+
+@dataclass
+class _Part:
+    """One schedule of the script, or why there is none."""
+
+    name: str
+    read: "partial[Data] | InputError"
+    is_spare: bool
+
+
+def read(document: Document, reading: Reading) -> Data | None:
+    """A workspace's data, or None for Python that has no schedule."""
+    files, knowledge = Files(document, reading), Knowledge(reading)
+    if own := own_exports.read(Interpreter(knowledge, files)):
+        return own
+    parts, m = _parts(files, knowledge)
+    parts = [*_with_choices(parts, files, knowledge)]
+    if not parts:
+        _explain_absence(m)
+        return None
+    reading.taken |= files.parts()
+    opened: dict[str, tuple[Data, Reading]] = {}
+    failures: list[tuple[_Part, InputError]] = []
+    for part in within_limit(parts, reading.report):
+        own_reading = replace(reading, report=reading.report.copy())
+        try:
+            if isinstance(part.read, InputError):
+                raise part.read
+            data = part.read(own_reading)
+        except InputError as error:
+            if not part.is_spare:
+                raise
+            failures.append((part, error))
+            continue
+        twin = repr(
+            [
+                data["run"],
+                *(
+                    {k: v for k, v in s.items() if k not in ("name", "meta")}
+                    for s in data["schedules"]
+                ),
+            ]
+        )
+        opened.setdefault(twin, (data, own_reading))
+    if not opened:
+        raise min(
+            (error for _, error in failures), key=lambda error: not isinstance(error, Missing)
+        )
+    left_out = [
+        f"{quote(p.name or 'Another schedule')}. {getattr(e, 'reason', e)}" for p, e in failures
+    ]
+
+    def reported(data: Data, own: Reading, target: Reading) -> Data:
+        target.report = own.report
+        target.report.ignored += left_out
+        return data
+
+    return together([partial(reported, *each) for each in opened.values()], reading, _KIND)
+
+
+def _parts(files: Files, knowledge: Knowledge) -> tuple[list[_Part], Interpreter]:
+    """Goes through the script until a pass learns nothing new."""
+    for _ in range(_MOST_PASSES):
+        knowledge.carried.clear()
+        m = Interpreter(knowledge, files)
+        nodes = entries.analyse(m)
+        found = (
+            [] if m.is_stale else curves.of_training(m, nodes) or fragments.of_fragment(m, nodes)
+        )
+        if not (found or m.arguments) and lines(nodes, "needed"):
+            found = [Curve(curves.sliced(nodes, lambda line: line.role == "needed"))]
+        parts, is_unsettled = [], m.is_stale
+        for curve in found if not m.is_stale else ():
+            try:
+                is_unsettled |= Holes(m, curve.nodes).close()
+                parts.append(_Part(curve.name, partial(_workspace, m, curve), curve.is_spare))
+            except InputError as error:
+                parts.append(_Part(curve.name, error, curve.is_spare))
+        if not is_unsettled:
+            for label, record, _ in m.arguments.values():
+                parts.append(_Part(label, partial(_of_arguments, m, label, record), bool(parts)))
+            return parts, m
+    raise InputError("The rate depends on too many tests on what the script does not say.")
+
+
+def _with_choices(parts: list[_Part], files: Files, knowledge: Knowledge) -> Iterator[_Part]:
+    """Where a setting chooses between schedulers by name, the script is read once for each."""
+    name = next(iter(knowledge.choices), None)
+    asked = [q.name for each in parts for q in getattr(each.read, "questions", ())]
+    yield from () if name in asked else parts
+    if name is None or not parts:
+        return
+
+    def chosen(text: str) -> tuple[list[_Part], Knowledge]:
+        other = Knowledge(knowledge.reading, {name: text}, work=knowledge.work)
+        try:
+            return _parts(files, other)[0], other
+        except InputError as error:
+            return [_Part(text, error, True)], other
+
+    texts = [*knowledge.choices[name], *chosen(_OTHER)[1].choices.get(name, ())]
+    for text in list(dict.fromkeys(texts))[:12]:
+        if knowledge.work[0] > _MOST_WORK_ON_CHOICES and name not in asked:
+            knowledge.reading.report.ignored.append(
+                f"The choice {name}={text}. Give it to draw it."
+            )
+        elif text.lower() != knowledge.chosen.get(name):
+            for each in chosen(text)[0][:1]:
+                read = (
+                    each.read
+                    if isinstance(each.read, InputError)
+                    else partial(_renamed, each.read, text)
+                )
+                yield _Part(text, read, True)
+
+
+def _renamed(read: "partial[Data]", name: str, reading: Reading) -> Data:
+    data = read(reading)
+    for schedule in data["schedules"]:
+        schedule["name"] = name[:80] + "".join(schedule["name"].partition(", ")[1:])
+    return data
+
+
+def _workspace(m: Interpreter, curve: Curve, reading: Reading) -> Data:
+    report, origins = reading.report, frozenset().union(*(n.origins for n, _ in walk(curve.nodes)))
+    settings = sorted(
+        (o for o in origins if isinstance(o, Setting)), key=lambda o: (o.place, o.name)
+    )
+    for each in settings:
+        is_shown = (
+            _BEARS_ON_THE_RATE.search(each.name)
+            and each.value is not None
+            and is_constant(each.value)
+        )
+        if each.source == "given" or (is_shown and each.source in ("flag", "config")):
+            report.find(each.name, each.value)
+        elif is_shown and each.source == "default":
+            report.assumed.append(f"{each.name} is {shown(each.value)}, its default.")
+    assumptions = [*m.notes, *sorted((o for o in origins if isinstance(o, Assumption)), key=str)]
+    report.assumed += [each.text for each in assumptions if not each.is_doubtful]
+    report.ignored += m.ignored
+    return workspace_of(
+        program_of(curve.nodes, m.knowledge.names),
+        reading,
+        curve.name[:100],
+        curve.run,
+        curve.step_every,
+        [each.text for each in assumptions if each.is_doubtful],
+    )
+
+
+def _of_arguments(m: Interpreter, label: str, record: Record, reading: Reading) -> Data:
+    """TrainingArguments are read as their config would be."""
+    if record.rest:
+        raise Missing(
+            f"The arguments of {label} are not in the file.", *_as_setting(m, record.rest).questions
+        )
+    data = {str(key): _as_setting(m, value) for key, value in m.pairs(record).items()}
+    default_rate = 5e-5 if label.endswith("TrainingArguments") else None
+    workspace = trainer.read_arguments(Section(given(**data), reading), None, False, default_rate)
+    for schedule in workspace["schedules"]:
+        schedule["name"] = schedule["name"] or label
+    return workspace
+
+
+def _as_setting(m: Interpreter, value: Value, depth: int = 0) -> Value:
+    content = m.content(value)
+    if isinstance(content, Unknown):
+        causes = [each for each in content.causes if each.kind == "setting"]
+        questions = tuple(Question(each.text, f"used on {each.place}") for each in causes)
+        return Unanswered(questions) if len(causes) == len(content.causes) else "???"
+    if isinstance(content, tuple) and depth < 4:
+        return [_as_setting(m, each, depth + 1) for each in content]
+    if isinstance(value, Record) and value.is_dict and depth < 4:
+        return {key: _as_setting(m, each, depth + 1) for key, each in m.pairs(value).items()}
+    return content if is_constant(content) else "???"
+
+
+def _explain_absence(m: Interpreter) -> None:
+    """Raises if the script has a scheduler that could not be built or is never reached."""
+    for cause in m.foreign[:1]:
+        raise InputError(f"On {cause.place}, it uses {cause.text}.")
+    calls = (node for node in ast.walk(m.files.tree(m.files.main)) if isinstance(node, ast.Call))
+    heads = {n: getattr(n.func, "id", None) or getattr(n.func, "attr", "") for n in calls}
+    unreached = [
+        f"{name} on line {n.lineno}" for n, name in heads.items() if naming.constructor(name)
+    ]
+    if unreached:
+        raise InputError(
+            f"With its own settings, the script never gets to {listed(unreached[:3], 'or')}. "
+            "Paste that part alone, or change the setting that leads past it."
+        )
+
+
+FORMAT = Format(_KIND, lambda document, _: bool(document.cells), read, is_part=is_part)

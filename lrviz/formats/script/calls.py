@@ -1,137 +1,229 @@
-"""From a scheduler that the script builds to the `call` and `args` of a native schedule."""
+"""Calls: the user's functions are inlined, and their classes give records."""
 
-from typing import Any
+import ast
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 
-from lrviz.formats.configs.keras import reader
-from lrviz.formats.context import ABSENT, Report, shown
-from lrviz.formats.script import frameworks, rates
-from lrviz.formats.script.context import Context
-from lrviz.formats.script.rates import label_of, require_known
-from lrviz.formats.script.values import SPREAD, Ref, Scheduler, Sym, Thing, is_number
-from lrviz.libraries.torch.constructors import TORCH
-from lrviz.model.catalog import CONSTRUCTORS, CUSTOM
-from lrviz.model.errors import InputError, listed, quote
-from lrviz.model.fields import Data
-from lrviz.model.limits import MAX_CALL_DEPTH, MAX_MILESTONES
-from lrviz.model.signatures import Parameter, signature_of
+from lrviz.formats.script import (
+    attributes,
+    containers,
+    library,
+    loaders,
+    naming,
+    schedulers,
+    unseen,
+)
+from lrviz.formats.script.files import Files
+from lrviz.formats.script.knowledge import FRESH_RUN, IS_THE_DEVICES, Knowledge
+from lrviz.formats.script.machine import Exit, Machine
+from lrviz.formats.script.memory import real_of
+from lrviz.formats.script.values import (
+    UNSET,
+    Call,
+    Class,
+    Code,
+    Frame,
+    Function,
+    Generator,
+    Native,
+    Partial,
+    Record,
+    Unknown,
+    Value,
+    is_built,
+)
 
-
-class Calls:
-    """For one parameter group of one scheduler."""
-
-    def __init__(self, context: Context, group: int, report: Report) -> None:
-        self.context, self.group, self.report = context, group, report
-        self.lr: Any = None  # set where a subclass starts from another rate than the optimizer's
-
-    def of(self, scheduler: Any, backend: str = "") -> Data:
-        context = self.context
-        require_known(scheduler)
-        if not isinstance(scheduler, Scheduler):
-            if backend not in CUSTOM:
-                raise InputError("A member of the scheduler is not a scheduler that lrviz knows.")
-            return self.custom(backend, *rates.source_of(context, scheduler, 0))
-        if len(context.being_read) >= MAX_CALL_DEPTH:
-            raise InputError(f"The schedulers are nested more than {MAX_CALL_DEPTH} deep.")
-        with context.within(context.being_read, scheduler):
-            return self._own(scheduler) or self._listed(scheduler)
-
-    def custom(self, backend: str, source: str, inner: list[Scheduler]) -> Data:
-        args = {"rate_at": {"function": source}, "schedules": [self.of(each) for each in inner]}
-        return {"call": CUSTOM[backend], "args": {key: v for key, v in args.items() if v}}
-
-    def _own(self, scheduler: Scheduler) -> Data | None:
-        """A function or a subclass of the script's, unless it only passes arguments on."""
-        context = self.context
-
-        def has(method: str) -> bool:
-            return context.member(scheduler, method) is not ABSENT
-
-        if "function" in scheduler.args:
-            return self.of(scheduler.args["function"], "optax")
-        if scheduler.kind == frameworks.WARM_UP:
-            return self._warmed_up(scheduler.args)
-        if has("step") or has("on_epoch_begin") or has("on_epoch_end"):
-            raise InputError(
-                f"{quote(label_of(scheduler))} replaces how its base class steps, which lrviz "
-                "cannot follow. It can follow a get_lr or __call__ that is arithmetic on the step."
-            )
-        if has("__call__"):
-            return self.custom("keras", *rates.source_of(context, scheduler, scheduler.line))
-        if has("get_lr") and scheduler.optimizer:
-            kind, lr, function = rates.of_get_lr(context, scheduler, self.group)
-            if len(context.being_read) > 1 and lr != scheduler.rates[self.group]:
-                raise InputError(f"{quote(label_of(scheduler))} cannot be followed inside another.")
-            self.lr = lr
-            return {"call": f"{TORCH}.{kind}", "args": {"lr_lambda": function}}
-        if scheduler.kind not in CONSTRUCTORS:
-            raise InputError(f"{quote(label_of(scheduler))} has no get_lr or __call__ to follow.")
-        return None
-
-    def _warmed_up(self, args: Data) -> Data:
-        numbers = [args.get(key) for key in ("initial_learning_rate", "warmup_steps")]
-        require_known(args)
-        if not all(map(is_number, [*numbers, power := args.get("power", 1.0)])):
-            raise InputError("WarmUp needs numbers for initial_learning_rate and warmup_steps.")
-        decay = self.of(args.get("decay_schedule_fn"), "keras")
-        return reader.warmed_up(args["initial_learning_rate"], decay, args["warmup_steps"], power)
-
-    def _listed(self, scheduler: Scheduler) -> Data:
-        signature, label = signature_of(scheduler.kind), label_of(scheduler)
-        parameters = signature.parameters if signature else {}
-        args = {key: value for key, value in scheduler.args.items() if value is not None}
-        for key in ("last_epoch", "last_batch_iteration"):
-            if args.pop(key, -1) != -1:
-                self.report.ignored.append(f"{key} of {label}: the run is drawn from its start.")
-        require_known(args)
-        args.pop(SPREAD, None)
-        backend = CONSTRUCTORS[scheduler.kind].backend
-        written = {
-            key: self._argument(value, parameters.get(key), backend, scheduler.line)
-            for key, value in args.items()
-        }
-        for key, value in written.items():
-            if not _holds_code(value):
-                self.report.find(f"{label}.{key}", value)
-        defaults = [
-            f"{key}={shown(each.default)}"
-            for key, each in parameters.items()
-            if key not in args
-            and each.default is not None
-            and not key.startswith(("last_", "verbose"))
-        ]
-        if defaults:
-            self.report.assumed.append(f"{label} keeps its default {listed(defaults, 'and')}.")
-        return {"call": scheduler.kind, "args": written}
-
-    def _argument(self, value: Any, parameter: Parameter | None, backend: str, line: int) -> Any:
-        kind = parameter.kind if parameter else ""
-        is_list = isinstance(value, list | tuple)
-        if is_list and parameter and (parameter.takes_one_per_group or kind == "function"):
-            value = value[self.group] if self.group < len(value) else None
-        if kind == "function":
-            takes_rate = backend == "keras"
-            return rates.plain(*rates.source_of(self.context, value, line, takes_rate))
-        if kind == "call":
-            return self.of(value, backend)
-        if kind == "calls" and is_list:
-            return [self.of(each, backend) for each in value]
-        return plain_value(value)
+_FINDS_A_CHECKPOINT = re.compile(
+    r"(?i)(scan|find|latest|last|newest)\w*_(checkpoint|ckpt)|auto_resume"
+)
+_DEEPEST, _MOST_RECURSION, _MOST_CALLS = 30, 6, 150
 
 
-def _holds_code(value: Any) -> bool:
-    items = value if isinstance(value, list) else [value]
-    return any(isinstance(each, dict) and each.keys() & {"call", "function"} for each in items)
+class Caller(Machine, ABC):
+    """The part of the analysis that calls things."""
 
+    def __init__(self, knowledge: Knowledge, files: Files) -> None:
+        super().__init__(knowledge)
+        self.files = files
+        self.calls: Counter[ast.AST] = Counter()
+        self.with_effects: set[ast.AST] = set()  # the functions that have changed something
 
-def plain_value(value: Any, depth: int = 0) -> Any:
-    """As a workspace file would hold it."""
-    if isinstance(value, list | tuple | range) and depth < 4:
-        return [plain_value(each, depth + 1) for each in value[: MAX_MILESTONES + 1]]
-    if isinstance(value, dict) and depth < 4:
-        return {key: plain_value(each, depth + 1) for key, each in value.items()}
-    if isinstance(value, Ref) and value.name.rpartition(".")[2].isupper():
-        return value.name.rpartition(".")[2].lower()  # a member of an enumeration
-    if value is None or isinstance(value, int | float | str):
-        return str(value) if isinstance(value, str) else value
-    what = value.name if isinstance(value, Ref | Thing | Sym) else ""
-    raise InputError(f"The rate depends on {what or 'an object'}, which lrviz cannot follow.")
+    @abstractmethod
+    def evaluate(self, node: ast.expr, frame: Frame) -> Value:
+        """The value of an expression."""
+
+    def attribute(self, owner: Value, name: str, default: Value = UNSET) -> Value:
+        return attributes.read(self, owner, name, default)
+
+    def member(self, owner: Record, name: str, after: Class | None = None) -> Value:
+        return attributes.member(self, owner, name, after)
+
+    def unseen_call(self, callee: Unknown, call: Call) -> Value:
+        return unseen.call(self, callee, call)
+
+    def iterate(
+        self,
+        source: Value,
+        each: Callable[[Value, Exit], object],
+        about: str = "",
+        unrolls: bool = False,
+    ) -> None:
+        loaders.iterate(self, source, each, about, unrolls)
+
+    def call(self, callee: Value, call: Call) -> Value:
+        self.knowledge.spend()
+        match callee:
+            case Function():
+                return self._function(callee, call)
+            case Partial():
+                args, kwargs = [*callee.args, *call.args], callee.kwargs | call.kwargs
+                return self.call(callee.function, replace(call, args=args, kwargs=kwargs))
+            case Native():
+                return callee.run(call)
+            case Class():
+                return self.instance(callee, call)
+            case Record() if (method := self.member(callee, "__call__")) is not UNSET:
+                return self.call(method, call)
+            case Record() if real := real_of(callee):
+                return self.call(real, call)
+            case Code() if is_built(callee, "schedule"):
+                return schedulers.rate_at(self, callee, call)
+            case bool() | int():  # such as get_world_size, which was answered by its name
+                return callee
+            case Unknown():
+                dotted, last = callee.origin, naming.split(callee.origin)[1]
+                is_imported = callee.missing_file or dotted.startswith(naming.LIBRARIES)
+                if not (is_imported or naming.constructor(dotted)) and naming.constructor(last):
+                    dotted = last
+                known = library.call(self, self.files, dotted, call) if dotted else UNSET
+                return self.unseen_call(callee, call) if known is UNSET else known
+        return replace(self.cause("data", "the model's output"), is_result=True)
+
+    def new_frame(
+        self, file: str | None, parent: Frame | None, function: Function | None = None
+    ) -> Frame:
+        """An empty frame."""
+        return Frame(self.new_id("frame"), self.now(), file=file, parent=parent, function=function)
+
+    def _function(self, function: Function, call: Call) -> Value:
+        node = function.node
+        self.calls[node] += 1
+        is_deep = len(self.frames) > _DEEPEST or (
+            sum(bool(each.function and each.function.node is node) for each in self.frames)
+            >= _MOST_RECURSION
+        )
+        is_idle = self.calls[node] > _MOST_CALLS and node not in self.with_effects
+        if is_deep or (is_idle and function.frame.file is not None and not self.callback):
+            return self.cause("refusal", f"{function.name}(), whose calls go too deep or too far")
+        if not self.knowledge.yields(node):
+            return self._run(function, call, None)
+        held = replace(call, args=[self.held(each) for each in call.args])
+        return Generator(lambda on_yield: self._run(function, held, on_yield))
+
+    def _run(
+        self, function: Function, call: Call, on_yield: Callable[[Value], None] | None
+    ) -> Value:
+        node, mark, effects = function.node, len(self.trail), self.effects
+        frame = self.new_frame(function.frame.file, function.frame, function)
+        result = self.new_cell(self.target.rpartition(".")[2] or function.name or "result")
+        saved = self.place, self.origins, self.control, self.target
+        self._bind(function, call, frame)
+
+        def body(exit: Exit) -> None:
+            def on_return(value: Value) -> None:
+                self.store(result, value)
+                self.leave(exit)
+
+            frame.on_return, frame.on_yield = on_return, on_yield
+            if isinstance(node, ast.Lambda):
+                self.store(result, self.evaluate(node.body, frame))
+            else:
+                self.run(node.body, frame)
+                self.store(result, None)
+
+        self.frames.append(frame)
+        try:
+            self.block(body)
+        finally:
+            self.frames.pop()
+            self.place, self.origins, self.control, self.target = saved
+        is_first = self.calls[node] < _MOST_CALLS and node not in self.with_effects
+        if is_first and (
+            self.effects > effects or any(c.born < frame.born for c, _ in self.trail[mark:])
+        ):
+            self.with_effects.add(node)
+        value = self.load(result)
+        if isinstance(value, Unknown) and _FINDS_A_CHECKPOINT.search(function.name):
+            self.origins |= {FRESH_RUN}
+            return None
+        is_a_fallback = type(value) is int and value == 1 and function.frame.file is not None
+        return (
+            self.unknown("devices")
+            if is_a_fallback and IS_THE_DEVICES.fullmatch(function.name)
+            else value
+        )
+
+    def _bind(self, function: Function, call: Call, frame: Frame) -> None:
+        arguments, positional = function.node.args, function.parameters
+        given, kwargs = dict(zip(positional, call.args, strict=False)), dict(call.kwargs)
+        for name in (*positional, *(each.arg for each in arguments.kwonlyargs)):
+            value = given[name] if name in given else kwargs.pop(name, UNSET)
+            if value is UNSET and call.spread and function.frame.file is not None:
+                value = containers.item(self, call.spread, name)
+            if value is UNSET:
+                value = function.defaults[name] if name in function.defaults else self.unknown(name)
+            if isinstance(value, Unknown) and name not in value.aliases and frame.file is not None:
+                value.aliases.append(name)
+            self.store(self.cell(frame, name), value)
+        if arguments.vararg:
+            self.store(self.cell(frame, arguments.vararg.arg), tuple(call.args[len(positional) :]))
+        if arguments.kwarg:
+            rest = self.record(kwargs)
+            rest.rest, rest.name = call.spread, arguments.kwarg.arg
+            self.store(self.cell(frame, arguments.kwarg.arg), rest)
+
+    def instance(self, made: Class, call: Call) -> Value:
+        """An instance of one of the user's classes."""
+        bases = [naming.split(each.origin or each.name)[1] for each in made.unseen]
+        if any(each.endswith("Enum") for each in bases):
+            return call.values[0] if call.values else None
+        is_dict = any(library.IS_A_DICT.fullmatch(each) for each in bases)
+        record = self.record(is_dict=is_dict)
+        record.cls, record.name, origins = made, self.target, self.origins
+        self.instances[made.node] = record
+        for each in reversed(made.lineage):
+            for key, cell in list(each.frame.cells.items()):
+                if cell.entry and not isinstance(cell.entry.value, Function | Class):
+                    self.store(self.cell(record, key), self.load(cell))
+                    self.origins = origins
+        if label := next(filter(naming.TRAINER_ARGUMENTS.fullmatch, bases), None):
+            library.trainer_arguments(self, label, record)
+        if (initialise := self.member(record, "__init__")) is not UNSET:
+            self.call(initialise, call)
+        elif made.fields or label or not made.unseen:
+            given = call.named(*made.fields)
+            containers.update(self, record, Call([], given, spread=call.spread))
+            for name in made.fields:
+                if self.peek(record, name) is UNSET:
+                    self.store(self.cell(record, name), self.unknown(name))
+            if (finish := self.member(record, "__post_init__")) is not UNSET:
+                self.apply(finish)
+        else:
+            self.call(attributes.inherited(self, record, "__init__"), call)
+        return record
+
+    def new_class(self, node: ast.ClassDef, bases: list[Value], frame: Frame) -> Class:
+        """A class whose body has been run in `frame`."""
+        lineage = [each for base in bases if isinstance(base, Class) for each in base.lineage]
+        parents = list(dict.fromkeys(reversed(lineage)))[::-1]  # a shared base comes last
+        unseen = [each for each in bases if isinstance(each, Unknown) and each.origin != "object"]
+        unseen += [each for parent in parents for each in parent.unseen]
+        distinct = {each.origin or each.name: each for each in unseen}
+        made = Class(node, frame, parents, list(distinct.values()))
+        for cell in frame.cells.values():
+            if cell.entry and isinstance(function := cell.entry.value, Function):
+                function.owner = function.owner or made
+        return made

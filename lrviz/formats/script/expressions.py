@@ -1,345 +1,440 @@
-"""The value of an expression: known, unknown, or dependent on the step."""
+"""Evaluates expressions, and assigns their values to targets."""
 
 import ast
-import math
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
-from typing import Any
 
-from lrviz.formats.context import ABSENT
-from lrviz.formats.script import naming
-from lrviz.formats.script.arithmetic import apply, item_at, negated
-from lrviz.formats.script.context import Context
-from lrviz.formats.script.memory import merged
+from lrviz.formats.script import attributes, containers, loaders
+from lrviz.formats.script.calls import Caller
+from lrviz.formats.script.knowledge import IS_A_START, IS_THE_EPOCH, IS_THE_TOTAL, last_word
+from lrviz.formats.script.memory import real_of
+from lrviz.formats.script.operators import binary, compare, negated, number, truth, unknown_in
 from lrviz.formats.script.values import (
-    SPREAD,
-    Closure,
-    Condition,
-    Invocation,
-    Names,
-    Ref,
-    Scope,
-    Sym,
-    Thing,
+    CONSTANTS,
+    UNSET,
+    Call,
+    Code,
+    Frame,
+    Function,
+    Items,
+    Operand,
+    Record,
+    Super,
     Unknown,
-    depending_on,
-    unknowns_in,
+    Value,
+    derived,
+    is_built,
+    is_constant,
 )
 
-MOST_UNROLLED = 300
-_LARGEST = 5000
-DEAD: Any = object()  # the outcome of a branch after which nothing goes on
-
-OPERATORS: dict[type[ast.AST], str] = {
+SYMBOLS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
-    **{ast.Pow: "**", ast.BitAnd: "and", ast.BitOr: "or"},
-    **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
+    **{ast.Pow: "**", ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|"},
+    **{ast.BitXor: "^", ast.MatMult: "@", ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.Gt: ">"},
+    **{ast.LtE: "<=", ast.GtE: ">=", ast.Is: "is", ast.IsNot: "is not", ast.In: "in"},
+    ast.NotIn: "not in",
 }
+_Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
-def truth(value: Any) -> Any:
-    if isinstance(value, Ref):
-        return Unknown(why=value.name)
-    return value if isinstance(value, Sym | Unknown) else bool(value)
+class Evaluator(Caller, ABC):
+    """The part of the analysis that evaluates expressions."""
 
+    @abstractmethod
+    def lookup(self, name: str, frame: Frame) -> Value:
+        """The value of a name."""
 
-def items_of(value: Any) -> list[Any] | None:
-    """What a loop over it gets, if that is known and not too much."""
-    if not isinstance(value, list | tuple | dict | range | str) or _length(value) > MOST_UNROLLED:
-        return None
-    return list(value)
+    @abstractmethod
+    def special_call(self, node: ast.Call, frame: Frame) -> Value:
+        """For the calls that work on the caller's own frame, such as exec(). Else UNSET."""
 
-
-def _length(value: Any) -> float:
-    try:
-        return len(value)
-    except OverflowError:
-        return math.inf
-
-
-def _size(container: Any) -> int:
-    """With all that is nested in it, as often as it is there, up to the largest."""
-    pending, size = [container], 0
-    while pending and size < _LARGEST:
-        items = pending.pop()
-        size += len(items) + 1
-        items = items.values() if isinstance(items, dict) else items
-        pending += (item for item in items if isinstance(item, list | tuple | dict))
-    return size
-
-
-def is_key(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return len(value) < 9 and all(not isinstance(v, tuple) and is_key(v) for v in value)
-    return value is None or isinstance(value, int | float | str)
-
-
-class Expressions(Context):
-    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
-        raise NotImplementedError
-
-    def text(self, node: ast.AST) -> str:
-        if node not in self.texts:
-            self.texts[node] = ast.unparse(node)[:200]
-        return self.texts[node]
-
-    def evaluate(self, node: ast.expr | None, scope: Scope) -> Any:
-        self.budget.spend()
-        value = None if node is None else self._value(node, scope)
-        if isinstance(value, list | tuple | dict):
-            self.budget.spend((size := _size(value)) // 20)
-            value = self.memory.spoiled.get(id(self.memory.new(value)), value)
-            value = value if size < _LARGEST else Unknown(why="a list that is too large")
-        is_reference = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
-        if node and is_reference and isinstance(value, Unknown) and not value.name:
-            return replace(value, name=self.text(node))
-        return value
-
-    def _value(self, node: ast.expr, scope: Scope) -> Any:
+    def evaluate(self, node: ast.expr, frame: Frame) -> Value:
         match node:
-            case ast.Constant(value=int() | float() | str() | None as constant):
-                return constant
-            case ast.Name(id=name):
-                holder = scope.holder(name)
-                return holder.names[name] if holder else self._undefined(name, node.lineno)
-            case ast.Attribute(value=owner, attr=name):
-                return self.attribute(self._owner(owner, scope), name, node.lineno)
-            case ast.Subscript(value=owner, slice=key):
-                return self.item(self.evaluate(owner, scope), self.evaluate(key, scope), node)
-            case ast.Slice(lower=lower, upper=upper, step=stride):
-                ends = [self.evaluate(each, scope) for each in (lower, upper, stride)]
-                is_known = all(end is None or type(end) is int for end in ends)
-                return slice(*ends) if is_known else depending_on(*ends)
-            case ast.BinOp(left=left, op=op, right=right):
-                return self.operate(op, self.evaluate(left, scope), self.evaluate(right, scope))
-            case ast.UnaryOp(op=op, operand=operand):
-                value = self.evaluate(operand, scope)
-                if isinstance(op, ast.Not | ast.Invert):
-                    return negated(truth(value))
-                return apply("neg", value) if isinstance(op, ast.USub) else value
-            case ast.BoolOp(op=op, values=[first, *others]):
-                word, value = type(op).__name__.lower(), self.evaluate(first, scope)
-                for other in others:
-                    if truth(value) is (word == "or"):
-                        break
-                    value = apply(word, value, self.evaluate(other, scope))
-                return value
-            case ast.Compare(left=left, ops=ops, comparators=others):
-                sides = [self.evaluate(side, scope) for side in (left, *others)]
-                tests = map(self._compare, ops, sides, sides[1:])
-                return reduce(lambda a, b: apply("and", a, b), tests)
-            case ast.IfExp(test=test, body=then, orelse=otherwise):
-                return self.either(
-                    self.condition(test, scope),
-                    lambda: self.evaluate(then, scope),
-                    lambda: self.evaluate(otherwise, scope),
+            case ast.Name():
+                return self.lookup(node.id, frame)
+            case ast.Constant():
+                return (
+                    node.value if isinstance(node.value, CONSTANTS) else self.cause("data", "...")
                 )
-            case ast.List(elts=items) | ast.Set(elts=items) | ast.Tuple(elts=items):
-                values = self._spread(items, scope)
-                is_tuple = isinstance(node, ast.Tuple) and isinstance(values, list)
-                return tuple(values) if is_tuple else values
-            case ast.Dict(keys=keys, values=items):
-                keyed = (ABSENT if key is None else self.evaluate(key, scope) for key in keys)
-                return _mapping(
-                    list(zip(keyed, (self.evaluate(v, scope) for v in items), strict=True))
-                )
-            case ast.ListComp() | ast.GeneratorExp() | ast.SetComp() | ast.DictComp():
-                return self._comprehension(node, scope)
-            case ast.Lambda():
-                return self.closure(node, scope)
-            case ast.NamedExpr(target=target, value=inner):
-                self.assign(target, value := self.evaluate(inner, scope), scope)
-                return value
+            case ast.Attribute():
+                return self.attribute(self.evaluate(node.value, frame), node.attr)
             case ast.Call():
-                return self._call(node, scope)
-        return Unknown(why=f"{self.text(node)[:60]} on line {node.lineno}", is_opaque=True)
+                return self._call(node, frame)
+            case ast.BinOp():
+                left, right = self.evaluate(node.left, frame), self.evaluate(node.right, frame)
+                return binary(self, SYMBOLS[type(node.op)], left, right)
+            case ast.Subscript():
+                owner = self.evaluate(node.value, frame)
+                return attributes.item(self, owner, self._key(node.slice, frame))
+            case ast.Compare():
+                return self._compare(node, frame)
+            case ast.BoolOp():
+                return self._either(node, node.values, frame, False)
+            case ast.UnaryOp(op=ast.Not()):
+                return negated(self, self.test(node.operand, frame))
+            case ast.UnaryOp():
+                value = number(self, self.evaluate(node.operand, frame))
+                if isinstance(node.op, ast.USub) and isinstance(value, Code):
+                    return replace(value, text=f"(-{value.text})")
+                return value if isinstance(node.op, ast.UAdd) else binary(self, "*", -1, value)
+            case ast.IfExp():
+                return self.choose(
+                    self.test(node.test, frame),
+                    lambda: self.evaluate(node.body, frame),
+                    lambda: self.evaluate(node.orelse, frame),
+                    self.knowledge.text(node.test),
+                )
+            case ast.Tuple() | ast.List() | ast.Set():
+                values, rest = self._spread(node.elts, frame)
+                if rest or isinstance(node, ast.Tuple):
+                    return rest or tuple(values)
+                items = self.items(tuple(values))
+                items.dicts = {
+                    v.id: self.pairs(v) for v in values if isinstance(v, Record) and v.is_dict
+                }
+                return items
+            case ast.Dict():
+                return self._dict(node, frame)
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+                return self._comprehension(node, frame)
+            case ast.Lambda():
+                return self.closure(node, frame)
+            case ast.JoinedStr():
+                return self._text(node, frame)
+            case ast.NamedExpr():
+                self.assign(node.target, value := self.evaluate(node.value, frame), frame)
+                return value
+            case ast.Yield() if frame.on_yield:
+                self._yield(node.value and self.evaluate(node.value, frame), frame)
+            case ast.YieldFrom() if frame.on_yield:
+                self.iterate(self.evaluate(node.value, frame), lambda v, _: self._yield(v, frame))
+        return self.cause("data", "an expression that lrviz does not analyse")
 
-    def _undefined(self, name: str, line: int) -> Any:
-        if name in naming.CONSTANTS:
-            return naming.CONSTANTS[name]
-        return Ref(name) if naming.is_known(name) else self.unknown(name, line)
+    def _yield(self, value: Value, frame: Frame) -> None:
+        assert frame.on_yield
+        saved = self.place, self.control
+        frame.on_yield(value)
+        self.place, self.control = saved
 
-    def _owner(self, node: ast.expr, scope: Scope) -> Any:
-        """A fragment may have lost its imports."""
-        if isinstance(node, ast.Name) and node.id in naming.MODULES and not scope.holder(node.id):
-            return Ref(naming.MODULES[node.id])
-        return self.evaluate(node, scope)
+    def closure(self, node: Value, frame: Frame) -> Function:
+        """A def or a lambda, with its defaults as they are now."""
+        arguments = node.args
+        positional = [*arguments.posonlyargs, *arguments.args]
+        pairs = [*zip(reversed(positional), reversed(arguments.defaults), strict=False)]
+        pairs += [
+            pair
+            for pair in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+            if pair[1]
+        ]
+        defaults = {each.arg: self.held(self.evaluate(value, frame)) for each, value in pairs}
+        while frame.name == "<class>" and frame.parent:
+            frame = frame.parent
+        return Function(node, frame, defaults)
 
-    def operate(self, op: ast.operator, left: Any, right: Any) -> Any:
-        if isinstance(op, ast.BitOr) and isinstance(left, dict) and isinstance(right, dict):
-            return left | right
-        is_flag = [isinstance(side, bool | Sym | Unknown) for side in (left, right)]
-        if type(op) not in OPERATORS or (OPERATORS[type(op)].isalpha() and not all(is_flag)):
-            cause = depending_on(left, right)
-            return replace(cause, why=cause.why or f"the operator {type(op).__name__}")
-        return apply(OPERATORS[type(op)], left, right)
+    def test(self, node: ast.expr, frame: Frame) -> Value:
+        """The truth of a condition, with what has been decided about its unknown parts."""
+        is_either = isinstance(node, ast.BoolOp)
+        value = (
+            self._either(node, node.values, frame, True)
+            if is_either
+            else self.evaluate(node, frame)
+        )  # type: ignore[attr-defined,arg-type]
+        return self._decided(node, truth(self, value))
 
-    def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
-        if isinstance(op, ast.In | ast.NotIn):
-            found = self._contains(right, left)
-            return found if isinstance(op, ast.In) else negated(found)
-        if isinstance(op, ast.Is | ast.IsNot):
-            if isinstance(left, Unknown) or isinstance(right, Unknown):
-                return depending_on(left, right)
-            return (left is right) == isinstance(op, ast.Is)
-        self.note_comparison(left, [right])
-        if any(isinstance(side, list | tuple | dict) for side in (left, right)):
-            is_flat = all(is_key(v) for side in (left, right) for v in items_of(side) or ())
-            if not is_flat or any(isinstance(side, dict) and side for side in (left, right)):
-                return depending_on(left, right)
-        return apply(OPERATORS[type(op)], left, right)
+    def _decided(self, node: ast.expr, test: Value) -> Value:
+        if not isinstance(test, Unknown) or test.operands:
+            return test
+        if node not in self.knowledge.decisions:
+            return replace(derived(test), operands=(Operand(node, True, False),))
+        decision, assumption = self.knowledge.decisions[node]
+        self.notes[assumption] = None
+        return decision
 
-    def _contains(self, container: Any, value: Any) -> Any:
-        if isinstance(container, str) and isinstance(value, str):
-            return value in container
-        if isinstance(container, Thing) and container.kind == "settings":
-            container = container.attributes
-        if (items := items_of(container)) is None or isinstance(value, list | tuple | dict):
-            return depending_on(container, value)
-        self.note_comparison(value, items)
-        return reduce(lambda a, b: apply("or", a, b), (apply("==", value, x) for x in items), False)
-
-    def item(self, owner: Any, key: Any, node: ast.Subscript) -> Any:
-        if isinstance(owner, Thing) and isinstance(key, str):
-            return self.attribute(owner, key, node.lineno)
-        if isinstance(owner, Ref) and owner.name == "os.environ" and isinstance(key, str):
-            return self.unknown(key, node.lineno)
-        if isinstance(owner, Unknown) and owner.name and not owner.varies and is_key(key):
-            if f"{owner.name}.{key}" in self.filled_in:
-                return self.filled_in[f"{owner.name}.{key}"]
-            spelt = f'"{key}"' if isinstance(key, str) else key
-            return self.unknown(f"{owner.name}[{spelt}]", node.lineno)
-        if isinstance(owner, list | tuple) and isinstance(key, Sym) and items_of(owner):
-            return item_at(owner, key)
-        if isinstance(owner, dict):
-            self.note_comparison(key, list(owner))
-        if isinstance(owner, list | tuple | dict | str | range) and (
-            is_key(key) or isinstance(key, slice)
-        ):
-            try:
-                return owner[key]
-            except (LookupError, TypeError, ValueError, OverflowError):
-                return self.unknown(self.text(node), node.lineno)
-        cause = depending_on(key if isinstance(key, Unknown | Sym) else owner)
-        return cause if cause.needs else replace(cause, why=cause.why or self.text(node))
-
-    def condition(self, node: ast.expr, scope: Scope) -> Condition:
-        test, period = truth(self.evaluate(node, scope)), None
-        if isinstance(test, bool):
-            return Condition(test, "")
-        if "%" in self.text(node):
-            rests = (
-                n for n in ast.walk(node) if isinstance(n, ast.BinOp) and type(n.op) is ast.Mod
+    def _either(
+        self, node: ast.BoolOp, values: list[ast.expr], frame: Frame, is_test: bool
+    ) -> Value:
+        """`and` and `or`. An unknown operand is decided apart from the others."""
+        is_and, left = isinstance(node.op, ast.And), self.evaluate(values[0], frame)
+        if not values[1:]:
+            decided = self._decided(values[0], truth(self, left))
+            return (
+                decided
+                if is_test
+                or (isinstance(left, Unknown) and not left.is_object and isinstance(decided, bool))
+                else left
             )
-            period = next((self.evaluate(n.right, scope) for n in rests), None)
-        return Condition(test, self.text(node), period)
+        first = self._decided(values[0], truth(self, left))
+        if isinstance(first, bool):
+            if first == is_and:
+                return self._either(node, values[1:], frame, is_test)
+            return first if isinstance(left, Unknown) and not left.is_object else left
+        rights: list[Value] = []
 
-    def either(
-        self,
-        condition: Condition,
-        then: Callable[[], Any],
-        otherwise: Callable[[], Any],
-        exits: tuple[bool, bool] = (False, False),
-    ) -> Any:
-        """Follows one side, or both. `exits` says which of them leave their loop."""
-        test = condition.test
-        if isinstance(test, bool):
-            return then() if test else otherwise()
-        with self.within(self.conditions, replace(condition, is_exit=exits[1])):
-            first, first_changes = self.memory.trial(then)
-        with self.within(self.conditions, replace(condition, test=negated(test), is_exit=exits[0])):
-            second, second_changes = self.memory.trial(otherwise)
-        if first is DEAD or second is DEAD:
-            self.memory.keep(second_changes if first is DEAD else first_changes)
-            return second if first is DEAD else first
-        self.memory.merge(test, first_changes, second_changes)
-        return merged(test, first, second)
+        def rest() -> Value:
+            rights.append(self._either(node, values[1:], frame, is_test))
+            return rights[0]
 
-    def _spread(self, nodes: list[ast.expr], scope: Scope) -> Any:
-        values: list[Any] = []
+        sides: list[Callable[[], Value]] = [rest, lambda: left]
+        result = self.choose(first, *sides[:: 1 if is_and else -1], self.knowledge.text(values[0]))  # type: ignore[call-arg,arg-type]
+        if not rights:
+            return result
+        second = self._decided(values[-1], truth(self, rights[0]))
+        if isinstance(second, bool) and (is_test or isinstance(rights[0], bool)):
+            return first if second == is_and else second
+        if isinstance(first, Unknown) or isinstance(second, Unknown):
+            operands = (*getattr(first, "operands", ()), *getattr(second, "operands", ()))
+            if not is_and and (isinstance(first, Code) or isinstance(second, Code)):
+                operands = tuple(each._replace(for_true=each.for_false) for each in operands)
+            return replace(derived(first, second, rights[0]), operands=operands)
+        if isinstance(result, Code) and result.text.startswith("("):  # it needed no statements
+            word = "and" if is_and else "or"
+            return Code(f"({self.text(left)} {word} {self.text(rights[0])})")
+        return result
+
+    def _compare(self, node: ast.Compare, frame: Frame) -> Value:
+        left, results = self.evaluate(node.left, frame), []
+        for operator, other in zip(node.ops, node.comparators, strict=True):
+            right = self.evaluate(other, frame)
+            if (
+                isinstance(right, Unknown)
+                and right.origin == "os.environ"
+                and isinstance(left, str)
+            ):
+                found = self.apply(self.framework("os", "getenv"), left) is not None
+                return found == isinstance(operator, ast.In)
+            if (result := compare(self, SYMBOLS[type(operator)], left, right)) is False:
+                return False
+            results += [result] * (result is not True)
+            left = right
+        if len(results) < 2:
+            return results[0] if results else True
+        return unknown_in(self, *results) or Code(f"({' and '.join(map(self.text, results))})")
+
+    def _key(self, node: ast.expr, frame: Frame) -> Value:
+        if isinstance(node, ast.Slice):
+            parts = (node.lower, node.upper, node.step)
+            return slice(*(each and self.evaluate(each, frame) for each in parts))
+        return self.evaluate(node, frame)
+
+    def _spread(self, nodes: list[ast.expr], frame: Frame) -> tuple[list[Value], Unknown | None]:
+        """Their values, up to a starred one whose items are not known."""
+        values: list[Value] = []
         for node in nodes:
             if not isinstance(node, ast.Starred):
-                values.append(self.evaluate(node, scope))
-            elif (items := items_of(spread := self.evaluate(node.value, scope))) is None:
-                return depending_on(spread)
+                values.append(self.evaluate(node, frame))
+            elif (
+                items := loaders.listed(self, whole := self.evaluate(node.value, frame), 500)
+            ) is None:
+                return values, unknown_in(self, whole) or self.cause("refusal", "a starred list")
             else:
                 values += items
-        return values
+        return values, None
 
-    def _comprehension(
-        self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp, outer: Scope
-    ) -> Any:
-        scope, doubts = Scope(self.memory.new(Names()), outer), []
-        is_dict = isinstance(node, ast.DictComp)
-        parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+    def _call(self, node: ast.Call, frame: Frame) -> Value:
+        if (
+            isinstance(node.func, ast.Name)
+            and (result := self.special_call(node, frame)) is not UNSET
+        ):
+            return result
+        callee = self.evaluate(node.func, frame)
+        if isinstance(callee, Unknown) and callee.origin == "print":
+            return None
+        target, self.target = self.target, ""
+        args, spread = self._spread(node.args, frame)
+        call = Call(args, {}, node, None)
+        for keyword in node.keywords:
+            if keyword.arg == "help":
+                continue
+            value = self.evaluate(keyword.value, frame)
+            if keyword.arg:
+                call.kwargs[keyword.arg] = value
+            elif isinstance(value, Record):
+                call.kwargs |= {str(key): each for key, each in self.pairs(value).items()}
+                call.spread = value.rest or call.spread
+            elif isinstance(value, Unknown):
+                call.spread = value
+        call.spread, self.target = call.spread or spread, target
+        return self.call(callee, call)
 
-        def rows(depth: int, kept: Any) -> Iterator[tuple[Any, list[Any]]]:
-            if depth == len(node.generators):
-                yield kept, [self.evaluate(part, scope) for part in parts]
-                return
-            clause = node.generators[depth]
-            if (items := items_of(source := self.evaluate(clause.iter, scope))) is None:
-                cause = depending_on(source)
-                doubts.append(cause if cause.needs else replace(cause, why=self.text(clause.iter)))
-            for item in items or ():
-                self.assign(clause.target, item, scope)
-                tests = (truth(self.evaluate(test, scope)) for test in clause.ifs)
-                if (holds := reduce(lambda a, b: apply("and", a, b), tests, kept)) is not False:
-                    yield from rows(depth + 1, holds)
+    def superclass(self, node: ast.Call, frame: Frame) -> Value:
+        """super()."""
+        args = [self.evaluate(each, frame) for each in node.args]
+        while frame.parent and not (frame.function and frame.function.owner):
+            frame = frame.parent
+        if not (frame.function and frame.function.owner and frame.function.parameters):
+            return self.cause("data", "super()")
+        after = (
+            args[0]
+            if args and type(args[0]) is type(frame.function.owner)
+            else frame.function.owner
+        )
+        return Super(self.peek(frame, frame.function.parameters[0]), after)
 
-        found = list(rows(0, True))
-        if doubts or any(isinstance(kept, Unknown) for kept, _ in found):
-            return replace(depending_on(*doubts, *(kept for kept, _ in found)), is_opaque=True)
-        if any(kept is not True for kept, _ in found):
-            return Thing("filtered", {"rows": [(kept, row[0]) for kept, row in found]})
-        return _mapping([(k, v) for _, (k, v) in found]) if is_dict else [r[0] for _, r in found]
+    def _dict(self, node: ast.Dict, frame: Frame) -> Record:
+        record, origins, target = self.record(), self.origins, self.target
+        for key, written in zip(node.keys, node.values, strict=True):
+            if key is None:
+                containers.update(self, record, Call([self.evaluate(written, frame)]))
+                continue
+            name = self.evaluate(key, frame)
+            self.target = f"{target}.{name}" if target and isinstance(name, str) else ""
+            value = self.evaluate(written, frame)
+            if self.target and name != "params":
+                value = self.as_setting(self.target, value, written, frame)
+            if isinstance(name, Code):
+                self.store(self.cell(record, self.held(name)), value)
+            else:
+                containers.set_item(self, record, name, value)
+            self.origins = origins
+        self.target = target
+        return record
 
-    def closure(self, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Closure:
-        args = node.args
-        positional = reversed([*args.posonlyargs, *args.args])
-        pairs = [
-            *zip(positional, reversed(args.defaults), strict=False),
-            *zip(args.kwonlyargs, args.kw_defaults, strict=True),
-        ]
-        return Closure(node, scope, {a.arg: self.evaluate(v, scope) for a, v in pairs if v})
+    def _comprehension(self, node: _Comprehension, frame: Frame) -> Value:
+        inner = self.new_frame(frame.file, frame)
+        result = self.record() if isinstance(node, ast.DictComp) else self.items(())
+        target, self.target = self.target, ""
 
-    def _call(self, node: ast.Call, scope: Scope) -> Any:
-        self.reached.add(node)
-        function = node.func
-        if isinstance(function, ast.Attribute):
-            head = self._owner(function.value, scope)
+        def add() -> None:
+            if isinstance(node, ast.DictComp):
+                key = self.evaluate(node.key, inner)
+                containers.set_item(self, result, key, self.evaluate(node.value, inner))
+            elif isinstance(result, Items):
+                containers.extend(self, result, (self.evaluate(node.elt, inner),))
+
+        def nested(clauses: list[ast.comprehension]) -> None:
+            if not clauses:
+                return add()
+
+            def kept(tests: list[ast.expr]) -> None:
+                if not tests:
+                    return nested(clauses[1:])
+                about = self.knowledge.text(tests[0])
+                return self.branch(self.test(tests[0], inner), lambda: kept(tests[1:]), about=about)
+
+            def each(item: Value, _: object) -> None:
+                self.assign(clauses[0].target, item, inner)
+                kept(clauses[0].ifs)
+
+            source = self.evaluate(clauses[0].iter, inner)
+            if isinstance(self.content(source), Unknown):  # one look at the item is enough
+                each(self.cause("data", "the items of a list that is not known"), None)
+                return self._spoil(result, self.content(source))
+            return self.iterate(source, each, getattr(clauses[0].target, "id", "item"), True)
+
+        nested(node.generators)
+        self.target = target
+        if isinstance(result, Items):
+            self.knowledge.names[result.cell.id] = last_word(target) or "values"
+        return result
+
+    def _spoil(self, result: Items | Record, source: Unknown) -> None:
+        if isinstance(result, Items):
+            self.fill(result, derived(source))
         else:
-            head = self.evaluate(function, scope)
-        args = self._spread(node.args, scope)
-        keywords = [
-            (each.arg or ABSENT, self.evaluate(each.value, scope)) for each in node.keywords
+            result.rest = derived(source)
+
+    def _text(self, node: ast.JoinedStr, frame: Frame) -> Value:
+        """An f-string. Only one of plain names and constants is worked out."""
+        parts = []
+        for each in node.values:
+            if isinstance(each, ast.FormattedValue):
+                is_plain = isinstance(each.value, ast.Name | ast.Attribute) and not each.format_spec
+                value = self.evaluate(each.value, frame) if is_plain else UNSET
+                if not isinstance(value, CONSTANTS):
+                    return self.cause("data", "a text that is put together")
+                parts.append(str(value))
+            elif isinstance(each, ast.Constant):
+                parts.append(str(each.value))
+        return "".join(parts)[:1000]
+
+    def as_setting(self, name: str, value: Value, node: ast.expr | None, frame: Frame) -> Value:
+        """A value that the script gives a name to. The user can replace it by that name."""
+        if frame.file is None:
+            return value
+        if isinstance(value, Record) and not value.name:
+            value.name = name
+        if is_built(real := real_of(value) or value):
+            for each in real.of if node else ():
+                each.names.append(last_word(name))
+        elif isinstance(value, Unknown):
+            return self._named(name, value)
+        elif node and not self.loops and not self.callback and self.knowledge.is_literal(node):
+            if is_constant(self.content(value)) and self.counts[name] == 0:
+                self.counts[name] += 1  # a later assignment is the script's own change to it
+                return self.setting(name, value, "constant", node)
+        return value
+
+    def _named(self, name: str, value: Unknown) -> Value:
+        is_length = IS_THE_TOTAL.fullmatch(last_word(name)) or IS_THE_EPOCH.fullmatch(
+            last_word(name)
+        )
+        is_given = self.knowledge.given(name) is not UNSET
+        if IS_A_START.fullmatch(last_word(name)) and not (value.has("test") or self.loops):
+            return self.unknown(name)
+        if value.is_result and value.has("setting"):
+            renamed = self.unknown(name, value.causes[0].detail)
+            if not isinstance(renamed, Unknown):
+                return renamed
+            value = replace(value, causes=renamed.causes)
+        elif not self.loops and (is_given or (is_length and value.has("data"))):
+            return self.unknown(name)
+        if not value.key:  # computed, as a normalised array is, and so with a length of its own
+            value = replace(value, key=str(self.new_id("computed")), aliases=[])
+        if name not in value.aliases:
+            value.aliases.append(name)
+        is_new = value.is_result or not value.name or value.has("data")
+        return (
+            replace(value, name=name, is_result=False) if is_new and not value.batching else value
+        )
+
+    def assign(
+        self, target: ast.expr, value: Value, frame: Frame, node: ast.expr | None = None
+    ) -> None:
+        """`target = value`, where `node` is how the value was written."""
+        match target:
+            case ast.Name(id=name):
+                value = self.as_setting(name, value, node, frame)
+                self.store(self.cell(frame.outer.get(name, frame), name), value)
+            case ast.Attribute():
+                value = self.as_setting(self.knowledge.text(target), value, node, frame)
+                attributes.write(self, self.evaluate(target.value, frame), target.attr, value)
+            case ast.Subscript():
+                owner, key = self.evaluate(target.value, frame), self._key(target.slice, frame)
+                if isinstance(owner, Record) and isinstance(key, str):
+                    value = self.as_setting(f"{owner.name}.{key}", value, node, frame)
+                attributes.set_item(self, owner, key, value)
+            case ast.Tuple() | ast.List():
+                nodes = node.elts if isinstance(node, ast.Tuple) else []
+                values = self._unpacked(value, target.elts)
+                for index, (each, part) in enumerate(zip(target.elts, values, strict=True)):
+                    written = nodes[index] if len(nodes) == len(values) else None
+                    self.assign(
+                        getattr(each, "value", each) if isinstance(each, ast.Starred) else each,
+                        part,
+                        frame,
+                        written,
+                    )
+
+    def _unpacked(self, value: Value, targets: list[ast.expr]) -> list[Value]:
+        count, items = len(targets), loaders.listed(self, value)
+        if isinstance(value, Record) and value.cls and value.cls.fields:  # a NamedTuple
+            items = tuple(self.attribute(value, name) for name in value.cls.fields)
+        star = next((n for n, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
+        if items is not None and star is not None and len(items) >= count - 1:
+            end = len(items) - (count - star - 1)
+            items = (*items[:star], self.items(items[star:end]), *items[end:])
+        if items is not None and len(items) == count:
+            return [self.held(each) for each in items]
+        if isinstance(content := self.content(value), Code):
+            return [self.held(containers.item(self, content, n)) for n in range(count)]
+        whole = content if isinstance(content, Unknown) else self.cause("data", "what is unpacked")
+        parts = [
+            replace(
+                whole, key=f"{whole.key}[{n}]", aliases=[], length=None, wraps=None, batching=None
+            )
+            for n in range(count)
         ]
-        kwargs = {str(key): value for key, value in _entries(keywords).items()}
-        if isinstance(args, Unknown):
-            args, kwargs[SPREAD] = [], args
-        call = Invocation(self.text(function)[-80:], args, kwargs, node.lineno, self.text(node))
-        if isinstance(function, ast.Attribute):
-            call.text = call.text.removesuffix(call.last_name) + function.attr
-            return self.call_method(head, call)
-        return self.call(head, call)
-
-
-def _entries(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    """A key of ABSENT stands for `**value`. What cannot be known ends up under SPREAD."""
-    entries: dict[Any, Any] = {}
-    for key, value in pairs:
-        if key is ABSENT and isinstance(value, Thing) and value.kind == "settings":
-            value = value.attributes
-        if key is ABSENT and isinstance(value, dict):
-            entries |= value
-        elif is_key(key):
-            entries[key] = value
-        else:
-            entries[SPREAD] = depending_on(value if key is ABSENT else key)
-    return entries
-
-
-def _mapping(pairs: list[tuple[Any, Any]]) -> Any:
-    entries = _entries(pairs)
-    return entries if SPREAD not in entries else depending_on(*unknowns_in(entries[SPREAD]))
+        if whole.key in self.wrappers:
+            self.wrappers.update(each.key for each in parts)
+        return list(parts)

@@ -1,249 +1,302 @@
-"""Follows calls and attributes: into the script's own functions and classes, or to a library's."""
+"""Names, modules and imports: the top of the analysis, which makes one pass over a script."""
 
 import ast
-import re
+import sys
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
-from lrviz.formats.context import ABSENT
-from lrviz.formats.script import frameworks, library, naming, trainers, training
-from lrviz.formats.script.expressions import DEAD
-from lrviz.formats.script.statements import Statements
+from lrviz.formats.document import Document
+from lrviz.formats.script import attributes, helpers, library, naming, settings
+from lrviz.formats.script.files import Files
+from lrviz.formats.script.knowledge import Knowledge
+from lrviz.formats.script.machine import Jumped
+from lrviz.formats.script.statements import Runner
 from lrviz.formats.script.values import (
-    SPREAD,
-    Class,
-    Closure,
-    Invocation,
-    Names,
-    Partial,
-    Ref,
-    Scheduler,
-    Scope,
-    Sym,
-    Thing,
+    UNSET,
+    Cause,
+    Entry,
+    Frame,
+    Import,
+    Native,
     Unknown,
-    depending_on,
-    is_number,
+    Value,
 )
+from lrviz.libraries.codegen import python_code
+from lrviz.model.catalog import CONSTRUCTORS, CUSTOM
 
-_DEEPEST_CALL = 24
-_RELEVANT_CALL, _OTHER_CALL = 120_000, 4_000  # of the budget
-_RELEVANT = re.compile(r"(?i)sched|optim|lr\b|learning_rate|epoch|steps?\b|iters|train|main")
-_OWNER = "<owner>"  # the variable in which a method keeps its class and its instance
+# The module of frameworks/ that stands in for each package.
+_FRAMEWORKS = {
+    **dict.fromkeys(naming.LIGHTNING, "lightning"),
+    **dict.fromkeys(naming.KERAS, "keras"),
+    **dict.fromkeys(("jax", "flax", "optax"), "jax"),
+    **dict.fromkeys(("transformers", "trl"), "transformers"),
+    **dict.fromkeys(("os", "absl", "hydra", "omegaconf", "pathlib", "torch"), "python"),
+    **{name: name for name in ("accelerate", "timm", "python", "fragment")},
+}
+# What a fragment means by these without an import.
+_BARE = {"Accelerator": "accelerate", "LightningModule": "lightning", "WarmUp": "transformers"}
+_BARE |= {"Trainer": "fragment", "Callback": "keras", "LearningRateSchedule": "keras"}
+_TIMM_FACTORY = "scheduler/scheduler_factory.py"
+_DEEPEST_IMPORT = 12
 
 
-def _is_decorated(node: ast.AST, word: str) -> bool:
-    return any(word in ast.unparse(each) for each in getattr(node, "decorator_list", ()))
+class Interpreter(Runner):
+    """One pass over a script and the files that it imports."""
 
+    def __init__(self, knowledge: Knowledge, files: Files) -> None:
+        super().__init__(knowledge, files)
+        self.modules: dict[Document | str, Frame] = {}
+        self.helpers = helpers.for_frameworks(self, files)
+        self.resolving: list[Import] = []
+        self.main = self.modules[files.main] = self.new_frame(files.label(files.main), None)
+        self.body = self.end.block.body
 
-@lru_cache(maxsize=512)
-def _survey(node: ast.AST) -> tuple[bool, bool]:
-    """Whether it is a generator, and whether any name in it may bear on the rate."""
-    inner = list(ast.walk(node))
-    names = {getattr(each, "id", None) or getattr(each, "attr", "") for each in inner}
-    yields = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in inner)
-    return yields, any(map(_RELEVANT.search, names))
-
-
-class Interpreter(Statements):
-    def call(self, callee: Any, call: Invocation) -> Any:
-        match callee:
-            case Closure():
-                return self._function(callee, call)
-            case Partial(function=function, args=args, kwargs=kwargs):
-                return self.call(
-                    function, call.with_args(*args, *call.args, **kwargs | call.kwargs)
-                )
-            case Class():
-                return self.instance(callee, call)
-            case Ref(name=name):
-                for handle in (frameworks.call, training.call, library.call):
-                    if (result := handle(self, name, call)) is not ABSENT:
-                        return result
-            case Thing():
-                self.called.append(callee)
-                if (method := self.member(callee, "__call__")) is not ABSENT:
-                    return self.call(method, call)
-                if isinstance(callee, Scheduler) and len(call.values) == 1:
-                    step = call.values[0]
-                    is_step = is_number(step) or isinstance(step, Sym)
-                    return Sym("call", (callee, step)) if is_step else depending_on(step)
-            case Unknown(name=name):
-                # A class of the same name from another package need not do the same.
-                last, is_imported = call.last_name, name.partition(".")[0] in self.imported
-                is_aws = naming.constructor(last) == naming.AWS
-                if is_aws or (not is_imported and frameworks.builds(last)):
-                    return self.call(Ref(last), call)
-        return frameworks.call_unknown(self, callee, call)
-
-    def call_method(self, owner: Any, call: Invocation) -> Any:
-        name = call.last_name
-        if isinstance(owner, Thing) and owner.kind == "super":
-            instance, after = owner.attributes["instance"], owner.attributes["after"]
-            if (method := self.member(instance, name, after)) is not ABSENT:
-                return self.call(method, call)
-            return frameworks.call_base(self, instance, call)
-        if isinstance(owner, Thing) and (method := self.member(owner, name)) is not ABSENT:
-            if name == "step" and isinstance(owner, Scheduler):
-                return training.call_method(self, owner, call)
-            return self.call(method, call)
-        if isinstance(owner, Ref) and name == "__init__" and call.args:
-            return frameworks.call_base(
-                self, call.args[0], call.with_args(*call.args[1:], **call.kwargs)
-            )
-        for handle in (training.call_method, library.call_method):
-            if (result := handle(self, owner, call)) is not ABSENT:
-                return result
-        return self.call(self.attribute(owner, name, call.line), call)
-
-    def member(self, thing: Thing, name: str, after: Class | None = None) -> Any:
-        """What its class has under that name, bound to it, or ABSENT."""
-        lineage = thing.of_class.lineage() if thing.of_class else []
-        for each in lineage[lineage.index(after) + 1 :] if after in lineage else lineage:
-            if isinstance(each, Class) and name in each.names:
-                value = each.names[name]
-                if not isinstance(value, Closure) or _is_decorated(value.node, "staticmethod"):
-                    return value
-                return Partial(
-                    value, (each if _is_decorated(value.node, "classmethod") else thing,)
-                )
-        return ABSENT
-
-    def attribute(self, owner: Any, name: str, line: int) -> Any:
-        if name == "param_groups" and isinstance(owner, Unknown | Ref):
-            owner = self.as_optimizer(owner, line)
-        match owner:
-            case Ref():
-                return self.named(f"{owner.name}.{name}")
-            case Class():
-                owners = (each for each in owner.lineage() if isinstance(each, Class))
-                if found := [each.names[name] for each in owners if name in each.names]:
-                    return found[0]
-                return self.unknown(f"{owner.node.name}.{name}", line)
-            case Thing():
-                return self._of_thing(owner, name, line)
-            case dict() if name in owner:
-                return owner[name]
-            case Unknown(varies=False) if owner.name:
-                dotted = f"{owner.name}.{name}"
-                return (
-                    self.filled_in[dotted]
-                    if dotted in self.filled_in
-                    else self.unknown(dotted, line)
-                )
-        if name == "dtype" and (is_number(owner) or isinstance(owner, Sym)):
-            return Ref("float32")
-        return replace(depending_on(owner), is_opaque=True)
-
-    def _of_thing(self, thing: Thing, name: str, line: int) -> Any:
-        dotted = f"{thing.name or thing.kind}.{name}"
-        if name in thing.attributes:
-            value = thing.attributes[name]
-            if name in thing.defaults and value is thing.defaults[name]:
-                return self.setting(dotted, value, "its default")
+    def lookup(self, name: str, frame: Frame) -> Value:
+        scope = frame.outer.get(name, frame)
+        while scope.parent:
+            cell = scope.cells.get(name)
+            if cell and cell.entry:
+                return self._resolved(self.load(cell))
+            scope = scope.parent
+        if (value := self.global_name(scope, name)) is not UNSET:
             return value
-        if (member := self.member(thing, name)) is not ABSENT:
-            is_property = isinstance(member, Partial) and _is_decorated(
-                member.function.node, "property"
+        if name in ("__name__", "__file__"):
+            return (
+                ("__main__" if scope is self.main else "module")
+                if name == "__name__"
+                else scope.file
             )
-            return self.call(member, Invocation(dotted, [], {}, line)) if is_property else member
-        if (known := frameworks.attribute(self, thing, name)) is not ABSENT:
+        if scope.file is None and name in self.helpers:
+            return Native(lambda call: self.helpers[name](*call.args, **call.kwargs))
+        if name in library.PYTHON:
+            return Unknown((Cause("data", name, self.place),), name, origin=name, is_object=True)
+        if name == "Unseen" and scope.file is None:
+            return Unknown((Cause("data", name, self.place),), name)
+        if name in _BARE:
+            return self.framework(_BARE[name], name)
+        if scope.file is not None and (document := self.files.defining(name)):
+            if (value := self.global_name(self.module_of(document), name)) is not UNSET:
+                return value
+        packages = [
+            each.module for each in scope.stars if each.module.split(".")[0] in naming.LIBRARIES
+        ]
+        known = (f"{each}.{name}" for each in packages if naming.constructor(f"{each}.{name}"))
+        return self.library_name(next(known, naming.USUAL_IMPORTS.get(name, name)), name)
+
+    def global_name(self, module: Frame, name: str) -> Value:
+        cell = self.cell(module, name) if self.callback else module.cells.get(name)
+        if cell and (value := self.load(cell)) is not UNSET:
+            return self._resolved(value)
+        for star in reversed(module.stars):
+            if (value := self._from_file(replace(star, name=name))) is not UNSET:
+                return value
+        if module.file and module.file.endswith("__init__.py"):
+            return self._from_file(Import(f".{name}", "", module.file))
+        return UNSET
+
+    def library_name(self, dotted: str, name: str = "", missing: str = "") -> Value:
+        if (known := attributes.imported(self, dotted)) is not UNSET:
             return known
-        if isinstance(thing, Scheduler) and name.strip("_") in ("last_epoch", "last_lr"):
-            return Unknown(dotted, why=dotted, varies=True)
-        return self.unknown(f"self.{name}" if thing.of_class else dotted, line)
+        is_module = dotted.partition(".")[0] in naming.LIBRARIES and "." not in dotted
+        value = self.unknown(name or dotted, missing)
+        if not isinstance(value, Unknown):
+            return value
+        is_object = is_module or attributes.is_class(naming.split(dotted)[1])
+        return replace(value, origin=dotted, key=dotted, is_object=is_object)
 
-    def instance(self, made: Class, call: Invocation) -> Any:
-        if (arguments := trainers.own_arguments(self, made, call)) is not ABSENT:
-            return arguments
-        bases = [getattr(each, "name", "") for each in made.lineage()]
-        thing = frameworks.subclass(bases, made) or Thing(made.node.name, of_class=made)
-        thing.line = call.line
-        self.memory.new(thing.attributes)
-        self.reached.add(made.node)
-        if (start := self.member(thing, "__init__")) is not ABSENT:
-            self.call(start, call)
-        elif isinstance(thing, Scheduler):
-            frameworks.call_base(self, thing, replace(call, text="__init__"))
-        else:  # such as a dataclass
-            classes = (each for each in reversed(made.lineage()) if isinstance(each, Class))
-            notes = (n for each in classes for n in each.node.body if isinstance(n, ast.AnnAssign))
-            fields = list(dict.fromkeys(self.text(each.target) for each in notes))
-            thing.attributes |= call.named(*fields)
-            for field in fields if SPREAD in call.kwargs else ():
-                thing.attributes.setdefault(field, self.unknown(field, call.line))
-            if (finish := self.member(thing, "__post_init__")) is not ABSENT:
-                self.call(finish, call.with_args())
-        if isinstance(thing, Scheduler):
-            self.record("built", thing, call.line)
-        elif any(base.endswith("Trainer") for base in bases):
-            trainers.subclassed(self, thing, call)
-        self.instances[made] = thing
-        return thing
+    def import_names(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
+        file = frame.file or self.files.main.name
+        for alias in node.names:
+            if isinstance(node, ast.Import):
+                module = alias.name if alias.asname else alias.name.partition(".")[0]
+                name, value = alias.asname or module, Import(module, "", file)
+            else:
+                module = "." * node.level + (node.module or "")
+                module = f"timm{module}" if node.level and frame.file is None else module
+                name, value = alias.asname or alias.name, Import(module, alias.name, file)
+            if name == "*":
+                frame.stars.append(value)
+            else:
+                self.write(self.cell(frame, name), Entry(value, frozenset()))
 
-    def _function(self, function: Closure, call: Invocation) -> Any:
-        node = function.node
-        self.reached.add(node)
-        if len(self.frames) >= _DEEPEST_CALL or self.active.count(function) > 4:
-            return Unknown(why=f"calls nested too deep, on line {call.line}")
-        yields, is_relevant = _survey(node)
-        if yields:
-            return self.opaque(call)
-        scope = Scope(self.memory.new(self._parameters(function, call)), function.scope)
-        if function.owner and call.args:
-            scope.names[_OWNER] = function.owner, call.args[0]
-        is_relevant |= any(isinstance(each, Sym) for each in call.values)
-        allowance = _RELEVANT_CALL if is_relevant else _OTHER_CALL
-        with self.within(self.frames, scope), self.within(self.active, function):
-            if isinstance(node, ast.Lambda):
-                return self.evaluate(node.body, scope)
-            result = self.budget.within(allowance, node, lambda: self.run(node.body, scope))
-        if result is ABSENT:
-            note = f"{node.name} on line {node.lineno}, which has too many paths to follow."
-            self.report.ignored += [note] * is_relevant
-            return self.opaque(call)
-        self.rate_function = node.name if isinstance(result, Sym) else self.rate_function
-        if node.name == "configure_optimizers":
-            trainers.configured(self, scope.names.get("self"), result)
-        return None if result is DEAD else result
+    def _resolved(self, value: Value) -> Value:
+        if not isinstance(value, Import):
+            return value
+        if (found := self._from_file(value)) is not UNSET:
+            return found
+        module, package = value.module.strip("."), value.module.partition(".")[0]
+        is_installed = package in naming.LIBRARIES or package in sys.stdlib_module_names
+        if value.name and not is_installed and (document := self.files.defining(value.name)):
+            if self.files.label(document) != value.file:
+                found = self.global_name(self.module_of(document), value.name)
+        if found is not UNSET:
+            return found
+        missing = "" if is_installed else f"{module.replace('.', '/') or value.name}.py"
+        dotted = ".".join(filter(None, [module or "own", value.name]))
+        return self.library_name(dotted, value.name or module, missing)
 
-    def _parameters(self, function: Closure, call: Invocation) -> Names:
-        spec, kwargs = function.node.args, dict(call.kwargs)
-        positional = [each.arg for each in (*spec.posonlyargs, *spec.args)]
-        names, spread = Names(zip(positional, call.args, strict=False)), kwargs.get(SPREAD)
-        for name in [*positional, *(each.arg for each in spec.kwonlyargs)]:
-            if name in kwargs:
-                names[name] = kwargs.pop(name)
-            elif name in function.defaults and name not in names and spread is None:
-                names[name] = self.setting(name, function.defaults[name], "its default")
-            elif name not in names:
-                names[name] = self._missing(name, function.node.lineno)
-        if spec.vararg:
-            names[spec.vararg.arg] = tuple(call.args[len(positional) :])
-        if spec.kwarg:
-            names[spec.kwarg.arg] = kwargs if spread is None else spread
-        return names
+    def _from_file(self, wanted: Import) -> Value:
+        """What an import gives if its file is here, or UNSET."""
+        if wanted in self.resolving or len(self.resolving) > _DEEPEST_IMPORT:
+            return UNSET
+        self.knowledge.spend()
+        self.resolving.append(wanted)
+        try:
+            document = self.files.module(wanted.module, wanted.file)
+            if document and not wanted.name:
+                return self.module_of(document)
+            found = self.global_name(self.module_of(document), wanted.name) if document else UNSET
+            if found is UNSET and wanted.name:
+                inner = f"{wanted.module}{'.' * (not wanted.module.endswith('.'))}{wanted.name}"
+                document = self.files.module(inner, wanted.file)
+                return self.module_of(document) if document else UNSET
+            return found
+        finally:
+            self.resolving.pop()
 
-    def _missing(self, name: str, line: int) -> Any:
-        """For a function that the script defines, but does not show being called."""
-        built = [event.subject for event in self.events_of("built")]
-        if name in ("optimizer", "optim") and self.optimizers:
-            return self.optimizers[-1]
-        if name in ("scheduler", "lr_scheduler") and len(built) == 1:
-            return built[0]
-        if name == "args" and self.parsed:
-            return self.parsed
-        holder = self.module.holder(name)
-        return (
-            holder.names[name]
-            if holder and name in ("args", "config", "cfg")
-            else self.unknown(name, line)
+    def attribute(self, owner: Value, name: str, default: Value = UNSET) -> Value:
+        if isinstance(owner, Unknown) and owner.origin and owner.missing_file:
+            # A package that is missing, or is only a folder, may still have its files here.
+            found = self._from_file(Import(owner.origin, name, self.files.main.name))
+            if found is UNSET and (document := self.files.defining(name)):
+                found = self.global_name(self.module_of(document), name)
+            if found is not UNSET:
+                return found
+        return self._resolved(super().attribute(owner, name, default))
+
+    def module_of(self, document: Document) -> Frame:
+        if document not in self.modules:
+            self._load(document, self.files.label(document), self.files.tree(document))
+        return self.modules[document]
+
+    def framework(self, module: str, name: str) -> Value:
+        source = (
+            _TIMM_FACTORY if module == "timm" and "scheduler" in name else _FRAMEWORKS.get(module)
+        )
+        if source is None or name not in _source(source)[1]:
+            return UNSET
+        if source not in self.modules:
+            self._load(source, None, _source(source)[0])
+        return self.global_name(self.modules[source], name)
+
+    def _load(self, key: Document | str, file: str | None, tree: ast.Module) -> None:
+        """Runs a module as if before the script, so that no branch or loop can undo it."""
+        saved = (
+            self.trail,
+            self.tick,
+            self.site,
+            self.counts,
+            self.callback,
+            self.exits,
+            self.target,
+        )
+        self.trail, self.tick, self.callback, self.exits = [], 0, None, []
+        self.site, self.counts = self.knowledge.number(("module", file, key)), type(self.counts)()
+        with self.apart(self.prologue), suppress(Jumped):
+            self.place = self.place._replace(line=0)
+            frame = self.modules[key] = self.new_frame(file, None)
+            frame.name = (file or "").removesuffix(".py").removesuffix("/__init__")
+            self.run(tree.body, frame)
+        self.trail, self.tick, self.site, self.counts, self.callback, self.exits, self.target = (
+            saved
         )
 
-    def superclass(self) -> Any:
-        holder = self.frames[-1].holder(_OWNER) if self.frames else None
-        if holder is None or not isinstance(holder.names[_OWNER][1], Thing):
-            return ABSENT
-        after, instance = holder.names[_OWNER]
-        return Thing("super", {"instance": instance, "after": after})
+    def special_call(self, node: ast.Call, frame: Frame) -> Value:
+        match node.func.id if isinstance(node.func, ast.Name) else "":
+            case "super":
+                return self.superclass(node, frame)
+            case "locals":
+                return (
+                    self.record(self.pairs(frame))
+                    if frame.parent
+                    else self.cause("data", "locals()")
+                )
+            case "globals":
+                return self.cause("data", "globals()")
+            case "exec":
+                self._override(frame)
+                return None
+            case "eval" if len(node.args) == 1:
+                text = self.evaluate(node.args[0], frame)
+                with suppress(SyntaxError, ValueError, TypeError):
+                    parsed = ast.parse(text[:200], mode="eval").body
+                    if "eval" not in self.knowledge.words(parsed):
+                        return self.evaluate(parsed, frame)
+                return text
+            case "hyperparameters" if frame.file is None:
+                initialisers = [
+                    each
+                    for each in self.frames
+                    if each.function and each.function.name == "__init__" and each.file is not None
+                ]
+                return self._arguments_of(initialisers, self.evaluate(node.args[0], frame))
+        return UNSET
+
+    def _arguments_of(self, frames: list[Frame], instance: Value) -> Value:
+        """What an instance's constructors were called with, for save_hyperparameters()."""
+        found = {}
+        for frame in frames:
+            assert frame.function
+            this, *names = frame.function.parameters
+            arguments = frame.function.node.args
+            if self.peek(frame, this) is instance:
+                names += [each.arg for each in arguments.kwonlyargs]
+                found |= {name: self.peek(frame, name) for name in names}
+                found |= (
+                    self.pairs(self.peek(frame, arguments.kwarg.arg)) if arguments.kwarg else {}
+                )
+        return self.record(found)
+
+    def _override(self, frame: Frame) -> None:
+        """exec() of a file is how a script lets a settings file and flags replace its globals."""
+        place = self.place
+        for document in self.files.settings:
+            inner = self.new_frame(self.files.label(document), frame)
+            self.counts.subtract(
+                {name: n for name, n in self.counts.items() if isinstance(name, str)}
+            )
+            self.run(self.files.tree(document).body, inner)
+            for name, cell in inner.cells.items():
+                self.origins = self.control
+                self.store(self.cell(frame, name), self.load(cell))
+        self.place = place
+        for name in self.files.launch[1].flags if self.files.launch else ():
+            self.origins = self.control
+            self.store(self.cell(frame, name), settings.option(self, self.files, name, None))
+        if not self.files.settings:
+            self.note(
+                f"exec() on {place} changes no setting. Open an override file with the script to apply it."
+            )
+
+    def listed_class(self, node: ast.ClassDef) -> Value:
+        name, source = _own_classes().get(node.name, ("", ""))
+        return self.library_name(name) if name and ast.unparse(node) == source else UNSET
+
+
+@cache
+def _source(name: str) -> tuple[ast.Module, set[str]]:
+    path = Path(__file__).parent / "frameworks" / f"{name}.py"
+    if name == _TIMM_FACTORY:
+        timm = find_spec("timm")
+        if not (timm and timm.origin):
+            return ast.Module([], []), set()
+        path = Path(timm.origin).parent / name
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    assigned = (t for node in tree.body if isinstance(node, ast.Assign) for t in node.targets)
+    names = {
+        getattr(node, "name", "") or getattr(node, "id", "") for node in (*tree.body, *assigned)
+    }
+    return tree, names
+
+
+@cache
+def _own_classes() -> dict[str, tuple[str, str]]:
+    """The trainers' schedules, exactly as an export carries them."""
+    return {
+        each.attribute: (name, ast.unparse(ast.parse(python_code.carried([each.target])[0])))
+        for name, each in CONSTRUCTORS.items()
+        if each.is_ours and name not in CUSTOM.values()
+    }

@@ -1,319 +1,308 @@
-"""Python's own functions and methods, the array functions, and the ways that settings are parsed.
+"""The built-in functions, and those of libraries, that lrviz gives a meaning to."""
 
-Each handler gives ABSENT for what it does not know.
-"""
-
-import math
-from collections.abc import Callable
+import re
 from dataclasses import replace
-from functools import partial, reduce
-from typing import Any
 
-from lrviz.formats.context import ABSENT
-from lrviz.formats.script import command_line, naming
-from lrviz.formats.script.arithmetic import ARRAY_FUNCTIONS, apply, choose, item_at, total
-from lrviz.formats.script.context import Context
-from lrviz.formats.script.expressions import is_key, items_of, truth
-from lrviz.formats.script.values import (
-    SPREAD,
-    Array,
-    Class,
-    Closure,
-    Invocation,
-    Partial,
-    Ref,
-    Scheduler,
-    Selector,
-    Sym,
-    Thing,
-    Unknown,
-    depending_on,
-    is_number,
+from lrviz.formats.script import (
+    attributes,
+    containers,
+    loaders,
+    maths,
+    naming,
+    schedulers,
+    settings,
 )
-from lrviz.model.functions import MATH_NAMES
+from lrviz.formats.script.files import Files
+from lrviz.formats.script.machine import Machine
+from lrviz.formats.script.memory import real_of
+from lrviz.formats.script.operators import binary, contains, truth, unknown_in
+from lrviz.formats.script.values import (
+    CONSTANTS,
+    UNSET,
+    Call,
+    Class,
+    Code,
+    Function,
+    Generator,
+    Items,
+    Native,
+    Partial,
+    Record,
+    Series,
+    Unknown,
+    Value,
+    derived,
+    is_built,
+    is_constant,
+)
 
-_TYPES = {"int": int, "float": float, "str": str, "list": list, "tuple": tuple, "dict": dict}
-_MUTATING = ("append", "extend", "insert", "sort", "reverse", "pop", "remove", "clear")
+IS_A_DICT = re.compile(
+    r"dict|OrderedDict|defaultdict|(Simple)?Namespace|(Easy|Attr|Attribute|Config|Dot|e)[Dd]ict"
+    r"|Munch|munchify|Box|CfgNode|Dict|Bunch|DictConfig|FrozenConfigDict"
+)
+_COMMAND_LINES = ("tyro.cli", "fire.Fire", "jsonargparse.CLI", "jsonargparse.auto_cli", "typer.run")
+_COMMAND_LINES += ("simple_parsing.parse", "draccus.parse", "pyrallis.parse", "defopt.run")
+_READS_A_CONFIG = re.compile(r"(yaml|json|OmegaConf)\.((safe|full|unsafe)_)?loads?$")
+_TYPES: dict[str, tuple[type, ...]] = {
+    **{"int": (int, bool), "float": (float,), "bool": (bool,), "str": (str,), "tuple": (tuple,)},
+    **{"list": (Items,), "Sequence": (Items, tuple), "Iterable": (Items, tuple)},
+    **{"Number": (int, float), "Real": (int, float), "Callable": (Function, Partial)},
+}
+PYTHON = frozenset(
+    [
+        "abs",
+        "all",
+        "any",
+        "bool",
+        "callable",
+        "dict",
+        "dir",
+        "divmod",
+        "enumerate",
+        "eval",
+        "exec",
+        "exit",
+        "float",
+        "getattr",
+        "globals",
+        "hasattr",
+        "int",
+        "isinstance",
+        "iter",
+        "len",
+        "list",
+        "locals",
+        "map",
+        "filter",
+        "max",
+        "min",
+        "next",
+        "open",
+        "pow",
+        "print",
+        "quit",
+        "range",
+        "reversed",
+        "round",
+        "set",
+        "setattr",
+        "sorted",
+        "str",
+        "sum",
+        "super",
+        "tuple",
+        "type",
+        "vars",
+        "zip",
+        "object",
+    ]
+)
 
 
-def call(context: Context, dotted: str, call: Invocation) -> Any:
+def call(m: Machine, files: Files, dotted: str, call: Call) -> Value:
+    """What a function of this dotted name gives, or UNSET if lrviz does not know it."""
     package, name = naming.split(dotted)
-    try:
-        if package in ("", "math") and (result := _python(context, name, call)) is not ABSENT:
+    if made := naming.constructor(dotted):
+        is_keras = not package and not call.kwargs.keys() & {"optimizer"}
+        if name == "ReduceLROnPlateau" and is_keras and all(type(a) is str for a in call.args[:1]):
+            made = naming.constructor(f"keras.{name}") or made
+        return schedulers.build(m, made, call)
+    if IS_A_DICT.fullmatch(name):
+        given = Call(call.args[name == "defaultdict" :], call.kwargs, spread=call.spread)
+        given.kwargs.pop("new_allowed", None)
+        record = containers.update(m, m.record(), given)
+        if name == "defaultdict":
+            record.rest = m.cause("data", "a defaultdict")
+        return record
+    if not package and name in PYTHON and (result := _built_in(m, name, call)) is not UNSET:
+        return result
+    if package in ("", *maths.PACKAGES) and (package or name not in ("select", "add", "repeat")):
+        if name == "set_value" and len(call.args) == 2:
+            return m.apply(m.attribute(call.args[0], "assign"), call.args[1])
+        if (result := maths.call(m, package, name, call)) is not UNSET:
             return result
-        if package in naming.NUMERIC and (result := _array(context, name, call)) is not ABSENT:
+    if package == "itertools" and (result := loaders.repeated(m, name, call.values)) is not UNSET:
+        return result
+    if package in ("", "torch", "jax", *naming.KERAS):
+        if (result := loaders.function(m, name, call)) is not UNSET:
             return result
-        return _standard(context, dotted, call)
-    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
-        if type(error).__module__ != "builtins":  # ours, such as a spent budget
-            raise
-        return depending_on(*call.values) if depending_on(*call.values).needs else ABSENT
+    if package in ("", "transformers", "trl") and naming.TRAINER_ARGUMENTS.fullmatch(name):
+        return trainer_arguments(
+            m, name, containers.update(m, m.record(is_dict=False), replace(call, args=[]))
+        )
+    return _of_settings(m, files, dotted, call)
 
 
-def _items(value: Any) -> list[Any]:
-    if (items := items_of(value)) is None:
-        raise TypeError
-    return items
+def trainer_arguments(m: Machine, label: str, record: Record) -> Record:
+    """Makes a record stand for TrainingArguments, which the reader of configs takes over."""
+    made = m.framework("transformers", "Arguments")
+    record.cls = record.cls or made
+    m.arguments[record.id] = (label, record, m.place)
+    return record
 
 
-def _python(context: Context, name: str, call: Invocation) -> Any:
-    args = call.args
-    match name, args:
-        case "min" | "max", [first, *rest] if not call.kwargs:
-            values = args if rest else _items(first)
-            return apply(name, *values) if len(values) > 1 else values[0]
-        case "abs" | "int" | "float" | "round", [_, *_]:
-            return apply(name, *call.values)
-        case "pow", [base, exponent]:
-            return apply("**", base, exponent)
-        case "divmod", [a, b]:
-            return apply("//", a, b), apply("%", a, b)
-        case "bool", [value]:
-            return apply("not", apply("not", value)) if isinstance(value, Sym) else truth(value)
-        case "sum", [Thing(kind="filtered") as kept, *start]:
-            return total(
-                [choose(test, value, 0) for test, value in kept.attributes["rows"]], *start
-            )
-        case "sum", [items, *start]:
-            return total(_items(items), *start)
-        case "any" | "all", [items]:
-            tests = map(truth, _items(items))
-            return reduce(partial(apply, "or" if name == "any" else "and"), tests, name == "all")
-        case "len", [Thing(kind="filtered") as kept]:
-            return total([choose(test, 1, 0) for test, _ in kept.attributes["rows"]])
-        case "len", [value]:
-            return context.size_of(value, call.line)
-        case "range", [_, *_]:
-            return _range(args)
-        case "enumerate", [source, *_]:
-            start = call.named("source", "start").get("start", 0)
-            if isinstance(source, list | tuple | dict):
-                return [(apply("+", start, n), item) for n, item in enumerate(_items(source))]
-            return Thing("enumerate", {"source": source, "start": start})
-        case "zip", [range() as span, Unknown() | Thing()]:
-            return Thing("loader", {"length": lambda *_: context.size_of(span, call.line)})
-        case "zip", _:
-            return list(zip(*map(_items, args), strict=False))
-        case "map", [function, items]:
-            return [context.call(function, call.with_args(item)) for item in _items(items)]
-        case "list" | "tuple" | "set" | "reversed" | "sorted", [*given] if not call.kwargs:
-            items = _items(given[0]) if given else []
-            if name in ("sorted", "set"):
-                items = sorted(set(items) if name == "set" else items)
-            return tuple(items) if name == "tuple" else items[:: -1 if name == "reversed" else 1]
-        case "dict", [] | [dict()] if SPREAD not in call.kwargs:
-            return dict(*args) | call.kwargs
-        case "str", [str() as text]:
-            return text
-        case "vars", [Thing() as thing]:
-            return thing.attributes
-        case "callable", [value] if not isinstance(value, Unknown):
-            return isinstance(value, Closure | Partial | Class | Ref | Scheduler)
-        case "isinstance", [value, kinds]:
-            return _is_instance(value, kinds)
-        case "getattr" | "hasattr", [owner, key, *default]:
-            return _looked_up(context, owner, key, default, name, call.line)
-        case "setattr", [owner, key, value]:
-            context.put(owner, key, value, call.line, call.source)
-            return None
-        case "super", _:
-            return context.superclass()
+def _of_settings(m: Machine, files: Files, dotted: str, call: Call) -> Value:
+    (package, name), first = naming.split(dotted), call.values[0] if call.values else None
+    if name.endswith(("ArgumentParser", "ArgParser")) and name != "HfArgumentParser":
+        return settings.parser(m, files, call)
+    if name.startswith("DEFINE_"):
+        return settings.define_flag(m, files, name, call)
+    if dotted in _COMMAND_LINES and first is not None:
+        return settings.command_line(m, files, first)
+    if _READS_A_CONFIG.search(dotted):
+        return settings.read_config(m, files, first)
+    if dotted == "os.environ.get":
+        return settings.environment(m, *call.values[:2])
+    match name if package in ("", "functools", "copy", "dataclasses", "tqdm", "sys") else "":
+        case "partial" if call.args:
+            return Partial(call.args[0], tuple(map(m.held, call.args[1:])), call.kwargs)
+        case "copy" | "deepcopy":
+            return containers.copied(m, first, 1 if name == "copy" else 5)
+        case "replace" if isinstance(first, Record):
+            copy = containers.update(m, containers.copied(m, first), Call([], call.kwargs))
+            if first.id in m.arguments:
+                trainer_arguments(m, m.arguments.pop(first.id)[0], copy)
+            return copy
+        case "asdict":
+            return containers.copied(m, containers.as_dict(first))
+        case "field":
+            factory = call.kwargs.get("default_factory")
+            return m.apply(factory) if factory else call.kwargs.get("default")
+        case "trange":
+            return loaders.counted(m, *call.args[:3])
+        case "exit":
+            m.leave(m.end)
+    return UNSET
+
+
+def _built_in(m: Machine, name: str, call: Call) -> Value:
+    match name, call.args:
         case "print", _:
             return None
-        case "exec", _:
-            context.report.ignored.append(f"exec on line {call.line}, which may change settings.")
-    is_math = name in MATH_NAMES and callable(getattr(math, name)) and args
-    return apply(f"math.{name}", *args) if is_math else ABSENT
+        case "len", [value]:
+            return loaders.length(m, value)
+        case "range", [_, *_]:
+            return loaders.counted(m, *call.args[:3])
+        case "enumerate", [_, *_]:
+            return loaders.enumerated(m, *call.values[:2])
+        case "zip", [_, *_]:
+            return loaders.zipped(m, *call.args)
+        case "iter", [value]:
+            return loaders.iterator(m, value)
+        case "next", [value, *_]:
+            return loaders.next_item(m, value)
+        case "list" | "tuple" | "set" | "reversed", _:
+            return _collected(m, name, call.args[0] if call.args else ())
+        case "bool", [value]:
+            return truth(m, value)
+        case "str", [value]:
+            return str(value) if isinstance(value, CONSTANTS) else value
+        case "pow", [base, exponent]:
+            return binary(m, "**", base, exponent)
+        case "any" | "all", [values] if is_constant(content := m.content(values)):
+            return (any if name == "any" else all)(content) if isinstance(content, tuple) else UNSET
+        case "any" | "all", [values]:
+            return unknown_in(m, values) or Code(f"{name}({m.text(values)})")
+        case "getattr", [owner, str(key), *default]:
+            return m.attribute(owner, key, *default[:1])
+        case "getattr", [_, Unknown() as key, *_]:
+            return replace(
+                derived(key), hides_training="sched" in getattr(call.args[0], "name", "")
+            )
+        case "setattr", [owner, key, value]:
+            if isinstance(key, str):
+                return attributes.write(m, owner, key, value)
+            if isinstance(owner, Record) and not owner.cls:
+                m.note(
+                    f"setattr on {m.place} changes none of the settings that the rate depends on.",
+                    True,
+                )
+            return containers.set_item(m, owner, key, value)
+        case "hasattr", [owner, str(key)]:
+            if isinstance(owner, Record) and (found := contains(m, owner, key)) is not False:
+                return found
+            found = m.attribute(owner, key, call)
+            return derived(found) if isinstance(owner, Unknown) else found is not call
+        case "dir", [Record() as record]:
+            return tuple(sorted(map(str, m.pairs(record))))
+        case "vars", [value]:
+            return containers.as_dict(value)
+        case "callable", [value]:
+            is_function = isinstance(value, Function | Partial | Class) or is_built(
+                value, "schedule"
+            )
+            if isinstance(value, Record):
+                return m.member(value, "__call__") is not UNSET or real_of(value) is not None
+            return derived(value) if isinstance(value, Unknown) else is_function
+        case "isinstance", [value, kinds]:
+            return _is_instance(m, value, kinds if isinstance(kinds, tuple) else (kinds,))
+        case "type", [value]:
+            return _type_of(m, value)
+        case "open" | "map" | "filter", _:
+            return m.call(m.framework("python", f"{name}_items"), call)
+        case "exit" | "quit", _:
+            m.leave(m.end)
+    return UNSET
 
 
-def _range(args: list[Any]) -> Any:
-    if all(type(each) is int for each in args):
-        return range(*args)
-    start, stop, stride = [0, args[0], 1] if len(args) == 1 else [*args, 1][:3]
-    count = apply("-", stop, start)
-    count = count if stride == 1 else apply("math.ceil", apply("/", count, stride))
-    return Thing("range", {"start": start, "step": stride, "count": count})
-
-
-def _is_instance(value: Any, kinds: Any) -> Any:
-    if isinstance(value, Unknown):
-        return depending_on(value)
-    kinds = kinds if isinstance(kinds, tuple) else (kinds,)
-    if any(isinstance(kind, Unknown) for kind in kinds):
-        return depending_on(*kinds)
-    own = [name for name, kind in _TYPES.items() if isinstance(value, kind)]
-    own += ["int"] * isinstance(value, Sym)
-    if isinstance(value, Thing):
-        own = [value.kind, "Optimizer" * (value.kind == "optimizer")]
-        own += [*naming.TORCH_BASES, naming.KERAS_BASE] * isinstance(value, Scheduler)
-        if value.of_class and any(kind in value.of_class.lineage() for kind in kinds):
-            return True
-    names = {naming.split(kind.name)[1] for kind in kinds if isinstance(kind, Ref)}
-    return any(naming.split(name)[1] in names for name in own)
-
-
-def _looked_up(
-    context: Context, owner: Any, key: Any, default: list[Any], how: str, line: int
-) -> Any:
-    if not isinstance(key, str):
-        return depending_on(key)
-    value = context.attribute(owner, key, line)
-    is_whole = isinstance(owner, Thing) and (owner.kind == "settings" or owner.of_class)
-    is_absent = is_whole and isinstance(value, Unknown) and key not in owner.attributes
-    if how == "hasattr":
-        return False if is_absent else depending_on(value) if isinstance(value, Unknown) else True
-    return default[0] if is_absent and default else value
-
-
-def _array(context: Context, name: str, call: Invocation) -> Any:
-    def result_of(branch: Any, *operands: Any) -> Any:
-        return context.call(branch, call.with_args(*operands))
-
-    kwargs = {key: value for key, value in call.kwargs.items() if key not in ("name", "device")}
-    if name in ("cast", "astype", "int32", "int64"):
-        value, *kind = call.with_args(*call.args, **kwargs).values
-        is_whole = "int" in (str(getattr(kind[0], "name", kind[0])) if kind else name)
-        convert = partial(apply, "int" if is_whole else "float")
-        return Array(map(convert, value)) if isinstance(value, list | tuple) else convert(value)
-    kwargs.pop("dtype", None)
-    match name, [*call.args, *kwargs.values()]:
-        case "cond", [_, _, _, *_]:
-            named = call.named("pred", "true_fn", "false_fn")
-            sides = (result_of(named[key], *call.args[3:]) for key in ("true_fn", "false_fn"))
-            return choose(truth(named["pred"]), *sides)
-        case "case", [pairs, default, *_]:
-            result = result_of(default)
-            for test, branch in reversed(_items(pairs)):
-                result = choose(truth(test), result_of(branch), result)
-            return result
-        case "gather" | "take", [items, index]:
-            return item_at(_items(items), index) if isinstance(index, Sym) else _items(items)[index]
-        case "searchsorted", [items, value, *side]:
-            return _position(items, value, side == ["right"])
-        case "arange", [_, *_] as ends if all(type(each) is int for each in ends):
-            return range(*ends)
-        case "zeros_like" | "ones_like", [_]:
-            return float(name == "ones_like")
-    if name not in ARRAY_FUNCTIONS:
-        return ABSENT
-    if name in ("clip", "clip_by_value", "clamp", "where"):
-        return ARRAY_FUNCTIONS[name](*call.args, **kwargs)
-    return ARRAY_FUNCTIONS[name](*call.args, *kwargs.values())
-
-
-def _position(items: Any, value: Any, is_right: bool) -> Any:
-    return total([apply(">=" if is_right else ">", value, item) for item in _items(items)])
-
-
-def _standard(context: Context, dotted: str, call: Invocation) -> Any:
-    match naming.split(dotted)[1], call.args:
-        case "partial", [function, *args]:
-            return Partial(function, tuple(args), call.kwargs)
-        case "bisect" | "bisect_right" | "bisect_left" as name, [items, value]:
-            return _position(items, value, name != "bisect_left")
-        case "tqdm" | "deepcopy" | "copy" | "function" | "jit", [value, *_]:
-            return dict(value) if isinstance(value, dict) else value
-        case "tqdm", [] if "iterable" in call.kwargs:
-            return call.kwargs["iterable"]
-        case "replace", [Thing() as thing] if dotted.startswith("dataclasses"):
-            changed = replace(thing, attributes=context.memory.new(thing.attributes | call.kwargs))
-            if thing.kind == "arguments":
-                thing.is_member = True
-                context.record("built", changed, call.line)
-            return changed
-        case "spawn", [function, *_] if isinstance(call.kwargs.get("args"), tuple):
-            return context.call(function, call.with_args(0, *call.kwargs["args"]))
-        case "trange", [_, *_]:
-            return _range(call.args)
-        case "count", _ if dotted.startswith("itertools"):
-            start = call.named("start").get("start", 0)
-            return Thing("range", {"start": start, "step": 1, "count": None})
-        case "field", []:
-            maker = call.kwargs.get("default_factory")
-            return context.call(maker, call.with_args()) if maker else call.kwargs["default"]
-        case "ArgumentParser", _:
-            return Thing("parser", line=call.line)
-        case "Namespace" | "SimpleNamespace", [] if SPREAD not in call.kwargs:
-            return Thing("settings", context.memory.new(dict(call.kwargs)))
-        case "get" | "getenv", [str() as name, *default] if dotted.startswith("os."):
-            if not default:
-                return context.unknown(name, call.line)
-            return context.setting(name, default[0], "its default")
-    return ABSENT
-
-
-def call_method(context: Context, owner: Any, call: Invocation) -> Any:
-    handle: Callable[[Context, Any, Invocation], Any] | None = None
-    if isinstance(owner, Thing) and owner.kind == "parser":
-        handle = command_line.call_method
-    elif isinstance(owner, list | dict | str):
-        handle = _list if isinstance(owner, list) else _dict if isinstance(owner, dict) else _text
-    elif is_number(owner) or isinstance(owner, Sym):
-        if call.last_name in ("item", "numpy", "float", "double"):
-            return owner
-        return (
-            _array(context, call.last_name, call.with_args(owner, *call.args, **call.kwargs))
-            if call.last_name == "astype"
-            else ABSENT
+def _collected(m: Machine, name: str, source: Value) -> Value:
+    items = loaders.listed(m, source, 500)
+    if items is not None:
+        items = items[::-1] if name == "reversed" else items
+        result = items if name == "tuple" else m.items(items)
+    elif isinstance(source, range):
+        result = source[::-1] if name == "reversed" else m.items(Code(f"list({source})"))
+    elif isinstance(content := m.content(source), Code):
+        result = (
+            content
+            if content.shape == "groups"
+            else m.items(
+                replace(content, text=f"list({content.text}){'[::-1]' * (name == 'reversed')}")
+            )
         )
-    elif call.last_name == "get" and call.args and isinstance(call.args[0], str):
-        return (
-            context.attribute(owner, call.args[0], call.line)
-            if isinstance(owner, Unknown | Thing)
-            else ABSENT
-        )
-    elif call.last_name in ("lower", "strip") and isinstance(owner, Unknown):
-        return owner
-    return handle(context, owner, call) if handle else ABSENT
-
-
-def _text(context: Context, text: str, call: Invocation) -> Any:
-    if not all(isinstance(each, str) for each in call.values) or len(text) > 1000:
-        return ABSENT
-    if call.last_name in ("lower", "upper", "strip") and not call.values:
-        changed = getattr(text, call.last_name)()
-        return context.selector(text.name, changed) if isinstance(text, Selector) else changed
-    is_known = call.last_name in ("startswith", "endswith", "split") and len(call.args) == 1
-    return getattr(text, call.last_name)(call.args[0]) if is_known and call.args[0] else ABSENT
-
-
-def _list(context: Context, items: list[Any], call: Invocation) -> Any:
-    name = call.last_name
-    if name not in _MUTATING:
-        return list(items) if name in ("copy", "tolist") else ABSENT
-    added = items_of(call.args if name == "append" else call.args[0] if call.args else None)
-    if name in ("append", "extend") and added and not context.memory.is_older_than_trial(items):
-        context.budget.spend(len(added))
-        items += added
-    elif name == "sort" and not call.values and all(map(is_number, items)):
-        items.sort()
+    elif isinstance(source, Series | Generator) and name != "reversed":
+        result = m.apply(m.framework("python", "map_items"), Native(lambda c: c.args[0]), source)
     else:
-        groups = [g for g in (*items, *(added or ())) if isinstance(g, dict) and "params" in g]
-        context.appended_groups |= {call.line: groups} if groups else {}
-        tests = [condition.test for condition in context.conditions[-1:]]
-        cause = depending_on(*tests, *call.args)
-        context.memory.spoil(items, cause if cause.needs else Unknown(why=f"{call.text}()"))
-    return None if name != "pop" else ABSENT
+        unknown = content if isinstance(content, Unknown) else m.cause("data", f"{name}()")
+        result = m.items(unknown) if isinstance(source, Items) else unknown
+    if isinstance(result, Items) and isinstance(source, Items):
+        result.dicts = source.dicts
+    return result
 
 
-def _dict(context: Context, table: dict[Any, Any], call: Invocation) -> Any:
-    match call.last_name, call.args:
-        case "items" | "keys" | "values" as name, []:
-            return list(getattr(table, name)())
-        case "copy", []:
-            return dict(table)
-        case "get" | "pop" | "setdefault" as name, [key, *default] if is_key(key):
-            context.note_comparison(key, list(table))
-            value = table.get(key, default[0] if default else None)
-            if name == "setdefault":
-                context.memory.store(table, key, value)
-            elif name == "pop" and not context.memory.is_older_than_trial(table):
-                table.pop(key, None)
-            return value
-        case "update", [] | [dict()] if SPREAD not in call.kwargs:
-            for key, value in (dict(*call.args) | call.kwargs).items():
-                context.memory.store(table, key, value)
-            return None
-        case "update", _:
-            context.memory.spoil(table, depending_on(*call.values))
-    return ABSENT
+def _type_of(m: Machine, value: Value) -> Value:
+    if isinstance(value, Record) and value.cls:
+        return value.cls
+    if isinstance(value, Unknown | Code) and not is_built(value):
+        return m.cause("data", "a type")
+    name = "list" if isinstance(value, Items) else "dict" if isinstance(value, Record) else ""
+    dotted = (
+        min(each.call for each in value.of) if is_built(value) else name or type(value).__name__
+    )
+    kind = replace(m.cause("data", "a type"), origin=dotted, key=dotted, is_object=True)
+    m.store(m.cell(m.side(dotted), "__name__"), naming.split(dotted)[1])
+    return kind
+
+
+def _is_instance(m: Machine, value: Value, kinds: tuple[Value, ...]) -> Value:
+    if isinstance(value, Unknown):  # a framework only asks so as to treat what is known apart
+        return not (m.frames and m.frames[-1].file is None) and derived(value)
+    names = {naming.split(getattr(each, "origin", ""))[1].lstrip("_") for each in kinds}
+    if isinstance(value, Record):
+        lineage = value.cls.lineage if value.cls else []
+        bases = {naming.split(each.origin)[1].lstrip("_") for c in lineage[:1] for each in c.unseen}
+        bases |= {"dict", "Mapping", "Namespace"} if not lineage or value.is_dict else set()
+        if any(each in lineage for each in kinds) or names & bases:
+            return True
+    if built := (real_of(value) or value).of if is_built(real_of(value) or value) else None:
+        general = {
+            "optimizer": "Optimizer",
+            "scheduler": "LRScheduler",
+            "schedule": "LearningRateSchedule",
+        }
+        own = {general.get(b.kind) if b.call[:4] != "timm" else "Scheduler" for b in built}
+        return bool(names & (own | {naming.split(each.call)[1] for each in built}))
+    if isinstance(value, Code):
+        is_list = value.shape in ("list", "array", "groups")
+        return bool(names & ({"list", "Sequence"} if is_list else {"int", "float", "Number"}))
+    return any(type(value) in _TYPES.get(name, ()) for name in names)

@@ -1,96 +1,357 @@
-"""The script's variables. Writes can be taken back, so that both sides of an if can be tried."""
+"""The state of one pass over a script: its memory, and the statements written so far.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+Every write of a plain value is also written down as an assignment. So where two paths meet with
+different values, or a loop changes one, the value simply becomes the program's variable.
+"""
 
-from lrviz.formats.context import ABSENT
-from lrviz.formats.script.arithmetic import choose
-from lrviz.formats.script.values import Names, Sym, Thing, Unknown, depending_on, is_optimizer
+import math
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import replace
 
-_T = TypeVar("_T")
+from lrviz.formats.script.knowledge import Knowledge
+from lrviz.formats.script.tree import Def, Line, Node, Role
+from lrviz.formats.script.values import (
+    CONSTANTS,
+    UNSET,
+    Built,
+    Cause,
+    Cell,
+    Class,
+    Code,
+    Entry,
+    Frame,
+    Function,
+    Items,
+    Origins,
+    Partial,
+    Place,
+    Record,
+    Unknown,
+    Value,
+    derived,
+)
 
-
-@dataclass
-class Change:
-    table: dict[Any, Any]
-    key: Any
-    before: Any
-    after: Any = ABSENT
-
-
-Changes = dict[tuple[int, Any], Change]
+REAL = "<real>"  # the key under which an instance of a library's subclass has the real object
+_LARGEST = 10_000  # items of a list that is written out
+_NOTHING: Origins = frozenset()
+Changes = dict[Cell, Entry | None]
 
 
 class Memory:
-    def __init__(self) -> None:
-        self.spoiled: dict[int, Unknown] = {}  # lists and dicts whose content is lost, by id
-        self._trials: list[tuple[int, Changes]] = []
-        self._births: dict[int, tuple[int, object]] = {}  # holding each keeps its id its own
+    """Cells, with a trail of their writes so that a branch can be undone."""
 
-    def new(self, container: _T) -> _T:
-        """What is made inside a trial belongs to it, and need not be taken back."""
-        self._births.setdefault(id(container), (len(self._births), container))
-        return container
+    def __init__(self, knowledge: Knowledge) -> None:
+        self.knowledge = knowledge
+        self.place = Place("", 0)
+        self.body: list[Node] = []
+        self.holes: list[tuple[Cause, ...]] = []
+        self.origins = self.control = _NOTHING
+        self.trail: list[tuple[Cell, Entry | None]] = []
+        self.cells: dict[int, Cell] = {}
+        self.clock, self.tick = 1, 1  # the clock stands still while a module is imported
+        self.site: int = 0
+        self.counts: Counter[Hashable] = Counter()
+        self.callback: tuple[Def, int] | None = None  # the function being written, and since when
+        self.fixed: set[str] = set()  # the variables of real objects that are built only once
+        self.effects = 0  # how many lines have acted on a real object
+        self.is_stale = False  # something that this pass took for constant is not
 
-    def is_older_than_trial(self, container: object) -> bool:
-        birth = self._births.get(id(container), (-1,))[0]
-        return bool(self._trials) and birth < self._trials[-1][0]
+    def new_id(self, what: Hashable = "") -> int:
+        """A number that the same allocation gets in every pass and every try at a loop."""
+        key = (self.site, self.place, what)
+        self.counts[key] += 1
+        return self.knowledge.number((key, self.counts[key]))
 
-    def store(self, table: dict[Any, Any], key: Any, value: Any) -> None:
-        if self.is_older_than_trial(table):
-            change = Change(table, key, table.get(key, ABSENT))
-            self._trials[-1][1].setdefault((id(table), key), change)
-        table[key] = value
+    def now(self) -> int:
+        """A time stamp, by which what is older than a loop or a function is told."""
+        self.clock += self.tick
+        return self.clock * self.tick
 
-    def spoil(self, container: object, cause: Unknown) -> None:
-        self.store(self.spoiled, id(container), cause)
+    def new_cell(self, name: str, key: Hashable = None, born: int | None = None) -> Cell:
+        """A cell that is not set."""
+        number = self.new_id(name) if key is None else self.knowledge.number(key)
+        self.knowledge.names[number] = name
+        cell = self.cells[number] = Cell(number, name, self.now() if born is None else born)
+        return cell
 
-    def trial(self, action: Callable[[], _T]) -> tuple[_T, Changes]:
-        """Its result and its writes, which are taken back."""
-        changes: Changes = {}
-        self._trials.append((len(self._births), changes))
-        try:
-            return action(), changes
-        finally:
-            self._trials.pop()
-            for change in changes.values():
-                change.after = change.table.pop(change.key, ABSENT)
-                if change.before is not ABSENT:
-                    change.table[change.key] = change.before
+    def cell(self, record: Record, key: Value) -> Cell:
+        """The cell for a record's key."""
+        if key not in record.cells:
+            name = key if isinstance(key, str) else "value"
+            record.cells[key] = self.new_cell(name, (record.id, key), record.born)
+            record.cells[key].is_key = record.is_dict
+        return record.cells[key]
 
-    def keep(self, changes: Changes) -> None:
-        for change in changes.values():
-            self.store(change.table, change.key, change.after)
+    def record(self, items: dict[Value, Value] | None = None, is_dict: bool = True) -> Record:
+        """A new dict or object."""
+        record = Record(self.new_id("record"), self.now(), is_dict=is_dict)
+        for key, value in (items or {}).items():
+            self.store(self.cell(record, key), value)
+        return record
 
-    def merge(self, test: Sym | Unknown, then: Changes, otherwise: Changes) -> None:
-        for slot, change in (then | otherwise).items():
-            sides = [
-                each[slot].after if slot in each else change.before for each in (then, otherwise)
-            ]
-            if not any(side is ABSENT for side in sides):
-                value = merged(test, *sides)
+    def items(self, content: Value, is_array: bool = False) -> Items:
+        """A new list, from a tuple or from code that makes one."""
+        cell = self.new_cell("values")
+        items = Items(cell.id, cell, is_array)
+        self.fill(items, content)
+        return items
+
+    def fill(self, items: Items, content: Value) -> None:
+        """Replaces what a list holds."""
+        if isinstance(content, tuple):
+            content = _Listed(self.held(each) for each in content)
+        elif isinstance(content, Code):
+            content = replace(content, shape="array" if items.is_array else "list")
+        self.store(items.cell, content)
+        for cell in items.holders:  # their variables only count where two paths meet
+            if cell.entry and cell.entry.value is items:
+                self.emit(items.cell.variable, cell.variable)
+
+    def held(self, value: Value, name: str = "value") -> Value:
+        """The value as it is now, whatever is assigned later."""
+        if isinstance(value, Code) or type(value) is tuple:
+            return self.store(self.new_cell(name), value)
+        return value
+
+    def is_outer(self, cell: Cell) -> bool:
+        """Whether it belongs to the code around the function that is being written."""
+        return self.callback is not None and cell.born < self.callback[1]
+
+    def load(self, cell: Cell) -> Value:
+        """What it holds, or UNSET."""
+        if self.callback and self.is_outer(cell):
+            cell.is_captured = True
+        if (entry := cell.entry) is None:
+            cell.was_missed = True
+            return Code(cell.variable) if cell.id in self.knowledge.volatile else UNSET
+        if entry.origins:
+            self.origins |= entry.origins
+        return entry.value
+
+    def peek(self, record: Record, key: Value) -> Value:
+        """What a record holds for a key, or UNSET."""
+        return self.load(self.cell(record, key))
+
+    def content(self, value: Value) -> Value:
+        """What a list holds, as a tuple, code or unknown. Any other value is itself."""
+        if isinstance(value, Items):
+            value = self.load(value.cell)
+        return tuple(value) if isinstance(value, tuple) else value
+
+    def store(self, cell: Cell, value: Value) -> Value:
+        """Assigns, and gives what the cell then holds."""
+        volatile, is_outer = self.knowledge.volatile, self.is_outer(cell)
+        if self.callback and is_outer:
+            self.callback[0].changes.add(cell.variable)
+        if type(value) is tuple and len(value) < 20:
+            parts = value
+            if cell.parts and sum(isinstance(each, Code) for each in value) > 1:
+                parts = tuple(map(self.held, value))  # they may be each other's old values
+            value = tuple(self.store(self._part(cell, n), each) for n, each in enumerate(parts))
+        is_plain = self.is_plain(value)
+        if isinstance(value, Items):
+            value.holders[cell] = None
+            self.emit(value.cell.variable if is_plain else self.text(value), cell.variable)
+        elif is_plain or (cell.id in volatile and isinstance(value, Unknown)):
+            self.emit(self.text(value), cell.variable)
+        may_change = isinstance(value, Code) and value.text not in self.fixed
+        if may_change or (is_plain and cell.id in volatile):
+            value = self._variable(cell, [value])
+        is_new = cell.entry is None or not same(cell.entry.value, value)
+        if (is_outer or (cell.is_captured and is_new)) and cell.id not in volatile:
+            volatile.add(cell.id)
+            self.is_stale = True
+        is_object = isinstance(value, Record | Function | Class)
+        self.write(cell, Entry(value, _NOTHING if is_object else self.origins))
+        return value
+
+    def _part(self, cell: Cell, index: int) -> Cell:
+        if index not in cell.parts:
+            cell.parts[index] = self.new_cell(cell.name, (cell.id, "part", index), cell.born)
+        return cell.parts[index]
+
+    def write(self, cell: Cell, entry: Entry | None) -> None:
+        """Sets a cell without writing a statement."""
+        self.trail.append((cell, cell.entry))
+        cell.entry = entry
+
+    def changes(self, mark: int) -> Changes:
+        """The cells that were written since the trail had this length."""
+        return {cell: cell.entry for cell, _ in self.trail[mark:]}
+
+    def undo(self, mark: int) -> None:
+        """Takes back the writes since the trail had this length."""
+        for cell, entry in reversed(self.trail[mark:]):
+            cell.entry = entry
+        del self.trail[mark:]
+
+    def emit(
+        self, text: str, target: str = "", role: Role = "", of: frozenset[Built] = frozenset()
+    ) -> Line:
+        """Writes a line of the program."""
+        line = Line(self.place, self.origins, text, target, False, role, of)
+        self.body.append(line)
+        self.effects += bool(role)
+        return line
+
+    def cause(self, kind: str, text: str, detail: Value = None) -> Unknown:
+        """An unknown value with one cause, which is here."""
+        return Unknown((Cause(kind, text, self.place, detail),))  # type: ignore[arg-type]
+
+    def is_plain(self, value: Value, depth: int = 0) -> bool:
+        """Whether the reduced program can hold it."""
+        if isinstance(value, (*CONSTANTS, Code, range)):
+            return True
+        if isinstance(value, Items):
+            value = value.cell.entry and value.cell.entry.value
+        elif isinstance(value, Record):
+            value = real_of(value)
+        if isinstance(value, tuple):
+            self.knowledge.spend(len(value) // 20)
+            return (
+                depth < 3
+                and len(value) ** (depth + 1) <= _LARGEST
+                and all(self.is_plain(each, depth + 1) for each in value)
+            )
+        return isinstance(value, Code)
+
+    def text(self, value: Value, depth: int = 0) -> str:
+        """The value as an expression of the program. What has none becomes a hole."""
+        if isinstance(value, Code):
+            return value.text
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"({value})".replace("inf", "math.inf").replace("nan", "math.nan")
+        if isinstance(value, (*CONSTANTS, range)):
+            return f"({value!r})" if repr(value)[0] == "-" else ascii(value)
+        if isinstance(value, Items) and depth < 4:
+            return self.text(self.load(value.cell), depth)
+        if isinstance(value, tuple) and depth < 4 and len(value) ** (depth + 1) <= _LARGEST:
+            self.knowledge.spend(len(value) // 20)
+            text = ", ".join(self.text(each, depth + 1) for each in value)
+            return f"[{text}]" if isinstance(value, _Listed) else f"({text}{',' * bool(value)})"
+        if isinstance(value, Record) and (real := real_of(value)):
+            return real.text
+        if isinstance(value, Record) and value.is_dict and not value.rest and depth < 3:
+            pairs = self.pairs(value).items()
+            return (
+                f"{{{', '.join(f'{self.text(k)}: {self.text(v, depth + 1)}' for k, v in pairs)}}}"
+            )
+        if isinstance(value, Record) and value.rest:
+            value = value.rest
+        elif not isinstance(value, Unknown):
+            what = "a list that is too large" if isinstance(value, Items | tuple) else "an object"
+            value = self.cause("refusal", f"{what}, which cannot be written as numbers")
+        self.holes.append(value.causes)
+        return f"¿{len(self.holes) - 1}¿"
+
+    def pairs(self, record: Record) -> dict[Value, Value]:
+        """A record's keys and values."""
+        cells = [(key, cell) for key, cell in record.cells.items() if cell.entry and key != REAL]
+        return {key: self.load(cell) for key, cell in cells}
+
+    def built_in(self, value: Value, depth: int = 0) -> frozenset[Built]:
+        """The real objects that a value is or holds."""
+        if isinstance(value, Code):
+            return value.of if value.shape != "rate" else frozenset()
+        if isinstance(value, Items):
+            value = value.cell.entry and value.cell.entry.value
+            return self.built_in(value, depth)
+        if isinstance(value, Record) and not isinstance(value, Frame):
+            value = tuple(cell.entry.value for cell in value.cells.values() if cell.entry)
+        if isinstance(value, tuple) and depth < 2:
+            return frozenset().union(*(self.built_in(each, depth + 1) for each in value))
+        return frozenset()
+
+    def _variable(self, cell: Cell, values: list[Value]) -> Code:
+        shapes = {_shape(each) for each in values}
+        of = frozenset().union(*map(self.built_in, values))
+        return Code(cell.variable, shapes.pop() if len(shapes) == 1 else "", of)
+
+    def join(self, cell: Cell, values: list[Value], doubts: list[Cause]) -> Value:
+        """What a cell holds where paths meet. `doubts` are the unknown tests that parted them."""
+        first = values[0]
+        if all(same(first, each) for each in values[1:]):
+            is_counter = isinstance(first, Code) and first.shape != "object"
+            if not (doubts and is_counter):
+                return first
+        if all(type(each) is tuple and len(each) == len(first) < 20 for each in values):
+            columns = enumerate(zip(*values, strict=True))
+            return tuple(self.join(self._part(cell, n), [*each], doubts) for n, each in columns)
+        if not doubts and all(map(self.is_plain, values)):
+            return self._variable(cell, values)
+        inner = (item for each in values if isinstance(each, tuple) for item in each)
+        unknown = derived(Unknown(tuple(doubts)), *values, *inner)
+        if not unknown.causes:
+            kind = "refusal" if any(map(self.trains, values)) else "data"
+            unknown = self.cause(kind, f"the choice of {cell.name}")
+        unknowns = [each for each in values if isinstance(each, Unknown)]
+        unknown.name, unknown.key = cell.name, unknowns[0].key if unknowns else str(cell.id)
+        unknown.aliases = unknowns[0].aliases if unknowns else [cell.name]
+        unknown.is_object = all(getattr(v, "is_object", isinstance(v, Record)) for v in values)
+        unknown.hides_training = any(map(self.trains, values))
+        return unknown
+
+    def trains(self, value: Value) -> bool:
+        """Whether it is or holds an optimizer or a scheduler, or is code that steps one."""
+        while isinstance(value, Partial):
+            value = value.function
+        if isinstance(value, Unknown):
+            return value.hides_training
+        made = value.cls if isinstance(value, Record) else value
+        nodes = [each.node for each in made.lineage] if isinstance(made, Class) else []
+        nodes += [value.node] if isinstance(value, Function) else []
+        words = (self.knowledge.words(each) for each in nodes)
+        return bool(self.built_in(value)) or any(w & {"step", "param_groups", "fit"} for w in words)
+
+    def merge(self, states: list[Changes], doubts: list[Cause], since: int = 0) -> None:
+        """Applies the changes of several paths that started from the present state."""
+        cells = dict.fromkeys(cell for state in states for cell in state)
+        for cell in sorted(cells, key=lambda each: -each.born):  # a new list before its holder
+            found = [state.get(cell, cell.entry) for state in states]
+            entries = [each for each in dict.fromkeys(found) if each]
+            if None in found and entries and cell.is_key and cell.born < since:
+                self.write(cell, Entry(self.sometimes(cell, doubts), _NOTHING))
+            elif len(entries) < 2:
+                self.write(cell, entries[0] if entries else None)
             else:
-                value = next(side for side in sides if side is not ABSENT)
-                if not isinstance(change.table, Names) and not isinstance(value, Thing):
-                    value = depending_on(test, value)
-            self.store(change.table, change.key, value)
+                value = self.join(cell, [each.value for each in entries], doubts)
+                self.write(cell, Entry(value, _NOTHING.union(*(e.origins for e in entries))))
+
+    def sometimes(self, cell: Cell, doubts: list[Cause]) -> Unknown:
+        """For a key that is only set on some paths, or from some step on."""
+        refusal = self.cause("refusal", f"{cell.name}, which is only set at times")
+        return Unknown(tuple(doubts) or refusal.causes, may_be_unset=True)
 
 
-def merged(test: Sym | Unknown, then: Any, otherwise: Any) -> Any:
-    """One value for both outcomes of a test that cannot be decided."""
-    if isinstance(then, Unknown) and isinstance(otherwise, Unknown) and then.name == otherwise.name:
-        if then.name and then.needs == otherwise.needs:
-            return then
-    elif is_optimizer(then) and is_optimizer(otherwise):
-        if _rates(then) == _rates(otherwise):
-            return then
-    elif isinstance(test, Unknown):
-        for thing, other in ((then, otherwise), (otherwise, then)):
-            if isinstance(thing, Thing) and other is None:
-                return thing
-    return choose(test, then, otherwise)
+class _Listed(tuple[Value, ...]):
+    """A list's content."""
 
 
-def _rates(optimizer: Thing) -> list[Any]:
-    return [group["lr"] for group in optimizer.attributes["param_groups"]]
+def real_of(value: Value) -> Code | None:
+    """The real object behind an instance of a subclass of a library's optimizer or scheduler."""
+    cell = value.cells.get(REAL) if isinstance(value, Record) else None
+    return cell.entry.value if cell and cell.entry and isinstance(cell.entry.value, Code) else None
+
+
+def _shape(value: Value) -> Value:
+    if isinstance(value, Code):
+        return "" if value.shape == "rate" else value.shape
+    if isinstance(value, Items):
+        return "array" if value.is_array else "list"
+    if isinstance(value, tuple | Record):
+        return "list" if isinstance(value, tuple) else "object"
+    return "int" if type(value) is int else ""
+
+
+def same(a: Value, b: Value) -> bool:
+    """Whether two values are known to be the same."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(same, a, b))
+    if isinstance(a, Record | Items):
+        return a.id == b.id
+    if isinstance(a, Unknown):
+        return bool(a.key and a.key == b.key and a.causes == b.causes)
+    return isinstance(a, (*CONSTANTS, Code, range)) and bool(a == b)

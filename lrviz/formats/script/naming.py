@@ -1,72 +1,45 @@
 """Which library a name in a script belongs to, with or without its import."""
 
-import ast
-import math
 import re
-from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 
-from lrviz.formats.script.values import Ref
-from lrviz.libraries.codegen import python_code
-from lrviz.libraries.keras.constructors import KERAS
-from lrviz.libraries.torch.constructors import TORCH
-from lrviz.model.catalog import CONSTRUCTORS, CUSTOM, OURS
-from lrviz.model.functions import MATH_NAMES
+from lrviz.model.catalog import CONSTRUCTORS
+from lrviz.model.constructor import Constructor
 
-KERAS_PACKAGES = ("keras", "tensorflow", "tf_keras")
-LIGHTNING_PACKAGES = ("lightning", "pytorch_lightning")
-NUMERIC = ("math", "numpy", "torch", "jax", *KERAS_PACKAGES)
-PACKAGES = (
-    *NUMERIC,
-    *LIGHTNING_PACKAGES,
-    *("transformers", "optax", "deepspeed", "trl", "accelerate", "tqdm"),
-    *("argparse", "bisect", "copy", "dataclasses", "functools", "itertools", "os", "types"),
-)
-MODULES = {name: name for name in PACKAGES} | {
+KERAS = ("keras", "tensorflow", "tf_keras")
+LIGHTNING = ("lightning", "pytorch_lightning", "lightning_fabric")
+# What a fragment means by a name that it does not import.
+USUAL_IMPORTS = {
     "tf": "tensorflow",
     "np": "numpy",
     "jnp": "jax.numpy",
     "optim": "torch.optim",
-    "lr_scheduler": TORCH,
+    "lr_scheduler": "torch.optim.lr_scheduler",
     "K": "keras.backend",
     "ops": "keras.ops",
     "optimizers": "keras.optimizers",
-    "schedules": KERAS,
+    "schedules": "keras.optimizers.schedules",
     "pl": "lightning",
     "L": "lightning",
+    "pi": "math.pi",
 }
-NUMBERS = {"pi": math.pi, "e": math.e, "tau": math.tau, "inf": math.inf}
-CONSTANTS = {"__name__": "__main__", "pi": math.pi}
-
-TORCH_BASES = ("LRScheduler", "_LRScheduler")
-KERAS_BASE = "LearningRateSchedule"
-AWS = "aws.LinearWarmupPolyDecaySchedule"
+# No file beside a script is read for these.
+LIBRARIES = (
+    *(*KERAS, *LIGHTNING, "torch", "numpy", "jax", "flax", "optax", "transformers", "trl"),
+    *("accelerate", "deepspeed", "diffusers", "timm", "math", "os", "sys", "json", "yaml"),
+)
 TRAINER_ARGUMENTS = re.compile(
     r"\w*TrainingArguments|(SFT|DPO|GRPO|KTO|ORPO|CPO|PPO|RLOO|BCO|GKD|PRM|Reward|OnlineDPO)Config"
 )
-
-_BUILT_IN = (
-    "abs all any bool callable dict divmod enumerate exec float getattr hasattr int isinstance len "
-    "list map max min next object pow print range reversed round set setattr sorted str sum super "
-    "tuple vars zip"
-)
-_OFTEN_IMPORTED = (
-    "partial tqdm trange bisect_right bisect_left field ArgumentParser Namespace SimpleNamespace "
-    "DataLoader Accelerator Trainer WarmUp"
-)
-_PLAIN_NAMES = {
-    *_BUILT_IN.split(),
-    *_OFTEN_IMPORTED.split(),
-    *(name for name in MATH_NAMES if name != "gamma" and callable(getattr(math, name))),
-    *TORCH_BASES,
-    KERAS_BASE,
+_SAME_LIBRARY = {
+    **dict.fromkeys(KERAS, "keras"),
+    **dict.fromkeys(LIGHTNING, "torch"),
+    **dict.fromkeys(("pytorch_transformers", "pytorch_pretrained_bert"), "transformers"),
 }
-_PREFIXES = {
-    "torch": [TORCH],
-    **{name: [KERAS, "keras.callbacks"] for name in KERAS_PACKAGES},
-    **{name: [TORCH] for name in LIGHTNING_PACKAGES},
-    **{name: [name] for name in ("transformers", "optax", "deepspeed")},
-    "": [TORCH, KERAS, "keras.callbacks", "transformers", "optax", "deepspeed", "aws"],
+_BASES = {
+    ("torch", "LRScheduler"): "torch.optim.lr_scheduler.LRScheduler",
+    ("torch", "_LRScheduler"): "torch.optim.lr_scheduler.LRScheduler",
+    ("timm", "Scheduler"): "timm.scheduler.Scheduler",
 }
 
 
@@ -75,37 +48,27 @@ def split(dotted: str) -> tuple[str, str]:
     return dotted.partition(".")[0] * ("." in dotted), dotted.rpartition(".")[2]
 
 
-def constructor(dotted: str) -> str | None:
-    """Its name in the catalog."""
+@lru_cache(maxsize=4096)
+def constructor(dotted: str) -> Constructor | None:
+    """The listed scheduler of that name. Without a package, the first library's that has one."""
+    if dotted in CONSTRUCTORS:
+        return CONSTRUCTORS[dotted]
     package, last = split(dotted)
-    names = [dotted, *(f"{prefix}.{last}" for prefix in _PREFIXES.get(package, ()))]
-    return next((name for name in names if name in CONSTRUCTORS), None)
+    library = _SAME_LIBRARY.get(package, package)
+    for name, each in CONSTRUCTORS.items():
+        if name.endswith(f".{last}") and not name.startswith("custom."):
+            is_bare = not package and (not each.is_ours or len(last) > len("Warmup") * 2)
+            if is_bare or name.startswith(f"{library}."):
+                return each
+    return None
 
 
-def is_known(name: str) -> bool:
-    return bool(name in _PLAIN_NAMES or constructor(name) or TRAINER_ARGUMENTS.fullmatch(name))
+def scheduler_base(dotted: str) -> str | None:
+    """The listed name of an abstract base class of schedulers."""
+    package, last = split(dotted)
+    return _BASES.get((package or "torch", last))
 
 
-def imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
-    """Each name that it binds, with what that stands for."""
-    for alias in node.names:
-        if isinstance(node, ast.ImportFrom):
-            yield alias.asname or alias.name, f"{'.' * node.level}{node.module}.{alias.name}"
-        else:
-            package = alias.name.partition(".")[0]
-            yield (alias.asname, alias.name) if alias.asname else (package, package)
-
-
-def own_class(node: ast.ClassDef) -> Ref | None:
-    """A trainer's schedule, exactly as an export carries it."""
-    name, source = _own_classes().get(node.name, ("", ""))
-    return Ref(name) if name and ast.unparse(node) == source else None
-
-
-@cache
-def _own_classes() -> dict[str, tuple[str, str]]:
-    return {
-        each.attribute: (name, ast.unparse(ast.parse(python_code.carried([each.target])[0])))
-        for name, each in CONSTRUCTORS.items()
-        if each.module.startswith(OURS) and name not in CUSTOM.values()
-    }
+def family_of(constructor: Constructor) -> str:
+    """Whose optimizers it works with: torch, keras or optax."""
+    return constructor.backend if constructor.backend in ("keras", "optax") else "torch"

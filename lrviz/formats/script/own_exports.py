@@ -4,34 +4,36 @@ import ast
 import re
 from typing import Any
 
-from lrviz.formats.context import Reading, Report, given, workspace_data
+from lrviz.formats.context import given, workspace_data
+from lrviz.formats.loop import native_schedule
 from lrviz.formats.optimizer_keys import valid_settings
-from lrviz.formats.script import frameworks
-from lrviz.formats.script.calls import Calls
-from lrviz.formats.script.candidates import optimizer_keys
+from lrviz.formats.script import optimizers
 from lrviz.formats.script.interpreter import Interpreter
-from lrviz.formats.script.rates import require_known
-from lrviz.formats.script.values import Closure, Invocation, Scheduler
+from lrviz.formats.script.printer import program_of
+from lrviz.formats.script.questions import Holes
+from lrviz.formats.script.slice import sliced
+from lrviz.formats.script.tree import Node
+from lrviz.formats.script.values import Call, Record, Value, is_built, is_constant
 from lrviz.libraries.codegen import run_note
-from lrviz.model.catalog import CONSTRUCTORS
+from lrviz.model.errors import InputError
 from lrviz.model.fields import Data
 from lrviz.model.optimizer_classes import OPTAX_CLIPS
 
 _BUILDERS = ("build_scheduler", "build_callback", "build_schedule")
 _SPARES_NORMS = re.compile(r"norm_parameters\(|is_norm = |\^gamma\$|\(gamma\|")
-# A name may hold anything, even these words. A branch's headline names its trunk too.
+# A name may hold anything, even these words. A branch's headline names its parent too.
 _HEADLINES = (
     re.compile(r"'(?P<name>.{1,200})': (?P<summary>[^']+)", re.DOTALL),
     re.compile(r"'(?P<name>.{1,200}?)': '.{1,200}' (?P<summary>for [^']+)", re.DOTALL),
 )
 # What these do for groups and epochs, a workspace says with keys of its own.
-_UNWRAPPING = ast.parse(
-    "per_group = lambda optimizer, values: values\n"
-    "Restepped = restepped = lambda schedule, **counts: schedule"
-).body
+_UNWRAPPING = "per_group = lambda optimizer, values: values[{group}]\n"
+_UNWRAPPING += "Restepped = restepped = lambda schedule, **counts: schedule"
 
 
-def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | None:
+def read(m: Interpreter) -> Data | None:
+    """None for any other script."""
+    tree, reading = m.files.tree(m.files.main), m.knowledge.reading
     docstring = ast.get_docstring(tree, clean=False) or ""
     headline = docstring.rpartition("\n\nWritten for ")[0] or docstring.partition("\n")[0]
     title = next(filter(None, (each.fullmatch(headline) for each in _HEADLINES)), None)
@@ -41,35 +43,16 @@ def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | Non
     if not (note and title and builder and "build_optimizer" in names):
         return None
     # Its only test at the top is that of the framework's version.
-    context.run([node for node in tree.body if not isinstance(node, ast.If)], context.module)
-    known = context.module.names
-    context.run(_UNWRAPPING, context.module)
-    groups = known.get("GROUPS")
-    groups = groups if isinstance(groups, dict) else {}
-    functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
-    code = "\n".join(map(ast.unparse, functions))
+    m.run([node for node in tree.body if not isinstance(node, ast.If)], m.main)
+    known = {key: _as_data(m, value) for key, value in m.pairs(m.main).items()}
+    groups = known.get("GROUPS") if isinstance(known.get("GROUPS"), dict) else {}
+    code = "\n".join(ast.unparse(node) for node in tree.body if isinstance(node, ast.FunctionDef))
     given_to_group: Data = {"scale": 1.0}
     if "def build_schedule(group=None)" in code:
         reading.report.ignored.append("The parameter groups, which each have a curve of their own.")
         groups, given_to_group = {}, {"group": None}
-
-    def called(name: str, *args: Any, **kwargs: Any) -> Any:
-        return context.call(known[name], Invocation(name, list(args), kwargs, 1))
-
-    if isinstance(known.get("build_group_optimizer"), Closure):
-        called("build_group_optimizer", **given_to_group)
-    else:
-        called("build_optimizer")
-    optimizer = next(iter(context.optimizers[-1:]), None)
-    rate = optimizer.attributes["defaults"]["lr"] if optimizer else None
-    built = called(builder)
-    if not isinstance(built, Scheduler):
-        built = frameworks.as_schedule(built, None, 1)
-    calls = [Calls(context, n, reading.report).of(built) for n in range(len(groups) + 1)]
-    schedule = _per_group(calls) | optimizer_keys(optimizer, Report())
-    if CONSTRUCTORS[schedule["call"]].works_from_lr:
-        require_known(rate)
-        schedule["lr"] = rate
+    count = len(groups) + 1 if "per_group(" in code else 1
+    schedule = _per_group([_keys(m, builder, given_to_group, group) for group in range(count)])
     settings = schedule.get("optimizer", {}) | _optimizer(known, groups, code)
     if clips := given(**{key: known.get(key.upper()) for key in OPTAX_CLIPS}):
         settings["args"] = settings.get("args", {}) | clips
@@ -80,6 +63,53 @@ def read(context: Interpreter, tree: ast.Module, reading: Reading) -> Data | Non
         run |= given(steps=known.get("TOTAL_STEPS"))
     step_every = None if every == "update" else every
     return workspace_data(run, name=title["name"], step_every=step_every, **schedule)
+
+
+def _keys(m: Interpreter, builder: str, given_to_group: Data, group: int) -> Data:
+    """The schedule's keys, with one group's values where the groups have their own."""
+
+    def called(name: str, /, *args: Value, **kwargs: Value) -> Value:
+        return m.call(m.global_name(m.main, name), Call(list(args), kwargs))
+
+    nodes: list[Node] = []
+    with m.writing(nodes):
+        m.run(ast.parse(_UNWRAPPING.format(group=group)).body, m.main)
+        m.built.clear()
+        m.target = ""
+        if "build_group_optimizer" in m.pairs(m.main):
+            called("build_group_optimizer", **given_to_group)
+        else:
+            called("build_optimizer")
+        made = [each for each in m.built if each.kind == "optimizer"][-1]
+        rate = made.args["lr"]
+        if builder == "build_schedule":
+            rate = called(builder)
+        settings = {k: v for k, v in made.args.items() if k.isidentifier()} | {"lr": rate}
+        optimizer = optimizers.build(m, made.args["<name>"], Call([], settings), made.family)
+        top = optimizer
+        if builder != "build_schedule":
+            top = called(builder, *[optimizer] * (builder == "build_scheduler"))
+        if is_built(top, "callback"):
+            m.apply(m.attribute(top, "set_model"), optimizer)
+    wanted = m.built_in((optimizer, top))
+    kept = sliced(
+        [*m.prologue, *m.body, *nodes],
+        lambda line: line.role == "return" or bool(line.of and line.of <= wanted),
+    )
+    Holes(m, kept).close()
+    keys = native_schedule(program_of(kept, m.knowledge.names))
+    if keys is None:
+        raise InputError("This export of lrviz has been changed too much to be read back.")
+    return keys
+
+
+def _as_data(m: Interpreter, value: Value) -> Any:
+    if isinstance(value, Record) and value.is_dict:
+        return {key: _as_data(m, each) for key, each in m.pairs(value).items()}
+    content = m.content(value)
+    if isinstance(content, tuple):
+        return [_as_data(m, each) for each in content]
+    return content if is_constant(content) else None
 
 
 def _per_group(versions: list[Any]) -> Any:
@@ -98,7 +128,7 @@ def _optimizer(known: Data, groups: Data, code: str) -> Data:
     rows = [
         {"name": name, "match": row[0], "lr_scale": row[1]}
         for name, row in groups.items()
-        if isinstance(row, tuple) and len(row) == 2
+        if isinstance(row, list) and len(row) == 2
     ]
     no_decay = known.get("NO_DECAY", ["bias"] * ("exclude_from_weight_decay" in code))
     keys = given(weight_decay=known.get("WEIGHT_DECAY"), loss_scale=known.get("LOSS_SCALE"))

@@ -1,281 +1,288 @@
-"""Follows statements. Where a test cannot be decided, both sides are followed and then merged."""
+"""Analyses statements."""
 
 import ast
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
 
-from lrviz.formats.script import naming
-from lrviz.formats.script.arithmetic import apply, negated, substituted
-from lrviz.formats.script.assignments import Assignments
-from lrviz.formats.script.expressions import DEAD, MOST_UNROLLED, items_of
-from lrviz.formats.script.loops import repeat
-from lrviz.formats.script.residual import nodes_in
+from lrviz.formats.script import containers, settings
+from lrviz.formats.script.expressions import SYMBOLS, Evaluator
+from lrviz.formats.script.machine import Exit, Jumped
+from lrviz.formats.script.operators import binary, compare, negated
 from lrviz.formats.script.values import (
-    Class,
-    Closure,
-    Condition,
-    Loop,
-    Names,
-    Ref,
-    Scope,
-    Sym,
-    Thing,
+    UNSET,
+    Frame,
+    Function,
+    Generator,
+    Items,
+    Native,
+    Partial,
+    Place,
+    Record,
     Unknown,
-    depending_on,
+    Value,
 )
-from lrviz.model.limits import MAX_STEPS
 
-_MOST_CYCLES = 64  # of a while whose test depends on the step
-_MOST_UNROLLING = 30_000  # expressions in one loop that is written out
-
-
-@dataclass(frozen=True)
-class _Next:
-    """Where a loop's next iteration starts. One that is followed only once has none."""
-
-    node: ast.For | ast.While
-    items: list[Any] | None = None
-    position: int = 0
-    is_once: bool = False
+_ENDS_THE_RUN = ("SystemExit", "KeyboardInterrupt", "StopIteration")
+_KINDS = {"cached_property": "property"} | {
+    k: k for k in ("property", "staticmethod", "classmethod")
+}
+_Jumps = tuple[Exit, Exit] | None  # where `break` and `continue` go
 
 
-_Pending = list[ast.stmt | _Next]
-_Body = Sequence[ast.stmt | _Next]
+class Runner(Evaluator, ABC):
+    """The part of the analysis that goes through statements."""
 
+    @abstractmethod
+    def import_names(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
+        """An import statement."""
 
-def _can_leave(node: ast.AST, kinds: Any = ast.Return | ast.Break | ast.Continue) -> bool:
-    if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr):
-        return False
-    inner = ast.Return if isinstance(node, ast.For | ast.While) else kinds
-    return isinstance(node, kinds) or any(_can_leave(n, inner) for n in ast.iter_child_nodes(node))
+    @abstractmethod
+    def listed_class(self, node: ast.ClassDef) -> Value:
+        """One of lrviz's own classes, if that is what the script spells out. Else UNSET."""
 
+    def run(self, statements: list[ast.stmt], frame: Frame, jumps: _Jumps = None) -> None:
+        control, file = self.control, frame.file
+        is_main = file == self.files.main.name
+        for node in statements:
+            self.knowledge.spend()
+            if file is not None:
+                self.place = Place(file, node.lineno, is_main)
+            self.origins = self.control = control
+            self.target = ""
+            self._statement(node, frame, jumps)
 
-def _ends_with(body: _Body, kinds: Any) -> bool:
-    return bool(body) and isinstance(body[-1], kinds)
-
-
-def _is_in_loop(pending: _Pending) -> bool:
-    """In one that is followed only once."""
-    return any(isinstance(each, _Next) and each.is_once for each in pending)
-
-
-def _has_run_out(test: Any, cycles: int) -> bool:
-    """Cycles that grow pass the longest run after a few."""
-    last_step = {node: MAX_STEPS for node in nodes_in(test) if node.op == "index"}
-    return cycles >= _MOST_CYCLES or (cycles > 8 and substituted(test, last_step) is False)
-
-
-class Statements(Assignments):
-    def run(self, body: _Body, scope: Scope, rest: _Body = ()) -> Any:
-        """Follows `body` and then `rest`, which is in reverse. Gives what they return."""
-        pending: _Pending = [*rest, *reversed(body)]
-        self.budget.spend(len(pending) // 20)
-        while pending:
-            self.budget.spend()
-            match node := pending.pop():
-                case ast.Return(value=value):
-                    result = self.evaluate(value, scope)
-                    return DEAD if self._stops(pending, node) else result
-                case ast.Break() | ast.Continue():
-                    while pending and not isinstance(pending[-1], _Next):
-                        pending.pop()
-                    if isinstance(node, ast.Break) and self._stops(pending[-1:], node):
-                        return DEAD
-                    del pending[len(pending) - isinstance(node, ast.Break) :]
-                case ast.If():
-                    condition = self.condition(node.test, scope)
-                    if isinstance(condition.test, bool):
-                        pending += reversed(node.body if condition.test else node.orelse)
-                    elif _can_leave(node) or self._raises(node, condition.test):
-                        return self._fork(node.body, node.orelse, condition, scope, pending)
-                    else:
-                        self._fork(node.body, node.orelse, condition, scope, [])
-                case _Next(node=ast.While() as loop, is_once=False, position=position):
-                    condition = self.condition(loop.test, scope)
-                    again: _Pending = [*loop.body, _Next(loop, None, position + 1)]
-                    if condition.test is False:
-                        pending += reversed(loop.orelse)
-                    elif condition.test is True and position < MOST_UNROLLED:
-                        pending += reversed(again)
-                    elif condition.test is True:
-                        self._loop(loop, scope, may_unroll=False)
-                    elif _has_run_out(condition.test, position):
-                        return math.nan  # which is no rate
-                    else:
-                        ended = replace(condition, test=negated(condition.test))
-                        return self._fork(loop.orelse, again, ended, scope, pending)
-                case _Next(node=ast.For() as loop, items=list(items), position=position):
-                    if position == len(items):
-                        pending += reversed(loop.orelse)
-                    else:
-                        self.assign(loop.target, items[position], scope)
-                        pending += [_Next(loop, items, position + 1), *reversed(loop.body)]
-                case ast.For() | ast.While():
-                    if start := self._loop(node, scope):
-                        pending.append(start)
-                    elif _can_leave(node, ast.Return):
-                        self.run([], scope, pending)
-                        return Unknown(why=f"the loop on line {node.lineno}", varies=True)
-                case ast.stmt():
-                    pending += reversed(self._simple(node, scope))
-        return None
-
-    def _stops(self, pending: _Pending, node: ast.stmt) -> bool:
-        if is_stop := _is_in_loop(pending):
-            self.record("stop", None, node.lineno)
-        return is_stop
-
-    def _raises(self, node: ast.If, test: Any) -> bool:
-        sides = (node.body, node.orelse)
-        return isinstance(test, Sym) and any(_ends_with(side, ast.Raise) for side in sides)
-
-    def _fork(
-        self, then: _Body, otherwise: _Body, condition: Condition, scope: Scope, rest: _Pending
-    ) -> Any:
-        def side(body: _Body) -> Any:
-            if not _ends_with(body, ast.Raise):
-                return self.run(body, scope, rest)
-            gives_rate = isinstance(condition.test, Sym) and self.frames and not _is_in_loop(rest)
-            return math.nan if gives_rate else DEAD
-
-        leaving = ast.Return | ast.Break | ast.Raise
-        exits = _ends_with(then, leaving), _ends_with(otherwise, leaving)
-        return self.either(condition, lambda: side(then), lambda: side(otherwise), exits)
-
-    def _loop(
-        self, node: ast.For | ast.While, scope: Scope, may_unroll: bool = True
-    ) -> _Next | None:
-        """The start of a loop to write out. A training loop is followed here, once."""
-        items, body = None, node.body
-        if isinstance(node, ast.While):
-            loop = Loop(self.text(node.test))
-            is_over = ast.copy_location(ast.UnaryOp(ast.Not(), node.test), node)
-            leaving = ast.If(is_over, [ast.copy_location(ast.Break(), node)], [])
-            body, is_short = [leaving, *body], may_unroll
-        else:
-            source = self.evaluate(node.iter, scope)
-            items = items_of(source)
-            is_counted = isinstance(source, range) or "range(" in self.text(node.iter)
-            if items is not None and not (is_counted and items):
-                return _Next(node, items)
-            header = f"{self.text(node.target)} in {self.text(node.iter)}"
-            is_over_data = not is_counted and self.text(node.target) != "epoch"
-            loop = Loop(header, self.size_of(source, node.lineno), is_over_data)
-            is_short = items is not None
-
-        def iteration() -> None:
-            if isinstance(node, ast.For):
-                self.assign(node.target, self.element_of(source, loop.index), scope)
-            self.run(body, scope, [_Next(node, is_once=True)])
-
-        if is_short:
-            first_event, left = len(self.events), self.budget.left
-            with self.within(self.loops, loop):
-                self.memory.trial(iteration)
-            trains = any(e.kind not in ("built", "part", "stop") for e in self.events[first_event:])
-            del self.events[first_event:]
-            if isinstance(node, ast.While):
-                test = self.condition(node.test, scope).test
-                trains |= isinstance(test, Unknown) or isinstance(node.test, ast.Constant)
-                trains |= test is True and not self.frames
-            if not trains and (left - self.budget.left) * len(items or ()) < _MOST_UNROLLING:
-                return _Next(node, items)
-        repeat(self, loop, iteration)
-        return None
-
-    def size_of(self, source: Any, line: int) -> Any:
-        if isinstance(source, range):
-            return max(0, -((source.start - source.stop) // source.step))
-        if isinstance(source, Thing) and source.kind == "enumerate":
-            return self.size_of(source.attributes["source"], line)
-        if isinstance(source, Thing) and source.kind == "range":
-            return source.attributes["count"]
-        if isinstance(source, list | tuple | dict | str):
-            return len(source)
-        if isinstance(source, Thing) and source.kind == "loader":
-            return source.attributes["length"](source.name or "the loader", line)
-        name = getattr(source, "name", "")
-        return self.length_of(name, line) if name else depending_on(source)
-
-    def element_of(self, source: Any, index: Sym) -> Any:
-        if isinstance(source, range):
-            return apply("+", apply("*", index, source.step), source.start)
-        if isinstance(source, Thing) and source.kind == "range":
-            start, stride = source.attributes["start"], source.attributes["step"]
-            return apply("+", apply("*", index, stride), start)
-        if isinstance(source, Thing) and source.kind == "enumerate":
-            number = apply("+", index, source.attributes["start"])
-            return number, self.element_of(source.attributes["source"], index)
-        return Unknown(why="the items of a loop", varies=True)
-
-    def _simple(self, node: ast.stmt, scope: Scope) -> list[ast.stmt]:
-        """Follows a statement that does not branch, or gives those that it holds."""
+    def _statement(self, node: ast.stmt, frame: Frame, jumps: _Jumps) -> None:
         match node:
-            case ast.Expr(value=value):
-                self.evaluate(value, scope)
-            case ast.Assign(targets=targets, value=value):
-                self.assignment(targets, value, scope)
-            case ast.AnnAssign(target=target, value=ast.expr() as value):
-                self.assignment([target], value, scope)
-            case ast.AugAssign(target=target, op=op, value=value):
-                sides = self.evaluate(target, scope), self.evaluate(value, scope)
-                self.assign(target, self.operate(op, *sides), scope)
-                if type(sides[0]) in (list, dict):  # Python changes it under its other names too
-                    self.memory.spoil(sides[0], Unknown(why=f"the change on line {node.lineno}"))
-            case ast.FunctionDef(name=name):
-                self.bind(name, self.closure(node, scope), scope)
-            case ast.ClassDef(name=name):
-                self.bind(name, naming.own_class(node) or self._class(node, scope), scope)
+            case ast.Assign() | ast.AnnAssign() if node.value:
+                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                if isinstance(targets[0], ast.Name | ast.Attribute):
+                    self.target = self.knowledge.text(targets[0])
+                value = self.evaluate(node.value, frame)
+                value = self.held(value) if targets[1:] else value
+                for target in targets:
+                    self.assign(target, value, frame, node.value)
+            case ast.Expr() if not isinstance(node.value, ast.Constant):
+                self.evaluate(node.value, frame)
+            case ast.If():
+                self._if(node, frame, jumps)
+            case ast.AugAssign():
+                old, change = self.evaluate(node.target, frame), self.evaluate(node.value, frame)
+                if isinstance(old, Items) and not old.is_array and isinstance(node.op, ast.Add):
+                    containers.extend(self, old, change)
+                else:
+                    self.assign(
+                        node.target, binary(self, SYMBOLS[type(node.op)], old, change), frame
+                    )
+            case ast.Return():
+                value = node.value and self.evaluate(node.value, frame)
+                if frame.on_return:
+                    frame.on_return(value)
+            case ast.For():
+                self.block(lambda end: self._for(node, frame, end, jumps))
+            case ast.While():
+                self.block(lambda end: self._while(node, frame, end, jumps))
+            case ast.Break() | ast.Continue() if jumps:
+                self.leave(jumps[isinstance(node, ast.Continue)])
+            case ast.With():
+                self._with(node.items, lambda: self.run(node.body, frame, jumps), frame)
+            case ast.Try():
+                self._try(node, frame, jumps)
+            case ast.Raise():
+                self.throw(name := _raised(node))
+                if name in _ENDS_THE_RUN:
+                    self.leave(self.end)
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                self._define(node, frame)
+            case ast.ClassDef():
+                self._class(node, frame)
             case ast.Import() | ast.ImportFrom():
-                for name, origin in naming.imports(node):
-                    is_known = origin.partition(".")[0] in naming.PACKAGES
-                    self.imported |= {} if is_known else {name: origin}
-                    value = self.named(origin) if is_known else self.unknown(name, node.lineno)
-                    self.bind(name, value, scope)
-            case ast.Global(names=names) | ast.Nonlocal(names=names):
-                scope.shared.update(names)
-            case ast.With(items=items, body=body):
-                for item in items:
-                    value = self.evaluate(item.context_expr, scope)
-                    if item.optional_vars:
-                        self.assign(item.optional_vars, value, scope)
-                return body
-            case ast.Try(body=body, orelse=orelse, finalbody=finalbody):
-                return [*body, *orelse, *finalbody]
+                self.import_names(node, frame)
+            case ast.Global() | ast.Nonlocal():
+                for name in node.names:
+                    frame.outer[name] = _declared(frame, name, isinstance(node, ast.Global))
             case ast.Match():
-                return _as_ifs(node)
-        return []
+                self._match(self.held(self.evaluate(node.subject, frame)), node.cases, frame, jumps)
 
-    def named(self, dotted: str) -> Any:
-        package, last = dotted.partition(".")[0], dotted.rpartition(".")[2]
-        is_number_of_library = package in naming.NUMERIC and last in naming.NUMBERS
-        return naming.NUMBERS[last] if is_number_of_library else Ref(dotted)
+    def _if(self, node: ast.If, frame: Frame, jumps: _Jumps) -> None:
+        test = self.test(node.test, frame)
+        if not isinstance(test, bool):
+            may_exit = isinstance(test, Unknown) and not (self.loops or test.varies)
+            fails = [self._fails(body, may_exit) for body in (node.body, node.orelse)]
+            test = not fails[0] if any(fails) else test  # a check that it passes, if it trains
+        control = self.origins
 
-    def _class(self, node: ast.ClassDef, scope: Scope) -> Class:
-        inner = Scope(self.memory.new(Names()), scope)
-        self.run(node.body, inner)
-        made = Class(node, [self.evaluate(base, scope) for base in node.bases], inner.names)
-        for member in inner.names.values():
-            if isinstance(member, Closure) and member.scope is inner:
-                member.owner, member.scope = made, scope
-        return made
+        def side(body: list[ast.stmt]) -> None:
+            self.control = control
+            self.run(body, frame, jumps)
 
+        about = "" if isinstance(test, bool) else self.knowledge.text(node.test)
+        self.branch(test, lambda: side(node.body), lambda: side(node.orelse), about)
 
-def _as_ifs(node: ast.Match) -> list[ast.stmt]:
-    chain: list[ast.stmt] = []
-    for case in reversed(node.cases):
-        pattern = case.pattern
+    def _fails(self, body: list[ast.stmt], may_exit: bool) -> bool:
+        match body[-1:]:
+            case [ast.Raise() as last]:
+                return _raised(last) not in _ENDS_THE_RUN and not self.handler(_raised(last))
+            case [ast.Assert(test=ast.Constant(value=False | 0))]:
+                return True
+            case [ast.Expr(value=ast.Call(func=callee))] if may_exit and len(body) < 4:
+                return self.knowledge.text(callee) in ("sys.exit", "exit", "quit")
+        return False
+
+    def _for(self, node: ast.For, frame: Frame, end: Exit, jumps: _Jumps) -> None:
+        source, control = self.evaluate(node.iter, frame), self.control
+        words = self.knowledge.words(node)
+        builds_a_list = "append" in words and not words & {"step", "backward", "train", "item"}
+
+        def each(item: Value, turn: Exit) -> None:
+            self.origins = self.control = control
+            self.assign(node.target, item, frame)
+            self.run(node.body, frame, (end, turn))
+
+        names = [each.id for each in ast.walk(node.target) if isinstance(each, ast.Name)]
+        about = f"{names[0] if names else 'index'} in {self.knowledge.text(node.iter)}"
+        self.iterate(source, each, about, builds_a_list)
+        self.run(node.orelse, frame, jumps)
+
+    def _while(self, node: ast.While, frame: Frame, end: Exit, jumps: _Jumps) -> None:
+        about, control = self.knowledge.text(node.test), self.control
+
+        def loop(done: Exit) -> None:
+            def each(_: Value, turn: Exit) -> None:
+                self.origins = self.control = control
+                is_over = negated(self, self.test(node.test, frame))
+                self.branch(is_over, lambda: self.leave(done), about=f"not ({about})")
+                self.run(node.body, frame, (end, turn))
+
+            self.repeat("", None, each, f"_ while {about}")
+            raise Jumped
+
+        self.block(loop)
+        self.run(node.orelse, frame, jumps)
+
+    def _with(self, items: list[ast.withitem], body: Callable[[], None], frame: Frame) -> None:
+        if not items:
+            return body()
+        manager = self.evaluate(items[0].context_expr, frame)
+
+        def inside(value: Value) -> None:
+            if items[0].optional_vars:
+                self.assign(items[0].optional_vars, value, frame)
+            self._with(items[1:], body, frame)
+
+        if isinstance(manager, Generator):
+            return manager.run(inside)
+        enter = self.member(manager, "__enter__") if isinstance(manager, Record) else UNSET
+        inside(manager if enter is UNSET else self.apply(enter))
+        if enter is not UNSET and (leave := self.member(manager, "__exit__")) is not UNSET:
+            self.apply(leave, None, None, None)
+        return None
+
+    def _try(self, node: ast.Try, frame: Frame, jumps: _Jumps) -> None:
+        """A handler only runs for what the analysis sees being raised."""
+
+        def guarded(handlers: list[ast.ExceptHandler], done: Exit) -> None:
+            if not handlers:
+                depth = len(self.handlers) - len(node.handlers)
+                self.run(node.body, frame, jumps)
+                outer, self.handlers = self.handlers, self.handlers[:depth]
+                try:
+                    self.run(node.orelse, frame, jumps)
+                finally:
+                    self.handlers = outer
+                self.leave(done)
+            handler = handlers[-1]
+            names = self.knowledge.words(handler.type) if handler.type else {"Exception"}
+
+            def attempt(raised: Exit) -> None:
+                self.handlers.append((names, raised))
+                try:
+                    guarded(handlers[:-1], done)
+                finally:
+                    self.handlers.pop()
+
+            self.block(attempt)
+            outer, self.handlers = (
+                self.handlers,
+                self.handlers[: len(self.handlers) - len(node.handlers) + len(handlers)],
+            )
+            try:
+                self.run(handler.body, frame, jumps)
+            finally:
+                self.handlers = outer
+            self.leave(done)
+
+        self.block(lambda done: guarded(node.handlers, done))
+        self.run(node.finalbody, frame, jumps)
+
+    def _match(
+        self, subject: Value, cases: list[ast.match_case], frame: Frame, jumps: _Jumps
+    ) -> None:
+        if not cases:
+            return
+        pattern = cases[0].pattern
         options = pattern.patterns if isinstance(pattern, ast.MatchOr) else [pattern]
-        values = [each.value for each in options if isinstance(each, ast.MatchValue)]
-        test: ast.expr = ast.Constant(...)  # cannot be decided
-        if isinstance(pattern, ast.MatchAs) and not pattern.pattern and not pattern.name:
-            test = ast.Constant(True)
-        elif len(values) == len(options):
-            test = ast.Compare(node.subject, [ast.In()], [ast.List(values, ast.Load())])
-        test = ast.BoolOp(ast.And(), [test, case.guard]) if case.guard else test
-        chain = [
-            ast.fix_missing_locations(ast.copy_location(ast.If(test, case.body, chain), pattern))
-        ]
-    return chain
+        if isinstance(pattern, ast.MatchAs) and not pattern.pattern and not cases[0].guard:
+            test: Value = True
+        elif all(isinstance(each, ast.MatchValue) for each in options) and not cases[0].guard:
+            values = tuple(self.evaluate(each.value, frame) for each in options)  # type: ignore[attr-defined]
+            test = compare(self, "in", subject, values)
+        else:
+            test = self.cause("refusal", "a match statement that is not over plain values")
+        self.branch(
+            test,
+            lambda: self.run(cases[0].body, frame, jumps),
+            lambda: self._match(subject, cases[1:], frame, jumps),
+        )
+
+    def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef, frame: Frame) -> None:
+        function = value = self.closure(node, frame)
+        for decorator in reversed(node.decorator_list):
+            name = self.knowledge.text(getattr(decorator, "func", decorator)).rpartition(".")[2]
+            if name in ("setter", "deleter"):
+                return
+            if name in _KINDS:
+                function.kind = _KINDS[name]
+            elif name in ("option", "argument") and isinstance(decorator, ast.Call):
+                self._click_option(function, decorator, frame)
+            elif name == "command":
+                value = Native(lambda _: settings.command_line(self, self.files, function))  # type: ignore[assignment]
+            elif name != "wraps":
+                wrapper = self.evaluate(decorator, frame)
+                if isinstance(wrapper, Function | Partial):
+                    wrapped = self.apply(wrapper, value)
+                    value = value if isinstance(wrapped, Unknown) else wrapped
+        self.store(self.cell(frame.outer.get(node.name, frame), node.name), value)
+
+    def _click_option(self, function: Function, node: ast.Call, frame: Frame) -> None:
+        flags = [str(each.value) for each in node.args if isinstance(each, ast.Constant)]
+        given = {each.arg: each.value for each in node.keywords}
+        spellings = sorted(flags, key=lambda flag: (flag[:1] == "-", flag[:2] != "--"))
+        if spellings and "required" not in given:
+            name = spellings[0].partition("/")[0].lstrip("-").replace("-", "_")
+            default = self.evaluate(given["default"], frame) if "default" in given else None
+            function.defaults[name] = default
+
+    def _class(self, node: ast.ClassDef, frame: Frame) -> None:
+        made = self.listed_class(node) if frame.file is not None else UNSET
+        if made is UNSET:
+            bases = [self.evaluate(each, frame) for each in node.bases]
+            body = self.new_frame(frame.file, frame)
+            body.name = "<class>"
+            with suppress(Jumped):
+                self.run(node.body, body)
+            made = self.new_class(node, bases, body)
+        self.store(self.cell(frame, node.name), made)
+
+
+def _raised(node: ast.Raise) -> str:
+    error = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
+    return getattr(error, "id", None) or getattr(error, "attr", "Exception")
+
+
+def _declared(frame: Frame, name: str, is_global: bool) -> Frame:
+    while frame.parent:
+        frame = frame.parent
+        if not is_global and name in frame.cells and frame.cells[name].entry:
+            break
+    return frame

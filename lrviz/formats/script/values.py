@@ -1,219 +1,351 @@
-"""What a name in a script can stand for, besides a number, a text, a list or a dict."""
+"""What a script's expressions evaluate to while it is analysed.
+
+A value is a constant (a number, a text, None, a range, or a tuple of values), `Code` that the
+reduced program computes, an `Unknown`, or one of the script's own containers, functions and classes.
+"""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeGuard
+from typing import Any, Literal, NamedTuple
 
-from lrviz.formats.context import Question
-from lrviz.model.fields import Data
+Value = Any
+UNSET: Value = object()
+CONSTANTS = (int, float, str, bool, type(None))
+_MOST_CAUSES = 12
 
 
-@dataclass(eq=False)
-class Sym:
-    """A number that depends on the step. `op` is Python's own spelling: +, if, max, math.cos."""
+class Place(NamedTuple):
+    """A line of one of the user's files."""
 
-    op: str
-    args: tuple[Any, ...] = ()
-    name: str = ""  # of the variable that first held it
+    file: str
+    line: int
+    is_main: bool = True
+
+    def __str__(self) -> str:
+        return f"line {self.line}" + ("" if self.is_main else f" of {self.file}")
 
 
 @dataclass(frozen=True)
+class Setting:
+    """A value that the user can change, under their name for it and with its span in the text."""
+
+    name: str
+    source: Literal["constant", "default", "config", "flag", "given"]
+    place: Place
+    span: tuple[int, int, int, int] | None  # first line and column, then the last
+    value: Value = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Assumption:
+    """What is taken for granted. A doubtful one stands beside the chart."""
+
+    text: str
+    is_doubtful: bool = False
+
+
+@dataclass(frozen=True)
+class Period:
+    """A counter was taken modulo this, as gradient accumulation does."""
+
+    length: int
+
+
+Origins = frozenset[Setting | Assumption | Period]
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why a value is unknown.
+
+    A "setting" can be asked for, and so can the "length" of a loader or dataset. "data" only
+    exists in a real run. A "test" on something unknown chose between values. A "refusal" is final.
+    """
+
+    kind: Literal["setting", "length", "data", "test", "refusal"]
+    text: str
+    place: Place
+    detail: Any = field(default=None, compare=False)  # the missing module, the loader, or the `if`
+
+
+class Operand(NamedTuple):
+    """An unknown part of a condition, and what to take it for to make the whole true or false."""
+
+    node: ast.AST
+    for_true: bool
+    for_false: bool
+
+
+@dataclass(frozen=True)
+class Batching:
+    """How a DataLoader cuts up its dataset."""
+
+    dataset: Value
+    size: Value
+    drops_last: Value
+
+
+@dataclass(eq=False)
 class Unknown:
-    """What only running the script would tell."""
+    """Anything that the opened files do not say: a model, a loss, a library, a missing setting."""
 
-    name: str = ""  # the dotted name that it goes by, if it has one
-    needs: tuple[Question, ...] = ()  # the answers that would settle it
-    why: str = ""  # what lrviz could not follow, where no answer would help
-    varies: bool = False  # from step to step
-    is_opaque: bool = False  # it came out of a call, and takes the name of its first variable
+    causes: tuple[Cause, ...]
+    name: str = ""  # as the script spells it
+    key: str = ""  # the same for the same object in every pass
+    origin: str = ""  # the dotted name of what was imported
+    made_by: str = ""  # the function or class whose result it is
+    owner: Value = None  # what it is an attribute of
+    aliases: list[str] = field(default_factory=list)  # the variables that have held it
+    is_result: bool = False  # of a call, so it is asked for under its variable's name
+    is_object: bool = False  # so it is true, and not None
+    varies: bool = False  # it also depends on a counter
+    hides_training: bool = False  # it may be an optimizer, a scheduler, or code that steps one
+    may_be_unset: bool = False
+    operands: tuple[Operand, ...] = ()
+    length: Value = None  # or a function that gives it
+    length_of: "Unknown | None" = None  # the loader that it is the length of
+    wraps: "Unknown | None" = None  # the loader that it was made from
+    batching: Batching | None = None
+    shards: Value = 1  # the processes that its sampler divides the dataset between
+    split: Value = 1  # the processes that a framework divides its batches between
+    head: tuple[Value, ...] = ()  # the first items of a list whose rest is unknown
+
+    @property
+    def missing_file(self) -> str:
+        """The file that was imported for it and not found, if any."""
+        return next((c.detail for c in self.causes if c.detail and isinstance(c.detail, str)), "")
+
+    def has(self, kind: str) -> bool:
+        """Whether one of its causes is of this kind."""
+        return any(each.kind == kind for each in self.causes)
 
 
 @dataclass(frozen=True)
-class Ref:
-    """Something imported or built in, by its dotted name."""
+class Built:
+    """A real optimizer, scheduler, schedule or callback that the reduced program constructs."""
 
-    name: str
-
-
-class Selector(str):
-    """A setting whose text chooses between schedulers."""
-
-    name: str
-
-
-class Array(list[Any]):
-    """Arithmetic works on its items, where a list's would join or repeat it."""
+    id: int
+    kind: Literal["optimizer", "scheduler", "schedule", "callback"]
+    family: str = field(compare=False)  # torch, keras or optax
+    call: str = field(compare=False)
+    place: Place = field(compare=False)
+    args: dict[str, Value] = field(compare=False, default_factory=dict)
+    names: list[str] = field(compare=False, default_factory=list)
+    optimizers: frozenset["Built"] = field(compare=False, default=frozenset())
 
 
-class Names(dict[str, Any]):
-    """A scope's variables. Code that reads one has assigned it, which a dict's key need not be."""
+@dataclass(frozen=True)
+class Code:
+    """An expression of the reduced program. §1§ in it is a variable, and ¿1¿ an unknown value."""
+
+    text: str
+    shape: Literal["", "int", "object", "list", "array", "groups", "group", "rate"] = ""
+    of: frozenset[Built] = frozenset()  # what it is, holds, or is a part of
+
+
+class Entry:
+    """One write to a cell."""
+
+    __slots__ = ("origins", "value")
+
+    def __init__(self, value: Value, origins: Origins) -> None:
+        self.value, self.origins = value, origins
+
+
+class Cell:
+    """A variable, an attribute or a dict's item. Each has a variable in the reduced program."""
+
+    __slots__ = ("born", "entry", "id", "is_captured", "is_key", "name", "parts", "was_missed")
+
+    def __init__(self, id: int, name: str, born: int) -> None:
+        self.id, self.name, self.born = id, name, born
+        self.entry: Entry | None = None
+        self.parts: dict[int, Cell] = {}  # for the items of a tuple
+        self.is_captured = False  # a function that a scheduler calls has read it
+        self.is_key = False  # of a dict, where it matters whether it is set
+        self.was_missed = False  # it was looked for before it was set
+
+    @property
+    def variable(self) -> str:
+        """How `Code` refers to it."""
+        return f"§{self.id}§"
 
 
 @dataclass(eq=False)
-class Scope:
-    names: Names = field(default_factory=Names)
-    parent: "Scope | None" = None
-    shared: set[str] = field(default_factory=set)  # declared global or nonlocal
+class Items:
+    """A list, a set or an array. Its cell holds a tuple, or `Code` once a loop has changed it."""
 
-    def holder(self, name: str) -> "Scope | None":
-        return self if name in self.names else self.parent and self.parent.holder(name)
+    id: int
+    cell: Cell
+    is_array: bool = False
+    holders: dict[Cell, None] = field(default_factory=dict)
+    dicts: dict[int, dict[Value, Value]] = field(default_factory=dict)  # all that were appended
 
 
 @dataclass(eq=False)
-class Closure:
-    node: ast.FunctionDef | ast.Lambda
-    scope: Scope
-    defaults: dict[str, Any]
+class Record:
+    """A dict or an object. Either takes both `.name` and `["name"]`, as config objects do."""
+
+    id: int
+    born: int
+    name: str = ""
+    cls: "Class | None" = None
+    cells: dict[Value, Cell] = field(default_factory=dict)
+    rest: Unknown | None = None  # stands for keys that it may also have
+    is_dict: bool = False
+    dicts: dict[int, dict[Value, Value]] = field(default_factory=dict)  # put in under unknown keys
+
+
+@dataclass(eq=False)
+class Frame(Record):
+    """The variables of a module, a class body or one call."""
+
+    file: str | None = None  # None in the modules of frameworks/
+    parent: "Frame | None" = None
+    function: "Function | None" = None
+    outer: dict[str, "Frame"] = field(default_factory=dict)  # by `global` and `nonlocal`
+    stars: list["Import"] = field(default_factory=list)
+    on_return: Callable[[Value], None] | None = None
+    on_yield: Callable[[Value], None] | None = None
+
+
+@dataclass(eq=False)
+class Function:
+    """A def or a lambda, with the frame that it closes over."""
+
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    frame: Frame
+    defaults: dict[str, Value]
     owner: "Class | None" = None
+    kind: str = ""  # property, staticmethod or classmethod
 
+    @property
+    def name(self) -> str:
+        """Empty for a lambda."""
+        return getattr(self.node, "name", "")
 
-@dataclass(eq=False)
-class Partial:
-    """Also a bound method."""
-
-    function: Any
-    args: tuple[Any, ...]
-    kwargs: Data = field(default_factory=dict)
+    @property
+    def parameters(self) -> list[str]:
+        """Those that can be given by position."""
+        return [each.arg for each in (*self.node.args.posonlyargs, *self.node.args.args)]
 
 
 @dataclass(eq=False)
 class Class:
+    """One of the script's classes."""
+
     node: ast.ClassDef
-    bases: list[Any]
-    names: dict[str, Any]
+    frame: Frame
+    parents: list["Class"]  # in the order in which attributes are looked up
+    unseen: list[Unknown]  # the bases whose source is not here
 
-    def lineage(self) -> list[Any]:
-        """Itself and its bases, nearest first."""
-        inherited = (b.lineage() if isinstance(b, Class) else [b] for b in self.bases)
-        return [self, *(each for line in inherited for each in line)][:50]
+    @property
+    def lineage(self) -> list["Class"]:
+        """Itself, then its parents."""
+        return [self, *self.parents]
 
-
-@dataclass(eq=False)
-class Thing:
-    """An object with attributes: an instance, parsed arguments, or one of a framework's."""
-
-    kind: str
-    attributes: dict[str, Any] = field(default_factory=dict)
-    name: str = ""  # of the variable that first held it
-    line: int = 0
-    of_class: Class | None = None
-    defaults: Data = field(default_factory=dict)  # of a parser, and of the arguments that it gives
-    label: str = ""  # the framework's class, where `kind` does not say it
-    is_member: bool = False  # of something else, and so no schedule of its own
+    @property
+    def fields(self) -> list[str]:
+        """Its annotated names, in the order that a dataclass takes them."""
+        nodes = (node for each in reversed(self.lineage) for node in each.node.body)
+        targets = (node.target for node in nodes if isinstance(node, ast.AnnAssign))
+        return list(dict.fromkeys(each.id for each in targets if isinstance(each, ast.Name)))
 
 
-@dataclass(eq=False)
-class Optimizer(Thing):
-    family: str = ""  # torch, keras or optax, if the script shows it being built
-    loops: tuple["Loop", ...] = ()  # those that build it anew
-    assumption: str = ""  # about its rate
+@dataclass(frozen=True)
+class Partial:
+    """A function with some of its arguments: functools.partial, or a bound method."""
+
+    function: Value
+    args: tuple[Value, ...] = ()
+    kwargs: dict[str, Value] = field(default_factory=dict)
 
 
-@dataclass(eq=False)
-class Scheduler(Thing):
-    """`kind` is its constructor in the catalog, or else the user's class."""
+@dataclass(frozen=True)
+class Import:
+    """An imported name. Its file is only read once the name is used."""
 
-    args: Data = field(default_factory=dict)
-    optimizer: Any = None
-    rates: list[Any] = field(default_factory=list)  # of the optimizer's groups, when it was built
-    interval: Any = None  # "step" or "epoch", where a trainer steps it
-    monitor: Any = None  # the metric that a trainer gives it
-    doubt: str = ""  # why that may not be so
-    stepped_as: "Scheduler | None" = None  # the first member, for a chain that lrviz made
+    module: str
+    name: str  # empty for the module itself
+    file: str  # the one that imports it
 
 
 @dataclass
-class Invocation:
-    text: str  # what is called, as the script spells it
-    args: list[Any]
-    kwargs: Data
-    line: int
-    source: str = ""  # the whole call
+class Call:
+    """The arguments of one call."""
+
+    args: list[Value]
+    kwargs: dict[str, Value] = field(default_factory=dict)
+    node: ast.Call | None = None
+    spread: Unknown | None = None  # unknown *args or **kwargs
 
     @property
-    def last_name(self) -> str:
-        return self.text.rpartition(".")[2]
-
-    @property
-    def values(self) -> list[Any]:
+    def values(self) -> list[Value]:
+        """All its arguments."""
         return [*self.args, *self.kwargs.values()]
 
-    def named(self, *names: str) -> Data:
-        """All its arguments by keyword, where `names` are those of the positional ones."""
+    def named(self, *names: str) -> dict[str, Value]:
+        """Its arguments by name, where `names` are those of the positions."""
         return dict(zip(names, self.args, strict=False)) | self.kwargs
 
-    def with_args(self, *args: Any, **kwargs: Any) -> "Invocation":
-        return Invocation(self.text, list(args), kwargs, self.line, self.source)
 
+@dataclass(frozen=True, eq=False)
+class Native:
+    """A function that lrviz itself implements."""
 
-@dataclass(eq=False)
-class Loop:
-    """One that is followed once, for all its iterations."""
-
-    header: str
-    count: Any = None  # a number or an Unknown, or None for a while
-    is_over_data: bool = False
-    index: Sym = field(default_factory=lambda: Sym("index"))
-
-    def __post_init__(self) -> None:
-        self.size = self.count if is_number(self.count) else Sym("unknown", (self.count,))
+    run: Callable[[Call], Value]
 
 
 @dataclass(frozen=True, eq=False)
-class Condition:
-    test: bool | Sym | Unknown
-    text: str
-    period: Any = None  # the k of `step % k`
-    is_exit: bool = False  # it only says that the loop has not ended
+class Series:
+    """What a loop can count through. With a length of None it has no end."""
+
+    length: Value
+    item: Callable[[Value], Value]
+    name: str = ""
+    text: str = ""  # an expression for its items, if the program can go through them as they are
+    like: "Code | None" = None  # such an item
 
 
 @dataclass(frozen=True, eq=False)
-class Event:
-    """Something the script does that bears on the rate."""
+class Generator:
+    """Calls its argument with each item that it yields."""
 
-    kind: str  # built, foreign, part (of an optimizer), step, update, training, set, stop or run
-    subject: Any
-    value: Any
-    line: int
-    loops: tuple[Loop, ...]
-    conditions: tuple[Condition, ...]
-    function: str  # the one that it happens in
+    run: Callable[[Callable[[Value], None]], None]
 
 
-# The keyword under which a call has the `**options` whose content is unknown.
-SPREAD = "**"
+@dataclass(frozen=True)
+class Super:
+    """What super() gives."""
+
+    instance: Value
+    after: Class
 
 
-def unknowns_in(value: Any, depth: int = 6) -> list[Unknown]:
-    if isinstance(value, Unknown):
-        return [value]
-    items: Iterable[Any] = ()
-    if isinstance(value, list | tuple | dict) and depth:
-        items = [*value, *value.values()] if isinstance(value, dict) else value
-    return [each for item in list(items)[:600] for each in unknowns_in(item, depth - 1)][:50]
+def is_number(value: Value) -> bool:
+    """Whether it is a constant number."""
+    return type(value) in (int, float, bool)
 
 
-def depending_on(*values: Any) -> Unknown:
-    """The result of working with these, of which some are unknown."""
-    unknowns = [each for value in values for each in unknowns_in(value, 2)]
-    needs: dict[str, Question] = {}
-    for question in (question for each in unknowns for question in each.needs):
-        needs.setdefault(question.name, question)
-    return Unknown(
-        needs=tuple(needs.values())[:12],
-        why=next((each.why for each in unknowns if each.why), ""),
-        varies=any(each.varies for each in unknowns) or any(isinstance(v, Sym) for v in values),
+def is_constant(value: Value) -> bool:
+    """Whether it is a constant all through."""
+    return isinstance(value, (*CONSTANTS, range)) or (
+        type(value) is tuple and all(map(is_constant, value))
     )
 
 
-def is_optimizer(value: Any) -> TypeGuard[Optimizer]:
-    return isinstance(value, Optimizer)
+def is_built(value: Value, *kinds: str) -> bool:
+    """Whether it is a real object of the reduced program, and of one of these kinds."""
+    is_whole = isinstance(value, Code) and value.shape in ("", "object")
+    return is_whole and any(not kinds or each.kind in kinds for each in value.of)
 
 
-def named_unknown(name: str, line: int) -> Unknown:
-    return Unknown(name, (Question(name, f"used on line {line}"),))
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float)
+def derived(*values: Value) -> Unknown:
+    """What is computed from these values, of which some are unknown."""
+    unknowns = [each for each in values if isinstance(each, Unknown)]
+    causes = dict.fromkeys(cause for each in unknowns for cause in each.causes)
+    return Unknown(
+        tuple(causes)[:_MOST_CAUSES],
+        varies=any(isinstance(each, Code) for each in values) or any(u.varies for u in unknowns),
+    )

@@ -111,19 +111,63 @@ def test_the_loop_that_steps_it(loop, step_every):
 
 
 @pytest.mark.parametrize(
-    ("loop", "words"),
+    ("loop", "first_drop"),
     [
-        ("scheduler.step()\n    optimizer.step()", "before the optimizer"),
-        ("optimizer.step()\n    scheduler.step(i / 2)", "which step to go to"),
-        ("optimizer.step()\n    if i > 5:\n        scheduler.step()", "depends on `i > 5`"),
-        ("optimizer.step()\n    skip = 5\n    if i > skip:\n        scheduler.step()", "i > skip"),
-        ("optimizer.step()\n    scheduler.step()\n    scheduler.step()", "line 5 and on line 6"),
+        ("scheduler.step()\n    optimizer.step()", 2),
+        ("optimizer.step()\n    scheduler.step(i / 2)", 7),
+        ("optimizer.step()\n    if i > 5:\n        scheduler.step()", 9),
+        ("optimizer.step()\n    skip = 5\n    if i > skip:\n        scheduler.step()", 9),
+        ("optimizer.step()\n    scheduler.step()\n    scheduler.step()", 2),
     ],
 )
-def test_odd_stepping_is_asked_about_and_reported(loop, words):
+def test_odd_stepping_is_drawn_as_it_runs_unless_step_every_replaces_it(loop, first_drop):
     code = f"{STEP}for i in range(40):\n    {loop}"
+    assert (lrviz.trace(opened(code)).lr < 0.1).argmax() == first_drop
+    plain = only(code, step_every="update")
+    assert plain.args == {"step_size": 3}
+    assert "as if stepped after every update" in report(plain, "ignored")
+
+
+def test_a_scheduler_that_only_unseen_code_may_step_is_asked_about():
+    code = (
+        f"from engine import train\n{STEP}for epoch in range(10):\n    train(optimizer, scheduler)"
+    )
+    with pytest.raises(Missing, match=r"engine\.py"):
+        opened(code)
     assert asked(code) == ["step_every"]
-    assert words in report(only(code, step_every="update"), "ignored")
+    assert only(code, step_every="epoch").step_every == "epoch"
+
+
+TRAINS = "optimizer.step()\n    scheduler.step()"
+
+
+@pytest.mark.parametrize(
+    ("body", "assumption"),
+    [
+        (f"if loss().isnan():\n        continue\n    {TRAINS}", "isnan()` on line 4 is never"),
+        (f"if i % 1 == 0 and is_fine(x):\n        {TRAINS.replace('    ', ' ' * 8)}", "always"),
+        (f"{TRAINS}\n    if i >= 39 or stopper(loss()):\n        break", "stopper(loss())` on"),
+        (f"{TRAINS}\n    if loss() > 2:\n        optimizer.param_groups[0]['lr'] /= 2", "> 2` on"),
+        (
+            f"{TRAINS}\n    bad = 0 if loss() < best or not i else bad + 1\n"
+            "    if bad > 5:\n        break",
+            "`bad > 5` on line 7 is never",
+        ),
+    ],
+)
+def test_a_test_on_data_is_a_stated_assumption(body, assumption):
+    schedule = only(f"{STEP}for i in range(40):\n    {body}", None)
+    assert schedule.args == {"step_size": 3}
+    assert assumption in " ".join(schedule.assumed) + report(schedule, "assumed")
+
+
+def test_a_checkpoint_is_not_resumed_from():
+    code = STEP + (
+        "start = 0\nif os.path.exists(path):\n    state = torch.load(path)\n"
+        "    start = state['epoch']\n    scheduler.load_state_dict(state['scheduler'])\n"
+        f"for i in range(start, 30):\n    {TRAINS}"
+    )
+    assert opened(code, None).timeline().total == 30
 
 
 def test_a_spawned_worker_is_followed():
@@ -172,7 +216,7 @@ def test_it_asks_for_just_what_is_missing(code, names):
 
 def test_the_run_is_asked_for_in_the_scripts_own_terms():
     code = STEP + "for epoch in range(args.epochs):\n    train()\n    scheduler.step()"
-    assert asked(code, None) == ["args.epochs"]
+    assert asked(code, None) == ["steps_per_epoch", "args.epochs"]
     assert asked(code, None, **{"args.epochs": 5}) == ["steps_per_epoch"]
     assert opened(code, None, **{"args.epochs": 5, "steps_per_epoch": 7}).timeline().total == 35
 
@@ -271,21 +315,10 @@ def test_a_function_or_class_on_its_own(code, rate):
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        (
-            SGD + "from timm.scheduler import CosineLRScheduler as C\ns = C(optimizer, 9)",
-            "cannot build",
-        ),
         (SGD + "from mine import StepLR\ns = StepLR(optimizer, 3)", "StepLR on line 3"),
+        (SGD + "from mine import Warm\ns = Warm(optimizer)\nfor i in r:\n s.step()", "mine.py"),
         (STEP + "s = GradualWarmupScheduler(optimizer, after_scheduler=scheduler)", "cannot build"),
         (SGD + "s = LambdaLR(optimizer, lambda t: table.lookup(t))", "table.lookup() on line 2"),
-        (
-            SGD + "for e in range(9):\n    train()\n    optimizer.param_groups[0]['lr'] *= 0.9",
-            "lr, which changes",
-        ),
-        (
-            SGD + "class S(LRScheduler):\n    def step(self):\n        pass\ns = S(optimizer)",
-            "replaces how",
-        ),
         (
             SGD + "USE = False\nif USE:\n    s = StepLR(optimizer, 3)",
             "never gets to StepLR on line 4",
@@ -303,13 +336,8 @@ def test_a_function_or_class_on_its_own(code, rate):
             "too large",
         ),
         (SGD + "a = [1]\na.append(a)\ns = MultiStepLR(optimizer, a)", "too large"),
-        ("class S(StepLR):\n    def __init__(self):\n        pass\nS()", "never given to an"),
-        ("def f(epoch):\n    K.set_value(model.optimizer.lr, g())", "Line 2 sets the rate"),
-        (
-            SGD + "s = LambdaLR(optimizer, lambda _: 0.9**e)\nfor e in range(9):\n    s.step()",
-            "e, which changes during the run",
-        ),
-        (SGD + "a = [1]\nb = a\nb += [2]\ns = MultiStepLR(optimizer, a)", "the change on line 4"),
+        ("class S(StepLR):\n    def __init__(self):\n        pass\nS()", "No schedule"),
+        ("def f(epoch):\n    K.set_value(model.optimizer.lr, g())", "g() on line 2"),
         (SGD, "No schedule was found"),
     ],
 )
@@ -317,3 +345,21 @@ def test_what_cannot_be_followed_is_refused_with_its_cause(code, words):
     with pytest.raises(lrviz.InputError) as error:
         opened(code)
     assert words in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("code", "last"),
+    [
+        ("from timm.scheduler import StepLRScheduler as S\ns = S(optimizer, 9, 0.5)", 0.05),
+        ("for e in range(10):\n    train()\n    optimizer.param_groups[0]['lr'] *= 0.5", 0.1 / 512),
+        ("class S(LRScheduler):\n    def step(self):\n        pass\ns = S(optimizer)", 0.1),
+        (
+            "e = 0\ns = LambdaLR(optimizer, lambda _: 0.5**e)\n"
+            "for e in range(40):\n    optimizer.step()\n    s.step()",
+            0.1 * 0.5**38,
+        ),
+        ("a = [1]\nb = a\nb += [2]\ns = MultiStepLR(optimizer, a)", 0.001),
+    ],
+)
+def test_what_changes_during_the_run_is_drawn(code, last):
+    assert lrviz.trace(opened(SGD + code)).lr[-1] == pytest.approx(last)

@@ -25,10 +25,10 @@ L.Trainer(max_epochs=7).fit(Net(lr=0.02))
     [
         ("[optimizer], [scheduler]", "epoch"),
         ("{'optimizer': optimizer, 'lr_scheduler': scheduler}", "epoch"),
-        ("[optimizer], [{'scheduler': scheduler, 'interval': 'step'}]", None),
+        ("[optimizer], [{'scheduler': scheduler, 'interval': 'step'}]", "update"),
         (
             "dict(optimizer=optimizer, lr_scheduler=dict(scheduler=scheduler, interval='step'))",
-            None,
+            "update",
         ),
     ],
 )
@@ -110,7 +110,7 @@ def test_the_watched_metric_is_known_by_its_name(mode, watched, metric, codes):
     loop = f"for epoch in range(10):\n    train()\n    s.step({watched})"
     workspace = opened(f"{SGD}s = ReduceLROnPlateau(optimizer, {mode!r}, patience=2)\n{loop}")
     assert workspace.schedules[0].metric == metric
-    assert [finding.code for finding in lrviz.check(workspace)] == codes
+    assert [each.code for each in lrviz.check(workspace) if each.code != "assumed"] == codes
 
 
 def test_a_lightning_module_may_step_by_itself():
@@ -158,6 +158,36 @@ FIT = "model.compile(Adam(ExponentialDecay(0.1, 3, 0.1, True)))\n"
             7,
             1e-3,
         ),
+        (STEP + "for i in range(9):\n    optimizer.param_groups[0]['lr'] = i", 9, 8),
+        (STEP + SGD + "for i in range(9):\n    optimizer.step(); scheduler.step()", 9, 0.1),
+        (SGD + "for e in range(9):\n    s = StepLR(optimizer, 3)\n" + BATCH, 36, 0.1),
+        (STEP + "scheduler.last_epoch = 2\nfor i in range(2):\n    scheduler.step()", 2, 0.01),
+        (
+            STEP
+            + f"for a in range(2):\n{BATCH}"
+            + f"for b in range(9):\n{BATCH}    scheduler.step()",
+            44,
+            1e-3,
+        ),
+        (
+            STEP + "for i in range(9):\n    if i > 2:\n        optimizer.step(); scheduler.step()",
+            6,
+            0.01,
+        ),
+        (
+            "s = StepLR(SGD([{'params': p, 'lr': 1} for p in ps], lr=0.1), 3)\nMAX_STEPS = 4",
+            4,
+            0.1,
+        ),
+        (FIT + "model.fit(x, epochs=1)\nmodel.fit(x, epochs=2)", 12, 1e-4),
+        (FIT + "model.fit(x, epochs=5, initial_epoch=3)", 8, 1e-3),
+        ("rate = 0.3\nmodel.compile(keras.optimizers.Adam(lambda: rate))\nmodel.fit(x)", 4, 0.3),
+        (
+            "s = optax.scale_by_schedule(optax.linear_schedule(1, 0, 10))\nMAX_STEPS = 6\n"
+            "tx = optax.chain(optax.scale_by_adam(), s, optax.scale(-0.1))",
+            6,
+            0.05,
+        ),
     ],
 )
 def test_the_length_and_last_rate(code, steps, last):
@@ -169,31 +199,16 @@ def test_the_length_and_last_rate(code, steps, last):
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        (STEP + "for i in range(9):\n    optimizer.param_groups[0]['lr'] = i", "Line 4 also sets"),
-        (STEP + "scheduler.last_epoch = 9", "changes scheduler.last_epoch"),
-        (STEP + SGD + "optimizer.step()", "Another optimizer trains"),
-        (SGD + "for e in range(9):\n    s = StepLR(optimizer, 3)\n" + BATCH, "builds it again"),
-        (
-            STEP
-            + f"for a in range(2):\n{BATCH}"
-            + f"for b in range(9):\n{BATCH}    scheduler.step()",
-            "another loop",
-        ),
-        (
-            STEP + "for i in range(9):\n    if i > 2:\n        optimizer.step(); scheduler.step()",
-            "`i > 2`",
-        ),
-        ("s = StepLR(SGD([{'params': p, 'lr': 1} for p in ps], lr=0.1), 3)", "parameter group"),
-        (STEP + "c = Namespace()\nsetattr(c, key, value)", "any of the settings"),
-        (STEP + "Trainer(limit_train_batches=0.1)", "limit_train_batches"),
+        (STEP + "c = Namespace()\nsetattr(c, key, value)", "none of the settings"),
         (STEP + "Trainer(callbacks=[StochasticWeightAveraging(0.1)])", "takes over"),
-        (LIGHTNING.format("{'lr_scheduler': scheduler, 'interval': 'step'}"), "The interval"),
-        (FIT + "ReduceLROnPlateau()", "may act on the same rate"),
-        (FIT + "model.fit(x, epochs=2)\nmodel.fit(x, epochs=3)", "The epochs on line 2"),
-        (FIT + "model.fit(x, epochs=9, initial_epoch=3)", "initial_epoch"),
-        (FIT + "keras.optimizers.Adam(lambda: rate)", "The function that is the rate"),
-        ("optax.chain(optax.linear_schedule(1, 0, 9), optax.scale(-0.1))", "optax.scale"),
+        (
+            LIGHTNING.format("dict(optimizer=optimizer, lr_scheduler=scheduler, interval='step')"),
+            "The interval",
+        ),
+        (FIT + "model.fit(x, callbacks=get_callbacks())", "The callbacks on line 2"),
+        ("optax.chain(optax.sgd(optax.linear_schedule(1, 0, 9)), optax.scale(0.1))", "scales"),
     ],
 )
 def test_what_else_bears_on_the_curve_is_reported(code, words):
-    assert words in report(opened(code).schedules[0], "ignored")
+    schedule = opened(code).schedules[0]
+    assert words in report(schedule, "ignored") + " ".join(schedule.assumed)

@@ -1,0 +1,113 @@
+"""The functions that the modules in frameworks/ can call besides Python's own."""
+
+from collections.abc import Callable
+from functools import partial
+
+from lrviz.formats.script import loaders, optimizers, schedulers, settings, unseen
+from lrviz.formats.script.files import Files
+from lrviz.formats.script.knowledge import ONE_PROCESS
+from lrviz.formats.script.machine import Machine
+from lrviz.formats.script.memory import real_of
+from lrviz.formats.script.operators import number
+from lrviz.formats.script.values import Call, Code, Items, Record, Unknown, Value, is_built
+
+
+def for_frameworks(m: Machine, files: Files) -> dict[str, Callable[..., Value]]:
+    """By name."""
+    own = (kind_of, assumed, one_process, build_optimizer, own_callbacks, trains, accumulating)
+    return {each.__name__: partial(each, m) for each in (*own, as_loader, watched)} | {
+        "is_given": lambda value: value is not None,
+        "note": m.note,
+        "ignore": lambda text: m.ignored.update({text: None}),
+        "need": m.need,
+        "unseen": partial(unseen.as_refusal, m),
+        "refusal": partial(m.cause, "refusal"),
+        "ask": m.unknown,
+        "where": lambda: str(m.place),
+        "shared": m.side,
+        "imported": lambda name: m.library_name(name) if isinstance(name, str) else name,
+        "origin_of": lambda value: value.name.removesuffix("()"),
+        "value_of": partial(number, m),
+        "known_devices": lambda: m.knowledge.devices,
+        "run_steps": lambda: m.knowledge.run.steps,
+        "data": partial(loaders.made, m),
+        "is_loader": lambda value: isinstance(value, Unknown) and loaders.is_loader(value),
+        "sharded": partial(loaders.sharded, m),
+        "at_most": partial(loaders.at_most, m),
+        "adopted": partial(optimizers.adopted, m),
+        "add_settings": lambda tx, more: optimizers.with_settings(m, tx, m.pairs(more)),
+        "is_replaced": lambda args: bool(m.arguments.pop(getattr(args, "id", 0), None)),
+        "environment": partial(settings.environment, m),
+        "read_config": partial(settings.read_config, m, files),
+        "command_line": partial(settings.command_line, m, files),
+    }
+
+
+def kind_of(m: Machine, value: Value) -> str:
+    """optimizer, scheduler, plateau, schedule, callback or unknown. Empty for anything else."""
+    if is_built(real := real_of(value) or value):
+        built = min(real.of, key=lambda each: each.id)
+        return "plateau" if schedulers.is_plateau(built) else built.kind
+    return "unknown" if isinstance(value, Unknown) else ""
+
+
+def assumed(m: Machine, value: Value, text: str) -> Value:
+    """The value, with an assumption that is stated if the rate depends on it."""
+    m.assume(text)
+    return value
+
+
+def one_process(m: Machine) -> int:
+    """The number of processes where nothing says."""
+    m.origins |= {ONE_PROCESS}
+    return 1
+
+
+def build_optimizer(m: Machine, name: Value, family: str, *args: Value, **kwargs: Value) -> Value:
+    """An optimizer of that dotted name."""
+    return optimizers.build(m, name if isinstance(name, str) else "", Call([*args], kwargs), family)
+
+
+def own_callbacks(m: Machine, callbacks: Value) -> tuple[Value, ...]:
+    """Those that are seen. Of the others, one that looks like a scheduler is a refusal."""
+    content = m.content(callbacks)
+    if isinstance(content, Unknown) and (isinstance(callbacks, Items) or content.hides_training):
+        m.need(content)
+    elif isinstance(content, Unknown):
+        m.note(f"The callbacks on {m.place}, which cannot be seen, leave the rate alone.", True)
+    if not isinstance(content, tuple):
+        return (callbacks,) * (isinstance(callbacks, Record) or is_built(callbacks))
+    for each in (each for each in content if isinstance(each, Unknown)):
+        if each.has("refusal") or each.hides_training:
+            m.need(each)
+        elif "Stop" in each.made_by:
+            m.note(f"{each.made_by} does not end the run on {m.place} early.")
+    return tuple(each for each in content if isinstance(each, Record | Code))
+
+
+def trains(m: Machine, optimizer: Value, model: Value) -> None:
+    """Says which model an optimizer trains."""
+    for each in m.built_in(optimizer):
+        each.args["<model>"] = optimizers.key_of(model)
+
+
+def accumulating(m: Machine, optimizer: Value, period: Value) -> Value:
+    """Makes an optimizer update on every so many calls."""
+    calls = m.new_cell("calls").variable
+    m.emit("0", calls)
+    for each in m.built_in(optimizer):
+        each.args["<every>"] = calls, m.text(period)
+    return optimizer
+
+
+def as_loader(m: Machine, value: Value) -> Value:
+    """Whatever a framework is given to train on has a length that can be asked for."""
+    is_open = value is None or (isinstance(value, Unknown) and not value.key)
+    return loaders.made(m) if is_open else value
+
+
+def watched(m: Machine, scheduler: Value, monitor: Value) -> Value:
+    """The stand-in for the metric of that name."""
+    built = m.built_in(scheduler)
+    name = monitor if isinstance(monitor, str) else ""
+    return schedulers.metric(next(iter(built)), name) if built else loaders.made(m)

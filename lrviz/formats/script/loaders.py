@@ -1,0 +1,399 @@
+"""What loops go through: ranges, lists, and loaders, which count as a range of their length."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+
+from lrviz.formats.script import containers, maths
+from lrviz.formats.script.machine import Exit, Machine
+from lrviz.formats.script.operators import binary, compare, number, unknown_in
+from lrviz.formats.script.values import (
+    UNSET,
+    Batching,
+    Call,
+    Class,
+    Code,
+    Generator,
+    Items,
+    Record,
+    Series,
+    Unknown,
+    Value,
+    derived,
+    is_number,
+)
+
+IS_A_LOADER = re.compile(r"(?i)loader|(?<![a-z])dl(?![a-z])|batches$|_iter(ator)?$")
+_KEEPS_THE_LENGTH = [
+    "map",
+    "shuffle",
+    "prefetch",
+    "cache",
+    "with_options",
+    "with_format",
+    "with_transform",
+]
+_MOST_UNROLLED = 64
+
+
+def source_of(m: Machine, value: Value) -> Unknown:
+    """The loader or dataset that a value stands for."""
+    if isinstance(value, Record):
+        aliases = [value.name or "the loader"]
+        return replace(m.cause("data", aliases[0]), key=f"object {value.id}", aliases=aliases)
+    if not isinstance(value, Unknown):
+        return m.cause("refusal", "a loop over something that has no items")
+    while value.wraps:
+        value = value.wraps
+    return value
+
+
+def name_of(source: Unknown) -> str:
+    """The name under which the user is asked for its length."""
+    names = [*source.aliases, source.name]
+    return next((each for each in names if "train" in each.lower()), names[0]) or "the data"
+
+
+def length(m: Machine, value: Value) -> Value:
+    """len(). That of a loader is unknown until it has been answered."""
+    content = m.content(value)
+    if isinstance(content, tuple | str):
+        return len(content)
+    if isinstance(content, range):
+        return max(0, -((content.start - content.stop) // content.step))
+    if isinstance(content, Code):
+        return Code(f"len({content.text})", "int")
+    if isinstance(content, Series):
+        return math.inf if content.length is None else content.length
+    if isinstance(value, Items):
+        return derived(content)
+    if isinstance(value, Record):
+        if (method := m.member(value, "__len__")) is not UNSET:
+            own = m.apply(method)
+            inner = own.length_of if isinstance(own, Unknown) else None
+            if not isinstance(own, Unknown) or (inner and is_loader(inner)):
+                return own
+        elif value.is_dict:
+            return derived(value.rest) if value.rest else len(m.pairs(value))
+    source = source_of(m, value)
+    if source.length is not None:
+        return source.length() if callable(source.length) else source.length
+    if source.key in m.knowledge.answers:
+        answer, assumption = m.knowledge.answers[source.key]
+        m.origins |= {assumption} if assumption else set()
+        return answer
+    if (batching := source.batching) and is_number(batching.size) and source.shards == 1:
+        is_open = isinstance(batching.dataset, Unknown) and batching.dataset.length is None
+        if not is_open and is_number(size := length(m, batching.dataset)) and batching.size:
+            return batches(size, batching)
+    if not source.key or source.has("refusal"):
+        return derived(source)
+    return replace(m.cause("length", source.key, source), length_of=source)
+
+
+def batches(size: float, batching: Batching) -> float:
+    """How many a dataset of this size makes."""
+    rounded = math.floor if batching.drops_last is True else math.ceil
+    return rounded(size / batching.size) if math.isfinite(size) else size
+
+
+def is_loader(source: Unknown) -> bool:
+    """By how it was made, or by its name."""
+    return bool(source.batching) or any(map(IS_A_LOADER.search, [*source.aliases, source.name]))
+
+
+def made(m: Machine, **fields: Value) -> Unknown:
+    """A new loader, dataset or tensor."""
+    unknown = m.cause("data", "the data")
+    return replace(unknown, key=str(m.new_id("data")), is_object=True, **fields)
+
+
+def data_loader(m: Machine, call: Call) -> Unknown:
+    """torch's DataLoader. With a sampler of the user's, only they know its length."""
+    given = call.named("dataset", "batch_size", "shuffle", "sampler", "batch_sampler")
+    size, drops_last = given.get("batch_size", 1), given.get("drop_last", False)
+    dataset, sampler = given.get("dataset"), given.get("sampler")
+    if (batch_sampler := given.get("batch_sampler")) is not None:
+        inner = getattr(batch_sampler, "batching", None)
+        sampler, size = (inner.dataset, inner.size) if inner else (None, None)
+        drops_last = inner and inner.drops_last
+    if sampler is not None and getattr(sampler, "wraps", None) is None:
+        size = None
+    loader = made(m, batching=Batching(dataset, size, drops_last))
+    loader.shards = getattr(sampler, "shards", 1)
+    m.store(m.cell(m.side(loader.key), "dataset"), dataset)
+    m.store(m.cell(m.side(loader.key), "batch_size"), loader if size is None else size)
+    return loader
+
+
+def sharded(m: Machine, loader: Value, processes: Value) -> Value:
+    """One process's share of a loader."""
+    if processes == 1 or not isinstance(loader, Unknown):
+        return loader
+    whole = source_of(m, loader)
+    whole.split = processes
+
+    def share() -> Value:
+        total = length(m, whole)
+        part = maths.plain(m, "ceil", binary(m, "/", total, processes))
+        return replace(part, length_of=whole) if isinstance(part, Unknown) else part
+
+    return made(m, length=share)
+
+
+def method(m: Machine, owner: Unknown, name: str, call: Call) -> Value:
+    """A method of a tf.data or Hugging Face dataset, or of a tensor. UNSET for any other."""
+    match name, call.values:
+        case "take", [count]:
+            return made(m, length=count)
+        case "repeat", [] | [-1 | None]:
+            return made(m, length=math.inf)
+        case "repeat", [count]:
+            return made(m, length=lambda: binary(m, "*", length(m, owner), count))
+        case "batch", [size, *rest]:
+            return made(m, batching=Batching(owner, size, bool(rest) and rest[0]))
+        case "flow", [data, *_]:
+            size = call.named("x", "y", "batch_size").get("batch_size", 32)
+            return made(m, batching=Batching(data, size, False))
+        case "size", [0]:
+            return length(m, owner)
+        case "cardinality" | "__len__", []:
+            return length(m, owner)
+        case _ if name in (*_KEEPS_THE_LENGTH, "astype") and "batched" not in call.kwargs:
+            return owner
+    return UNSET
+
+
+def function(m: Machine, name: str, call: Call) -> Value:
+    """A library function that makes data whose length can be told. UNSET for any other."""
+    first = call.values[0] if call.values else None
+    if name == "DataLoader":
+        return data_loader(m, call)
+    if name == "BatchSampler" and len(call.values) > 1:
+        given = call.named("sampler", "batch_size", "drop_last")
+        return made(m, batching=Batching(first, given["batch_size"], given.get("drop_last")))
+    if name in ("RandomSampler", "SequentialSampler", "DistributedSampler"):
+        is_plain = "num_samples" not in call.kwargs and isinstance(first, Unknown | Record)
+        shards = call.kwargs.get("num_replicas") or (
+            m.unknown("devices") if name == "DistributedSampler" else 1
+        )
+        return made(m, wraps=source_of(m, first), shards=shards) if is_plain else made(m)
+    if name in ("TensorDataset", "from_tensor_slices", "from_numpy") and call.values:
+        first = first[0] if isinstance(first, tuple) and first else first
+        return made(m, length=lambda: length(m, first))
+    if name in ("zeros", "ones", "rand", "randn", "empty", "reshape") and call.args:
+        shape = call.args[-1] if name == "reshape" else first
+        sizes = getattr(shape, "head", None) or m.content(shape)
+        size = sizes[0] if isinstance(sizes, tuple) and sizes else sizes
+        return made(m, length=size if type(size) is int and size > 0 else None)
+    if name == "random_split" and isinstance(
+        sizes := m.content(call.values[1:2] and call.values[1]), tuple
+    ):
+        return tuple(made(m, length=each if type(each) is int else None) for each in sizes)
+    return UNSET
+
+
+def counted(m: Machine, *bounds: Value) -> Value:
+    """range()."""
+    bounds = tuple(m.held(number(m, each)) for each in bounds)
+    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1, 1, 1)[:3]
+    if all(map(is_number, bounds)) and all(math.isfinite(each) for each in bounds):
+        return range(int(start), int(stop), int(step) or 1)
+    count = stop if start == 0 else binary(m, "-", stop, start)
+    if step != 1:
+        count = maths.plain(m, "ceil", binary(m, "/", count, step))
+    is_plain = not unknown_in(m, *bounds) and stop != math.inf
+
+    def at(index: Value) -> Value:
+        return binary(m, "+", start, binary(m, "*", index, step))
+
+    text = f"range({', '.join(map(m.text, bounds))})" if is_plain else ""
+    return Series(count, at, text=text, like=Code("", "int"))
+
+
+def series(m: Machine, value: Value) -> Series:
+    """Anything that a loop can go through, as a length and a way to get each item."""
+    if isinstance(value, Series):
+        return value
+    content = m.content(value)
+    if isinstance(content, range):
+        bounds = (content.start, content.stop, content.step)[
+            content.start == 0 == content.step - 1 :
+        ]
+        text = f"range({', '.join(map(str, bounds[: -1 if content.step == 1 else None]))})"
+
+        def at(index: Value) -> Value:
+            return binary(m, "+", content.start, binary(m, "*", index, content.step))
+
+        return Series(length(m, content), at, text=text, like=Code("", "int"))
+    if isinstance(content, Code) and content.shape == "groups":
+        group = replace(content, shape="group")
+        return Series(
+            length(m, content),
+            lambda index: replace(group, text=f"{content.text}[{m.text(index)}]"),
+            text=content.text,
+            like=group,
+        )
+    if isinstance(content, tuple | Code):
+        of = m.built_in(value)
+        like = Code("", "object" if of else "", of)
+        text = m.text(value)
+        return Series(length(m, value), lambda i: containers.item(m, value, i), "", text, like)
+    if isinstance(value, Generator):
+        return Series(None, lambda _: made(m))
+    source = source_of(m, content)
+    name = name_of(source)
+
+    def batch(index: Value) -> Value:
+        side = m.sides.get(getattr(value, "key", ""))
+        if side and (hook := m.peek(side, "on_batch")) is not UNSET:  # a framework's
+            m.apply(hook, index)
+        return m.cause("data", f"the items of {name}")
+
+    return Series(length(m, value), batch, name)
+
+
+def listed(m: Machine, value: Value, most: int = _MOST_UNROLLED) -> tuple[Value, ...] | None:
+    """Its items, if they are few and known in advance."""
+    content = m.content(value)
+    if isinstance(value, Record) and value.is_dict and not (value.rest and not m.pairs(value)):
+        return tuple(m.pairs(value))
+    if isinstance(value, Class):  # an enum
+        return tuple(m.pairs(value.frame).values())
+    is_sequence = isinstance(content, tuple | range | str)
+    if is_sequence and (not content[most:] or not m.is_plain(content)):
+        return tuple(content)
+    return None
+
+
+def iterate(
+    m: Machine, source: Value, each: Callable[[Value, Exit], object], about: str, unrolls: bool
+) -> None:
+    """Short lists are written out, and so with `unrolls` are short ranges. The rest stay loops."""
+    if isinstance(source, Generator):
+        source.run(lambda item: m.block(lambda turn: each(item, turn)))
+        return
+    items = listed(m, source, 32 * unrolls if isinstance(source, range) else _MOST_UNROLLED)
+    if items is not None:
+        for item in items:
+            m.block(lambda turn, item=item: each(item, turn))  # type: ignore[misc]
+        return
+    through = series(m, source)
+    count, text, like = through.length, through.text, through.like
+    key = ("count", m.place, about)
+    if isinstance(count, Unknown) and key in m.knowledge.answers:
+        count, assumption = m.knowledge.answers[key]
+        m.origins |= {assumption} if assumption else set()
+    if count is None or count == math.inf:
+        count, text, like = None, "itertools.count()", None
+    elif not (text and like):
+        text, like = f"range({m.text(int(count) if is_number(count) else count)})", None
+
+    def body(index: Code, turn: Exit) -> None:
+        item = replace(like, text=index.text) if like else through.item(Code(index.text, "int"))
+        each(item, turn)
+
+    m.repeat(text, count, body, about, through.name)
+
+
+def zipped(m: Machine, *sources: Value) -> Value:
+    """zip(). A short list among them makes it one too."""
+    lists = [listed(m, each) if not isinstance(each, range) else None for each in sources]
+    all_series = [series(m, each) for each in sources]
+    lengths = [each.length for each in all_series if each.length is not None]
+    shortest = lengths[0] if len(lengths) == 1 else lengths and maths.plain(m, "min", *lengths)
+
+    def at(index: Value) -> tuple[Value, ...]:
+        pairs = zip(lists, all_series, strict=True)
+        is_known = type(index) is int
+        return tuple(own[index] if own and is_known else s.item(index) for own, s in pairs)
+
+    if known := [len(each) for each in lists if each is not None]:
+        has_objects = any(each and not m.is_plain(each) for each in lists)
+        if type(shortest) is int or has_objects:
+            count = min(known + [each for each in lengths if type(each) is int])
+            return tuple(at(index) for index in range(count))
+    name = " and ".join(each.name for each in all_series if each.name)
+    return Series(shortest if lengths else None, at, f"zip {name}" * bool(name))
+
+
+def enumerated(m: Machine, source: Value, start: Value = 0) -> Value:
+    """enumerate()."""
+    if isinstance(source, Generator):
+        return m.apply(m.framework("python", "enumerate_items"), source, start)
+    if not isinstance(source, range) and (items := listed(m, source)) is not None:
+        return tuple((binary(m, "+", start, index), each) for index, each in enumerate(items))
+    through, start = series(m, source), m.held(start)
+    return Series(
+        through.length, lambda i: (binary(m, "+", i, start), through.item(i)), through.name
+    )
+
+
+def repeated(m: Machine, name: str, args: list[Value]) -> Value:
+    """The functions of itertools that make or cut an endless series. UNSET for the others."""
+    match name, args:
+        case "count", _:
+            return counted(m, args[0] if args else 0, math.inf, *args[1:2])
+        case "repeat", [value, *count]:
+            return Series(count[0] if count else None, lambda _: value)
+        case "cycle", [source]:
+            through = series(m, source)
+            if isinstance(through.length, Unknown):
+                return Series(None, through.item, through.name)
+            return Series(None, lambda i: through.item(binary(m, "%", i, through.length)))
+        case "islice", [source, *bounds] if bounds and bounds[-1] is not None:
+            return zipped_items(m, counted(m, *(each or 0 for each in bounds)), source)
+        case "chain", _:
+            parts = [
+                m.items(own) if (own := listed(m, each)) is not None else None for each in args
+            ]
+            if all(parts):
+                return reduce(lambda a, b: binary(m, "+", a, b), parts, m.items(()))
+    return UNSET
+
+
+def zipped_items(m: Machine, indices: Value, source: Value) -> Series:
+    """The items of `source` at these indices, as far as it has them."""
+    at, through = series(m, indices), series(m, source)
+    count = (
+        at.length if through.length is None else maths.plain(m, "min", at.length, through.length)
+    )
+    return Series(count, lambda i: through.item(at.item(i)), f"zip {through.name}")
+
+
+def iterator(m: Machine, source: Value) -> Value:
+    """iter(). A loader is its own iterator, with a position that this puts back."""
+    if isinstance(source, Unknown) and source.key:
+        m.store(m.cell(m.side(source_of(m, source).key), "<position>"), 0)
+    return source
+
+
+def next_item(m: Machine, source: Value) -> Value:
+    """next(). Running out only matters where the script catches it."""
+    if isinstance(source, Unknown) and source.key and m.handler("StopIteration"):
+        cell = m.cell(m.side(source_of(m, source).key), "<position>")
+        if (position := m.load(cell)) is not UNSET:
+            is_over = compare(m, ">=", position, length(m, source))
+            m.branch(is_over, lambda: m.throw("StopIteration"), about="the loader has run out")
+            m.store(cell, binary(m, "+", position, 1))
+    return made(m)
+
+
+def shape_of(m: Machine, tensor: Unknown) -> Unknown:
+    """tensor.shape, whose first item is its length."""
+    shape = made(m)
+    m.store(m.cell(m.side(shape.key), 0), length(m, tensor))
+    return shape
+
+
+def at_most(m: Machine, loader: Value, count: Value) -> Unknown:
+    """A loader that ends after so many batches, if it has that many."""
+
+    def shorter() -> Value:
+        whole = length(m, loader)
+        least = maths.plain(m, "min", whole, count)
+        return replace(least, length_of=whole.length_of) if isinstance(whole, Unknown) else least
+
+    return made(m, length=shorter)
