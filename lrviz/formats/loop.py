@@ -228,7 +228,7 @@ def _require_numbers(keys: Data, peak: float) -> None:
         if parameter.kind in ("counts", "numbers") and isinstance(keys["args"].get(key), str):
             raise refuse((key,), keys["args"][key], "it must be a list of numbers.")
     if keys.get("lr") is not None and not 0 < peak <= MAX_RATE:
-        with blaming(("lr",), keys["lr"]):
+        with blaming(("lr",), keys["lr"] or 0):
             parse_peak(keys["lr"])
 
 
