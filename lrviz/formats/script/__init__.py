@@ -23,6 +23,7 @@ from lrviz.formats.script.interpreter import Interpreter
 from lrviz.formats.script.knowledge import Knowledge
 from lrviz.formats.script.printer import program_of
 from lrviz.formats.script.questions import Holes
+from lrviz.formats.script.slice import sliced
 from lrviz.formats.script.tree import lines, walk
 from lrviz.formats.script.values import Assumption, Record, Setting, Unknown, Value, is_constant
 from lrviz.formats.spec import Format
@@ -107,7 +108,7 @@ def _parts(files: Files, knowledge: Knowledge) -> tuple[list[_Part], Interpreter
             [] if m.is_stale else curves.of_training(m, nodes) or fragments.of_fragment(m, nodes)
         )
         if not (found or m.arguments) and lines(nodes, "needed"):
-            found = [Curve(curves.sliced(nodes, lambda line: line.role == "needed"))]
+            found = [Curve(sliced(nodes, lambda line: line.role == "needed"))]
         parts, is_unsettled = [], m.is_stale
         for curve in found if not m.is_stale else ():
             try:
@@ -218,7 +219,7 @@ def _as_setting(m: Interpreter, value: Value, depth: int = 0) -> Value:
 def _explain_absence(m: Interpreter) -> None:
     """Raises if the script has a scheduler that could not be built or is never reached."""
     for cause in m.foreign[:1]:
-        raise InputError(f"On {cause.place}, it uses {cause.text}.")
+        raise InputError(f"On {cause.place} it uses {cause.text}.")
     calls = (node for node in ast.walk(m.files.tree(m.files.main)) if isinstance(node, ast.Call))
     heads = {n: getattr(n.func, "id", None) or getattr(n.func, "attr", "") for n in calls}
     unreached = [

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lrviz.formats.script import containers, loaders, maths, naming, optimizers, schedulers
 from lrviz.formats.script.machine import Machine
-from lrviz.formats.script.memory import real_of
+from lrviz.formats.script.memory import REAL, real_of
 from lrviz.formats.script.tree import Node, lines
 from lrviz.formats.script.values import (
     CONSTANTS,
@@ -163,9 +163,9 @@ def _of_unknown(m: Machine, owner: Unknown, name: str) -> Value:
         return name.lower()
     if name == "param_groups" and isinstance(real := optimizers.adopted(m, owner), Code):
         return optimizers.attribute(m, real, name)
-    if name in ("lr", "learning_rate") and owner.name.endswith("model.optimizer"):
-        if isinstance(real := optimizers.adopted(m, owner, "keras"), Code):
-            return optimizers.attribute(m, real, name)
+    is_keras = name in ("lr", "learning_rate") and owner.name.endswith("model.optimizer")
+    if is_keras and isinstance(real := optimizers.adopted(m, owner, "keras"), Code):
+        return optimizers.attribute(m, real, name)
     if name == "shape":
         return loaders.shape_of(m, owner)
     if name in _SIZES:
@@ -229,7 +229,7 @@ def _initialise(m: Machine, instance: Record, bases: list[Unknown], call: Call) 
             real = optimizers.build(
                 m, f"__main__.{name}" if last == "Optimizer" else name, call, family
             )
-            m.store(m.cell(instance, schedulers.REAL), real)
+            m.store(m.cell(instance, REAL), real)
         elif instance.is_dict:
             containers.update(m, instance, call)
         elif m.built_in(tuple(call.values)):

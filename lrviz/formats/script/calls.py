@@ -48,6 +48,7 @@ class Caller(Machine, ABC):
     def __init__(self, knowledge: Knowledge, files: Files) -> None:
         super().__init__(knowledge)
         self.files = files
+        self.constants: set[str] = set()  # the names that have been given one
         self.calls: Counter[ast.AST] = Counter()
         self.with_effects: set[ast.AST] = set()  # the functions that have changed something
 

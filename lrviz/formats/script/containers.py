@@ -1,6 +1,7 @@
 """Items and methods of the script's lists, dicts and texts."""
 
 import operator
+import re
 from dataclasses import replace
 
 from lrviz.formats.script.machine import Machine
@@ -19,29 +20,9 @@ from lrviz.formats.script.values import (
     is_constant,
 )
 
-_TEXT_METHODS = [
-    "lower",
-    "upper",
-    "strip",
-    "lstrip",
-    "rstrip",
-    "split",
-    "rsplit",
-    "startswith",
-    "endswith",
-    "replace",
-    "isdigit",
-    "isupper",
-    "islower",
-    "partition",
-    "rpartition",
-    "removeprefix",
-    "removesuffix",
-    "title",
-    "capitalize",
-    "find",
-    "count",
-]
+_TEXT_METHODS = re.compile(
+    r"lower|upper|[lr]?strip|r?split|(starts|ends)with|replace|is\w+|r?partition|remove\w+|title"
+)
 DICT_METHODS = ("get", "pop", "setdefault", "items", "keys", "values", "update", "copy", "to_dict")
 _LONGEST_TEXT = 5000
 
@@ -286,7 +267,7 @@ def copied(m: Machine, value: Value, depth: int = 1) -> Value:
 
 
 def constant_method(m: Machine, value: Value, name: str) -> Value:
-    """A method of a text or a number. A number also stands for a tensor, and for an enum's member."""
+    """A method of a text, or of a number, which also stands for a tensor or an enum's member."""
     if name == "value":
         return value
     if not isinstance(value, str):
@@ -302,7 +283,12 @@ def constant_method(m: Machine, value: Value, name: str) -> Value:
     def run(call: Call) -> Value:
         args = [m.content(each) for each in call.args]
         is_short = len(value) * max([len(str(each)) for each in args], default=1) < _LONGEST_TEXT
-        if name in _TEXT_METHODS and is_short and all(map(is_constant, args)):
+        if (
+            _TEXT_METHODS.fullmatch(name)
+            and hasattr(value, name)
+            and is_short
+            and all(map(is_constant, args))
+        ):
             return computed(m, getattr(value, name), *args)
         return unknown_in(m, *args) or m.cause("refusal", "a text that is put together")
 

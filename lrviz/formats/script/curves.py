@@ -1,19 +1,15 @@
 """From a pass's statements to one sliced program for each optimizer that trains by itself."""
 
-import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import partial
 
-from lrviz.formats.script import loaders, optimizers, schedulers
+from lrviz.formats.script import stepping
 from lrviz.formats.script.interpreter import Interpreter
-from lrviz.formats.script.knowledge import IS_THE_EPOCH
 from lrviz.formats.script.slice import sliced
-from lrviz.formats.script.tree import Block, If, Line, Loop, Node, children, lines, loops_in, walk
-from lrviz.formats.script.values import UNSET, Built, Call, Code, Value
-from lrviz.model.catalog import CONSTRUCTORS
+from lrviz.formats.script.tree import If, Line, Node, Path, holes_in, lines, loops_in, walk
+from lrviz.formats.script.values import Built
 from lrviz.model.fields import Data
-
-_Found = list[tuple[Line, tuple[Node, ...]]]
 
 
 @dataclass
@@ -27,75 +23,45 @@ class Curve:
     is_spare: bool = False  # then it is left out, with a note, if it cannot be read
 
 
-def in_loops(nodes: list[Node], *roles: Value) -> _Found:
-    """The lines with these roles that are inside a loop."""
-    return [(line, path) for line, path in lines(nodes, *roles) if loops_in(path) and _is_run(path)]
-
-
-def _is_run(path: tuple[Node, ...]) -> bool:
-    return all(isinstance(each, Block | If | Loop) for each in path)
-
-
-def code_of(m: Interpreter, built: Built) -> Code:
-    """The variable that it is built into."""
-    return Code(m.built[built].target, "object", frozenset([built]))
-
-
-def owners(of: frozenset[Built]) -> frozenset[Built]:
-    """The optimizers that these are, or act on."""
-    own = (
-        {each} if each.kind == "optimizer" else each.args.get("<optimizers>", each.optimizers)
-        for each in of
-    )
-    return frozenset().union(*own)
-
-
 def of_training(m: Interpreter, nodes: list[Node]) -> list[Curve]:
     """Empty if no loop of the script trains."""
-    is_unseen = False  # training code that finds the optimizer by itself may find the scheduler too
-    if not in_loops(nodes, "update"):
-        is_unseen = any(not line.of for line, _ in in_loops(nodes, "train"))
-        _imply_updates(m, nodes)
-    else:
-        for line, _ in (each for each in in_loops(nodes, "train") if each[0].of):
-            m.note(
-                f"{line.about}() on {line.place}, which cannot be seen, leaves the rate alone.",
-                True,
-            )
-    updates = in_loops(nodes, "update") and lines(nodes, "update")
-    if not updates:
+    if not stepping.complete(m, nodes):
         return []
-    _restep(m, nodes, is_unseen)
-    groups = _groups(updates, list(m.built))
-    curves = []
-    for own in groups:
-        others = frozenset().union(*groups) - own
-        family = next(iter(own)).family
-
-        def is_root(
-            line: Line,
-            with_idle: bool,
-            own: Value = own,
-            others: Value = others,
-            family: str = family,
-        ) -> bool:
-            if line.role in ("needed", "return") or owners(line.of) & own:
-                return line.role != "train"
-            is_idle = not owners(line.of) & others and all(b.family == family for b in line.of)
-            return with_idle and is_idle and line.role in ("build", "step")
-
-        # What is built and left idle stays for the warnings, unless it would have to be asked about.
-        kept = sliced([*m.prologue, *nodes], partial(is_root, with_idle=False))
-        if any(is_root(line, True) and not is_root(line, False) for line in m.built.values()):
-            fuller = sliced([*m.prologue, *nodes], partial(is_root, with_idle=True))
-            kept = kept if holes_in(fuller) - holes_in(kept) else fuller
-        curves.append(Curve(kept, _name_of(m, own) if groups[1:] else "", is_spare=bool(curves)))
-    return curves
+    groups = _groups(lines(nodes, "update"), list(m.built))
+    everything, found = [*m.prologue, *nodes], []
+    for index, own in enumerate(groups):
+        needed = partial(_is_needed, own)
+        kept = sliced(everything, needed)
+        # What is left idle stays for the warnings, unless it would have to be asked about.
+        if idle := _idle(m, nodes, own, frozenset().union(*groups) - own):
+            fuller = sliced(everything, partial(_is_needed, own, also=idle))
+            kept = kept if _holes(fuller) - _holes(kept) else fuller
+        found.append(Curve(kept, _name_of(m, own) if groups[1:] else "", is_spare=index > 0))
+    return found
 
 
-def holes_in(nodes: list[Node]) -> set[str]:
-    """The numbers of the unknown values in these statements."""
-    return {n for node, _ in walk(nodes) for n in re.findall(r"¿(\d+)¿", getattr(node, "text", ""))}
+def _is_needed(own: frozenset[Built], line: Line, also: Container[Line] = ()) -> bool:
+    acts = line.role != "train" and stepping.owners(line.of) & own
+    return bool(acts) or line.role in ("needed", "return") or line in also
+
+
+def _idle(
+    m: Interpreter, nodes: list[Node], own: frozenset[Built], others: frozenset[Built]
+) -> set[Line]:
+    """The lines of schedulers that may have been meant for these optimizers."""
+    family, is_driven = next(iter(own)).family, any(each.optimizers & own for each in m.built)
+    trained = {loop for line, path in lines(nodes, "update") if line.of & own for loop in path}
+    steps = [line for line, path in lines(nodes, "step") if trained.intersection(loops_in(path))]
+    builds = [line for each, line in m.built.items() if each.kind != "optimizer" and not is_driven]
+    return {
+        line
+        for line in (*steps, *builds)
+        if not stepping.owners(line.of) & (own | others) and {b.family for b in line.of} == {family}
+    }
+
+
+def _holes(nodes: list[Node]) -> set[int]:
+    return {hole for node, _ in walk(nodes) for hole in holes_in(node)}
 
 
 def _name_of(m: Interpreter, own: frozenset[Built]) -> str:
@@ -108,17 +74,15 @@ def _name_of(m: Interpreter, own: frozenset[Built]) -> str:
     return ""
 
 
-def _groups(updates: _Found, order: list[Built]) -> list[frozenset[Built]]:
+def _groups(updates: list[tuple[Line, Path]], order: list[Built]) -> list[frozenset[Built]]:
     """Optimizers share a curve if they take turns on one model, and not if they train together."""
-    groups: list[tuple[frozenset[Built], list[tuple[Node, ...]]]] = []
+    groups: list[tuple[frozenset[Built], list[Path]]] = []
     for line, path in updates:
         sharing = [each for each in groups if each[0] & line.of]
         own = line.of.union(*(each[0] for each in sharing))
         paths = [(*path, line), *(p for each in sharing for p in each[1])]
-        index = groups.index(sharing[0]) if sharing else len(groups)
-        groups = [each for each in groups if each not in sharing]
-        groups.insert(index, (own, paths))
-    merged: list[tuple[frozenset[Built], list[tuple[Node, ...]]]] = []
+        groups = [*(each for each in groups if each not in sharing), (own, paths)]
+    merged: list[tuple[frozenset[Built], list[Path]]] = []
     for own, paths in groups:
         for index, (earlier, theirs) in enumerate(merged):
             models = {each.args.get("<model>") for each in own | earlier} - {"", None}
@@ -131,7 +95,7 @@ def _groups(updates: _Found, order: list[Built]) -> list[frozenset[Built]]:
     return sorted((own for own, _ in merged), key=lambda own: min(map(order.index, own)))
 
 
-def _run_together(a: tuple[Node, ...], b: tuple[Node, ...]) -> bool:
+def _run_together(a: Path, b: Path) -> bool:
     shared = next(
         (n for n, pair in enumerate(zip(a, b, strict=False)) if pair[0] is not pair[1]), 0
     )
@@ -141,127 +105,3 @@ def _run_together(a: tuple[Node, ...], b: tuple[Node, ...]) -> bool:
     return bool(loops_in(a[:shared])) and not (
         are_alternatives and "%" not in getattr(last, "text", "")
     )
-
-
-def _body_of(loop: Loop) -> list[Node]:
-    turn = loop.body[0]
-    assert isinstance(turn, Block)
-    return turn.body
-
-
-def _list_with(line: Node, path: tuple[Node, ...]) -> list[Node]:
-    return next(body for body in children(path[-1]) if line in body)
-
-
-def _imply_updates(m: Interpreter, nodes: list[Node]) -> None:
-    """For a loop that moves the rate, or calls unseen training code, without a visible update."""
-    moves, unseen = in_loops(nodes, "step", "set"), in_loops(nodes, "train")
-    moved = {loop for _, path in moves for loop in loops_in(path)}
-    unseen.sort(key=lambda found: (loops_in(found[1])[-1] not in moved, not found[0].of))
-    known = [each for each in m.built if each.kind == "optimizer"]
-    if not known or not (moves or unseen):
-        return
-    line, path = (unseen or moves)[0]
-    loop = loops_in(path)[-1]
-    trained = owners(line.of) or owners(frozenset().union(*(each.of for each, _ in moves)))
-    is_epoch = _counts_epochs(loop)
-    if unseen:
-        is_one = re.search(
-            "(?i)step|batch|update|iter|scaler", f"{line.about} {loop.about.split()[0]}"
-        )
-        is_epoch = is_epoch or not (is_one or (loop.source and "epoch" not in loop.about))
-        body = _list_with(line, path)
-        index = body.index(line)
-        text = f"{line.about}() on {line.place}, which cannot be seen, is one "
-        m.note(f"{text}{'epoch' if is_epoch else 'update'} and leaves the rate alone.", True)
-    else:
-        body = _body_of(loop)
-        top = (*path, line)[path.index(loop) + 2]
-        is_after = line.role == "step" or loop.about.startswith("step after")
-        index = body.index(top) if is_after else len(body)
-        inner = [n for n, _ in walk(body) if isinstance(n, Loop) and n.source and n not in moved]
-        if inner:
-            body, index, is_epoch = _body_of(inner[0]), 0, False
-        m.note(f"No optimizer.step() is shown. The loop on {loop.place} is taken to train.")
-    added: list[Node] = []
-    with m.apart(added):
-        m.place = line.place
-        for each in [b for b in known if b in trained] or known[-1:]:
-            train = partial(optimizers.update, m, code_of(m, each))
-            if is_epoch:
-                m.iterate(epoch_loader(m), lambda *_, train=train: train(), "batch in one epoch")  # type: ignore[misc]
-            else:
-                train()
-    body[index:index] = added
-
-
-def _counts_epochs(loop: Loop) -> bool:
-    return bool(re.search(r"(?i)epoch", re.sub(r"(?i)\w*per_epoch", "", loop.about)))
-
-
-def epoch_loader(m: Interpreter) -> Value:
-    """A stand-in for the batches of an epoch."""
-    length = None if m.knowledge.run.epoch_steps else constant(m, IS_THE_EPOCH, "An epoch")
-    loader = loaders.made(m, name="train_loader", length=length)
-    loader.key = "an epoch"
-    return loader
-
-
-def constant(m: Interpreter, pattern: re.Pattern[str], subject: str) -> int | None:
-    """A length that only its name ties to the run."""
-    for name, value in m.pairs(m.main).items():
-        if type(value) is int and value > 0 and pattern.fullmatch(name):
-            m.note(f"{subject} is as long as {name}, {value:,}.")
-            return value
-    return None
-
-
-def move(m: Interpreter, scheduler: Built, count: str) -> None:
-    """Steps a scheduler in its plain way. `count` is code for how often it then has been."""
-    constructor, real = CONSTRUCTORS.get(scheduler.call), code_of(m, scheduler)
-    name, args = "step", [schedulers.metric(scheduler)] * schedulers.is_plateau(scheduler)
-    if scheduler.call.startswith("timm"):
-        by_update = constructor and constructor.fixed_stepping(scheduler.args) == "update"
-        name, args = "step_update" if by_update else "step", [Code(count), *args]
-    m.call(schedulers.attribute(m, real, name), Call(list(args)))
-
-
-def _restep(m: Interpreter, nodes: list[Node], is_unseen: bool) -> None:
-    """The answer `step_every` replaces the script's own stepping, and stands in for unseen code's."""
-    updates, steps = in_loops(nodes, "update"), lines(nodes, "step")
-    trained = owners(frozenset().union(*(line.of for line, _ in updates)))
-    tops = [
-        b for b in m.built if b.kind == "scheduler" and b not in m.handed and b.optimizers & trained
-    ]
-    stepped = {each for line, _ in steps for each in line.of}
-    every = m.knowledge.given("step_every")
-    if every is UNSET:
-        for each in (each for each in tops if each not in stepped):
-            if each in m.escaped or is_unseen:
-                nodes.append(asks_how_it_steps(m, each))
-        return
-    for line, path in steps:
-        if any(each.kind == "scheduler" for each in line.of) and _is_run(path):
-            _list_with(line, path).remove(line)
-    m.ignored[f"How the script steps it. It is drawn as if stepped after every {every}."] = None
-    line, path = updates[0]
-    loops = loops_in(path)
-    body = _body_of(loops[-2 if every == "epoch" and loops[1:] else -1])
-    body = _list_with(line, path) if every == "update" else body
-    added: list[Node] = []
-    with m.apart(added):
-        count = m.new_cell("count").variable
-        nodes.insert(0, Line(line.place, frozenset(), "0", count))
-        m.emit(f"({count} + 1)", count)
-        for each in tops:
-            move(m, each, count)
-    index = body.index(line) + 1 if every == "update" else len(body)
-    body[index:index] = added
-
-
-def asks_how_it_steps(m: Interpreter, scheduler: Built) -> Line:
-    """For one that only unseen code may step."""
-    call, advice = m.escaped.get(scheduler, ("code that cannot be seen", "Open its source too"))
-    m.place = scheduler.place
-    hole = m.cause("setting", "step_every", (f"Only {call} may step the scheduler. {advice}.",))
-    return Line(m.place, frozenset(), m.text(hole), role="needed")

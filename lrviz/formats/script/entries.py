@@ -158,10 +158,8 @@ def _enter(m: Interpreter, function: Function) -> None:
         return
     counter = next(filter(IS_A_COUNTER.fullmatch, names), "")
     goes_through_data = any("param_groups" not in each for each in headers)
-    unit = "epoch" if "epoch" in counter.lower() or goes_through_data else "step"
-    m.note(
-        f"{function.name}() is called once for every {'epoch' if unit == 'epoch' else 'update'}, from 0."
-    )
+    unit = "epoch" if "epoch" in counter.lower() or goes_through_data else "update"
+    m.note(f"{function.name}() is called once for every {unit}, from 0.")
     m.repeat(
         "itertools.count()",
         None,
@@ -191,6 +189,9 @@ def _arguments(
             given[name] = settings.option(m, m.files, name, function.defaults[name])
         elif is_a_config and name not in function.defaults:
             known = m.global_name(m.main, name)
+            known = (
+                m.peek(m.side("argparse"), "parsed") if known is UNSET and name[0] != "c" else known
+            )
             given[name] = settings.opened_config(m, m.files, name) if known is UNSET else known
     return given
 

@@ -2,7 +2,6 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 
 from lrviz.formats.script import attributes, containers, loaders
@@ -134,13 +133,9 @@ class Evaluator(Caller, ABC):
 
     def test(self, node: ast.expr, frame: Frame) -> Value:
         """The truth of a condition, with what has been decided about its unknown parts."""
-        is_either = isinstance(node, ast.BoolOp)
-        value = (
-            self._either(node, node.values, frame, True)
-            if is_either
-            else self.evaluate(node, frame)
-        )  # type: ignore[attr-defined,arg-type]
-        return self._decided(node, truth(self, value))
+        if isinstance(node, ast.BoolOp):
+            return self._decided(node, truth(self, self._either(node, node.values, frame, True)))
+        return self._decided(node, truth(self, self.evaluate(node, frame)))
 
     def _decided(self, node: ast.expr, test: Value) -> Value:
         if not isinstance(test, Unknown) or test.operands:
@@ -156,27 +151,22 @@ class Evaluator(Caller, ABC):
     ) -> Value:
         """`and` and `or`. An unknown operand is decided apart from the others."""
         is_and, left = isinstance(node.op, ast.And), self.evaluate(values[0], frame)
-        if not values[1:]:
-            decided = self._decided(values[0], truth(self, left))
-            return (
-                decided
-                if is_test
-                or (isinstance(left, Unknown) and not left.is_object and isinstance(decided, bool))
-                else left
-            )
         first = self._decided(values[0], truth(self, left))
-        if isinstance(first, bool):
-            if first == is_and:
-                return self._either(node, values[1:], frame, is_test)
-            return first if isinstance(left, Unknown) and not left.is_object else left
+        if isinstance(first, bool) and first == is_and and values[1:]:
+            return self._either(node, values[1:], frame, is_test)
+        if isinstance(first, bool) or not values[1:]:
+            is_decided = (
+                isinstance(first, bool) and isinstance(left, Unknown) and not left.is_object
+            )
+            return first if is_test or is_decided else left
         rights: list[Value] = []
 
         def rest() -> Value:
             rights.append(self._either(node, values[1:], frame, is_test))
             return rights[0]
 
-        sides: list[Callable[[], Value]] = [rest, lambda: left]
-        result = self.choose(first, *sides[:: 1 if is_and else -1], self.knowledge.text(values[0]))  # type: ignore[call-arg,arg-type]
+        then, otherwise = (rest, lambda: left) if is_and else (lambda: left, rest)
+        result = self.choose(first, then, otherwise, self.knowledge.text(values[0]))
         if not rights:
             return result
         second = self._decided(values[-1], truth(self, rights[0]))
@@ -359,18 +349,18 @@ class Evaluator(Caller, ABC):
                 each.names.append(last_word(name))
         elif isinstance(value, Unknown):
             return self._named(name, value)
-        elif node and not self.loops and not self.callback and self.knowledge.is_literal(node):
-            if is_constant(self.content(value)) and self.counts[name] == 0:
-                self.counts[name] += 1  # a later assignment is the script's own change to it
-                return self.setting(name, value, "constant", node)
+        elif node and not (self.loops or self.callback or name in self.constants):
+            if self.knowledge.is_literal(node) and is_constant(self.content(value)):
+                self.constants.add(name)  # a later assignment is the script's own change to it
+                value = self.setting(name, value, "constant", node)
+            return value
         return value
 
     def _named(self, name: str, value: Unknown) -> Value:
-        is_length = IS_THE_TOTAL.fullmatch(last_word(name)) or IS_THE_EPOCH.fullmatch(
-            last_word(name)
-        )
+        last = last_word(name)
+        is_length = IS_THE_TOTAL.fullmatch(last) or IS_THE_EPOCH.fullmatch(last)
         is_given = self.knowledge.given(name) is not UNSET
-        if IS_A_START.fullmatch(last_word(name)) and not (value.has("test") or self.loops):
+        if IS_A_START.fullmatch(last) and not (value.has("test") or self.loops):
             return self.unknown(name)
         if value.is_result and value.has("setting"):
             renamed = self.unknown(name, value.causes[0].detail)

@@ -144,7 +144,7 @@ class Files:
         return next((each for each in opened if stem_of(each) == parts[-1]), None)
 
     def defining(self, name: str) -> Document | None:
-        """An opened file that defines this name, for an import through a package that is missing."""
+        """An opened file that defines this name, for an import through a missing package."""
         return self._definitions.get(name)
 
     @cached_property

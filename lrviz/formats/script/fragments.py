@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from lrviz.formats.script import curves, optimizers, schedulers
+from lrviz.formats.script import optimizers, schedulers, stepping
 from lrviz.formats.script.curves import Curve
 from lrviz.formats.script.entries import IS_A_COUNTER
 from lrviz.formats.script.interpreter import Interpreter
@@ -38,7 +38,7 @@ _LENGTHS = ("T_max", "decay_steps", "total_iters", "warmup_steps", "transition_s
 
 
 def of_fragment(m: Interpreter, nodes: list[Node]) -> list[Curve]:
-    """A curve for each scheduler that is no part of another, or else for each function of the step."""
+    """A curve for each scheduler that is no part of another, and each function of the step."""
     tops = [each for each in m.built if each not in m.handed and _has_a_curve(m, each)]
     labels = [_label(each) for each in tops]
     variables = [(each.names or [""])[-1] for each in tops]
@@ -61,7 +61,7 @@ def _has_a_curve(m: Interpreter, built: Built) -> bool:
         return True
     rate = built.args.get("lr")
     return built.family != "torch" and (
-        not (is_number(rate) or isinstance(rate, Unknown)) or "is_decayed" in built.args
+        not (is_number(rate) or isinstance(rate, Unknown)) or "<decayed>" in built.args
     )
 
 
@@ -99,7 +99,7 @@ def _curve(
 
 
 def _optimizer_for(m: Interpreter, built: Built) -> Code:
-    real = curves.code_of(m, built)
+    real = stepping.code_of(m, built)
     if built.kind == "optimizer":
         return real
     if built.kind == "schedule":
@@ -108,7 +108,7 @@ def _optimizer_for(m: Interpreter, built: Built) -> Code:
     keras = [each for each in m.built if each.kind == "optimizer" and each.family == "keras"]
     known = keras[-1:] if built.kind == "callback" else list(built.optimizers)
     stand_in: Code = (
-        curves.code_of(m, known[0])
+        stepping.code_of(m, known[0])
         if known
         else optimizers.adopted(m, m.unknown("optimizer"), built.family)
     )
@@ -124,11 +124,11 @@ def _plain_loop(
     if not fixed and answer is not UNSET:
         every = str(answer)
     elif built.kind == "scheduler" and built in m.escaped:
-        tail.append(curves.asks_how_it_steps(m, built))
+        tail.append(stepping.asks_how_it_steps(m, built))
     elif built.kind == "scheduler" and not (fixed or every):
         m.note("It is stepped after every update: no scheduler.step() was found in a loop.")
     unit = fixed or every or "update"
-    run, real = _run_of(m, built, unit), curves.code_of(m, built)
+    run, real = _run_of(m, built, unit), stepping.code_of(m, built)
     accumulation = built.args.get("gradient_accumulation_steps") or 1
     if unit == "batch":
         accumulation = m.knowledge.run.accumulation or 1
@@ -138,7 +138,7 @@ def _plain_loop(
 
     def moved(index: str) -> None:
         if built.kind == "scheduler":
-            curves.move(m, built, f"({index} + 1)")
+            stepping.move(m, built, f"({index} + 1)")
 
     def one_update(index: str) -> None:
         for _ in range(min(accumulation, 4096) - 1):
@@ -160,10 +160,10 @@ def _plain_loop(
     callback("on_train_begin")
     if unit != "epoch":
         counted("step", run["steps"], one_update)
-    elif is_number(steps := run.get("steps")) and is_number(run["steps_per_epoch"]):
-        counted("epoch", -(-steps // run["steps_per_epoch"]), one_epoch)
+    elif "steps" in run and is_number(run["steps"]) and is_number(run["steps_per_epoch"]):
+        counted("epoch", -(-run["steps"] // run["steps_per_epoch"]), one_epoch)
     else:
-        counted("epoch", run.get("epochs", steps), one_epoch)
+        counted("epoch", run.get("epochs", run.get("steps")), one_epoch)
     return (None if fixed else every), {key: v for key, v in run.items() if is_number(v)}
 
 
@@ -172,7 +172,7 @@ def _run_of(m: Interpreter, built: Built, unit: str) -> Data:
     run, args = m.knowledge.run, built.args
     found: Data = {}
     if unit == "epoch":
-        epoch = run.epoch_steps or curves.constant(m, IS_THE_EPOCH, "An epoch")
+        epoch = run.epoch_steps or stepping.constant(m, IS_THE_EPOCH, "An epoch")
         found["steps_per_epoch"] = epoch or m.unknown("steps_per_epoch")
     with suppress(ValueError):
         return found | {"steps": run.total}
@@ -184,18 +184,11 @@ def _run_of(m: Interpreter, built: Built, unit: str) -> Data:
     if total:
         m.note(f"The run is as long as the scheduler's own total, {total:,}.")
     key, pattern = ("epochs", _IS_THE_EPOCHS) if unit == "epoch" else ("steps", IS_THE_TOTAL)
-    if total := total or curves.constant(m, pattern, "The run"):
+    if total := total or stepping.constant(m, pattern, "The run"):
         return found | {key: total}
-    return found | {
-        "steps": m.cause(
-            "setting",
-            "steps",
-            _own_length(m, built)
-            * (
-                found.get("steps_per_epoch", 1) if is_number(found.get("steps_per_epoch", 1)) else 0
-            ),
-        )
-    }
+    epoch = found.get("steps_per_epoch", 1)
+    suggestion = _own_length(m, built) * epoch if is_number(epoch) else None
+    return found | {"steps": m.cause("setting", "steps", suggestion)}
 
 
 def _own_length(m: Interpreter, built: Built, depth: int = 0) -> int:
@@ -206,7 +199,7 @@ def _own_length(m: Interpreter, built: Built, depth: int = 0) -> int:
 
 
 def _functions(m: Interpreter, is_spare: bool) -> list[tuple[str, Value, str]]:
-    """Those that look like schedules and that nothing calls, each with its parameter for the step."""
+    """Those that look like schedules and that nothing calls, with their step's parameter."""
     found = []
     values = m.pairs(m.main)
     for name, value in values.items():

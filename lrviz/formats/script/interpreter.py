@@ -63,12 +63,8 @@ class Interpreter(Runner):
             scope = scope.parent
         if (value := self.global_name(scope, name)) is not UNSET:
             return value
-        if name in ("__name__", "__file__"):
-            return (
-                ("__main__" if scope is self.main else "module")
-                if name == "__name__"
-                else scope.file
-            )
+        if name == "__name__":
+            return "__main__" if scope is self.main else scope.name
         if scope.file is None and name in self.helpers:
             return Native(lambda call: self.helpers[name](*call.args, **call.kwargs))
         if name in library.PYTHON:
@@ -77,9 +73,8 @@ class Interpreter(Runner):
             return Unknown((Cause("data", name, self.place),), name)
         if name in _BARE:
             return self.framework(_BARE[name], name)
-        if scope.file is not None and (document := self.files.defining(name)):
-            if (value := self.global_name(self.module_of(document), name)) is not UNSET:
-                return value
+        if scope.file is not None and (value := self._opened(name, scope.file)) is not UNSET:
+            return value
         packages = [
             each.module for each in scope.stars if each.module.split(".")[0] in naming.LIBRARIES
         ]
@@ -129,14 +124,18 @@ class Interpreter(Runner):
             return found
         module, package = value.module.strip("."), value.module.partition(".")[0]
         is_installed = package in naming.LIBRARIES or package in sys.stdlib_module_names
-        if value.name and not is_installed and (document := self.files.defining(value.name)):
-            if self.files.label(document) != value.file:
-                found = self.global_name(self.module_of(document), value.name)
-        if found is not UNSET:
+        if not is_installed and (found := self._opened(value.name, value.file)) is not UNSET:
             return found
         missing = "" if is_installed else f"{module.replace('.', '/') or value.name}.py"
         dotted = ".".join(filter(None, [module or "own", value.name]))
         return self.library_name(dotted, value.name or module, missing)
+
+    def _opened(self, name: str, file: str = "") -> Value:
+        """A name that another of the opened files defines, or UNSET."""
+        document = self.files.defining(name)
+        if document is None or self.files.label(document) == file:
+            return UNSET
+        return self.global_name(self.module_of(document), name)
 
     def _from_file(self, wanted: Import) -> Value:
         """What an import gives if its file is here, or UNSET."""
@@ -161,9 +160,7 @@ class Interpreter(Runner):
         if isinstance(owner, Unknown) and owner.origin and owner.missing_file:
             # A package that is missing, or is only a folder, may still have its files here.
             found = self._from_file(Import(owner.origin, name, self.files.main.name))
-            if found is UNSET and (document := self.files.defining(name)):
-                found = self.global_name(self.module_of(document), name)
-            if found is not UNSET:
+            if found is not UNSET or (found := self._opened(name)) is not UNSET:
                 return found
         return self._resolved(super().attribute(owner, name, default))
 
@@ -237,7 +234,7 @@ class Interpreter(Runner):
 
     def _arguments_of(self, frames: list[Frame], instance: Value) -> Value:
         """What an instance's constructors were called with, for save_hyperparameters()."""
-        found = {}
+        found: dict[Value, Value] = {}
         for frame in frames:
             assert frame.function
             this, *names = frame.function.parameters
@@ -255,9 +252,7 @@ class Interpreter(Runner):
         place = self.place
         for document in self.files.settings:
             inner = self.new_frame(self.files.label(document), frame)
-            self.counts.subtract(
-                {name: n for name, n in self.counts.items() if isinstance(name, str)}
-            )
+            self.constants.clear()
             self.run(self.files.tree(document).body, inner)
             for name, cell in inner.cells.items():
                 self.origins = self.control
@@ -267,9 +262,7 @@ class Interpreter(Runner):
             self.origins = self.control
             self.store(self.cell(frame, name), settings.option(self, self.files, name, None))
         if not self.files.settings:
-            self.note(
-                f"exec() on {place} changes no setting. Open an override file with the script to apply it."
-            )
+            self.note(f"exec() on {place} changes no setting: no override file was opened.")
 
     def listed_class(self, node: ast.ClassDef) -> Value:
         name, source = _own_classes().get(node.name, ("", ""))

@@ -25,8 +25,7 @@ IS_A_START = re.compile(
     r"(?i)(start(ing)?|begin|first|init(ial)?|resume)_?(epoch|step|iter(ation)?)s?"
 )
 _IS_A_RESUME = re.compile(r"(?i)(auto_)?resume\w*|latest_checkpoint|(get_)?last_checkpoint")
-_AVAILABLE = ("cuda.is_available()", "accelerator.is_available()", "dist.is_available()")
-_AVAILABLE += ("distributed.is_available()",)
+_IS_AVAILABLE = re.compile(r"(cuda|accelerator|dist|distributed)\.is_available\(\)$")
 _OWNERS = ("args", "opt", "opts", "options", "config", "cfg", "FLAGS", "hparams", "self")
 _MOST_WORK = 600_000  # statements and calls, in all passes together
 
@@ -142,7 +141,7 @@ class Knowledge:
             return 0, FRESH_RUN
         if _IS_A_RESUME.fullmatch(last):
             return None, FRESH_RUN
-        if name.endswith(_AVAILABLE):
+        if _IS_AVAILABLE.search(name):
             return True, _HAS_A_GPU
         return UNSET, None
 

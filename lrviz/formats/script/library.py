@@ -9,6 +9,7 @@ from lrviz.formats.script import (
     loaders,
     maths,
     naming,
+    optimizers,
     schedulers,
     settings,
 )
@@ -40,63 +41,23 @@ IS_A_DICT = re.compile(
     r"dict|OrderedDict|defaultdict|(Simple)?Namespace|(Easy|Attr|Attribute|Config|Dot|e)[Dd]ict"
     r"|Munch|munchify|Box|CfgNode|Dict|Bunch|DictConfig|FrozenConfigDict"
 )
-_COMMAND_LINES = ("tyro.cli", "fire.Fire", "jsonargparse.CLI", "jsonargparse.auto_cli", "typer.run")
-_COMMAND_LINES += ("simple_parsing.parse", "draccus.parse", "pyrallis.parse", "defopt.run")
+_READS_THE_FLAGS = re.compile(
+    r"tyro\.cli|fire\.Fire|jsonargparse\.(CLI|auto_cli)|(typer|defopt)\.run"
+    r"|(simple_parsing|draccus|pyrallis)\.parse"
+)
+_OPTIMIZERS = re.compile(r"\.optim(izers)?$")
 _READS_A_CONFIG = re.compile(r"(yaml|json|OmegaConf)\.((safe|full|unsafe)_)?loads?$")
 _TYPES: dict[str, tuple[type, ...]] = {
     **{"int": (int, bool), "float": (float,), "bool": (bool,), "str": (str,), "tuple": (tuple,)},
     **{"list": (Items,), "Sequence": (Items, tuple), "Iterable": (Items, tuple)},
     **{"Number": (int, float), "Real": (int, float), "Callable": (Function, Partial)},
 }
-PYTHON = frozenset(
-    [
-        "abs",
-        "all",
-        "any",
-        "bool",
-        "callable",
-        "dict",
-        "dir",
-        "divmod",
-        "enumerate",
-        "eval",
-        "exec",
-        "exit",
-        "float",
-        "getattr",
-        "globals",
-        "hasattr",
-        "int",
-        "isinstance",
-        "iter",
-        "len",
-        "list",
-        "locals",
-        "map",
-        "filter",
-        "max",
-        "min",
-        "next",
-        "open",
-        "pow",
-        "print",
-        "quit",
-        "range",
-        "reversed",
-        "round",
-        "set",
-        "setattr",
-        "sorted",
-        "str",
-        "sum",
-        "super",
-        "tuple",
-        "type",
-        "vars",
-        "zip",
-        "object",
-    ]
+_PYTHON = (
+    "abs all any bool callable dict dir divmod enumerate exit filter float getattr hasattr int "
+    "isinstance iter len list map max min next object open pow print quit range reversed round set "
+    "setattr sorted str sum tuple type vars zip"
 )
+PYTHON = frozenset(_PYTHON.split())
 
 
 def call(m: Machine, files: Files, dotted: str, call: Call) -> Value:
@@ -123,9 +84,9 @@ def call(m: Machine, files: Files, dotted: str, call: Call) -> Value:
             return result
     if package == "itertools" and (result := loaders.repeated(m, name, call.values)) is not UNSET:
         return result
-    if package in ("", "torch", "jax", *naming.KERAS):
-        if (result := loaders.function(m, name, call)) is not UNSET:
-            return result
+    makes_data = package in ("", "torch", "jax", *naming.KERAS)
+    if makes_data and (result := loaders.function(m, name, call)) is not UNSET:
+        return result
     if package in ("", "transformers", "trl") and naming.TRAINER_ARGUMENTS.fullmatch(name):
         return trainer_arguments(
             m, name, containers.update(m, m.record(is_dict=False), replace(call, args=[]))
@@ -147,7 +108,7 @@ def _of_settings(m: Machine, files: Files, dotted: str, call: Call) -> Value:
         return settings.parser(m, files, call)
     if name.startswith("DEFINE_"):
         return settings.define_flag(m, files, name, call)
-    if dotted in _COMMAND_LINES and first is not None:
+    if _READS_THE_FLAGS.fullmatch(dotted) and first is not None:
         return settings.command_line(m, files, first)
     if _READS_A_CONFIG.search(dotted):
         return settings.read_config(m, files, first)
@@ -205,6 +166,10 @@ def _built_in(m: Machine, name: str, call: Call) -> Value:
             return unknown_in(m, values) or Code(f"{name}({m.text(values)})")
         case "getattr", [owner, str(key), *default]:
             return m.attribute(owner, key, *default[:1])
+        case "getattr", [Unknown() as module, Unknown(), *_] if _OPTIMIZERS.search(module.origin):
+            label = m.knowledge.text(call.node) if call.node else ""
+            family = "keras" if naming.split(module.origin)[0] in naming.KERAS else "torch"
+            return Native(lambda inner: optimizers.build(m, label, inner, family))
         case "getattr", [_, Unknown() as key, *_]:
             return replace(
                 derived(key), hides_training="sched" in getattr(call.args[0], "name", "")
@@ -246,28 +211,20 @@ def _built_in(m: Machine, name: str, call: Call) -> Value:
 
 
 def _collected(m: Machine, name: str, source: Value) -> Value:
-    items = loaders.listed(m, source, 500)
-    if items is not None:
-        items = items[::-1] if name == "reversed" else items
-        result = items if name == "tuple" else m.items(items)
+    content, order = m.content(source), -1 if name == "reversed" else 1
+    if (items := loaders.listed(m, source, 500)) is not None:
+        content = items[::order]
     elif isinstance(source, range):
-        result = source[::-1] if name == "reversed" else m.items(Code(f"list({source})"))
-    elif isinstance(content := m.content(source), Code):
-        result = (
-            content
-            if content.shape == "groups"
-            else m.items(
-                replace(content, text=f"list({content.text}){'[::-1]' * (name == 'reversed')}")
-            )
-        )
-    elif isinstance(source, Series | Generator) and name != "reversed":
-        result = m.apply(m.framework("python", "map_items"), Native(lambda c: c.args[0]), source)
-    else:
-        unknown = content if isinstance(content, Unknown) else m.cause("data", f"{name}()")
-        result = m.items(unknown) if isinstance(source, Items) else unknown
-    if isinstance(result, Items) and isinstance(source, Items):
-        result.dicts = source.dicts
-    return result
+        return source[::-1] if order < 0 else m.items(Code(f"list({source})"))
+    elif isinstance(content, Code) and content.shape != "groups":
+        content = replace(content, text=f"list({content.text}){'[::-1]' * (order < 0)}")
+    elif isinstance(source, Series | Generator) and order > 0:
+        return m.apply(m.framework("python", "map_items"), Native(lambda c: c.args[0]), source)
+    elif not isinstance(source, Items):
+        return content if isinstance(content, Unknown | Code) else m.cause("data", f"{name}()")
+    result = m.items(content)
+    result.dicts = source.dicts if isinstance(source, Items) else {}
+    return content if name == "tuple" and isinstance(content, tuple) else result
 
 
 def _type_of(m: Machine, value: Value) -> Value:

@@ -19,22 +19,17 @@ from lrviz.formats.script.values import (
     Items,
     Record,
     Series,
+    Setting,
     Unknown,
     Value,
     derived,
     is_number,
 )
+from lrviz.model.errors import quote
 
 IS_A_LOADER = re.compile(r"(?i)loader|(?<![a-z])dl(?![a-z])|batches$|_iter(ator)?$")
-_KEEPS_THE_LENGTH = [
-    "map",
-    "shuffle",
-    "prefetch",
-    "cache",
-    "with_options",
-    "with_format",
-    "with_transform",
-]
+AN_EPOCH = "an epoch"  # the key of the loader that stands for an epoch that is not seen
+_KEEPS_THE_LENGTH = ("map", "shuffle", "prefetch", "cache", "with_options", "with_format", "astype")
 _MOST_UNROLLED = 64
 
 
@@ -45,9 +40,7 @@ def source_of(m: Machine, value: Value) -> Unknown:
         return replace(m.cause("data", aliases[0]), key=f"object {value.id}", aliases=aliases)
     if not isinstance(value, Unknown):
         return m.cause("refusal", "a loop over something that has no items")
-    while value.wraps:
-        value = value.wraps
-    return value
+    return source_of(m, value.wraps) if value.wraps else value
 
 
 def name_of(source: Unknown) -> str:
@@ -161,7 +154,7 @@ def method(m: Machine, owner: Unknown, name: str, call: Call) -> Value:
             return length(m, owner)
         case "cardinality" | "__len__", []:
             return length(m, owner)
-        case _ if name in (*_KEEPS_THE_LENGTH, "astype") and "batched" not in call.kwargs:
+        case _ if name in _KEEPS_THE_LENGTH and "batched" not in call.kwargs:
             return owner
     return UNSET
 
@@ -199,6 +192,12 @@ def counted(m: Machine, *bounds: Value) -> Value:
     """range()."""
     bounds = tuple(m.held(number(m, each)) for each in bounds)
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1, 1, 1)[:3]
+    for each in bounds:
+        if isinstance(each, str | None) or (is_number(each) and each != math.inf and each % 1):
+            names = [o.name for o in m.origins if isinstance(o, Setting) and o.value == each]
+            problem = f"{[*names, 'Its bound'][0]} is {quote(each)}, but it must be a whole number"
+            refusal = m.cause("refusal", f"a range. {problem}")
+            return Series(refusal, lambda index: index)
     if all(map(is_number, bounds)) and all(math.isfinite(each) for each in bounds):
         return range(int(start), int(stop), int(step) or 1)
     count = stop if start == 0 else binary(m, "-", stop, start)

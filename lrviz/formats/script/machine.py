@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NoReturn
 
 from lrviz.formats.document import Document
@@ -145,11 +146,8 @@ class Machine(Memory, ABC):
         """A value that the script gives, unless the user gives another."""
         if (given := self.knowledge.given(name)) is not UNSET:
             value, source = self.from_data(given), "given"
-        span = node and (
-            node.lineno,
-            node.col_offset,
-            node.end_lineno or 0,
-            node.end_col_offset or 0,
+        span = (
+            (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset) if node else None
         )
         if not isinstance(value, Unknown | Record):
             self.origins |= {Setting(name, source, self.place, span, self.content(value))}
@@ -308,7 +306,7 @@ class Machine(Memory, ABC):
                 head, last = len(self.trail), {}
                 jumps = [(exit, len(exit.states)) for exit in self.exits]
                 with self.writing(loop.body), suppress(Jumped):
-                    self.block(lambda turn: each(Code(index.variable), turn))
+                    self.block(partial(each, Code(index.variable)))
                     last = self.changes(head)
                 self.undo(head)
                 self.place = place

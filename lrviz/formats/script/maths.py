@@ -54,6 +54,7 @@ _PYTHON: dict[str, Callable[..., Value]] = {
     **{each.__name__: each for each in (abs, min, max, round, sum, int, float, sorted, divmod)},
     **{"bisect_right": bisect.bisect_right, "bisect_left": bisect.bisect_left},
 }
+_COMPOSED = ("clip", "rsqrt", "square", "reciprocal", "logical_not", "where")
 _WHOLE = ("int", "floor", "ceil", "bisect_right", "bisect_left")
 _TABLES = (
     "linspace arange concatenate ones zeros full logspace geomspace append repeat cumsum cumprod"
@@ -101,8 +102,8 @@ def call(m: Machine, package: str, name: str, call: Call) -> Value:
         args += [
             next((v for k, v in keywords.items() if e in k), None) for e in ends[len(args) - 1 :]
         ]
-    if name in _COMPOSED:
-        return computed(m, _COMPOSED[name], m, *args)
+    if name in _COMPOSED and args:
+        return _composed(m, name, *args)
     if name not in _PYTHON or not args:
         return UNSET
     if name == "sqrt" and package not in ("", "math", "numpy") and isinstance(args[0], Code):
@@ -116,6 +117,8 @@ def plain(m: Machine, name: str, /, *args: Value, **keywords: Value) -> Value:
     """A function of math, or a built-in one."""
     if unknown := unknown_in(m, *args):
         return unknown
+    if name in ("int", "floor", "ceil") and args == (math.inf,):  # an endless loader's length
+        return math.inf
     contents = [m.content(each) for each in args]
     is_long = any(isinstance(each, range) and each[5000:] for each in contents)
     is_huge = name == "round" and len(args) > 1 and isinstance(args[1], int) and abs(args[1]) > 400
@@ -191,11 +194,14 @@ def _reciprocal_root(m: Machine, value: Value) -> Value:
     return m.choose(is_positive, lambda: binary(m, "**", value, -0.5), lambda: math.inf)
 
 
-_COMPOSED: dict[str, Callable[..., Value]] = {
-    "clip": _clip,
-    "rsqrt": _reciprocal_root,
-    "square": lambda m, value: binary(m, "**", value, 2),
-    "reciprocal": lambda m, value: binary(m, "/", 1, value),
-    "logical_not": lambda m, value: negated(m, truth(m, value)),
-    "where": lambda m, *_: m.cause("refusal", "where() with these arguments"),
-}
+def _composed(m: Machine, name: str, value: Value, *others: Value) -> Value:
+    match name:
+        case "clip":
+            return _clip(m, value, *others)
+        case "rsqrt":
+            return _reciprocal_root(m, value)
+        case "square" | "reciprocal":
+            return binary(m, "**", value, 2 if name == "square" else -1.0)
+        case "logical_not":
+            return negated(m, truth(m, value))
+    return m.cause("refusal", f"{name}() with these arguments")

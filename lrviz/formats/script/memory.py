@@ -4,6 +4,7 @@ Every write of a plain value is also written down as an assignment. So where two
 different values, or a loop changes one, the value simply becomes the program's variable.
 """
 
+import ast
 import math
 from collections import Counter
 from collections.abc import Hashable
@@ -209,11 +210,8 @@ class Memory:
             value = real_of(value)
         if isinstance(value, tuple):
             self.knowledge.spend(len(value) // 20)
-            return (
-                depth < 3
-                and len(value) ** (depth + 1) <= _LARGEST
-                and all(self.is_plain(each, depth + 1) for each in value)
-            )
+            is_small = depth < 3 and len(value) ** (depth + 1) <= _LARGEST
+            return is_small and all(self.is_plain(each, depth + 1) for each in value)
         return isinstance(value, Code)
 
     def text(self, value: Value, depth: int = 0) -> str:
@@ -299,7 +297,7 @@ class Memory:
         if isinstance(value, Unknown):
             return value.hides_training
         made = value.cls if isinstance(value, Record) else value
-        nodes = [each.node for each in made.lineage] if isinstance(made, Class) else []
+        nodes: list[ast.AST] = [c.node for c in made.lineage] if isinstance(made, Class) else []
         nodes += [value.node] if isinstance(value, Function) else []
         words = (self.knowledge.words(each) for each in nodes)
         return bool(self.built_in(value)) or any(w & {"step", "param_groups", "fit"} for w in words)
@@ -347,11 +345,11 @@ def _shape(value: Value) -> Value:
 def same(a: Value, b: Value) -> bool:
     """Whether two values are known to be the same."""
     if a is b or type(a) is not type(b):
-        return a is b
+        return bool(a is b)
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, Record | Items):
-        return a.id == b.id
+        return bool(a.id == b.id)
     if isinstance(a, Unknown):
         return bool(a.key and a.key == b.key and a.causes == b.causes)
     return isinstance(a, (*CONSTANTS, Code, range)) and bool(a == b)

@@ -26,6 +26,7 @@ from lrviz.formats.script.values import (
     is_constant,
     is_number,
 )
+from lrviz.model.optimizer_classes import SPEED_FLAGS
 from lrviz.model.subset import is_listed
 
 IS_AN_OPTIMIZER = re.compile(r"(?i)optim|(?<![a-z])opt(?![a-z])")
@@ -34,6 +35,7 @@ IS_A_CLASS = re.compile(
 )
 _OTHERS = {"torch": "torch.optim", "keras": "keras.optimizers", "optax": "optax"}
 _BEARS_ON_THE_RATE = re.compile(r"(?i)(?<![a-z])lr|rate|scale|mult|factor|warm")
+_HAS_A_SCHEDULE = re.compile(r"^warmup(_steps|_proportion)?$|^t_total$|^total_steps$")
 _UPDATES = ("step", "update", "apply_gradients", "apply", "minimize")
 _MOST_GROUPS = 64
 
@@ -49,12 +51,17 @@ def build(m: Machine, dotted: str, call: Call, family: str = "") -> Value:
     )
     family = family or ("optax" if package == "optax" else "keras" if is_keras else "torch")
     made = class_of(dotted, family)
-    names = list(made.signature) if made else ["lr"]
+    names = list(made.signature) if made else ["lr" if family == "torch" else "learning_rate"]
     given = call.named(*["params"] * (family == "torch"), *names)
     parameters, rate = given.pop("params", None), given.pop("learning_rate", given.pop("lr", UNSET))
     groups = _groups(m, parameters) if family == "torch" else []
     if rate is UNSET and not (groups and all("lr" in each for each in groups)):
         rate = _default_rate(m, dotted, made.default_rate if made else None, family, call)
+    if key := next(
+        (k for k in given if _HAS_A_SCHEDULE.search(k) and given[k] not in (0, -1, None)), ""
+    ):
+        what = f"{dotted}, which works out its own rate from {key} where lrviz cannot see it"
+        m.need(m.cause("refusal", what))
     is_own = made is not None and is_listed(made.name)
     built = Built(
         m.new_id("optimizer"),
@@ -66,8 +73,10 @@ def build(m: Machine, dotted: str, call: Call, family: str = "") -> Value:
         | {"lr": rate, "<name>": dotted, "<groups>": groups, "<model>": _model_of(parameters)},
     )
     if family != "torch":
-        rate = _rate_or_schedule(m, built, rate, given.pop("decay", 0))
+        rate = _rate_or_schedule(m, built, rate, given.pop("decay", 0) if family == "keras" else 0)
     settings = {k: v for k, v in given.items() if k != "name" and is_constant(m.content(v))}
+    for key in (each for each in given if each not in (*settings, "name", *SPEED_FLAGS)):
+        m.ignored[f"{key} of {naming.split(dotted)[1]}, which is not a plain value."] = None
     if not is_own:
         settings = {"name": made.name if made else dotted} | settings
     if rate is not UNSET:
@@ -113,17 +122,25 @@ def _rate_or_schedule(m: Machine, built: Built, rate: Value, decay: Value) -> Va
 
         rate = m.function(callable_name(rate), ["step"], rate_at)
     m.handed |= m.built_in(rate)
-    if decay in (0, None) or built.family != "keras":
+    if decay in (0, None):
         return rate
+    m.note(f"The decay on {m.place} lowers the rate, as in Keras 2. Keras 3 passes over it.")
+    if isinstance(schedule := rate, Code) and rate.shape == "object":
+
+        def decayed(step: Code) -> Value:
+            slowing = binary(m, "+", 1, binary(m, "*", decay, step))
+            return binary(m, "/", Code(f"{schedule.text}({step.text})"), slowing)
+
+        return m.function("decayed", ["step"], decayed)
     if built.id in m.knowledge.volatile or not is_number(rate):
-        built.args["decay"] = decay  # it is then applied at each update
+        built.args["<decay>"] = decay  # it is then applied at each update
         return rate
-    built.args["is_decayed"] = True
+    built.args["<decayed>"] = True
     call = "keras.optimizers.schedules.InverseTimeDecay"
-    schedule = Built(m.new_id("decay"), "schedule", "keras", call, m.place)
-    m.handed.add(schedule)
+    inverse = Built(m.new_id("decay"), "schedule", "keras", call, m.place)
+    m.handed.add(inverse)
     given = {"initial_learning_rate": rate, "decay_steps": 1, "decay_rate": decay}
-    return construct(m, schedule, keywords(m, given))
+    return construct(m, inverse, keywords(m, given))
 
 
 def callable_name(value: Value) -> str:
@@ -211,9 +228,9 @@ def adopted(m: Machine, value: Value, family: str = "torch") -> Value:
 
 def update(m: Machine, optimizer: Code) -> None:
     """optimizer.step(). Keras 2 divides the rate by 1 + decay * step meanwhile."""
-    decay = next((each.args["decay"] for each in optimizer.of if each.args.get("decay")), None)
+    decay = next((each.args["<decay>"] for each in optimizer.of if "<decay>" in each.args), None)
     rate = f"{optimizer.text}.learning_rate"
-    if is_slowed := decay is not None and not any(e.args.get("is_decayed") for e in optimizer.of):
+    if is_slowed := decay is not None:
         before = m.held(Code(rate), "rate")
         slowed = binary(m, "*", decay, Code(f"{optimizer.text}.iterations"))
         set_rate(m, optimizer, binary(m, "/", before, binary(m, "+", 1, slowed)))
@@ -231,7 +248,7 @@ def update(m: Machine, optimizer: Code) -> None:
 def will_be_set(m: Machine, optimizer: Code) -> None:
     """Notes that something writes this Keras optimizer's rate, which no schedule may then hold."""
     for each in optimizer.of:
-        if each.args.get("is_decayed") and each.id not in m.knowledge.volatile:
+        if each.args.get("<decayed>") and each.id not in m.knowledge.volatile:
             m.knowledge.volatile.add(each.id)
             m.is_stale = True
 
@@ -264,6 +281,8 @@ def attribute(m: Machine, optimizer: Code, name: str) -> Value:
             return Code(f"{optimizer.text}.iterations", "int")
         case "optimizer" | "inner_optimizer":  # of a wrapper that was taken for the optimizer
             return optimizer
+        case "exclude_from_weight_decay":
+            m.ignored[f"The exclusions from weight decay on {m.place}."] = None
         case "load_state_dict":
             return Native(lambda _: m.notes.update({FRESH_RUN: None}))
     side = m.peek(m.side(f"built {built.id}"), name)
@@ -293,10 +312,10 @@ def group_item(m: Machine, owner: Code, key: Value) -> Value:
         return replace(owner, text=inner.text, shape="group") if isinstance(inner, Code) else inner
     if key == "params" or key in m.dropped_keys:
         return m.cause("data", f"the {key} of a parameter group")
-    if key not in ("lr", "initial_lr") and all(b.args.get("<groups>") == [{}] for b in owner.of):
-        if isinstance(key, str) and re.search("scale|mult|factor", key):
-            m.assume(f"A parameter group with a {key} of 1 is drawn.", True)
-            return Code(f"{owner.text}.get({m.text(key)}, 1.0)")
+    is_unlisted = all(each.args.get("<groups>") == [{}] for each in owner.of)
+    if is_unlisted and isinstance(key, str) and re.search("scale|mult|factor", key):
+        m.assume(f"A parameter group whose {key} is 1 is drawn.", True)
+        return Code(f"{owner.text}.get({m.text(key)}, 1.0)")
     return unknown_in(m, key) or Code(f"{owner.text}[{m.text(key)}]")
 
 

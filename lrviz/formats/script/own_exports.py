@@ -45,7 +45,7 @@ def read(m: Interpreter) -> Data | None:
     # Its only test at the top is that of the framework's version.
     m.run([node for node in tree.body if not isinstance(node, ast.If)], m.main)
     known = {key: _as_data(m, value) for key, value in m.pairs(m.main).items()}
-    groups = known.get("GROUPS") if isinstance(known.get("GROUPS"), dict) else {}
+    groups: Data = known["GROUPS"] if isinstance(known.get("GROUPS"), dict) else {}
     code = "\n".join(ast.unparse(node) for node in tree.body if isinstance(node, ast.FunctionDef))
     given_to_group: Data = {"scale": 1.0}
     if "def build_schedule(group=None)" in code:

@@ -13,35 +13,9 @@ from lrviz.formats.script.values import Place
 from lrviz.model.errors import InputError
 from lrviz.model.program import Program
 
-_RESERVED = {
-    *keyword.kwlist,
-    *[
-        "math",
-        "numpy",
-        "bisect",
-        "itertools",
-        "functools",
-        "collections",
-        "torch",
-        "transformers",
-        "deepspeed",
-        "timm",
-    ],
-    *[
-        "diffusers",
-        "keras",
-        "optax",
-        "metric",
-        "min",
-        "max",
-        "abs",
-        "round",
-        "float",
-        "int",
-        "pow",
-        "self",
-    ],
-}
+_TAKEN = "math numpy bisect itertools functools collections torch transformers deepspeed timm "
+_TAKEN += "diffusers keras optax metric min max abs round float int pow self"
+_RESERVED = {*keyword.kwlist, *_TAKEN.split()}
 _LONGEST_INLINED = 160
 
 

@@ -52,7 +52,7 @@ _RENAMED |= {"warmup_steps": "num_warmup_steps", "t_total": "num_training_steps"
 
 
 def build(m: Machine, made: Constructor | str, call: Call, instance: Record | None = None) -> Value:
-    """A listed scheduler, or with `instance` the real object behind a subclass of one or of a base."""
+    """A listed scheduler. With `instance`, the real object behind a subclass of the user's."""
     is_listed = isinstance(made, Constructor)
     name = made.name if isinstance(made, Constructor) else made
     signature = signature_of(name) if is_listed else None
@@ -216,29 +216,24 @@ def metric(built: Built, name: str = "") -> Code:
     names = [each for each in (built.args.get("monitor"), name) if isinstance(each, str)]
     directions = (direction_of(each, "auto") for each in names if "-" not in each)
     direction = next((each for each in directions if each != "auto"), built.args.get("mode"))
-    return Code("metric('accuracy')" if direction == "max" else "metric()")
+    return Code("metric('accuracy')" if direction == "max" else "metric()", "number")
 
 
 def _move(m: Machine, real: Code, name: str, text: str, call: Call) -> None:
     built = min(real.of, key=lambda each: each.id)
-    own = built.args.get(f"<{name}>") if not text.startswith("super") else None
-    texts = []
-    for position, (key, value) in enumerate(
-        [*(("", each) for each in call.args), *call.kwargs.items()]
-    ):
-        is_metric = "metric" in key or position > 0 or any(map(is_plateau, real.of))
-        is_metric |= bool(own) and "epoch" not in (key or [*own, ""][min(position, len(own))])
+    own: list[str] = [] if text.startswith("super") else built.args.get(f"<{name}>", [])
+    watches = any(map(is_plateau, real.of))
+    nodes = [*call.node.args, *(each.value for each in call.node.keywords)] if call.node else []
+    texts: list[str] = []
+    for position, (key, value) in enumerate([*(("", v) for v in call.args), *call.kwargs.items()]):
+        parameter = key or "".join(own[position : position + 1])
+        is_metric = watches or position or (parameter and "epoch" not in parameter)
         if isinstance(value, Unknown) and is_metric:
-            wanted = call.node and [*call.node.args, *(k.value for k in call.node.keywords)]
-            written = (
-                m.knowledge.text(wanted[position]) if wanted and wanted[position:] else value.name
-            )
-            takes_it = own or any(map(is_plateau, real.of))
-            value = metric(built, written) if takes_it else None
-        if own and key in own:  # the program's own method has other names for its parameters
+            written = m.knowledge.text(nodes[position]) if nodes[position:] else value.name
+            value = metric(built, written) if own or watches else None
+        if key in own:  # the program's own method has other names for its parameters
             texts += ["None"] * (own.index(key) - len(texts))
-            key = ""
-        texts.append(f"{key}=" * bool(key) + m.text(value))
+        texts.append(f"{key}=" * bool(key and key not in own) + m.text(value))
     if name == "set_model" and is_built(call.values[0], "optimizer"):
         optimizers.will_be_set(m, call.values[0])
         m.handed |= real.of

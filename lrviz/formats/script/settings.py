@@ -97,10 +97,11 @@ def parser(m: Machine, files: Files, call: Call) -> Record:
                 m.store(m.cell(options, key), option(m, files, f"args.{key}", value))
         options.rest = call.spread or options.rest
 
-    def parsed(call: Call) -> Record:
+    def parsed(call: Call) -> Value:
         words = m.content(call.values[0]) if call.values else None
         settings = containers.copied(m, options)
         settings.is_dict = False
+        m.store(m.cell(m.side("argparse"), "parsed"), settings)
         if isinstance(words, tuple) and words:
             m.note(f"The arguments that {m.place} hands to the parser change nothing.", True)
         return settings

@@ -99,7 +99,7 @@ class _Slicer:
                 continue
             elif isinstance(node, If):
                 body, orelse = self.copy(node.body, blocks), self.copy(node.orelse, blocks)
-                copied.append(replace(node, body=body, orelse=orelse))
+                copied.append(replace(node, body=body, orelse=orelse, unsliced=node))
             elif isinstance(node, Loop | Def):
                 copied.append(replace(node, body=self.copy(node.body, blocks)))
             elif isinstance(node, Leave):

@@ -1,6 +1,7 @@
 """Analyses statements."""
 
 import ast
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,7 @@ from lrviz.formats.script.values import (
 )
 
 _ENDS_THE_RUN = ("SystemExit", "KeyboardInterrupt", "StopIteration")
+_RUNS_IT_ALL = re.compile(r"(?i)^(train|fit|main|run)(_(model|loop|\w*epoch))?$|^backward$")
 _KINDS = {"cached_property": "property"} | {
     k: k for k in ("property", "staticmethod", "classmethod")
 }
@@ -181,38 +183,31 @@ class Runner(Evaluator, ABC):
     def _try(self, node: ast.Try, frame: Frame, jumps: _Jumps) -> None:
         """A handler only runs for what the analysis sees being raised."""
 
-        def guarded(handlers: list[ast.ExceptHandler], done: Exit) -> None:
-            if not handlers:
-                depth = len(self.handlers) - len(node.handlers)
-                self.run(node.body, frame, jumps)
-                outer, self.handlers = self.handlers, self.handlers[:depth]
-                try:
-                    self.run(node.orelse, frame, jumps)
-                finally:
-                    self.handlers = outer
-                self.leave(done)
-            handler = handlers[-1]
-            names = self.knowledge.words(handler.type) if handler.type else {"Exception"}
+        outer = self.handlers
+        # Around a whole training, a catch-all would also catch what the analysis fails to see.
+        is_wide = any(map(_RUNS_IT_ALL.search, self.knowledge.words(node)))
 
-            def attempt(raised: Exit) -> None:
-                self.handlers.append((names, raised))
-                try:
-                    guarded(handlers[:-1], done)
-                finally:
-                    self.handlers.pop()
-
-            self.block(attempt)
-            outer, self.handlers = (
-                self.handlers,
-                self.handlers[: len(self.handlers) - len(node.handlers) + len(handlers)],
-            )
+        def run(body: list[ast.stmt], handlers: list[tuple[set[str], Exit]]) -> None:
+            self.handlers = handlers
             try:
-                self.run(handler.body, frame, jumps)
+                self.run(body, frame, jumps)
             finally:
                 self.handlers = outer
+
+        def guarded(
+            rest: list[ast.ExceptHandler], own: list[tuple[set[str], Exit]], done: Exit
+        ) -> None:
+            if rest:
+                kind = rest[-1].type
+                names = self.knowledge.words(kind) if kind else {"Exception"}
+                names = names - {"Exception", "BaseException"} if is_wide else names
+                self.block(lambda raised: guarded(rest[:-1], [*own, (names, raised)], done))
+            else:
+                run(node.body, [*outer, *own])
+            run(rest[-1].body if rest else node.orelse, outer)
             self.leave(done)
 
-        self.block(lambda done: guarded(node.handlers, done))
+        self.block(lambda done: guarded(node.handlers, [], done))
         self.run(node.finalbody, frame, jumps)
 
     def _match(

@@ -1,6 +1,7 @@
 """The statements that the analysis writes down, before those that do not matter are dropped."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -40,6 +41,7 @@ class If(Node):
     about: str = ""
     body: list[Node] = field(default_factory=list)
     orelse: list[Node] = field(default_factory=list)
+    unsliced: "If | None" = None
 
 
 @dataclass(eq=False)
@@ -79,6 +81,9 @@ class Def(Node):
     changes: set[str] = field(default_factory=set)  # the variables outside it that it assigns
 
 
+Path = tuple[Node, ...]  # the statements that enclose one
+
+
 def children(node: Node) -> list[list[Node]]:
     """Its lists of statements."""
     if isinstance(node, If):
@@ -86,7 +91,7 @@ def children(node: Node) -> list[list[Node]]:
     return [node.body] if isinstance(node, Block | Loop | Def) else []
 
 
-def walk(nodes: list[Node], path: tuple[Node, ...] = ()) -> Iterator[tuple[Node, tuple[Node, ...]]]:
+def walk(nodes: Sequence[Node], path: Path = ()) -> Iterator[tuple[Node, Path]]:
     """Every statement in order, each with those that enclose it."""
     for node in nodes:
         yield node, path
@@ -94,11 +99,23 @@ def walk(nodes: list[Node], path: tuple[Node, ...] = ()) -> Iterator[tuple[Node,
             yield from walk(body, (*path, node))
 
 
-def lines(nodes: list[Node], *roles: Role) -> list[tuple[Line, tuple[Node, ...]]]:
+def lines(nodes: list[Node], *roles: Role) -> list[tuple[Line, Path]]:
     """The lines that have one of these roles, each with the statements that enclose it."""
     return [(n, path) for n, path in walk(nodes) if isinstance(n, Line) and n.role in roles]
 
 
-def loops_in(path: tuple[Node, ...]) -> list[Loop]:
+def loops_in(path: Path) -> list[Loop]:
     """The loops among these, but for those over parameter groups."""
     return [n for n in path if isinstance(n, Loop) and ".param_groups" not in n.text]
+
+
+def exits(nodes: Sequence[Node]) -> list[Leave]:
+    """The jumps out of these statements."""
+    inside = [node for node, _ in walk(nodes)]
+    blocks = {node for node in inside if isinstance(node, Block)}
+    return [node for node in inside if isinstance(node, Leave) and node.block not in blocks]
+
+
+def holes_in(node: Node) -> list[int]:
+    """The numbers of the unknown values in one statement."""
+    return [int(each) for each in re.findall(r"¿(\d+)¿", getattr(node, "text", ""))]

@@ -40,8 +40,7 @@ _GIVES_ITS_ARGUMENT = re.compile(
     r"|^(un)?replicate$|^device_(put|get)$|^tqdm(_notebook)?$|^(master|progress)_bar$|^track$"
     r"|^(jit|pmap|vmap|pjit|filter_jit|function|script|inject_hyperparams)$"
 )
-_GIVES_ITSELF = ("to", "cuda", "cpu", "half", "float", "bfloat16", "eval", "requires_grad_")
-_GIVES_ITSELF += ("lower", "strip")  # as far as a comparison with a name goes
+_GIVES_ITSELF = ("to", "cuda", "cpu", "half", "float", "bfloat16", "eval", "lower", "strip")
 _STEPS = ("step", "optimizer_step", "step_update", "apply_gradients", "minimize")
 
 
@@ -137,7 +136,7 @@ def _step(m: Machine, callee: Unknown, owners_name: str, call: Call) -> Value:
         elif callee.name.endswith("step"):
             optimizers.update(m, optimizers.adopted(m, owner))
         else:
-            m.emit("", role="train").about = "step"
+            m.emit(m.text(as_refusal(m, owner)), role="train").about = "step"
         return None
     return UNSET
 
@@ -188,12 +187,14 @@ def _escape(m: Machine, callee: Unknown, name: str, call: Call) -> None:
         m.escaped.setdefault(each, (f"{callee.name}() on {m.place}", source_of(callee)))
     has_optimizer = any(each.kind == "optimizer" for each in built)
     is_named = re.search("train|fit", name) and (call.values or callee.owner is None)
+    if callee.missing_file and re.search("(?i)train|fit|optim", name):
+        m.foreign += as_refusal(m, callee).causes
     if m.loops and (has_optimizer or is_named) and not attributes.is_class(name):
         of = frozenset(each for each in built if each.kind == "optimizer")
         is_due = next((v for k, v in call.kwargs.items() if "update" in k.split("_")), True)
 
         def trains() -> None:
-            m.emit("", role="train", of=of).about = callee.name
+            m.emit(m.text(as_refusal(m, callee)), role="train", of=of).about = callee.name
 
         m.branch(is_due if isinstance(is_due, Code | bool) else True, trains)
 

@@ -1,7 +1,7 @@
 """What a script's expressions evaluate to while it is analysed.
 
 A value is a constant (a number, a text, None, a range, or a tuple of values), `Code` that the
-reduced program computes, an `Unknown`, or one of the script's own containers, functions and classes.
+reduced program computes, an `Unknown`, or a container, function or class of the script's own.
 """
 
 import ast
@@ -33,7 +33,7 @@ class Setting:
     name: str
     source: Literal["constant", "default", "config", "flag", "given"]
     place: Place
-    span: tuple[int, int, int, int] | None  # first line and column, then the last
+    span: tuple[int | None, ...] | None  # first line and column, then the last
     value: Value = field(compare=False)
 
 
@@ -140,7 +140,7 @@ class Code:
     """An expression of the reduced program. §1§ in it is a variable, and ¿1¿ an unknown value."""
 
     text: str
-    shape: Literal["", "int", "object", "list", "array", "groups", "group", "rate"] = ""
+    shape: Literal["", "int", "number", "object", "list", "array", "groups", "group", "rate"] = ""
     of: frozenset[Built] = frozenset()  # what it is, holds, or is a part of
 
 

@@ -177,7 +177,8 @@ def _problem_for_its_kind(question: Question, text: str) -> str | None:
 
 def _refusal_of(text: str, message: str) -> tuple[str, str | None]:
     """Where the reader refused this very value: as what, and in which words."""
-    for value in (text, parse_value(text)):
+    parsed = parse_value(text)
+    for value in (text, parsed, float(parsed) if type(parsed) is int and len(text) < 20 else text):
         for line in message.splitlines():
             subject, found, reason = line.partition(f" is {quote(value)}, but ")
             if found:

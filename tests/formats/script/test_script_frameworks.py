@@ -99,7 +99,7 @@ for epoch in range(epochs):
 
 
 def test_optimizers_that_train_together_open_apart_and_those_in_turn_as_one():
-    build = "g = torch.optim.SGD(a.parameters(), lr=0.1)\nd = torch.optim.SGD({}.parameters(), lr=0.2)\n"
+    build = "g = SGD(a.parameters(), lr=0.1)\nd = SGD({}.parameters(), lr=0.2)\n"
     together = read(build.format("b") + "for i in range(3):\n    g.step()\n    d.step()")
     assert list(together.timelines) == ["g", "d"]
     in_turn = read(

@@ -216,7 +216,7 @@ def test_it_asks_for_just_what_is_missing(code, names):
 
 def test_the_run_is_asked_for_in_the_scripts_own_terms():
     code = STEP + "for epoch in range(args.epochs):\n    train()\n    scheduler.step()"
-    assert asked(code, None) == ["steps_per_epoch", "args.epochs"]
+    assert asked(code, None) == ["args.epochs", "steps_per_epoch"]
     assert asked(code, None, **{"args.epochs": 5}) == ["steps_per_epoch"]
     assert opened(code, None, **{"args.epochs": 5, "steps_per_epoch": 7}).timeline().total == 35
 

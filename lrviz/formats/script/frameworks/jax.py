@@ -53,7 +53,9 @@ def chain(*parts):
 
     if not optimizers:
         is_plain = len(rates) == 1 and kind_of(rates[0]) == "schedule"
-        names = [origin_of(each) for each in parts if kind_of(each) == "unknown"]
+        names, place = [origin_of(each) for each in parts if kind_of(each) == "unknown"], where()
+        for name in names:
+            ignore(f"{name} on {place}, which exports leave out.")
         optimizers = [
             build_optimizer(*[*names, ""][:1], "optax", rates[0] if is_plain else rate_at)
         ]
