@@ -24,9 +24,7 @@ class Demand:
 
     @property
     def holds_curves(self) -> bool:
-        return any(
-            not (job.is_queued or job.failure or job.request.is_preview) for job in self.jobs
-        )
+        return not all(job.is_queued or job.failure or job.request.is_preview for job in self.jobs)
 
     @property
     def queued_since(self) -> float:
@@ -44,6 +42,5 @@ class Demand:
     def give_up_curves(self) -> None:
         """They are traced again, or read from disk, when it next asks for them."""
         for purpose, jobs in self.purposes.items():
-            self.purposes[purpose] = {
-                k: job for k, job in jobs.items() if k.is_preview or not job.curve
-            }
+            kept = {key: job for key, job in jobs.items() if key.is_preview or not job.curve}
+            self.purposes[purpose] = kept

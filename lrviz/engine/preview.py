@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -37,10 +36,7 @@ def preview_steps(
         turns = list(islice(series, room + 1))
         if len(turns) <= room:
             room -= len(turns)
-            steps.update(step for step in _around(turns) if first <= step <= last)
+            # The step after too: some schedulers keep the old rate at the boundary itself.
+            around = (turn + offset for turn in turns for offset in (-1, 0, 1))
+            steps.update(step for step in around if first <= step <= last)
     return np.array(sorted(steps), dtype=np.int64)
-
-
-def _around(turns: list[int]) -> Iterator[int]:
-    # The step after too: some schedulers keep the old rate at the boundary itself.
-    return (turn + offset for turn in turns for offset in (-1, 0, 1))

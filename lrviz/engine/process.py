@@ -1,6 +1,5 @@
 """Starts one worker process, talks to it, and settles its jobs when it ends."""
 
-import contextlib
 import itertools
 import json
 import os
@@ -12,6 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +35,7 @@ class WorkerProcess:
     """One runtime's worker. It loads each library when that is first asked for."""
 
     def __init__(
-        self,
-        backend: str,
-        limits: Limits,
-        disk: DiskCache | None,
-        resubmit: Callable[[Job], None],
+        self, backend: str, limits: Limits, disk: DiskCache | None, resubmit: Callable[[Job], None]
     ) -> None:
         """`resubmit` gets the jobs that this worker's end cut off through no fault of theirs."""
         self.limits = limits
@@ -121,7 +117,7 @@ class WorkerProcess:
 
     def _write(self) -> None:
         assert self._process.stdin
-        with contextlib.suppress(OSError), self._process.stdin as stream:
+        with suppress(OSError), self._process.stdin as stream:
             while order := self._orders.get():
                 pickle.dump(order, stream)
                 stream.flush()
@@ -129,10 +125,7 @@ class WorkerProcess:
     def _read(self) -> None:
         assert self._process.stdout
         try:
-            with (
-                contextlib.suppress(EOFError, pickle.UnpicklingError),
-                self._process.stdout as stream,
-            ):
+            with suppress(EOFError, pickle.UnpicklingError), self._process.stdout as stream:
                 while True:
                     self._take(*pickle.load(stream))
         finally:
@@ -185,7 +178,7 @@ class WorkerProcess:
 
     def _cause_of_death(self) -> Callable[[str], str]:
         """Gives the message for a job, from its library's label."""
-        with contextlib.suppress(subprocess.TimeoutExpired):
+        with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=10)
         self._process.kill()
         code = self._process.wait()

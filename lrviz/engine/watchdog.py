@@ -1,5 +1,6 @@
 """Notices a worker that hangs or outgrows its memory."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
@@ -40,12 +41,7 @@ class Watchdog:
             return f"did not load within {limits.loading_seconds:g} s"
         if self._silence > limits.silent_seconds:
             return f"made no progress for {limits.silent_seconds:g} s"
-        if self._resident_bytes() > limits.resident_bytes:
-            return f"ran out of memory (its limit is {limits.resident_bytes / 1e6:,.0f} MB)"
+        with suppress(psutil.Error):  # it has ended, which its pipe will tell
+            if psutil.Process(self._pid).memory_info().rss > limits.resident_bytes:
+                return f"ran out of memory (its limit is {limits.resident_bytes / 1e6:,.0f} MB)"
         return None
-
-    def _resident_bytes(self) -> int:
-        try:
-            return int(psutil.Process(self._pid).memory_info().rss)
-        except psutil.Error:  # it has ended, which its pipe will tell
-            return 0

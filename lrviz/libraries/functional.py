@@ -10,13 +10,14 @@ from functools import partial
 
 import numpy as np
 
-from lrviz.libraries.pieces import Outline, Piece, Ramp
-from lrviz.model.call import Call
+from lrviz.libraries.pieces import Outline, Piece, Ramp, outline
+from lrviz.model.call import Call, Plan
 from lrviz.model.constructor import Arguments, Constructor, Nesting, always
 from lrviz.model.limits import MAX_MILESTONES
 from lrviz.model.quantities import format_number
 from lrviz.model.shapes import Shape
 from lrviz.model.term import Term
+from lrviz.model.timeline import Timeline
 
 Helper = Callable[[str], str]
 
@@ -37,18 +38,30 @@ def restepped(call: Call, steps_per_epoch: int, accumulation: int, helper: Helpe
     return Call(helper("restepped"), {"schedule": call, **counts}) if counts else call
 
 
-def floored(drawn: Outline, join: Callable[[Outline], Call], helper: Helper) -> Call:
+def plan(timeline: Timeline, join: Callable[[Outline], Call], helper: Helper) -> Plan:
     """With one floor around the whole, unless a branch and its parent each have their own."""
+    drawn = outline(timeline)
     floors = [piece.floor for piece in drawn.pieces if piece.floor]
     if not floors or drawn.branch_step:
-        return join(drawn)
+        return Plan(join(drawn), drawn.constants)
     bare = replace(drawn, pieces=[replace(piece, floor=None) for piece in drawn.pieces])
-    return Call(helper("at_least"), {"schedule": join(bare), "min_lr": floors[0]})
+    return Plan(at_least(join(bare), floors[0], helper), drawn.constants)
+
+
+def at_least(call: Call, floor: Term | None, helper: Helper) -> Call:
+    """The schedule, kept from going under the floor if there is one."""
+    return Call(helper("at_least"), {"schedule": call, "min_lr": floor}) if floor else call
+
+
+def warmed_up(call: Call, factor: Call | Term, helper: Helper) -> Call:
+    """The schedule times a warmup."""
+    notes = {"factor": "the warmup, as a factor that rises to 1"}
+    return Call(helper("scaled"), {"schedule": call, "factor": factor}, notes)
 
 
 def without_needless_ends(drawn: Outline) -> list[Piece]:
     """The pieces inside the run, without a final hold that the last ramp makes anyway."""
-    pieces = [piece for piece in drawn.pieces if piece.start.value < drawn.total.value]
+    pieces = drawn.in_run
     if len(pieces) > 1 and pieces[-1].holds_the_end_of(pieces[-2]):
         # These hold by themselves. A decay to 0 would hold a rounding error instead of 0.
         ramp = pieces[-2].ramp

@@ -70,6 +70,18 @@ class Outline:
     total: Term
     branch_step: Term | None
 
+    @property
+    def in_run(self) -> list[Piece]:
+        """The pieces that start before the run ends."""
+        return [piece for piece in self.pieces if piece.start.value < self.total.value]
+
+    @property
+    def ramps(self) -> list[Ramp]:
+        """Those of the pieces in the run, without a last one that only holds."""
+        pieces = self.in_run
+        is_held = len(pieces) > 1 and pieces[-1].holds_the_end_of(pieces[-2])
+        return [piece.ramp for piece in pieces[: -1 if is_held else None]]
+
     def stop_of(self, index: int) -> Term | None:
         """Where a piece gives way to the next. The last one never does."""
         return self.pieces[index + 1].start if index + 1 < len(self.pieces) else None
@@ -87,9 +99,8 @@ class _Cutter:
         self.timeline, self.constants, self.peak, self.depth = timeline, constants, peak, depth
         self.prefix = {0: "", 1: "PARENT_"}.get(depth, f"PARENT_{depth}_")
         self.total = self._define("TOTAL_STEPS", timeline.total)
-        self.branch_step = (
-            self._define("BRANCH_STEP", timeline.branch_step) if timeline.parent else None
-        )
+        step = timeline.branch_step
+        self.branch_step = self._define("BRANCH_STEP", step) if timeline.parent else None
 
     def pieces(self) -> list[Piece]:
         timeline = self.timeline
@@ -151,9 +162,8 @@ class _Cutter:
             rate = ramp.target if is_at_target else self._rate(f"{label}_LAST_LR", segment.end_rate)
 
         last = segments[-1] if segments else None
-        if last and last.shape in _ENDLESS_SHAPES and last.stop >= self.timeline.total:
-            return pieces
-        if last and last.shape == "constant":
+        is_endless = last and last.shape in _ENDLESS_SHAPES and last.stop >= self.timeline.total
+        if is_endless or (last and last.shape == "constant"):
             return pieces
         if any(segment.takes_the_rest for segment in segments):
             start = self.total

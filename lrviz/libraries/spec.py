@@ -122,9 +122,8 @@ class Library:
 
     def _native_plan(self, native: Native, timeline: Timeline) -> Plan:
         assert native.backend == self.name, "port it first"
-        run, constants = timeline.run, native.constants.copy()
-        epoch = (run.epoch_steps or 1) if native.step_every == "epoch" else 1
-        batches = run.batches_per_step if native.step_every == "batch" else 1
+        constants = native.constants.copy()
+        epoch, batches = timeline.run.stepping(native.step_every)
         if self.helper and native.lr is None:
             return Plan(functional.restepped(native.call, epoch, batches, self.helper), constants)
         lr = constants.define("PEAK_LR" if "PEAK_LR" in constants else "BASE_LR", native.lr or 0.0)

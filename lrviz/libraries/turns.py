@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, count, takewhile
+from operator import truediv
 
 from lrviz.model.call import Call, with_leaves
 from lrviz.model.catalog import chosen, constructor_of
@@ -18,7 +19,7 @@ def turns_of(timeline: Timeline, first: int, last: int) -> Iterator[Iterable[int
     if timeline.native:
         yield from _of_native(timeline, timeline.native.call, first, last)
         return
-    segments = [*([timeline.warmup] if timeline.warmup else []), *timeline.phases]
+    segments = timeline.segments
     edges = {step for each in segments for step in (each.start, each.stop, *each.milestones)}
     yield [step for step in edges | {timeline.branch_step} if first <= step <= last]
     if timeline.parent and first < timeline.branch_step:
@@ -45,10 +46,7 @@ def _cycles(
 
 def _of_native(timeline: Timeline, call: Call, first: int, last: int) -> Iterator[Iterable[int]]:
     assert timeline.native
-    updates_per_step = {
-        "epoch": timeline.run.epoch_steps or 1,
-        "batch": 1 / timeline.run.batches_per_step,
-    }.get(timeline.native.step_every, 1)
+    updates_per_step = truediv(*timeline.run.stepping(timeline.native.step_every))
     low, high = first / updates_per_step - 1, last / updates_per_step + 1
     call = with_leaves(call, lambda leaf: leaf.value if isinstance(leaf, Term) else leaf)
     for series in _of_call(call, 0, low, high):

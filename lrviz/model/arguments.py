@@ -3,20 +3,13 @@
 import ast
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from lrviz.model import errors
 from lrviz.model.catalog import CONSTRUCTORS, canonical, watches_metric
 from lrviz.model.constructor import Constructor
-from lrviz.model.errors import (
-    FieldError,
-    Path,
-    Problem,
-    blaming,
-    did_you_mean,
-    quote,
-    refuse,
-    suggest,
-)
+from lrviz.model.errors import FieldError, Path, Problem, blaming, quote, refuse
 from lrviz.model.fields import Data, parse_flag
 from lrviz.model.functions import parse_function
 from lrviz.model.limits import MAX_CALL_DEPTH, MAX_CALLS, MAX_MILESTONES, MAX_STEPS
@@ -45,11 +38,7 @@ class _Checker:
         name = canonical(call.strip()) if isinstance(call, str) else ""
         if name not in CONSTRUCTORS:
             endings = [each for each in CONSTRUCTORS if each.endswith(f".{name.split('.')[-1]}")]
-            guess = (
-                f"Did you mean {quote(endings[0])}?"
-                if endings
-                else did_you_mean(name, CONSTRUCTORS)
-            )
+            guess = errors.did_you_mean(endings[0] if endings else name, CONSTRUCTORS)
             reason = "that is not one of the listed schedulers, and nothing else can be called."
             raise refuse((*path, "call"), call, f"{reason} {guess}".rstrip())
         self.calls += 1
@@ -78,10 +67,9 @@ class _Checker:
         parameters, short = signature.parameters, owner.rpartition(".")[2]
         for key in args:
             if key not in parameters:
-                advice = suggest(key, parameters) if parameters else "It takes none."
-                raise FieldError(
-                    Problem(path, f"has {quote(key)}, which {short} does not take. {advice}")
-                )
+                advice = errors.suggest(key, parameters) if parameters else "It takes none."
+                text = f"has {quote(key)}, which {short} does not take. {advice}"
+                raise FieldError(Problem(path, text))
         checked: Data = {}
         for key, parameter in parameters.items():
             if args.get(key) is not None and parameter.kind == "options":
@@ -98,9 +86,8 @@ class _Checker:
     def value(self, owner: str, parameter: Parameter, value: Any, path: Path) -> Any:
         def nested(item: Any, where: Path) -> Data:
             if not isinstance(item, dict) or "call" not in item or set(item) - {"call", "args"}:
-                raise refuse(
-                    where, item, "it must be a scheduler, written as {call: ..., args: ...}."
-                )
+                reason = "it must be a scheduler, written as {call: ..., args: ...}."
+                raise refuse(where, item, reason)
             name, args = self.call(item["call"], item.get("args"), where, owner)
             return {"call": name, "args": args}
 
@@ -114,7 +101,7 @@ class _Checker:
             return _each(value, path, nested if parameter.kind == "calls" else cycle, least=1)
         if parameter.kind == "scales":
             return _scales(value, path)
-        parse = _PARSERS.get(parameter.kind.removesuffix("s")) or _choice_among(parameter.choices)
+        parse = _PARSERS.get(parameter.kind.removesuffix("s")) or partial(_choice, parameter)
         if _SHARE.fullmatch(parameter.name):
             parse = _share
 
@@ -177,13 +164,10 @@ def _text(value: object) -> str:
     return value
 
 
-def _choice_among(choices: tuple[str, ...]) -> Callable[[object], str]:
-    def parse(value: object) -> str:
-        if not isinstance(value, str) or value not in choices:
-            raise ValueError(f"there is no such choice. {suggest(value, choices)}")
-        return value
-
-    return parse
+def _choice(parameter: Parameter, value: object) -> str:
+    if not isinstance(value, str) or value not in parameter.choices:
+        raise ValueError(f"there is no such choice. {errors.suggest(value, parameter.choices)}")
+    return value
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {

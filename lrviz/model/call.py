@@ -62,6 +62,11 @@ class Call:
         return [node for node in self.walk() if isinstance(node, Call)]
 
 
+def call_of(name: str, /, **args: object) -> dict[str, Any]:
+    """A nested scheduler, as a workspace file spells it."""
+    return {"call": name, "args": args}
+
+
 def with_leaves(node: Argument, change: Callable[[Argument], Argument]) -> Argument:
     """The tree with `change` applied to all that is no call, list or dict."""
     if isinstance(node, Call):

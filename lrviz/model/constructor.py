@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from lrviz.model.call import Call
 from lrviz.model.fields import Data
 from lrviz.model.quantities import format_number
-from lrviz.model.shapes import Shape
+from lrviz.model.shapes import IgnoredWarmup, Ramp, Shape, SlowerDecay, Stairs
 
 if TYPE_CHECKING:
     from lrviz.model.spans import Span
@@ -84,25 +84,6 @@ class Dispatch:
 
 
 @dataclass(frozen=True)
-class Ramp:
-    """A warmup that is laid over another scheduler, in the words of a designed warmup."""
-
-    length: int
-    shape: str
-    ratio: float  # its first rate, as a fraction of the peak
-    mode: str = "scale"
-
-
-@dataclass(frozen=True)
-class Stairs:
-    """A rate that is multiplied by `factor` after every `period` steps."""
-
-    first: float
-    period: int
-    factor: float
-
-
-@dataclass(frozen=True)
 class Porting:
     """What a port needs besides `spans`. A `to_...` reads a call, and a `from_...` writes one."""
 
@@ -121,30 +102,11 @@ class Porting:
 
 
 @dataclass(frozen=True)
-class IgnoredWarmup:
-    """A warmup that is asked for and has no effect, with the arguments that mend that."""
-
-    length: int
-    reason: str
-    args: Data
-    label: str = ""
-
-
-@dataclass(frozen=True)
-class SlowerDecay:
-    """What a fix aims at: `times` decays by `factor` end at `share` of the peak, or `floor`."""
-
-    times: float
-    factor: float
-    share: float
-    floor: float
-
-
-@dataclass(frozen=True)
 class Fixes:
     """The arguments that a check's fix sets, where the shape does not tell them."""
 
     ending_after: Callable[[int], Data] | None = None
+    with_period: Callable[[Arguments, int], Data] | None = None  # that of its first cycle
     without_error: Callable[[Arguments, Shape], Data | None] | None = None
     ignored_warmup: Callable[[Arguments, Shape, int], IgnoredWarmup | None] | None = None
     slower_decay: Callable[[Arguments, SlowerDecay], Data | None] | None = None
@@ -235,6 +197,11 @@ class Constructor:
         """Every argument that counts its steps."""
         return (*self.warmups, *self.totals, *self.lengths)
 
+    @property
+    def is_stepped(self) -> bool:
+        """Whether it is built on an optimizer, and stepped by a training loop."""
+        return self.works_from_lr and not self.is_callback
+
     def is_relative(self, key: str) -> bool:
         """Whether that argument is a fraction or a factor, and not a rate."""
         return key in (*self.fractions, *self.factors)
@@ -257,8 +224,3 @@ class Constructor:
 def always(args: Data, last: int) -> bool:
     """The `can_preview` of a scheduler that is a function of its step."""
     return True
-
-
-def call_of(name: str, /, **args: object) -> Data:
-    """A nested scheduler, as a workspace file spells it."""
-    return {"call": name, "args": args}

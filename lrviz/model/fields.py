@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -78,22 +79,18 @@ def one_of(noun: str, choices: Sequence[str]) -> BeforeValidator:
     return BeforeValidator(parse)
 
 
-def _has_items(value: object) -> bool:
-    return re.search(r",(?!\d{3}\b)", str(value)) is not None
-
-
 def list_of(noun: str, most: int, *, allow_single: bool = False) -> BeforeValidator:
     """Checks a list's size before its items, so that a huge one is refused at once."""
 
     def parse(value: object) -> object:
-        if allow_single and isinstance(value, str | int | float) and not _has_items(value):
+        is_plain = allow_single and isinstance(value, str | int | float)
+        if is_plain and not re.search(r",(?!\d{3}\b)", str(value)):  # 30,000 is one item
             return [value]
         if not isinstance(value, list | tuple):
             raise ValueError(f"it must be a list of {noun}, in square brackets.")
         if len(value) > most:
-            raise FieldError(
-                Problem((), f"has {len(value):,} entries; the limit is {most} {noun}.")
-            )
+            text = f"has {len(value):,} entries; the limit is {most} {noun}."
+            raise FieldError(Problem((), text))
         return value
 
     return BeforeValidator(parse)
@@ -111,6 +108,9 @@ def number_where(
         return number
 
     return PlainValidator(parse)
+
+
+share_where = partial(number_where, is_share=True)
 
 
 class WrittenFloat(float):

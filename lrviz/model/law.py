@@ -41,25 +41,19 @@ class Law(Model):
     meta: Meta | None = None
 
 
-def _published(constants: tuple[float, ...], error: float) -> Law:
+def _published(size: str) -> Law:
     names = ("L0", "A", "alpha", "B", "C", "beta", "gamma")
     seen = {"lowest_peak": 3e-4, "highest_peak": 3e-4, "lowest_rate": 3e-5, "steps": 72_000}
     seen["first_area"] = 3e-4 * 2160 / 2  # of the warmup
-    return Law.from_data(dict(zip(names, constants, strict=True)) | {"error": error, "seen": seen})
+    constants = dict(zip(names, _CONSTANTS[size], strict=True))
+    return Law.from_data(constants | {"error": _ERRORS[size], "seen": seen})
 
 
 # By the size of the language model. The errors are the authors' own, on held-out schedules.
-PUBLISHED = {
-    "25M": _published(
-        (3.04045406, 0.52468604, 0.50786857, 363.78751622, 2.06560812, 0.58279013, 0.64142257),
-        0.0038,
-    ),
-    "100M": _published(
-        (2.6514477, 0.60115152, 0.45295811, 437.9464276, 2.13245612, 0.59785199, 0.65523644),
-        0.0044,
-    ),
-    "400M": _published(
-        (2.37474466, 0.65421216, 0.42878731, 523.42464371, 2.02462735, 0.59350493, 0.63472457),
-        0.0048,
-    ),
+_ERRORS = {"25M": 0.0038, "100M": 0.0044, "400M": 0.0048}
+_CONSTANTS = {
+    "25M": (3.04045406, 0.52468604, 0.50786857, 363.78751622, 2.06560812, 0.58279013, 0.64142257),
+    "100M": (2.6514477, 0.60115152, 0.45295811, 437.9464276, 2.13245612, 0.59785199, 0.65523644),
+    "400M": (2.37474466, 0.65421216, 0.42878731, 523.42464371, 2.02462735, 0.59350493, 0.63472457),
 }
+PUBLISHED = {size: _published(size) for size in _CONSTANTS}

@@ -40,9 +40,8 @@ def direction_of(monitor: str, mode: str) -> str:
     """What Keras's mode "auto" comes to. Keras asks the compiled metric; we go by its name."""
     if mode == "auto" and re.search(r"acc|auc|precision|recall|f1|iou", monitor.lower()):
         return "max"
-    return (
-        "min" if mode == "auto" and re.search(r"loss|error|ma[ep]|mse|entropy", monitor) else mode
-    )
+    is_loss = re.search(r"loss|error|ma[ep]|mse|entropy", monitor)
+    return "min" if mode == "auto" and is_loss else mode
 
 
 def metric_values(metric: Metric, count: int) -> Rates:

@@ -47,9 +47,8 @@ class Native:
 
 def scheduler_steps(run: Run, step_every: str) -> int:
     """How often a scheduler is stepped during the run."""
-    if step_every == "epoch":
-        return -(-run.total // (run.epoch_steps or 1))
-    return run.total * (run.batches_per_step if step_every == "batch" else 1)
+    updates, steps = run.stepping(step_every)
+    return -(-run.total * steps // updates)
 
 
 def native_of(schedule: Schedule, run: Run, group_count: int, path: Path) -> Native:
@@ -81,9 +80,8 @@ def _stepping(constructor: Constructor, schedule: Schedule, has_epochs: bool, pa
         state = "on" if fixed == "epoch" else "off"
         reason = f"with {key} {state} it is stepped once per {fixed}. Change {key}, or remove this."
         if fixed == "epoch" and not asked and not has_epochs:
-            text = (
-                f"is on, so it counts epochs, but {_NEEDS_EPOCHS} Or turn it off to count updates."
-            )
+            advice = f"{_NEEDS_EPOCHS} Or turn it off to count updates."
+            text = f"is on, so it counts epochs, but {advice}"
             raise FieldError(Problem((*path, "args", key), text))
     if asked and fixed and asked != fixed:
         raise refuse((*path, "step_every"), asked, reason)
@@ -119,8 +117,7 @@ class _Builder:
             if value is None and key in constructor.from_run:
                 value = self.from_run[constructor.from_run[key]]
                 if value is None:
-                    text = f"is missing, and {_NEEDS_EPOCHS}"
-                    raise FieldError(Problem(where, text))
+                    raise FieldError(Problem(where, f"is missing, and {_NEEDS_EPOCHS}"))
             if parameter.takes_one_per_group and isinstance(value, list):
                 built[key] = self._per_group(key, value, where)
             elif parameter.kind == "function" and constructor.ops and value is not None:

@@ -20,6 +20,7 @@ DEFAULT_BETAS = (0.9, 0.999)
 DEFAULT_NO_DECAY = ("bias", "LayerNorm", "layer_norm")
 
 _OWN_KEYS = ("betas", "beta_1", "beta_2", "b1", "b2", "eps", "epsilon", "momentum")
+_SET_APART = ("weight_decay", "lr", "learning_rate")
 _WORDS = ("line_search_fn", "adjust_lr_fn")
 _CLIPS = ("clipnorm", "global_clipnorm", "clipvalue")
 _MAY_BE_OFF = ("clipping_threshold", "rms_rate", "adam_weight_decay")
@@ -36,14 +37,8 @@ _OWN_RATES = {
 
 _BelowOne = Annotated[float, number_where(lambda number: number < 1, "at least 0 and under 1")]
 _Decay = Annotated[float, number_where(lambda number: number >= 0, "a number such as 0.1")]
-_Scale = Annotated[
-    float,
-    number_where(
-        lambda scale: 1e-9 <= scale <= 1e9,
-        "a factor such as 0.1 or 10%, from 1e-9 to 1e9",
-        is_share=True,
-    ),
-]
+_SCALES = "a factor such as 0.1 or 10%, from 1e-9 to 1e9"
+_Scale = Annotated[float, number_where(lambda scale: 1e-9 <= scale <= 1e9, _SCALES, is_share=True)]
 _Patterns = Annotated[tuple[Name, ...], list_of("name parts", MAX_PATTERNS, allow_single=True)]
 
 
@@ -244,6 +239,20 @@ class Optimizer(Model):
             inherited |= {"args": None, "third_party": None}
         return Optimizer.from_data(inherited | self.to_data())
 
+    def check_for(self, name: str) -> None:
+        """Refuses those of its keys that the named optimizer, which may be a parent's, lacks."""
+        for key in ("betas", "epsilon", "momentum") if name not in OPTIMIZERS else ():
+            if value := getattr(self, key):
+                reason = f"{name} takes its own arguments. Give them under args."
+                raise refuse((key,), value, reason)
+        if self.weight_decay and not takes_weight_decay(name):
+            raise refuse(("weight_decay",), self.weight_decay, f"{name} has no weight decay.")
+        if self.momentum and name != "sgd":
+            reason = f"{OPTIMIZERS[name]} has no such setting. Use betas, or the optimizer sgd."
+            raise refuse(("momentum",), self.momentum, reason)
+        if name == "sgd" and self.betas not in (None, DEFAULT_BETAS):
+            raise refuse(("betas",), self.betas, "SGD has no betas. Use momentum.")
+
     def settings(self) -> OptimizerSettings:
         """Raises FieldError for `args` that the optimizer does not take."""
         name = self.name or "adamw"
@@ -272,12 +281,7 @@ class Optimizer(Model):
         for key, value in (self.args or {}).items():
             if key not in defaults:
                 advice = did_you_mean(key, defaults) or suggest(key, defaults)
-                if key in (
-                    "weight_decay",
-                    "lr",
-                    "learning_rate",
-                    *_OWN_KEYS * (name in OPTIMIZERS),
-                ):
+                if key in _SET_APART or (key in _OWN_KEYS and name in OPTIMIZERS):
                     raise FieldError(Problem(("args",), f"has {key}, which is set on its own."))
                 text = f"has {quote(key)}, which is not for {OPTIMIZERS.get(name, name)}."
                 raise FieldError(Problem(("args",), f"{text} {advice}"))

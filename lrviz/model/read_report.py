@@ -29,7 +29,5 @@ def report_in(meta: Data) -> ReadReport:
         part = read.get(key)
         return {str(k): str(v) for k, v in part.items()} if isinstance(part, dict) else {}
 
-    origin = str(read.get("from") or "its file")
-    return ReadReport(
-        values("found"), texts("assumed"), texts("ignored"), values("remarks"), origin
-    )
+    parts = values("found"), texts("assumed"), texts("ignored"), values("remarks")
+    return ReadReport(*parts, origin=str(read.get("from") or "its file"))

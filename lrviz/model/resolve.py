@@ -7,13 +7,7 @@ from lrviz.model.errors import FieldError, Path, Problem, blaming, quote, refuse
 from lrviz.model.limits import MAX_POINTS, MAX_RATE
 from lrviz.model.log import count_of, logged_of
 from lrviz.model.native import native_of
-from lrviz.model.optimizer import (
-    DEFAULT_BETAS,
-    OPTIMIZERS,
-    Optimizer,
-    OptimizerSettings,
-    takes_weight_decay,
-)
+from lrviz.model.optimizer import Optimizer, OptimizerSettings
 from lrviz.model.quantities import Length, Rate
 from lrviz.model.run import Run
 from lrviz.model.schedule import Branching, Phase, Schedule
@@ -69,9 +63,8 @@ def _check_parent(parent: str, branches: tuple[str, ...], names: list[str], path
 
 def _total_of(run: Run, path: Path) -> int:
     if run.length is None:
-        raise FieldError(
-            Problem(path, "has no length. Give steps, epochs or tokens, or set the run (--steps).")
-        )
+        text = "has no length. Give steps, epochs or tokens, or set the run (--steps)."
+        raise FieldError(Problem(path, text))
     with blaming((*path, run.length.unit), run.length.amount):
         return run.total
 
@@ -93,10 +86,8 @@ class _Layout:
             start = self._branch_step(self.parent, self.schedule.branching)
             start_rate = self.parent.rate(start)
         settings = self._optimizer(optimizer)
-        groups, log = len(optimizer.groups or ()), self.schedule.log
-        native = (
-            native_of(self.schedule, self.run, groups, self.path) if self.schedule.call else None
-        )
+        call, groups, log = self.schedule.call, len(settings.groups), self.schedule.log
+        native = native_of(self.schedule, self.run, groups, self.path) if call else None
         return Timeline(
             name=self.schedule.name,
             run=self.run,
@@ -204,10 +195,8 @@ class _Layout:
             times = segment.cycle_at(segment.stop - 1)[0]
         highest = max(segment.first, segment.target, self.peak)
         if growth > 1 and times and growth > (MAX_RATE / highest) ** (1 / times):
-            reason = (
-                f"applied {times:,} times, it takes the rate past the limit of {MAX_RATE:,.0f}."
-            )
-            raise refuse((*path, key), growth, reason)
+            reason = f"it takes the rate past the limit of {MAX_RATE:,.0f}."
+            raise refuse((*path, key), growth, f"applied {times:,} times, {reason}")
         if segment.shape == "restarts" and growth > 1 and segment.target > segment.first:
             reason = "cycles that climb to their end would then start below 0. Give 1 or less."
             if (segment.target - segment.first) * growth**times > segment.target:
@@ -215,19 +204,8 @@ class _Layout:
 
     def _optimizer(self, optimizer: Optimizer) -> OptimizerSettings:
         own, path = self.schedule.optimizer, (*self.path, "optimizer")
-        name = optimizer.name or "adamw"
-        for key in ("betas", "epsilon", "momentum") if name not in OPTIMIZERS else ():
-            if getattr(own, key):
-                reason = f"{name} takes its own arguments. Give them under args."
-                raise refuse((*path, key), getattr(own, key), reason)
-        if own.weight_decay and not takes_weight_decay(name):
-            raise refuse((*path, "weight_decay"), own.weight_decay, f"{name} has no weight decay.")
-        if own.momentum and name != "sgd":
-            reason = f"{OPTIMIZERS[name]} has no such setting. Use betas, or the optimizer sgd."
-            raise refuse((*path, "momentum"), own.momentum, reason)
-        if name == "sgd" and own.betas not in (None, DEFAULT_BETAS):
-            raise refuse((*path, "betas"), own.betas, "SGD has no betas. Use momentum.")
         try:
+            own.check_for(optimizer.name or "adamw")
             return optimizer.settings()
         except FieldError as error:
             raise FieldError(*(Problem(path + p.path, p.text) for p in error.problems)) from None

@@ -46,10 +46,7 @@ class Run(Model):
 
     @property
     def length(self) -> Length | None:
-        for key in LENGTH_KEYS:
-            if (amount := getattr(self, key)) is not None:
-                return Length(amount, key)
-        return None
+        return next((Length(n, key) for key in LENGTH_KEYS if (n := getattr(self, key))), None)
 
     @property
     def batches_per_step(self) -> int:
@@ -93,6 +90,11 @@ class Run(Model):
             raise ValueError("that is less than one step.")
         return total
 
+    def stepping(self, step_every: str) -> tuple[int, int]:
+        """For a scheduler that is stepped that often: updates to a step, and steps to an update."""
+        epoch = (self.epoch_steps or 1) if step_every == "epoch" else 1
+        return epoch, self.batches_per_step if step_every == "batch" else 1
+
     def per_step(self, unit: Unit) -> Fraction | None:
         """How much of `unit` one step covers, if the run says."""
         samples = self.samples_per_step
@@ -126,8 +128,7 @@ class Run(Model):
 
     def over(self, base: "Run") -> "Run":
         """`base` with this run's keys laid over it. A length here replaces the one there."""
-        kept = base.to_data()
-        own = self.to_data()
+        kept, own = base.to_data(), self.to_data()
         for key in LENGTH_KEYS:
             if self.length is not None:
                 kept.pop(key, None)

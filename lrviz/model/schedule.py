@@ -4,22 +4,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
+from lrviz.model import fields
 from lrviz.model.arguments import checked_call
 from lrviz.model.errors import FieldError, Problem, listed, refuse
-from lrviz.model.fields import (
-    Count,
-    Data,
-    Flag,
-    LengthField,
-    Meta,
-    Model,
-    Name,
-    RateField,
-    as_it_is,
-    list_of,
-    number_where,
-    one_of,
-)
+from lrviz.model.fields import Count, Data, Flag, LengthField, Meta, Model, Name, RateField
 from lrviz.model.limits import MAX_MILESTONES, MAX_PHASES
 from lrviz.model.log import Log
 from lrviz.model.metric import Metric, parse_metric
@@ -51,15 +39,12 @@ _REQUIRED_KEYS = {
     "restarts": ("period", "Give the length of the first cycle, such as 10%."),
 }
 
-_Factor = Annotated[
-    float, number_where(lambda factor: factor >= 0, "a number such as 0.1", is_share=True)
-]
-_Height = Annotated[
-    float, number_where(lambda factor: factor > 0, "a number above 0", is_share=True)
-]
-_Power = Annotated[float, number_where(lambda power: 0 < power <= 1000, "above 0, up to 1000")]
+_Factor = Annotated[float, fields.share_where(lambda x: x >= 0, "a number such as 0.1")]
+_Height = Annotated[float, fields.share_where(lambda x: x > 0, "a number above 0")]
+_Power = Annotated[float, fields.number_where(lambda x: 0 < x <= 1000, "above 0, up to 1000")]
+_Metric = Annotated[Metric, PlainValidator(parse_metric), PlainSerializer(fields.as_it_is)]
 _Milestones = Annotated[
-    tuple[LengthField, ...], list_of("milestones", MAX_MILESTONES, allow_single=True)
+    tuple[LengthField, ...], fields.list_of("milestones", MAX_MILESTONES, allow_single=True)
 ]
 
 
@@ -68,8 +53,8 @@ class Warmup(Model):
 
     length: LengthField
     start: RateField = Rate(0.0)
-    shape: Annotated[str, one_of("warmup shape", WARMUP_SHAPES)] = "linear"
-    mode: Annotated[str, one_of("warmup mode", WARMUP_MODES)] = "before"
+    shape: Annotated[str, fields.one_of("warmup shape", WARMUP_SHAPES)] = "linear"
+    mode: Annotated[str, fields.one_of("warmup mode", WARMUP_MODES)] = "before"
 
     @model_validator(mode="after")
     def _exponential_starts_above_zero(self) -> Self:
@@ -81,7 +66,7 @@ class Warmup(Model):
 class Phase(Model):
     """One shape of a design. Without a length, it takes the rest of the run."""
 
-    shape: Annotated[str, one_of("shape", tuple(SHAPE_KEYS))]
+    shape: Annotated[str, fields.one_of("shape", tuple(SHAPE_KEYS))]
     length: LengthField | None = None
     to: RateField | None = None
     power: _Power = 2.0
@@ -123,12 +108,12 @@ class Schedule(Model):
     peak_lr: Annotated[float, PlainValidator(parse_peak)] | None = None
     min_lr: RateField = Rate(0.0)
     warmup: Warmup | None = None
-    phases: Annotated[tuple[Phase, ...], list_of("phases", MAX_PHASES)] = ()
+    phases: Annotated[tuple[Phase, ...], fields.list_of("phases", MAX_PHASES)] = ()
     lr: Annotated[float, PlainValidator(parse_peak)] | None = None
-    step_every: Annotated[str, one_of("way to step", STEPPINGS)] | None = None
+    step_every: Annotated[str, fields.one_of("way to step", STEPPINGS)] | None = None
     call: str | None = None
     args: Data | None = None
-    metric: Annotated[Metric, PlainValidator(parse_metric), PlainSerializer(as_it_is)] | None = None
+    metric: _Metric | None = None
     log: Log | None = None
     optimizer: Optimizer = Optimizer()
     hidden: Flag = False

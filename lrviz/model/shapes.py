@@ -20,6 +20,7 @@ class Shape:
     peak_key: str = ""
     warmup: int = 0
     warmup_key: str = ""
+    share_key: str = ""  # for a warmup that is given as a share of the whole
     start: float | None = None  # the warmup's first rate
     start_key: str = ""
     end: int | None = None  # warmup included
@@ -53,6 +54,45 @@ class Shape:
         return replace(ends, end_key=self.warmup_key, floor=self.peak, floor_key=self.peak_key)
 
 
+@dataclass(frozen=True)
+class Ramp:
+    """A warmup that is laid over another scheduler, in the words of a designed warmup."""
+
+    length: int
+    shape: str
+    ratio: float  # its first rate, as a fraction of the peak
+    mode: str = "scale"
+
+
+@dataclass(frozen=True)
+class Stairs:
+    """A rate that is multiplied by `factor` after every `period` steps."""
+
+    first: float
+    period: int
+    factor: float
+
+
+@dataclass(frozen=True)
+class IgnoredWarmup:
+    """A warmup that is asked for and has no effect, with the arguments that mend that."""
+
+    length: int
+    reason: str
+    args: dict[str, Any]
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class SlowerDecay:
+    """What a fix aims at: `times` decays by `factor` end at `share` of the peak, or `floor`."""
+
+    times: float
+    factor: float
+    share: float
+    floor: float
+
+
 def usual_warmup(count: int) -> int:
     """The length that a fix gives the warmup of a run of `count` steps."""
     return max(1, round(count / 10))
@@ -71,9 +111,14 @@ def line_shape(a: Any, first: str, last: str, length: str, lr: float = 1, delay:
     return Shape("ramp", to, last, warmup=reach, warmup_key=length, start=start, start_key=first)
 
 
-def one_cycle_shape(total: int, rising: float, peak: float, key: str) -> Shape:
-    """Up and down once. `key` is the argument that holds `total`."""
-    return Shape("decay", peak, warmup=int(rising), end=total, end_key=key)
+def one_cycle(end: str, share: str, peak: str) -> Callable[[Any, float], Shape]:
+    """The `shape` of one way up and down, from the names of its arguments."""
+
+    def read(a: Any, lr: float) -> Shape:
+        rising = int(getattr(a, share) * getattr(a, end))
+        return Shape("decay", getattr(a, peak), warmup=rising, share_key=share).reading(a, end=end)
+
+    return read
 
 
 def drops_shape(milestones: Any, peak: float, peak_key: str, factor_key: str) -> Shape:

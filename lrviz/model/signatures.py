@@ -69,8 +69,7 @@ def arguments_of(call: Call) -> Arguments:
 @cache
 def _definitions(module: str) -> dict[str, ast.ClassDef | ast.FunctionDef]:
     package, *parts = module.split(".")
-    spec = util.find_spec(package)
-    if spec is None or spec.origin is None:
+    if (spec := util.find_spec(package)) is None or spec.origin is None:
         return {}
     path = Path(spec.origin).parent.joinpath(*parts).with_suffix(".py")
     if not path.is_file():
@@ -80,12 +79,8 @@ def _definitions(module: str) -> dict[str, ast.ClassDef | ast.FunctionDef]:
 
 
 def _read(constructor: Constructor, node: ast.ClassDef | ast.FunctionDef) -> Signature:
-    methods = [each for each in node.body if isinstance(each, ast.FunctionDef)]
-    function = (
-        node
-        if isinstance(node, ast.FunctionDef)
-        else next(m for m in methods if m.name == "__init__")
-    )
+    functions = (each for each in ast.walk(node) if isinstance(each, ast.FunctionDef))
+    function = next(each for each in functions if each is node or each.name == "__init__")
     text = "\n\n".join(filter(None, map(ast.get_docstring, dict.fromkeys((node, function)))))
     helps = _argument_helps(text) | dict(constructor.help)
     arguments, defaults = function.args.args, function.args.defaults

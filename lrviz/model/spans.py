@@ -46,9 +46,8 @@ def no_equivalent(what: str) -> Inexpressible:
 def spans_of(call: Call, lr: float, count: int) -> list[Span]:
     """Enough spans for `count` steps; the last may run past them."""
     if any(isinstance(value, Function) for value in call.args.values()):
-        raise Inexpressible(
-            f"{call.short_name} runs a Python function, which has no designed shape."
-        )
+        reason = "runs a Python function, which has no designed shape."
+        raise Inexpressible(f"{call.short_name} {reason}")
     if (read := constructor_of(call).spans) is None:
         raise no_equivalent(call.short_name)
     spans, start = [], 0

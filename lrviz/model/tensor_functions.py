@@ -9,27 +9,19 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from lrviz.model.errors import quote
 from lrviz.model.functions import parse_function
 
 _SAME_NAME = "abs ceil cos cosh exp expm1 floor log log10 log1p log2 round sin sinh sqrt tan tanh"
-_OPS = {name: name for name in _SAME_NAME.split()} | {
-    "acos": "arccos",
-    "asin": "arcsin",
-    "atan": "arctan",
-    "fabs": "abs",
-    "int": "trunc",
-    "trunc": "trunc",
-}
+_OPS = {name: name for name in [*_SAME_NAME.split(), "trunc"]}
+_OPS |= {"acos": "arccos", "asin": "arcsin", "atan": "arctan", "fabs": "abs", "int": "trunc"}
 _PAIRWISE = {"min": "minimum", "max": "maximum", "pow": "power"}
 # What each is imported as, and the module that a runner has loaded for it.
 _MODULES = {"keras.ops": ("keras", "keras"), "jnp": ("jnp", "jax.numpy")}
-_AS_FLOAT = {
-    "keras.ops": 'keras.ops.cast({}, "float32")',
-    "jnp": 'jnp.asarray({}, "float32")',
-}
+_AS_FLOAT = {"keras.ops": 'keras.ops.cast({}, "float32")', "jnp": 'jnp.asarray({}, "float32")'}
 
 
 @dataclass(frozen=True)
@@ -99,9 +91,8 @@ class _Writer:
 
     def assign(self, name: str, value: _Code, case: str | None) -> None:
         text = self.as_number(value)
-        self.lines.append(
-            f"{name} = {self.where(case, text, name) if name in self.assigned else text}"
-        )
+        text = self.where(case, text, name) if name in self.assigned else text
+        self.lines.append(f"{name} = {text}")
         self.assigned.add(name)
 
     def block(self, body: list[ast.stmt], case: str | None) -> None:
@@ -117,9 +108,8 @@ class _Writer:
                     for other in others:
                         self.assign(other, _Code(first), case)
                 case ast.AugAssign(target=target, op=operator, value=value):
-                    self.assign(
-                        ast.unparse(target), self.code(ast.BinOp(target, operator, value)), case
-                    )
+                    changed = self.code(ast.BinOp(target, operator, value))
+                    self.assign(ast.unparse(target), changed, case)
                 case ast.If(test=test, body=then, orelse=otherwise):
                     holds = self.kept("case", self.both(case, self.flag(test)))
                     self.block(then, holds)
@@ -139,10 +129,7 @@ class _Writer:
         return code.text if code.is_flag else f"({code.text} != 0.0)"
 
     def folded(self, op: str, texts: list[str]) -> str:
-        result, *rest = texts
-        for text in rest:
-            result = f"{self.ops}.{op}({result}, {text})"
-        return result
+        return reduce(lambda result, text: f"{self.ops}.{op}({result}, {text})", texts)
 
     def code(self, node: ast.expr) -> _Code:
         match node:

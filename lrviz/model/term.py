@@ -4,8 +4,9 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
-from lrviz.model.quantities import format_number
+from lrviz.model.quantities import format_number, tidy
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
 _CONSTANT_NAME = re.compile(r"\b[A-Z][A-Z0-9_]+\b")
@@ -79,6 +80,13 @@ class Term:
         left = self.within(_ATOM if binding == _POWER else binding)
         code = f"{left} {symbol} {other.within(binding + 1)}"
         return Term(apply(self.value, other.value), code, binding)
+
+
+def as_number(leaf: Any) -> Any:
+    """A term's value, without the rounding error of its arithmetic. Anything else stays."""
+    if not isinstance(leaf, Term):
+        return leaf
+    return tidy(leaf.value) if isinstance(leaf.value, float) else leaf.value
 
 
 @dataclass

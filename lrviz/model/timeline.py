@@ -111,6 +111,10 @@ class Timeline:
         return report_in(self.meta)
 
     @property
+    def segments(self) -> list[Segment]:
+        return [each for each in (self.warmup, *self.phases) if each]
+
+    @property
     def root(self) -> "Timeline":
         return self.parent.root if self.parent else self
 

@@ -6,7 +6,7 @@ Only a worker imports `torch`, `tensorflow` and `jax` from here, through a libra
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Runtime:
     """A framework that schedulers run on."""
 
@@ -16,8 +16,6 @@ class Runtime:
     is_vectorised: bool  # then it traces a long run dozens of times faster
 
 
-TORCH = Runtime(name="torch", packages=("torch",), optimizers="torch", is_vectorised=False)
-TENSORFLOW = Runtime(
-    name="tensorflow", packages=("tensorflow",), optimizers="keras", is_vectorised=True
-)
-JAX = Runtime(name="jax", packages=("jax", "jaxlib"), optimizers="optax", is_vectorised=True)
+TORCH = Runtime("torch", ("torch",), optimizers="torch", is_vectorised=False)
+TENSORFLOW = Runtime("tensorflow", ("tensorflow",), optimizers="keras", is_vectorised=True)
+JAX = Runtime("jax", ("jax", "jaxlib"), optimizers="optax", is_vectorised=True)

@@ -4,6 +4,8 @@ import ast
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -41,10 +43,8 @@ def constructors_for(backend: str, package: ModuleType, *ours: ModuleType) -> Co
     }
     for name, constructor in CONSTRUCTORS.items():
         if constructor.backend == backend and constructor.target == name:
-            member: Any = package
-            for part in name.split(".")[1:]:
-                member = getattr(member, part, None)
-            found[name] = member
+            with suppress(AttributeError):  # an older version lacks it
+                found[name] = attrgetter(name.partition(".")[2])(package)
     return found
 
 

@@ -30,9 +30,8 @@ class JaxRunner:
             return
         yield from _called(schedule, 0, resume["step"])
         parameters = np.zeros(1, np.float32)
-        saved = optax.tree_utils.tree_set(
-            optax.sgd(schedule).init(parameters), count=resume["step"]
-        )
+        state = optax.sgd(schedule).init(parameters)
+        saved = optax.tree_utils.tree_set(state, count=resume["step"])
         schedule = build(resume["script"] or plan, self._constructors)
         state = optax.sgd(schedule).init(parameters)
         if resume["way"] != "no-optimizer":

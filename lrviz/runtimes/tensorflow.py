@@ -11,14 +11,8 @@ import tensorflow as tf
 from lrviz.model.call import PlanData
 from lrviz.model.curve import Rates, Steps
 from lrviz.model.metric import direction_of
-from lrviz.runtimes.common import (
-    Constructors,
-    build,
-    metrics_of,
-    per_update,
-    step_count,
-    steps_before,
-)
+from lrviz.runtimes import common
+from lrviz.runtimes.common import Constructors, build, per_update, step_count, steps_before
 
 _CHUNK = 65_536  # a few milliseconds, which is how long a preview may have to wait
 
@@ -33,9 +27,7 @@ class TensorFlowRunner:
 
     def trace(self, plan: PlanData, steps: int) -> Iterator[Rates]:
         """As `model.fit` would see the rates. It acts out the plan's resume."""
-        return (
-            self._of_schedule(plan, steps) if plan["lr"] is None else self._of_callback(plan, steps)
-        )
+        return (self._of_schedule if plan["lr"] is None else self._of_callback)(plan, steps)
 
     def preview(self, plan: PlanData, positions: Steps) -> Iterator[Rates]:
         """One call on all the positions, eager where that gives the same rates."""
@@ -63,15 +55,13 @@ class TensorFlowRunner:
         yield from _called(schedule, int(rebuilt.iterations.numpy()), steps - resume["step"])
 
     def _of_callback(self, plan: PlanData, steps: int) -> Iterator[Rates]:
-        model, metrics = _compiled(plan), metrics_of(plan, steps)
+        model, metrics = _compiled(plan), common.metrics_of(plan, steps)
         script, start, initial_epoch = plan, 0, 0
         if resume := plan["resume"]:
             start, saved, script = resume["step"], model, resume["script"] or plan
             done = steps_before(plan, start)
-            begun = step_count(plan, start)
-            yield from per_update(
-                self._fitted(saved, plan, range(begun), metrics[:done]), plan, start
-            )
+            before = self._fitted(saved, plan, range(step_count(plan, start)), metrics[:done])
+            yield from per_update(before, plan, start)
             model, metrics = _compiled(script), metrics[done:]
             if resume["way"] != "no-optimizer":
                 _restore(saved.optimizer, model.optimizer)

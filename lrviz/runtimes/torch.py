@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.optim import Optimizer
 
 from lrviz.model.call import PlanData
 from lrviz.model.curve import Rates, Steps
-from lrviz.runtimes.common import (
-    Constructors,
-    build,
-    metrics_of,
-    per_update,
-    step_count,
-    steps_before,
-)
+from lrviz.runtimes import common
 
 _CHUNK = 1000  # a few milliseconds, which is how long a preview may have to wait
 
@@ -27,20 +21,21 @@ Step = Callable[..., object]  # takes the metric, if the scheduler watches one
 class TorchRunner:
     """Steps a scheduler as torch's are. A library that differs overrides the last four methods."""
 
-    def __init__(self, constructors: Constructors) -> None:
+    def __init__(self, constructors: common.Constructors) -> None:
         self.constructors = constructors
         _optimizer(1.0, 1.0).step()  # the first optimizer imports more than `import torch` does
 
     def trace(self, plan: PlanData, steps: int) -> Iterator[Rates]:
         """Reads the optimizer's rate before each step, and acts out the plan's resume."""
         optimizer = _optimizer(plan["lr"], plan["scale"])
-        scheduler = build(plan, self.constructors, optimizer=optimizer)
-        metrics = None if plan["metric"] is None else iter(metrics_of(plan, steps))
+        scheduler = common.build(plan, self.constructors, optimizer=optimizer)
+        metrics = None if plan["metric"] is None else iter(common.metrics_of(plan, steps))
         key, start, taken = plan.get("read", "lr"), 0, 0
         if resume := plan["resume"]:
-            start = resume["step"]
-            taken, step = steps_before(plan, start), self.step_function(scheduler, plan, 0)
-            yield from per_update(_stepped(optimizer, step, taken, metrics, key), plan, start)
+            start, step = resume["step"], self.step_function(scheduler, plan, 0)
+            taken = common.steps_before(plan, start)
+            chunks = _stepped(optimizer, step, taken, metrics, key)
+            yield from common.per_update(chunks, plan, start)
             # The updates of an epoch that the checkpoint cuts in two.
             yield np.full(start % plan["updates_per_step"], optimizer.param_groups[0][key])
             saved = {"optimizer": optimizer.state_dict(), "scheduler": scheduler.state_dict()}
@@ -48,13 +43,14 @@ class TorchRunner:
             if resume["way"] == "last-epoch":
                 script = self.starting_after(script, taken)
             optimizer, scheduler = self.rebuilt(script, copy.deepcopy(saved), resume["way"])
-        count, step = step_count(plan, steps) - taken, self.step_function(scheduler, plan, taken)
-        yield from per_update(_stepped(optimizer, step, count, metrics, key), plan, steps, start)
+        step = self.step_function(scheduler, plan, taken)
+        chunks = _stepped(optimizer, step, common.step_count(plan, steps) - taken, metrics, key)
+        yield from common.per_update(chunks, plan, steps, start)
 
     def preview(self, plan: PlanData, positions: Steps) -> Iterator[Rates]:
         """Seeks to each position in turn."""
         optimizer = _optimizer(plan["lr"], plan["scale"])
-        scheduler = build(plan, self.constructors, optimizer=optimizer)
+        scheduler = common.build(plan, self.constructors, optimizer=optimizer)
         group, key = optimizer.param_groups[0], plan.get("read", "lr")
         rates: list[float] = []
         try:
@@ -67,14 +63,12 @@ class TorchRunner:
             raise
         yield np.array(rates, dtype=np.float64)
 
-    def rebuilt(
-        self, script: PlanData, saved: dict[str, Any], way: str
-    ) -> tuple[torch.optim.Optimizer, Any]:
+    def rebuilt(self, script: PlanData, saved: dict[str, Any], way: str) -> tuple[Optimizer, Any]:
         """The optimizer and the scheduler, after that way to resume from the saved states."""
         optimizer = _optimizer(script["lr"], script["scale"])
         if way in ("wrong-order", "last-epoch"):
             optimizer.load_state_dict(saved["optimizer"])
-        scheduler = build(script, self.constructors, optimizer=optimizer)
+        scheduler = common.build(script, self.constructors, optimizer=optimizer)
         if way in ("right", "no-scheduler"):
             optimizer.load_state_dict(saved["optimizer"])
         if way in ("right", "wrong-order", "no-optimizer"):
@@ -110,18 +104,14 @@ class TorchRunner:
         return {**call, "args": args | {"last_epoch": taken - 1}}
 
 
-def _optimizer(lr: float, scale: float) -> torch.optim.Optimizer:
+def _optimizer(lr: float, scale: float) -> Optimizer:
     # As in an export, the group has the scaled rate and the optimizer's default stays.
     group = {"params": [torch.nn.Parameter(torch.zeros(1))], "lr": lr * scale}
     return torch.optim.SGD([group], lr=lr)
 
 
 def _stepped(
-    optimizer: torch.optim.Optimizer,
-    step: Step,
-    count: int,
-    metrics: Iterator[float] | None,
-    key: str,
+    optimizer: Optimizer, step: Step, count: int, metrics: Iterator[float] | None, key: str
 ) -> Iterator[Rates]:
     # Schedulers only check that the optimizer has stepped; more steps would change no rate.
     optimizer.step()

@@ -47,6 +47,11 @@ def test_only_the_cosine_function_takes_num_cycles():
     ]
 
 
+def test_a_cosine_that_climbs_again_is_ported_to_its_namesake():
+    each = called(name="cosine", num_warmup_steps=5, num_training_steps=60, num_cycles=1)
+    assert lrviz.trace(each, backend="transformers").lr.tolist() == lrviz.trace(each).lr.tolist()
+
+
 def test_the_linear_function_has_a_peak_and_a_floor_of_its_own():
     args = {"num_warmup_steps": 2, "num_training_steps": 4, "f_min": 0.2, "f_max": 0.8}
     each = called("diffusers.get_linear_schedule_with_warmup", steps=6, **args)

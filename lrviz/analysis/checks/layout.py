@@ -1,7 +1,7 @@
 """A native schedule's Call tree laid out in time: which member acts when, and how to edit it."""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,31 +11,17 @@ from typing import Any
 
 from lrviz.analysis.function_edits import used_arguments
 from lrviz.model.catalog import CONSTRUCTORS, chosen
-from lrviz.model.constructor import Arguments, Constructor, Dispatch, IgnoredWarmup
+from lrviz.model.constructor import Arguments, Constructor, Dispatch
 from lrviz.model.errors import Path
 from lrviz.model.fields import Data
 from lrviz.model.functions import parse_function
 from lrviz.model.native import scheduler_steps
 from lrviz.model.quantities import format_number
 from lrviz.model.run import Run
-from lrviz.model.shapes import Shape
+from lrviz.model.shapes import IgnoredWarmup, Shape
 from lrviz.model.signatures import signature_of
 
 Edits = dict[Path, Any]  # new values by their path in a schedule's data; None removes one
-
-
-def edited(data: Data, edits: Mapping[Path, Any]) -> Data:
-    """A copy of a schedule's data with the edits made."""
-    data = deepcopy(data)
-    for (*parents, key), value in edits.items():
-        node: Any = data
-        for parent in parents:
-            node = node.setdefault(parent, {}) if isinstance(node, dict) else node[parent]
-        if value is None:
-            node.pop(key, None)
-        else:
-            node[key] = value
-    return data
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +53,8 @@ class Member:
 
     @property
     def warms_up_in_function(self) -> bool:
-        return (
-            bool(self.shape.warmup_key) and self.shape.warmup_key == self.constructor.function_key
-        )
+        key = self.shape.warmup_key
+        return bool(key) and key == self.constructor.function_key
 
     @property
     def source(self) -> str:
@@ -81,6 +66,11 @@ class Member:
     def reads_previous_rate(self) -> bool:
         """Whether it is a callback whose function takes the current rate too."""
         return self.constructor.is_callback and bool(used_arguments(self.source))
+
+    @property
+    def only_rises(self) -> bool:
+        """Whether its warmup is given as a share, which leaves nothing after it."""
+        return getattr(self.args, self.shape.share_key, 0) >= 1
 
     @property
     def end(self) -> int | None:
@@ -103,10 +93,6 @@ class Member:
         """The edits that give it these arguments."""
         return {self.at(key): value for key, value in values.items()}
 
-    def replaced_by(self, node: Data) -> Edits:
-        """The edits that put another call in its place."""
-        return {(*self.path, key): node[key] for key in ("call", "args")}
-
     def value_for(self, key: str, rate: float, peak: float) -> float:
         """What to write for `key` to get `rate`."""
         return float(format_number(rate / peak if self.constructor.is_relative(key) else rate, 6))
@@ -128,7 +114,16 @@ class Layout:
 
     def edited(self, edits: Edits) -> "Layout":
         """With the edits made."""
-        return replace(self, data=edited(self.data, edits))
+        data = deepcopy(self.data)
+        for (*parents, key), value in edits.items():
+            node: Any = data
+            for parent in parents:
+                node = node.setdefault(parent, {}) if isinstance(node, dict) else node[parent]
+            if value is None:
+                node.pop(key, None)
+            else:
+                node[key] = value
+        return replace(self, data=data)
 
     @property
     def step_every(self) -> str:
@@ -196,10 +191,8 @@ class Layout:
             turns = (start + each for each in getattr(args, nesting.starts_key))
             windows = zip(inner, pairwise([start, *turns, stop]), strict=False)
             for index, (child, (first, last)) in enumerate(windows):
-                closes = is_last and index == len(inner) - 1
-                yield from self._walk(
-                    child, (*where, index), first, min(last, stop), member, closes
-                )
+                path, closes = (*where, index), is_last and index == len(inner) - 1
+                yield from self._walk(child, path, first, min(last, stop), member, closes)
         elif ramp := constructor.porting.ramp:
             first = start + shape.warmup if ramp(args).mode == "before" else start
             yield from self._walk(inner, where, first, stop, member, is_last)

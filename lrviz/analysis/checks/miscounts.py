@@ -25,8 +25,9 @@ def miscounts(layout: Layout) -> Iterator[Miscount]:
     run, count, every = layout.run, layout.count, layout.step_every
     accumulation, devices, epoch = run.batches_per_step, run.devices or 1, run.epoch_steps or 1
     constructor = layout.constructor
+    is_callback = bool(constructor and constructor.is_callback)
     # A Keras or optax schedule is a function of the optimizer's count: no loop steps it.
-    is_stepped = bool(constructor and constructor.works_from_lr and not constructor.is_callback)
+    is_stepped = bool(constructor and constructor.is_stepped)
 
     def other_unit(length: int, cause: str, step_every: str) -> Miscount:
         can_choose = is_stepped or (step_every == "update" and every == "epoch" and not is_callback)
@@ -34,7 +35,6 @@ def miscounts(layout: Layout) -> Iterator[Miscount]:
             can_choose = False
         return Miscount(length, cause, step_every if can_choose else None, is_in_other_units=True)
 
-    is_callback = bool(constructor and constructor.is_callback)
     if every == "epoch" and epoch > 1:
         cause = "It is stepped once per epoch, but its lengths count"
         yield other_unit(run.total, f"{cause} updates, {epoch:,} to an epoch.", "update")

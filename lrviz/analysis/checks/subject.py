@@ -86,25 +86,23 @@ class Subject:
     def peak(self) -> float:
         return float(np.fmax.reduce(self.curve.lr, initial=0.0))
 
-    @property
-    def _epoch(self) -> int:
-        return (self.timeline.run.epoch_steps or 1) if self.layout.step_every == "epoch" else 1
-
-    @property
-    def _batches(self) -> int:
-        return self.timeline.run.batches_per_step if self.layout.step_every == "batch" else 1
+    @cached_property
+    def _stepping(self) -> tuple[int, int]:
+        return self.timeline.run.stepping(self.layout.step_every)
 
     def update_at(self, scheduler_step: float) -> int:
         """The first update that has reached this step of the scheduler."""
-        return max(0, int(scheduler_step) * self._epoch // self._batches)
+        epoch, batches = self._stepping
+        return max(0, int(scheduler_step) * epoch // batches)
 
     def scheduler_step_at(self, update: int) -> int:
         """The scheduler's step at an update."""
-        return update * self._batches // self._epoch
+        epoch, batches = self._stepping
+        return update * batches // epoch
 
     def rates(self, start: int, stop: int) -> Rates:
         """Those traced between two steps of the scheduler, without an epoch's repeats."""
-        return self.curve.lr[self.update_at(start) : self.update_at(stop) : self._epoch]
+        return self.curve.lr[self.update_at(start) : self.update_at(stop) : self._stepping[0]]
 
     def rates_of(self, member: Member) -> Rates:
         """Those traced during a member's turn."""
@@ -119,7 +117,10 @@ class Subject:
 
     def warning(self, code: str, message: str, step: int | None, fix: Fix | None) -> Finding:
         """`step` is an update. The fix's cause becomes the second sentence."""
-        fixed = self._with(fix.layout) if fix else None
+        try:
+            fixed = with_schedule(self.workspace, fix.layout.data) if fix else None
+        except InputError:
+            fixed = None  # such as when a branch no longer fits its parent
         where = f' In the group "{self.group}": ' if self.group else ""
         return Finding(
             code=code,
@@ -131,9 +132,3 @@ class Subject:
             fix=fixed,
             fix_label=fix.label if fix and fixed else "",
         )
-
-    def _with(self, layout: Layout) -> Workspace | None:
-        try:
-            return with_schedule(self.workspace, layout.data)
-        except InputError:
-            return None  # such as when a branch no longer fits its parent

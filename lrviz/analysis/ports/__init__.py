@@ -6,19 +6,18 @@ from itertools import chain
 
 from lrviz.analysis.compare import Comparison, compare
 from lrviz.analysis.ports.design import design_of
-from lrviz.analysis.ports.direct import direct_port, function_port
+from lrviz.analysis.ports.direct import direct_port, function_port, namesake_port
 from lrviz.analysis.ports.groups import of_group, with_scales_in_effect
 from lrviz.engine.job import Request
 from lrviz.engine.tracer import Progress, trace_all
 from lrviz.libraries.registry import DEFAULT, LIBRARIES, home_of, library_named
 from lrviz.libraries.spec import Library
-from lrviz.model.call import Call, Plan, with_leaves
+from lrviz.model.call import Plan, with_leaves
 from lrviz.model.catalog import constructor_of, title_of
 from lrviz.model.curve import Curve
 from lrviz.model.errors import Inexpressible, InputError, quote
 from lrviz.model.native import Native, scheduler_steps
-from lrviz.model.quantities import tidy
-from lrviz.model.term import Term
+from lrviz.model.term import as_number
 from lrviz.model.timeline import Timeline
 
 
@@ -61,14 +60,12 @@ def _port_with_groups(timeline: Timeline, library: Library) -> Timeline:
         if not library.helper:  # one scheduler drives all its groups
             raise
         ports = (_port(of_group(timeline, g.name), library) for g in timeline.optimizer.groups)
-        calls = tuple(_in_numbers(port.call) for port in ports)
+        # Without the named constants, which are the main curve's.
+        calls = tuple(with_leaves(port.call, as_number) for port in ports)
         return replace(timeline, native=replace(_port(timeline, library), group_calls=calls))
     port = _port(scaled, library)
-    if (
-        port.is_callback
-        and not port.metric
-        and any(g.lr_scale != 1 for g in scaled.optimizer.groups)
-    ):
+    has_scales = any(group.lr_scale != 1 for group in scaled.optimizer.groups)
+    if has_scales and port.is_callback and not port.metric:
         raise Inexpressible(f"{port.call.short_name} would give every parameter group one rate.")
     return replace(scaled, native=port)
 
@@ -80,20 +77,10 @@ def _port(timeline: Timeline, library: Library) -> Native:
     try:
         port = port or as_native(design_of(timeline)[1], library, timeline).native
     except Inexpressible:
-        if (port := function_port(native, library)) is None:
+        if not (port := function_port(native, library) or namesake_port(native, library)):
             raise
     assert port
     return replace(port, is_without_momentum=native.moves_momentum)
-
-
-def _in_numbers(call: Call) -> Call:
-    """Without the named constants, which are the main curve's."""
-
-    def number(term: Term) -> float:
-        return tidy(term.value) if isinstance(term.value, float) else term.value
-
-    plain: Call = with_leaves(call, lambda leaf: number(leaf) if isinstance(leaf, Term) else leaf)
-    return plain
 
 
 def nearest_port(timeline: Timeline, library: Library) -> Timeline | None:
@@ -164,10 +151,8 @@ def prove(
 def proven_port(timeline: Timeline, library: Library, progress: Progress | None = None) -> Timeline:
     """Like `ported`, but refuses a port that does not give the same curve."""
     port = ported(timeline, library)
-    if (
-        port is not timeline
-        and not (proof := prove(timeline, port, library, progress)).comparison.agree
-    ):
+    proof = None if port is timeline else prove(timeline, port, library, progress)
+    if proof and not proof.comparison.agree:
         verdict = proof.verdict(home_of(timeline).label, library.label)
         raise Inexpressible(
             f"{quote(timeline.name)} has no exact equivalent in {library.label}. {verdict}."
@@ -183,10 +168,8 @@ def trace_on(
     timeline.scale_of(group)  # an unknown group is refused before any waiting
     if timeline.log and backend is None:
         return timeline.log.curve
-    [curve] = trace_all(
-        [Request.of(proven_port(timeline, chosen, progress), chosen, group)], progress
-    )
-    return built(curve, timeline)
+    request = Request.of(proven_port(timeline, chosen, progress), chosen, group)
+    return built(trace_all([request], progress)[0], timeline)
 
 
 def built(curve: Curve, timeline: Timeline) -> Curve:

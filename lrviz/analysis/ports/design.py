@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from operator import truediv
 
 from lrviz.model.call import Call
 from lrviz.model.catalog import constructor_of
-from lrviz.model.constructor import Ramp
 from lrviz.model.errors import FieldError, Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.native import Native, scheduler_steps
 from lrviz.model.quantities import tidy
 from lrviz.model.schedule import SHAPE_KEYS, WARMUP_SHAPES
+from lrviz.model.shapes import Ramp
 from lrviz.model.signatures import arguments_of
 from lrviz.model.spans import Span, no_equivalent, spans_of
 from lrviz.model.timeline import Segment, Timeline
@@ -27,12 +27,8 @@ def design_of(timeline: Timeline) -> tuple[Data, Timeline]:
     count = scheduler_steps(timeline.run, native.step_every)
     try:
         design = _design(native, count)
-        data = {
-            "version": FORMAT_VERSION,
-            "run": {"steps": count},
-            "schedules": [design | {"name": "-"}],
-        }
-        laid_out = Workspace.from_data(data).timeline()
+        data = {"run": {"steps": count}, "schedules": [design | {"name": "-"}]}
+        laid_out = Workspace.from_data(data | {"version": FORMAT_VERSION}).timeline()
     except FieldError as error:
         raise no_equivalent(f"it: as a design, {error.problems[0]}".removesuffix(".")) from None
     except Inexpressible:
@@ -40,14 +36,9 @@ def design_of(timeline: Timeline) -> tuple[Data, Timeline]:
     except (ArithmeticError, LookupError, TypeError, ValueError):
         # Such as a length of 0. The framework's own message, on the trace, says more.
         raise no_equivalent("these arguments") from None
-    kept: dict[str, Any] = {
-        "name": timeline.name,
-        "optimizer": timeline.optimizer,
-        "meta": timeline.meta,
-    }
-    if native.step_every == "update":
-        kept["run"] = timeline.run
-    return design, replace(laid_out, **kept)
+    run = timeline.run if native.step_every == "update" else laid_out.run
+    laid_out = replace(laid_out, name=timeline.name, run=run, meta=timeline.meta)
+    return design, replace(laid_out, optimizer=timeline.optimizer)
 
 
 def per_update(timeline: Timeline) -> Timeline:
@@ -55,8 +46,7 @@ def per_update(timeline: Timeline) -> Timeline:
     native, run = timeline.native, timeline.run
     if native is None or native.step_every == "update" or native.metric:
         return timeline
-    updates = (run.epoch_steps or 1) if native.step_every == "epoch" else 1 / run.batches_per_step
-    if updates == 1:
+    if (updates := truediv(*run.stepping(native.step_every))) == 1:
         return replace(timeline, native=replace(native, step_every="update"))
 
     def stretched(segment: Segment) -> Segment:

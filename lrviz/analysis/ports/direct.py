@@ -7,12 +7,13 @@ from itertools import pairwise
 from lrviz.analysis.function_edits import used_arguments, with_result
 from lrviz.libraries.spec import Library
 from lrviz.model.call import Call, Function, PerGroup
-from lrviz.model.catalog import constructor_of, find
-from lrviz.model.constructor import Constructor, Stairs
+from lrviz.model.catalog import constructor_of, find, title_of
+from lrviz.model.constructor import Constructor
 from lrviz.model.errors import Inexpressible
 from lrviz.model.functions import parse_function
 from lrviz.model.native import Native
 from lrviz.model.quantities import tidy
+from lrviz.model.shapes import Stairs
 from lrviz.model.signatures import arguments_of
 from lrviz.model.term import literal
 
@@ -24,9 +25,8 @@ def direct_port(native: Native, library: Library, count: int) -> Native | None:
     if porting.to_stairs and (stairs := porting.to_stairs(a, native.lr or 0.0)):
         return _as_stairs(port, stairs, count)
     if porting.to_plateau and (plateau := porting.to_plateau(native.call)):
-        return _as_plateau(
-            replace(port, monitor=getattr(a, "monitor", native.monitor)), plateau, library
-        )
+        monitor = getattr(a, "monitor", native.monitor)
+        return _as_plateau(replace(port, monitor=monitor), plateau, library)
     if porting.corners and library.helper:
         shape, steps, rates = porting.corners(a)
         # A design can turn only on a whole step, and changes on every update.
@@ -42,6 +42,20 @@ def function_port(native: Native, library: Library) -> Native | None:
     write = constructor_of(native.call).porting.function
     source = write(arguments_of(native.call), native.lr or 0.0) if write else None
     return _as_rate_function(replace(native, backend=library.name), source) if source else None
+
+
+def namesake_port(native: Native, library: Library) -> Native | None:
+    """From one factory to another that has the same choice, if only its lengths are given."""
+    source, call = constructor_of(native.call), native.call
+    choice = title_of(call)
+    target = find(library.name, lambda each: each.dispatch and choice in each.dispatch.calls)
+    if not (source.dispatch and target and target.dispatch):
+        return None
+    args = {key: call.args[key] for key in source.counts if key in call.args}
+    args = {source.dispatch.key: choice} | args
+    if arguments_of(Call(call.name, args)) != arguments_of(call):
+        return None
+    return replace(native, backend=library.name, call=Call(target.target, args))
 
 
 def _as_rate_function(port: Native, source: str) -> Native | None:
@@ -62,9 +76,8 @@ def _function_through(steps: list[float], rates: list[float], is_cosine: bool) -
             elapsed = f"(step - {literal(start)})" if start else "step"
             share = f"{elapsed} / {literal(tidy(stop - start))}"
             share = f"(1 - math.cos(math.pi * {share})) / 2" if is_cosine else share
-            rate = (
-                f"{literal(tidy(first))} + ({literal(tidy(to))} - {literal(tidy(first))}) * {share}"
-            )
+            low, high = literal(tidy(first)), literal(tidy(to))
+            rate = f"{low} + ({high} - {low}) * {share}"
             lines += [f"    if step < {literal(stop)}:", f"        return {rate}"]
     return "\n".join([*lines, f"    return {literal(tidy(rates[-1]))}"])
 

@@ -64,10 +64,8 @@ def _scale_in_effect(timeline: Timeline, group: str) -> float:
         if constructor.porting.function and is_absolute and scale != 1:
             raise _no_scale(group) from None
         return scale  # for the ports that need no design
-    ratio, (shapes, rates), (own_shapes, own_rates) = (
-        own.peak / main.peak,
-        *map(_parts, (main, own)),
-    )
+    (shapes, rates), (own_shapes, own_rates) = _parts(main), _parts(own)
+    ratio = own.peak / main.peak
     if shapes != own_shapes or not all(
         math.isclose(rate * ratio, other, abs_tol=1e-8 * own.peak)
         for rate, other in zip(rates, own_rates, strict=True)
@@ -85,6 +83,5 @@ def _no_scale(group: str) -> Inexpressible:
 
 def _parts(design: Timeline) -> tuple[list[object], list[float]]:
     """Its segments without their rates, and those rates."""
-    segments = [each for each in (design.warmup, *design.phases) if each]
-    rates = [rate for each in segments for rate in (each.first, each.target)]
-    return [replace(each, first=0.0, target=0.0) for each in segments], rates
+    rates = [rate for each in design.segments for rate in (each.first, each.target)]
+    return [replace(each, first=0.0, target=0.0) for each in design.segments], rates

@@ -26,12 +26,10 @@ def copied_unchanged(original: Timeline, port: Timeline) -> Timeline | None:
     if not original.native or not port.native or port is original:
         return None
     source, target = (_main_call(each.call) for each in (original.native, port.native))
-    given = {**source.args, **source.args.get("scheduler_specific_kwargs", {})}
+    given = {**source.args, **source.args.get(_options_key(source), {})}
 
     def copy(args: Any) -> Data:
-        copied = {
-            key: copy(v) if key == "scheduler_specific_kwargs" else v for key, v in args.items()
-        }
+        copied = {key: copy(v) if key == _options_key(target) else v for key, v in args.items()}
         for names in _PARTS:
             old = [given[name] for name in names if name in given]
             for key in set(names) & set(args) if old else ():
@@ -47,11 +45,13 @@ def copied_unchanged(original: Timeline, port: Timeline) -> Timeline | None:
 
     # A Keras or optax schedule counts updates unless it is told otherwise.
     step_every = port.native.step_every if port.native.lr else "update"
-    copy_of_port = replace(
-        port, native=replace(port.native, call=swap(port.native.call), step_every=step_every)
-    )
-    library = LIBRARIES[port.native.backend]
-    return None if Request.of(copy_of_port, library) == Request.of(port, library) else copy_of_port
+    native = replace(port.native, call=swap(port.native.call), step_every=step_every)
+    naive, library = replace(port, native=native), LIBRARIES[native.backend]
+    return None if Request.of(naive, library) == Request.of(port, library) else naive
+
+
+def _options_key(call: Call) -> str:
+    return dispatch.options_key if (dispatch := constructor_of(call).dispatch) else ""
 
 
 def _main_call(call: Call) -> Call:

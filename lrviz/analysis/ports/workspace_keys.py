@@ -10,15 +10,12 @@ from lrviz.model.catalog import BY_TARGET
 from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_NAME_LENGTH
-from lrviz.model.quantities import tidy
-from lrviz.model.term import Term
+from lrviz.model.term import as_number
 from lrviz.model.timeline import Timeline
 
 # That of an earlier port, which the next one replaces.
 _SUFFIX = re.compile(f" in ({'|'.join(each.label for each in LIBRARIES.values())})$")
-_CANNOT_BE_ADDED = (
-    "so it cannot be added. Choose that backend to draw it, or that format to export it."
-)
+_NOT_ADDED = "so it cannot be added. Choose that backend to draw it, or that format to export it."
 
 
 def stored(original: Timeline, port: Timeline) -> Data:
@@ -26,16 +23,14 @@ def stored(original: Timeline, port: Timeline) -> Data:
     native = port.native
     assert native
     if native.group_calls:
-        raise Inexpressible(f"Each group needs a schedule of its own here, {_CANNOT_BE_ADDED}")
+        raise Inexpressible(f"Each group needs a schedule of its own here, {_NOT_ADDED}")
     nodes = list(native.call.walk())
     is_planned = any(isinstance(node, Function) and not node.is_users for node in nodes)
     if not is_planned and all(call.name in BY_TARGET for call in native.call.calls()):
         keys = {"lr": native.lr, "step_every": native.step_every, "metric": native.metric}
         return {**{key: value for key, value in keys.items() if value}, **call_data(native.call)}
     if native.step_every != "update":
-        raise Inexpressible(
-            f"This port needs a class that a workspace cannot name, {_CANNOT_BE_ADDED}"
-        )
+        raise Inexpressible(f"This port needs a class that a workspace cannot name, {_NOT_ADDED}")
     return design_of(original)[0]
 
 
@@ -58,5 +53,4 @@ def call_data(node: Any) -> Any:
         return {call_data(key): call_data(value) for key, value in node.items()}
     if isinstance(node, list):
         return [call_data(item) for item in node]
-    value = node.value if isinstance(node, Term) else node
-    return tidy(value) if isinstance(node, Term) and isinstance(value, float) else value
+    return as_number(node)

@@ -44,8 +44,7 @@ def call_in(framework: str, settings: OptimizerSettings) -> OptimizerCall:
     own, made = CLASSES.get(settings.name), members_of(settings.family).get(framework)
     if made is None:
         loss = f"{_LABELS[framework]} has no counterpart of {settings.name}: AdamW stands in."
-        stand_in = call_in(framework, Optimizer().settings())
-        return OptimizerCall(stand_in.made, stand_in.args, (loss,))
+        return replace(call_in(framework, Optimizer().settings()), losses=(loss,))
     losses = []
     if settings.third_party:
         name = quote(settings.third_party).strip('"')  # on one line, for a comment
@@ -65,11 +64,8 @@ def _left_out(settings: OptimizerSettings, made: OptimizerClass, args: Data) -> 
     usual = argument_defaults(settings.name)
     if made.framework == "keras":
         got["decoupled_weight_decay"] = wanted.get("decoupled_weight_decay")  # it always is
-    lost = [
-        key
-        for key, value in wanted.items()
-        if key not in SPEED_FLAGS and value != got.get(key, usual.get(key))
-    ]
+    keys = (key for key in wanted if key not in SPEED_FLAGS)
+    lost = [key for key in keys if wanted[key] != got.get(key, usual.get(key))]
     losses = []
     if "eps_in_sqrt" in lost:
         lost.remove("eps_in_sqrt")

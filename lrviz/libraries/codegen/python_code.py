@@ -32,6 +32,8 @@ _SHAPE_WORDS = {
     "restarts": "cosine restarts",
 }
 
+_Item = tuple[str, str, str]  # what precedes a value, the value, and a note on it
+
 
 @dataclass(frozen=True)
 class Printer:
@@ -50,20 +52,19 @@ class Printer:
                 (f"{key}=", self.source(value, depth + 1, len(key) + 1), node.notes.get(key, ""))
                 for key, value in node.args.items()
             ]
-            return _wrapped(f"{_short_name(node)}(", shared + items, ")", depth, lead, self.width)
+            return _wrapped(f"{_short_name(node)}(", shared + items, depth, lead, self.width)
         if isinstance(node, PerGroup):
             values = self.source(list(node.values), depth, lead)
             return values if self.values else f"per_group(optimizer, {values})"
         if isinstance(node, dict):
-            items = [
-                (f"{self.source(k)}: ", self.source(v, depth + 1), "") for k, v in node.items()
-            ]
-            return _wrapped("{", items, "}", depth, lead, self.width)
+            pairs = node.items()
+            items = [(f"{self.source(k)}: ", self.source(v, depth + 1), "") for k, v in pairs]
+            return _wrapped("{", items, depth, lead, self.width)
         if isinstance(node, str | bool):
             return string(node) if isinstance(node, str) else str(node)
         if isinstance(node, list):
             items = [("", self.source(item, depth + 1), "") for item in node]
-            return _wrapped("[", items, "]", depth, lead, self.width)
+            return _wrapped("[", items, depth, lead, self.width)
         if isinstance(node, Function):
             return self.code(node.expression, node)
         if isinstance(node, Term):
@@ -87,15 +88,9 @@ class Printer:
         return _REGISTERED * is_saved + source
 
 
-def _wrapped(
-    opening: str,
-    items: list[tuple[str, str, str]],
-    closing: str,
-    depth: int,
-    lead: int,
-    width: int = _WIDTH,
-) -> str:
+def _wrapped(opening: str, items: list[_Item], depth: int, lead: int, width: int = _WIDTH) -> str:
     """On one line if that fits and nothing needs a comment, else an item a line."""
+    closing = {"(": ")", "[": "]", "{": "}"}[opening[-1]]
     line = opening + ", ".join(key + value for key, value, _ in items) + closing
     fits = depth * len(_INDENT) + lead + len(line) < min(width, 88)
     if fits and "\n" not in line and not any(note for _, _, note in items):
@@ -113,16 +108,12 @@ def _wrapped(
 def call_source(name: str, args: dict[str, str], depth: int, lead: int, first: str = "") -> str:
     """A call whose arguments are source already."""
     items = [(f"{key}=", value, "") for key, value in args.items()]
-    return _wrapped(f"{name}(", [("", first, "")] * bool(first) + items, ")", depth, lead)
-
-
-def _takes_optimizer(call: Call) -> bool:
-    return constructor_of(call).works_from_lr and not constructor_of(call).is_callback
+    return _wrapped(f"{name}(", [("", first, "")] * bool(first) + items, depth, lead)
 
 
 def _short_name(call: Call) -> str:
     """Our own, and the classes that take an optimizer, are imported by name, as scripts do."""
-    is_imported = _takes_optimizer(call) and call.short_name[0].isupper()
+    is_imported = constructor_of(call).is_stepped and call.short_name[0].isupper()
     return call.short_name if is_imported or constructor_of(call).is_ours else call.name
 
 
@@ -212,10 +203,8 @@ def _summary(timeline: Timeline) -> str:
     parts = list(dict.fromkeys(parts)) or ["a constant rate"] * (timeline.warmup is None)
     shapes = listed(["warmup"] * (timeline.warmup is not None) + parts, "and")
     if timeline.parent:
-        shared = (
-            f"{_in_docstring(timeline.parent.name)} for {plural(timeline.branch_step, 'update')}"
-        )
-        return f"{shared}, then {shapes} up to {plural(timeline.total, 'update')}"
+        parent, shared = _in_docstring(timeline.parent.name), plural(timeline.branch_step, "update")
+        return f"{parent} for {shared}, then {shapes} up to {plural(timeline.total, 'update')}"
     return f"{shapes} {run_note.write(timeline)}"
 
 
@@ -229,25 +218,21 @@ class Module:
     usage: str = ""
     imports: list[str] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
-    definitions: list[str] = field(default_factory=list)
+    definitions: list[str] = field(default_factory=list)  # one that is repeated is written once
     notes: list[str] = field(default_factory=list)  # a paragraph each, in the docstring
     need: versions.Need | None = None
 
     def source(self) -> str:
         """The whole file."""
-        body = "\n\n\n".join(definition.strip("\n") for definition in self.definitions)
+        body = "\n\n\n".join(each.strip("\n") for each in dict.fromkeys(self.definitions))
         headline = f"{_in_docstring(self.timeline.name)}: {_summary(self.timeline)}."
         version = f"Written for {self.library.label_with_version}."
-        standard = [
-            f"import {m}" for m in ("math", "re", "warnings") if re.search(rf"\b{m}\.\w", body)
-        ]
+        used = [name for name in ("math", "re", "warnings") if re.search(rf"\b{name}\.\w", body)]
+        standard = [f"import {name}" for name in used]
         types = [name for name in ("Any", "Literal") if re.search(rf"\b{name}[][,:)]", body)]
         standard += [f"from typing import {', '.join(types)}"] * bool(types)
-        notes = [
-            *self.notes,
-            *quirks_of(self.timeline),
-            versions.statement(self.library, self.need),
-        ]
+        older = versions.statement(self.library, self.need)
+        notes = [*self.notes, *quirks_of(self.timeline), older]
         quirks = "".join(f"\n{textwrap.fill(string(each)[1:-1], _WIDTH - 4)}\n" for each in notes)
         head = [
             f'"""{headline}\n\n{version} {self.usage}{quirks}'.rstrip() + '\n"""',
@@ -287,10 +272,8 @@ def group_settings(timeline: Timeline, prefix: str) -> list[str]:
         f"{_INDENT}{string(group.name)}: ({strings(group.match)}, {literal(group.lr_scale)}),"
         for group in timeline.optimizer.groups
     ]
-    header = (
-        "# Each group's name parts and rate scale. The first match wins; the rest keep scale 1."
-    )
-    return [header, f"{prefix}GROUPS = {{", *rows, "}"] if rows else []
+    note = "Each group's name parts and rate scale. The first match wins; the rest keep scale 1."
+    return [f"# {note}", f"{prefix}GROUPS = {{", *rows, "}"] if rows else []
 
 
 ASSIGN_GROUPS = '''

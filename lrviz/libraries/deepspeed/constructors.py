@@ -1,11 +1,11 @@
 """The schedulers of DeepSpeed."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
-from lrviz.model.constructor import Arguments, Constructor, always
-from lrviz.model.shapes import Shape, one_cycle_shape, shaped
+from lrviz.model.constructor import Arguments, Constructor, Sizes, always
+from lrviz.model.fields import Data
+from lrviz.model.shapes import Shape, shaped
 from lrviz.model.spans import Span, hold, no_equivalent, through
 
 _scheduler = partial(
@@ -21,8 +21,12 @@ _warmup = partial(
 )
 
 
-def _warmup_shape(a: Arguments, lr: float) -> Shape:
-    shape = Shape("flat", a.warmup_max_lr or lr, "warmup_max_lr")
+def _opening(s: Sizes, **rates: float) -> Data:
+    return {"total_num_steps": s.total, "warmup_num_steps": s.warmup, **rates}
+
+
+def _warmup_shape(a: Arguments, lr: float, kind: str = "flat") -> Shape:
+    shape = Shape(kind, a.warmup_max_lr or lr, "warmup_max_lr")
     return shape.reading(a, warmup="warmup_num_steps", start="warmup_min_lr", floor="warmup_min_lr")
 
 
@@ -35,9 +39,8 @@ def _warmup_spans(a: Arguments, lr: float, count: int) -> list[Span]:
         return [Span("linear", a.total_num_steps - warmup, peak, low)]
     if a.warmup_type != "linear":
         raise no_equivalent("a logarithmic warmup")
-    is_on_time = a.last_batch_iteration == 0 and math.isclose(
-        lr, low, abs_tol=1e-7 * max(low, peak)
-    )
+    starts_low = math.isclose(lr, low, abs_tol=1e-7 * max(low, peak))
+    is_on_time = a.last_batch_iteration == 0 and starts_low
     if a.last_batch_iteration != -1 and not is_on_time:
         raise no_equivalent("a warmup that starts midway (last_batch_iteration)")
     spans = [hold(low, 0 if is_on_time else 1), Span("linear", warmup, low, peak)]
@@ -55,7 +58,7 @@ def _cosine_spans(a: Arguments, lr: float, count: int) -> list[Span]:
 
 def _cycle_shape(a: Arguments, lr: float) -> Shape:
     up = a.cycle_first_step_size
-    return one_cycle_shape(up + (a.cycle_second_step_size or up), up, a.cycle_max_lr, "")
+    return Shape("decay", a.cycle_max_lr, warmup=int(up), end=up + (a.cycle_second_step_size or up))
 
 
 def _cycle_spans(a: Arguments, lr: float, count: int) -> list[Span]:
@@ -77,11 +80,7 @@ def _range_test_spans(a: Arguments, lr: float, count: int) -> list[Span]:
 CONSTRUCTORS = (
     _warmup(
         name="deepspeed.WarmupCosineLR",
-        opening=lambda s: {
-            "total_num_steps": s.total,
-            "warmup_num_steps": s.warmup,
-            "cos_min_ratio": 0.1,
-        },
+        opening=lambda s: _opening(s, cos_min_ratio=0.1),
         totals=("total_num_steps",),
         fractions=("warmup_min_ratio", "cos_min_ratio"),
         shape=shaped(
@@ -97,16 +96,10 @@ CONSTRUCTORS = (
     ),
     _warmup(
         name="deepspeed.WarmupDecayLR",
-        opening=lambda s: {
-            "total_num_steps": s.total,
-            "warmup_max_lr": s.peak,
-            "warmup_num_steps": s.warmup,
-        },
+        opening=lambda s: _opening(s, warmup_max_lr=s.peak),
         totals=("total_num_steps",),
         rates=("warmup_min_lr", "warmup_max_lr"),
-        shape=lambda a, lr: replace(_warmup_shape(a, lr), kind="decay").reading(
-            a, end="total_num_steps"
-        ),
+        shape=lambda a, lr: _warmup_shape(a, lr, "decay").reading(a, end="total_num_steps"),
         spans=_warmup_spans,
     ),
     _warmup(

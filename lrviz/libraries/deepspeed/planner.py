@@ -23,7 +23,7 @@ def plan(timeline: Timeline) -> Plan:
     """The one class that gives the design exactly."""
     _require_one_curve(timeline)
     drawn = outline(timeline)
-    pieces = [piece for piece in drawn.pieces if piece.start.value < timeline.total]
+    pieces = drawn.in_run
     is_plain = all(
         piece.is_plain and (piece.start == piece.ramp.origin or _level_of(piece.ramp))
         for piece in pieces

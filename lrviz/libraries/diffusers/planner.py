@@ -22,7 +22,7 @@ def plan(timeline: Timeline) -> Plan:
         theirs = transformers_planner.plan(timeline)
         if call := _like_transformers(theirs.call):
             return replace(theirs, call=call)
-    segments = [each for each in (timeline.warmup, *timeline.phases) if each]
+    segments = timeline.segments
     if all(each.shape in ("constant", "steps") for each in segments):
         design = outline(timeline)
         edges = {step for each in segments for step in (each.start, each.stop, *each.milestones)}

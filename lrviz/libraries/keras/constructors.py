@@ -4,37 +4,21 @@ from dataclasses import replace
 from functools import partial
 
 from lrviz.libraries.functional import custom_function, stairs_come_late
-from lrviz.libraries.torch.constructors import PLATEAU as TORCH_PLATEAU
-from lrviz.libraries.torch.constructors import plateau_opening
+from lrviz.libraries.torch.constructors import PLATEAU, plateau_opening
+from lrviz.model import shapes
 from lrviz.model.call import Call
 from lrviz.model.catalog import OURS
-from lrviz.model.constructor import (
-    Arguments,
-    Constructor,
-    Fixes,
-    IgnoredWarmup,
-    Porting,
-    Stairs,
-    always,
-)
+from lrviz.model.constructor import Arguments, Constructor, Fixes, Porting, always
 from lrviz.model.errors import Inexpressible
 from lrviz.model.fields import Data
 from lrviz.model.metric import direction_of
 from lrviz.model.quantities import format_number
-from lrviz.model.shapes import (
-    USUAL_PEAK,
-    Shape,
-    by_factor,
-    drops_shape,
-    line_shape,
-    shaped,
-    usual_warmup,
-)
+from lrviz.model.shapes import IgnoredWarmup, Shape, Stairs
 from lrviz.model.signatures import arguments_of
 from lrviz.model.spans import Span, geometric, levels, no_equivalent, power, restarts, staircase
 
 KERAS = "keras.optimizers.schedules"
-_PLATEAU = "keras.callbacks.ReduceLROnPlateau"
+_KERAS_PLATEAU = "keras.callbacks.ReduceLROnPlateau"
 _FIRST = "initial_learning_rate"
 
 _keras = partial(Constructor, backend="keras", aliases=("tf.keras", "tensorflow.keras"))
@@ -61,8 +45,8 @@ def _cosine_spans(a: Arguments, lr: float, count: int) -> list[Span]:
 def _warmup_without_target(a: Arguments, shape: Shape, count: int) -> IgnoredWarmup | None:
     if shape.warmup or not a.warmup_steps:
         return None
-    length = a.warmup_steps if a.warmup_steps < count else usual_warmup(count)
-    args = {"warmup_target": shape.peak or USUAL_PEAK, "warmup_steps": length, _FIRST: 0.0}
+    length = a.warmup_steps if a.warmup_steps < count else shapes.usual_warmup(count)
+    args = {"warmup_target": shape.peak or shapes.USUAL_PEAK, "warmup_steps": length, _FIRST: 0.0}
     return IgnoredWarmup(a.warmup_steps, "CosineDecay has no warmup_target", args)
 
 
@@ -75,7 +59,7 @@ def _restarts_spans(a: Arguments, lr: float, count: int) -> list[Span]:
 
 
 def _polynomial_shape(a: Arguments, lr: float) -> Shape:
-    line = line_shape(a, _FIRST, "end_learning_rate", "decay_steps")
+    line = shapes.line_shape(a, _FIRST, "end_learning_rate", "decay_steps")
     if not a.cycle:
         return line
     return replace(line.as_decay() if line.kind == "ramp" else line, kind="cycles", end=None)
@@ -85,6 +69,10 @@ def _polynomial_spans(a: Arguments, lr: float, count: int) -> list[Span]:
     if a.cycle and count > a.decay_steps + 1:
         raise no_equivalent("a polynomial that starts over (cycle)")
     return [power(a.decay_steps, a.initial_learning_rate, a.end_learning_rate, a.power)]
+
+
+def _to_stairs(a: Arguments, lr: float) -> Stairs | None:
+    return Stairs(a.initial_learning_rate, a.decay_steps, a.decay_rate) if a.staircase else None
 
 
 def _from_stairs(stairs: Stairs, count: int) -> Data | None:
@@ -111,7 +99,7 @@ def _to_plateau(call: Call) -> Call:
         * bool(a.cooldown),
         "eps": "Keras makes every cut, however small",
     }
-    return Call(TORCH_PLATEAU, args, notes)
+    return Call(PLATEAU, args, notes)
 
 
 def _from_plateau(call: Call, step_every: str) -> Call:
@@ -136,7 +124,7 @@ def _from_plateau(call: Call, step_every: str) -> Call:
         * is_relative,
         "cooldown": "one higher: Keras counts its last epoch as a bad one" * bool(a.cooldown),
     }
-    return Call(_PLATEAU, args, notes)
+    return Call(_KERAS_PLATEAU, args, notes)
 
 
 CONSTRUCTORS = (
@@ -175,25 +163,18 @@ CONSTRUCTORS = (
         name=f"{KERAS}.ExponentialDecay",
         opening=lambda s: {_FIRST: s.peak, "decay_steps": s.total, "decay_rate": 0.01},
         totals=("decay_steps",),
-        shape=by_factor(peak=_FIRST, period="decay_steps"),
+        shape=shapes.by_factor(peak=_FIRST, period="decay_steps"),
         spans=lambda a, lr, n: (staircase if a.staircase else geometric)(
             a.initial_learning_rate, a.decay_rate, a.decay_steps, n
         ),
         turns=lambda a: [(0, a.decay_steps, 1)] if a.staircase else [],
-        porting=Porting(
-            to_stairs=lambda a, lr: (
-                Stairs(a.initial_learning_rate, a.decay_steps, a.decay_rate)
-                if a.staircase
-                else None
-            ),
-            from_stairs=_from_stairs,
-        ),
+        porting=Porting(to_stairs=_to_stairs, from_stairs=_from_stairs),
     ),
     _schedule(
         name=f"{KERAS}.InverseTimeDecay",
         opening=lambda s: {_FIRST: s.peak, "decay_steps": s.share(0.1), "decay_rate": 1.0},
         totals=("decay_steps",),
-        shape=by_factor(peak=_FIRST, period="decay_steps"),
+        shape=shapes.by_factor(peak=_FIRST, period="decay_steps"),
         turns=lambda a: [(0, a.decay_steps, 1)] if a.staircase else [],
         fixes=Fixes(
             slower_decay=lambda a, aim: {
@@ -206,7 +187,9 @@ CONSTRUCTORS = (
         opening=lambda s: {"boundaries": s.drops, "values": [s.peak, s.rate(0.1), s.rate(0.01)]},
         lengths=("boundaries",),
         kinds={"boundaries": "counts", "values": "numbers"},
-        shape=lambda a, lr: drops_shape(a.boundaries, max(a.values, default=0), "", "values"),
+        shape=lambda a, lr: shapes.drops_shape(
+            a.boundaries, max(a.values, default=0), "", "values"
+        ),
         spans=lambda a, lr, n: levels([0, *(step + 1 for step in a.boundaries)], a.values, n),
         fixes=Fixes(slower_decay=lambda a, aim: {"values": [max(v, aim.floor) for v in a.values]}),
     ),
@@ -224,11 +207,11 @@ CONSTRUCTORS = (
         is_meant_to_fall=True,
     ),
     _callback(
-        name=_PLATEAU,
+        name=_KERAS_PLATEAU,
         module="keras.src.callbacks.reduce_lr_on_plateau",
         opening=plateau_opening,
         choices={"mode": ("auto", "min", "max")},
-        shape=shaped("plateau", floor="min_lr"),
+        shape=shapes.shaped("plateau", floor="min_lr"),
         porting=Porting(to_plateau=_to_plateau, from_plateau=_from_plateau),
         watches_metric=True,
     ),
@@ -239,7 +222,7 @@ CONSTRUCTORS = (
             "schedule": {"function": f"lambda epoch: {s.peak} * {s.gamma} ** epoch"}
         },
         function_key="schedule",
-        shape=shaped("function"),
+        shape=shapes.shaped("function"),
     ),
     custom_function(
         name="custom.KerasSchedule",

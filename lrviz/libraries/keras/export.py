@@ -4,14 +4,7 @@ import re
 
 from lrviz.libraries.codegen import python_code, versions
 from lrviz.libraries.codegen.optimizer_call import call_in
-from lrviz.libraries.codegen.python_code import (
-    Module,
-    Printer,
-    call_source,
-    comment,
-    plain,
-    strings,
-)
+from lrviz.libraries.codegen.python_code import Module, Printer, call_source, comment, strings
 from lrviz.libraries.spec import Library
 from lrviz.model.catalog import OURS
 from lrviz.model.errors import Inexpressible
@@ -144,7 +137,7 @@ def write(library: Library, timeline: Timeline) -> str:
         builder = builder.replace("build_schedule", "build_callback", 1)
         module.usage += "    model.fit(..., callbacks=[build_callback()])\n"
     module.definitions += [*Printer().definitions(plan), builder]
-    _add_optimizer(module, timeline, "optimizer", "")
+    _add_optimizer(module, timeline, "")
     optimizer = call_in("keras", timeline.optimizer)
     module.notes += optimizer.losses
     if timeline.run.batches_per_step > 1:
@@ -157,10 +150,8 @@ def write(library: Library, timeline: Timeline) -> str:
         _add_checkpoint_loader(module, timeline, timeline.parent)
 
     code = "\n".join(module.definitions)
-    wrappers = [
-        f"{OURS}.keras.schedulers.{each}" for each in ("Scaled", "PerUpdate") if f"{each}(" in code
-    ]
-    used = [call.name for call in calls] + wrappers
+    wrappers = [each for each in ("Scaled", "PerUpdate") if f"{each}(" in code]
+    used = [call.name for call in calls] + [f"{OURS}.keras.schedulers.{each}" for each in wrappers]
     if classes := python_code.carried(used):
         module.definitions[:0] = classes
         module.usage += "\nImport this file before load_model, so that Keras finds its classes.\n"
@@ -171,13 +162,13 @@ def _is_callback(timeline: Timeline) -> bool:
     return bool(timeline.native and timeline.native.is_callback)
 
 
-def _add_optimizer(module: Module, timeline: Timeline, noun: str, prefix: str) -> None:
-    settings = timeline.optimizer
+def _add_optimizer(module: Module, timeline: Timeline, prefix: str) -> None:
+    settings, noun = timeline.optimizer, f"{prefix.lower()}optimizer"
     module.settings += _settings(timeline, prefix)
-    needs_names = bool(settings.groups) or _matches_layer_names(settings)
-    helpers = [_WEIGHT_NAMES] * needs_names
-    helpers += [python_code.ASSIGN_GROUPS, _ONE_OPTIMIZER_PER_GROUP] * bool(settings.groups)
-    module.definitions += [helper for helper in helpers if helper not in module.definitions]
+    if settings.groups:
+        module.definitions += [_WEIGHT_NAMES, python_code.ASSIGN_GROUPS, _ONE_OPTIMIZER_PER_GROUP]
+    elif _matches_layer_names(settings):
+        module.definitions.append(_WEIGHT_NAMES)
 
     body = _optimizer_body(timeline, prefix)
     if not settings.groups:
@@ -217,7 +208,7 @@ def _optimizer_body(timeline: Timeline, prefix: str) -> list[str]:
         schedule = "build_schedule(group)"
     args = {"learning_rate": schedule, "weight_decay": f"{prefix}WEIGHT_DECAY"}
     optimizer = call_in("keras", settings)
-    args |= {key: plain(value) for key, value in optimizer.args.items()}
+    args |= {key: python_code.plain(value) for key, value in optimizer.args.items()}
     if timeline.run.batches_per_step > 1:
         args["learning_rate"] = f"PerUpdate({schedule}, {prefix}ACCUMULATION)"
         args["gradient_accumulation_steps"] = f"{prefix}ACCUMULATION"
@@ -232,11 +223,7 @@ def _optimizer_body(timeline: Timeline, prefix: str) -> list[str]:
     if not settings.has_exclusions:
         return [*lines, f"    return {call}"]
     lines += [f"    optimizer = {call}", *[comment(_FORGETS_EXCLUSIONS)] * (not prefix)]
-    return [
-        *lines,
-        *(f"    {line}" for line in _exclusions(settings, prefix)),
-        "    return optimizer",
-    ]
+    return lines + [f"    {line}" for line in (*_exclusions(settings, prefix), "return optimizer")]
 
 
 def _exclusions(settings: OptimizerSettings, prefix: str) -> list[str]:
@@ -271,17 +258,15 @@ def _epoch_note(timeline: Timeline) -> str | None:
 
 def _add_checkpoint_loader(module: Module, timeline: Timeline, parent: Timeline) -> None:
     module.usage = _BRANCH_USAGE.format(step=timeline.branch_step)
-    is_alike = (
-        timeline.optimizer == parent.optimizer
-        and timeline.run.batches_per_step == parent.run.batches_per_step
-    )
+    accumulates_alike = timeline.run.batches_per_step == parent.run.batches_per_step
+    is_alike = accumulates_alike and timeline.optimizer == parent.optimizer
     prefix = "" if is_alike else "PARENT_"
     # A MultiOptimizer counts batches, where the others count updates.
     counts_batches = parent.optimizer.groups and parent.run.batches_per_step > 1
     per_update = f" // {prefix}ACCUMULATION" if counts_batches else ""
     load, finish = _LOAD_IN_PLACE, ""
     if not is_alike:
-        _add_optimizer(module, parent, "parent_optimizer", prefix)
+        _add_optimizer(module, parent, prefix)
         load, finish = _LOAD_THROUGH_PARENT, _COPY_STATE
         if not python_code.shares_state(timeline, parent):
             finish = f"{comment(python_code.fresh_state(parent, timeline))}\n{_SET_ITERATIONS}"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lrviz.libraries import functional
 from lrviz.libraries.keras.constructors import KERAS
-from lrviz.libraries.pieces import Outline, Piece, Ramp, outline
+from lrviz.libraries.pieces import Outline, Piece, Ramp
 from lrviz.model.call import Argument, Call, Plan
 from lrviz.model.catalog import OURS
 from lrviz.model.term import Term
@@ -18,8 +18,7 @@ def helper(name: str) -> str:
 
 def plan(timeline: Timeline) -> Plan:
     """Keras can give every design."""
-    drawn = outline(timeline)
-    return Plan(functional.floored(drawn, _joined, helper), drawn.constants)
+    return functional.plan(timeline, _joined, helper)
 
 
 def _joined(drawn: Outline) -> Call:
@@ -44,7 +43,7 @@ def _joined(drawn: Outline) -> Call:
 
 
 def _warmup_cosine(rise: Ramp, fall: Ramp) -> Call:
-    args = _warmup_args(rise) | {"decay_steps": fall.length, "alpha": fall.target / fall.first}
+    args = _cosine_args(rise, fall.length, fall.target / fall.first)
     notes = {
         "initial_learning_rate": "where the warmup starts, not the peak",
         "decay_steps": "Keras counts the decay after the warmup",
@@ -59,33 +58,25 @@ def _unfinished_warmup(piece: Piece, total: Term) -> Call | None:
     is_rising = rise.shape == "linear" and rise.target.value > rise.first.value
     if not (piece.is_plain and is_rising and rise.segment.stop > total.value):
         return None
-    args = _warmup_args(rise) | {"decay_steps": 1, "alpha": 1.0}
+    args = _cosine_args(rise, 1, 1.0)
     return Call(f"{KERAS}.CosineDecay", args, {"alpha": "no decay: only the warmup is used"})
 
 
-def _warmup_args(rise: Ramp) -> dict[str, Argument]:
-    return {
-        "initial_learning_rate": rise.first,
-        "warmup_target": rise.target,
-        "warmup_steps": rise.length,
-    }
+def _cosine_args(rise: Ramp, decay_steps: Term | int, alpha: Term | float) -> dict[str, Argument]:
+    ends = {"initial_learning_rate": rise.first, "warmup_target": rise.target}
+    return {**ends, "warmup_steps": rise.length, "decay_steps": decay_steps, "alpha": alpha}
 
 
 def _piece(piece: Piece, peak: Term) -> Call | Term:
     schedule = _ramp(piece.ramp)
     if piece.warmup:
         if piece.ramp.origin.value:
-            schedule = Call(
-                helper("phases"), {"schedules": [schedule], "starts": [piece.ramp.origin]}
-            )
+            args = {"schedules": [schedule], "starts": [piece.ramp.origin]}
+            schedule = Call(helper("phases"), args)
         factor = _ramp(functional.as_factor(piece.warmup, peak))
-        schedule = Call(
-            helper("scaled"),
-            {"schedule": _as_schedule(schedule), "factor": factor},
-            {"factor": "the warmup, as a factor that rises to 1"},
-        )
+        schedule = functional.warmed_up(_as_schedule(schedule), factor, helper)
     if piece.floor:
-        return Call(helper("at_least"), {"schedule": _as_schedule(schedule), "min_lr": piece.floor})
+        return functional.at_least(_as_schedule(schedule), piece.floor, helper)
     return schedule
 
 

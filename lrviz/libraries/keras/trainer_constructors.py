@@ -3,9 +3,11 @@
 from functools import partial
 
 from lrviz.libraries.keras.constructors import KERAS
+from lrviz.model.call import call_of
 from lrviz.model.catalog import OURS
-from lrviz.model.constructor import Arguments, Constructor, Nesting, Porting, Ramp, always, call_of
-from lrviz.model.shapes import one_cycle_shape, shaped
+from lrviz.model.constructor import Arguments, Constructor, Nesting, Porting, Sizes, always
+from lrviz.model.fields import Data
+from lrviz.model.shapes import Ramp, one_cycle, shaped
 from lrviz.model.spans import Span, no_equivalent, power
 
 _schedule = partial(
@@ -15,6 +17,15 @@ _schedule = partial(
     can_preview=always,
     needs_compiling=True,
 )
+
+
+def _sagemaker_opening(s: Sizes) -> Data:
+    args = {"initial_learning_rate": s.peak, "decay_steps": s.total, "alpha": 0.02}
+    return {"base_schedule": call_of(f"{KERAS}.CosineDecay", **args), "warmup_steps": s.warmup}
+
+
+def _sagemaker_ramp(a: Arguments) -> Ramp:
+    return Ramp(a.warmup_steps, a.warmup_type, a.warmup_ratio, "overlap" if a.overlap else "before")
 
 
 def _aws_spans(a: Arguments, lr: float, count: int) -> list[Span]:
@@ -43,24 +54,12 @@ CONSTRUCTORS = (
         name="sagemakercv.Warmup",
         defined_as="SageMakerWarmup",
         family="SageMakerCV",
-        opening=lambda s: {
-            "base_schedule": call_of(
-                f"{KERAS}.CosineDecay",
-                initial_learning_rate=s.peak,
-                decay_steps=s.total,
-                alpha=0.02,
-            ),
-            "warmup_steps": s.warmup,
-        },
+        opening=_sagemaker_opening,
         warmups=("warmup_steps",),
         fractions=("warmup_ratio",),
         nesting=Nesting("warmup", "base_schedule"),
         shape=shaped("ramp", warmup="warmup_steps", start="warmup_ratio"),
-        porting=Porting(
-            ramp=lambda a: Ramp(
-                a.warmup_steps, a.warmup_type, a.warmup_ratio, "overlap" if a.overlap else "before"
-            )
-        ),
+        porting=Porting(ramp=_sagemaker_ramp),
     ),
     _schedule(
         name="aws.LinearWarmupPolyDecaySchedule",
@@ -90,9 +89,7 @@ CONSTRUCTORS = (
         optimizer="lamb",
         totals=("total_steps",),
         from_run={"total_steps": "total"},
-        shape=lambda a, lr: one_cycle_shape(
-            a.total_steps, a.warmup_frac * a.total_steps, a.max_learning_rate, "total_steps"
-        ),
+        shape=one_cycle("total_steps", "warmup_frac", "max_learning_rate"),
         spans=_graphcore_spans,
         porting=Porting(least_rate=1e-7),
     ),

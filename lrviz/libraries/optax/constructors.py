@@ -8,22 +8,12 @@ from operator import mul
 from types import SimpleNamespace
 
 from lrviz.libraries.functional import custom_function, stairs_come_late
-from lrviz.model import spans
+from lrviz.model import shapes, spans
+from lrviz.model.call import call_of
 from lrviz.model.catalog import OURS
-from lrviz.model.constructor import (
-    Arguments,
-    Constructor,
-    Fixes,
-    Nesting,
-    Porting,
-    Sizes,
-    SlowerDecay,
-    Stairs,
-    always,
-    call_of,
-)
+from lrviz.model.constructor import Arguments, Constructor, Fixes, Nesting, Porting, Sizes, always
 from lrviz.model.fields import Data
-from lrviz.model.shapes import Shape, by_factor, drops_shape, line_shape, one_cycle_shape, shaped
+from lrviz.model.shapes import Shape, SlowerDecay, Stairs
 from lrviz.model.spans import Span, hold, no_equivalent
 
 _WARMUP = {"peak": "peak_value", "warmup": "warmup_steps", "start": "init_value"}
@@ -37,6 +27,12 @@ def _cycle_opening(s: Sizes, fraction: float) -> Data:
 
 def _line_opening(s: Sizes) -> Data:
     return {"init_value": s.peak, "end_value": s.rate(0.1), "transition_steps": s.total}
+
+
+def _join_opening(s: Sizes) -> Data:
+    line = {"init_value": 0.0, "end_value": s.peak, "transition_steps": s.warmup}
+    down = call_of("optax.cosine_decay_schedule", init_value=s.peak, decay_steps=s.rest)
+    return {"schedules": [call_of("optax.linear_schedule", **line), down], "boundaries": [s.warmup]}
 
 
 def _warmup_opening(s: Sizes) -> Data:
@@ -102,7 +98,7 @@ def _from_stairs(stairs: Stairs, count: int) -> Data | None:
 
 
 def _piecewise_shape(a: Arguments, lr: float) -> Shape:
-    shape = drops_shape(a.boundaries_and_scales, a.init_value, "init_value", _SCALES)
+    shape = shapes.drops_shape(a.boundaries_and_scales, a.init_value, "init_value", _SCALES)
     if hasattr(a, "interpolate_type") and shape.milestone:
         return replace(shape, kind="decay", end=shape.milestone, milestone=0)
     return shape
@@ -141,7 +137,7 @@ _polynomial = partial(
     _schedule,
     totals=("transition_steps",),
     lengths=("transition_begin",),
-    shape=lambda a, lr: line_shape(
+    shape=lambda a, lr: shapes.line_shape(
         a, "init_value", "end_value", "transition_steps", delay=a.transition_begin
     ),
     spans=_polynomial_spans,
@@ -169,9 +165,7 @@ _one_cycle = partial(
     _schedule,
     opening=lambda s: {"transition_steps": s.total, "peak_value": s.peak},
     totals=("transition_steps",),
-    shape=lambda a, lr: one_cycle_shape(
-        a.transition_steps, a.pct_start * a.transition_steps, a.peak_value, "transition_steps"
-    ),
+    shape=shapes.one_cycle("transition_steps", "pct_start", "peak_value"),
     spans=_one_cycle_spans,
 )
 
@@ -181,7 +175,7 @@ CONSTRUCTORS = (
         opening=lambda s: _cycle_opening(s, 1) | {"end_value": s.rate(0.1)},
         totals=("decay_steps",),
         warmups=("warmup_steps",),
-        shape=shaped("decay", end="decay_steps", floor="end_value", **_WARMUP),
+        shape=shapes.shaped("decay", end="decay_steps", floor="end_value", **_WARMUP),
         spans=_cosine_spans,
         is_cosine=True,
     ),
@@ -190,7 +184,7 @@ CONSTRUCTORS = (
         opening=lambda s: {"init_value": s.peak, "decay_steps": s.total, "alpha": 0.1},
         totals=("decay_steps",),
         fractions=("alpha",),
-        shape=shaped("decay", peak="init_value", end="decay_steps", floor="alpha"),
+        shape=shapes.shaped("decay", peak="init_value", end="decay_steps", floor="alpha"),
         spans=_cosine_spans,
         is_cosine=True,
     ),
@@ -206,7 +200,7 @@ CONSTRUCTORS = (
     _exponential(
         name="optax.exponential_decay",
         opening=lambda s: {"init_value": s.peak, "transition_steps": s.total, "decay_rate": 0.01},
-        shape=by_factor(peak="init_value", period="transition_steps"),
+        shape=shapes.by_factor(peak="init_value", period="transition_steps"),
         porting=Porting(to_stairs=_to_stairs, from_stairs=_from_stairs),
     ),
     _piecewise(
@@ -237,7 +231,7 @@ CONSTRUCTORS = (
         name="optax.warmup_constant_schedule",
         opening=_warmup_opening,
         warmups=("warmup_steps",),
-        shape=shaped("ramp", **_WARMUP),
+        shape=shapes.shaped("ramp", **_WARMUP),
         spans=lambda a, lr, n: [
             Span("linear", a.warmup_steps, a.init_value, a.peak_value),
             hold(a.peak_value if a.warmup_steps else a.init_value, n),
@@ -247,23 +241,12 @@ CONSTRUCTORS = (
         name="optax.warmup_exponential_decay_schedule",
         opening=lambda s: _warmup_opening(s) | {"transition_steps": s.rest, "decay_rate": 0.01},
         warmups=("warmup_steps",),
-        shape=by_factor(period="transition_steps", **_WARMUP),
+        shape=shapes.by_factor(period="transition_steps", **_WARMUP),
     ),
     _schedule(
         name="optax.join_schedules",
         module="optax.schedules._join",
-        opening=lambda s: {
-            "schedules": [
-                call_of(
-                    "optax.linear_schedule",
-                    init_value=0.0,
-                    end_value=s.peak,
-                    transition_steps=s.warmup,
-                ),
-                call_of("optax.cosine_decay_schedule", init_value=s.peak, decay_steps=s.rest),
-            ],
-            "boundaries": [s.warmup],
-        },
+        opening=_join_opening,
         lengths=("boundaries",),
         nesting=Nesting("sequence", "schedules", "boundaries"),
         spans=lambda a, lr, n: spans.in_turn(a.schedules, a.boundaries, lr, n),

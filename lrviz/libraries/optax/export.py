@@ -2,14 +2,7 @@
 
 from lrviz.libraries.codegen import python_code, versions
 from lrviz.libraries.codegen.optimizer_call import call_in
-from lrviz.libraries.codegen.python_code import (
-    Module,
-    Printer,
-    call_source,
-    comment,
-    plain,
-    strings,
-)
+from lrviz.libraries.codegen.python_code import Module, Printer, call_source, comment, strings
 from lrviz.libraries.spec import Library
 from lrviz.model.optimizer import OptimizerSettings
 from lrviz.model.optimizer_classes import OPTAX_CLIPS
@@ -93,15 +86,13 @@ def write(library: Library, timeline: Timeline) -> str:
         steps = _base(settings, "build_schedule()")
     if settings.groups:
         steps.append("optimizer = optax.multi_transform(optimizers, group_labels)")
-    clips = [key for key in OPTAX_CLIPS if key in call.args]
-    steps += [
-        f"optimizer = optax.chain({OPTAX_CLIPS[key]}({key.upper()}), optimizer)" for key in clips
-    ]
-    module.settings += [f"{key.upper()} = {plain(call.args[key])}" for key in clips]
+    for key, clip in OPTAX_CLIPS.items():
+        if key in call.args:
+            module.settings.append(f"{key.upper()} = {python_code.plain(call.args[key])}")
+            steps.append(f"optimizer = optax.chain({clip}({key.upper()}), optimizer)")
     if settings.loss_scale:
-        module.settings.append(
-            f"LOSS_SCALE = {literal(settings.loss_scale)}  # multiply the loss by it"
-        )
+        scale = literal(settings.loss_scale)
+        module.settings.append(f"LOSS_SCALE = {scale}  # multiply the loss by it")
         steps.append("optimizer = optax.chain(optax.scale(1 / LOSS_SCALE), optimizer)")
     if (accumulation := timeline.run.batches_per_step) > 1:
         module.settings.append(f"ACCUMULATION = {accumulation}")
@@ -124,12 +115,8 @@ def _branch_usage(timeline: Timeline) -> str:
     def layout(each: Timeline) -> tuple[object, ...]:
         settings = each.optimizer
         groups = [(group.name, group.match) for group in settings.groups]
-        flags = (
-            *(settings.values.get(key) for key in ("momentum", "centered", *OPTAX_CLIPS)),
-            settings.weight_decay,
-            settings.has_exclusions,
-            settings.loss_scale,
-        )
+        flags = [settings.values.get(key) for key in ("momentum", "centered", *OPTAX_CLIPS)]
+        flags += [settings.weight_decay, settings.has_exclusions, settings.loss_scale]
         return settings.name, groups, list(map(bool, flags)), each.run.batches_per_step > 1
 
     if timeline.parent is None:
@@ -157,7 +144,9 @@ def _add_helpers(module: Module, settings: OptimizerSettings) -> None:
 def _base(settings: OptimizerSettings, schedule: str) -> list[str]:
     call, lead = call_in("optax", settings), len("optimizer = ")
     made, args = call.made, {"learning_rate": schedule}
-    args |= {key: plain(value) for key, value in call.args.items() if key not in OPTAX_CLIPS}
+    args |= {
+        key: python_code.plain(value) for key, value in call.args.items() if key not in OPTAX_CLIPS
+    }
     if "momentum" in args and not call.args["momentum"] and made.defaults["momentum"] is None:
         args["momentum"] = "None"  # 0 would keep a buffer of zeros
     decay = {made.decay_key or "weight_decay": "WEIGHT_DECAY"}

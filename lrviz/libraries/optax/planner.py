@@ -3,7 +3,7 @@
 from collections import Counter
 
 from lrviz.libraries import functional
-from lrviz.libraries.pieces import Outline, Piece, Ramp, outline
+from lrviz.libraries.pieces import Outline, Piece, Ramp
 from lrviz.model.call import Call, Plan
 from lrviz.model.catalog import OURS
 from lrviz.model.term import Term
@@ -17,8 +17,7 @@ def helper(name: str) -> str:
 
 def plan(timeline: Timeline) -> Plan:
     """optax can give every design."""
-    drawn = outline(timeline)
-    return Plan(functional.floored(drawn, _joined, helper), drawn.constants)
+    return functional.plan(timeline, _joined, helper)
 
 
 def _joined(drawn: Outline) -> Call:
@@ -45,16 +44,9 @@ def _joined(drawn: Outline) -> Call:
 def _piece(piece: Piece, peak: Term) -> Call:
     schedule = _from(piece.start, piece.ramp)
     if piece.warmup:
-        args = {
-            "schedule": schedule,
-            "factor": _from(piece.start, functional.as_factor(piece.warmup, peak)),
-        }
-        schedule = Call(
-            helper("scaled"), args, {"factor": "the warmup, as a factor that rises to 1"}
-        )
-    if piece.floor:
-        return Call(helper("at_least"), {"schedule": schedule, "min_lr": piece.floor})
-    return schedule
+        factor = _from(piece.start, functional.as_factor(piece.warmup, peak))
+        schedule = functional.warmed_up(schedule, factor, helper)
+    return functional.at_least(schedule, piece.floor, helper)
 
 
 def _from(start: Term, ramp: Ramp) -> Call:

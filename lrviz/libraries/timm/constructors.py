@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 from lrviz.model.call import Call
-from lrviz.model.constructor import Arguments, Constructor, Porting, Ramp, Sizes, Stairs, always
+from lrviz.model.constructor import Arguments, Constructor, Porting, Sizes, always
 from lrviz.model.fields import Data
 from lrviz.model.limits import MAX_MILESTONES
-from lrviz.model.shapes import Shape, drops_shape
+from lrviz.model.shapes import Ramp, Shape, Stairs, drops_shape
 from lrviz.model.spans import Span, drops, hold, no_equivalent, power, restarts, staircase
 from lrviz.model.term import Term
 

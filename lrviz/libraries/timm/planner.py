@@ -25,11 +25,9 @@ def plan(timeline: Timeline) -> Plan:
     if timeline.parent:
         raise _lacks("branch")
     drawn = outline(timeline)
-    pieces = [piece for piece in drawn.pieces if piece.start.value < timeline.total]
-    if not all(piece.is_plain for piece in pieces):
+    if not all(piece.is_plain for piece in drawn.in_run):
         raise _lacks("minimum rate (min_lr), and no warmup that scales the decay")
-    is_held = len(pieces) > 1 and pieces[-1].holds_the_end_of(pieces[-2])
-    ramps = [piece.ramp for piece in pieces[: -1 if is_held else None]]
+    ramps = drawn.ramps
     warmup = ramps.pop(0) if timeline.warmup else None
     if warmup and warmup.shape != "linear":
         raise _lacks(f"{warmup.shape} warmup")

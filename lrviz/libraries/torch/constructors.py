@@ -1,26 +1,17 @@
 """The schedulers of torch.optim.lr_scheduler."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from lrviz.model import spans
+from lrviz.model.call import call_of
 from lrviz.model.catalog import BY_TARGET, OURS
-from lrviz.model.constructor import (
-    Arguments,
-    Constructor,
-    Fixes,
-    Nesting,
-    Porting,
-    Ramp,
-    Sizes,
-    Stairs,
-    always,
-    call_of,
-)
+from lrviz.model.constructor import Arguments, Constructor, Fixes, Nesting, Porting, Sizes, always
 from lrviz.model.fields import Data
-from lrviz.model.shapes import Shape, drops_shape, line_shape, one_cycle_shape, shaped
+from lrviz.model.shapes import Ramp, Shape, Stairs, drops_shape, line_shape, shaped
 from lrviz.model.spans import Span, hold, no_equivalent
 
 TORCH = "torch.optim.lr_scheduler"
@@ -45,8 +36,14 @@ def _warmup(s: Sizes) -> Data:
     return call_of(f"{TORCH}.LinearLR", start_factor=0.01, total_iters=s.warmup)
 
 
-def _one_cycle_total(a: Arguments) -> int:
-    return int(a.total_steps or (a.epochs or 0) * (a.steps_per_epoch or 0))
+def _one_cycle_shape(a: Arguments, lr: float) -> Shape:
+    total = int(a.total_steps or (a.epochs or 0) * (a.steps_per_epoch or 0))
+    shape = Shape("decay", a.max_lr, warmup=int(a.pct_start * total - 1), share_key="pct_start")
+    return replace(shape, end=total, end_key="total_steps")
+
+
+def _one_cycle_ending_after(count: int) -> Data:
+    return {"total_steps": max(count, 2), "epochs": None, "steps_per_epoch": None}
 
 
 def _one_cycle_corners(a: Arguments) -> tuple[str, list[float], list[float]]:
@@ -127,19 +124,11 @@ CONSTRUCTORS = (
         opening=lambda s: {"max_lr": s.peak, "total_steps": s.total},
         totals=("total_steps",),
         lengths=("epochs",),
-        shape=lambda a, lr: one_cycle_shape(
-            _one_cycle_total(a), a.pct_start * _one_cycle_total(a) - 1, a.max_lr, "total_steps"
-        ),
+        shape=_one_cycle_shape,
         spans=lambda a, lr, n: spans.through(*_one_cycle_corners(a)),
         can_preview=always,
         porting=Porting(corners=_one_cycle_corners),
-        fixes=Fixes(
-            ending_after=lambda n: {
-                "total_steps": max(n, 2),
-                "epochs": None,
-                "steps_per_epoch": None,
-            }
-        ),
+        fixes=Fixes(ending_after=_one_cycle_ending_after),
         sets_own_rate=True,
         overwrites_rate=True,
         moves_momentum=True,
@@ -283,9 +272,5 @@ CONSTRUCTORS = (
         porting=Porting(to_plateau=lambda call: call),
         watches_metric=True,
     ),
-    scheduler(
-        name=STRETCHED,
-        module=f"{OURS}.torch.schedulers",
-        kinds={"base_scheduler": "call"},
-    ),
+    scheduler(name=STRETCHED, module=f"{OURS}.torch.schedulers", kinds={"base_scheduler": "call"}),
 )

@@ -5,14 +5,7 @@ import textwrap
 
 from lrviz.libraries.codegen import python_code, versions
 from lrviz.libraries.codegen.optimizer_call import call_in
-from lrviz.libraries.codegen.python_code import (
-    Module,
-    Printer,
-    call_source,
-    comment,
-    plain,
-    strings,
-)
+from lrviz.libraries.codegen.python_code import Module, Printer, call_source, comment, strings
 from lrviz.libraries.spec import Library
 from lrviz.model.call import Call, PerGroup, Plan
 from lrviz.model.catalog import OURS
@@ -70,7 +63,6 @@ def build_grad_scaler(device="cuda"):
     return torch.amp.GradScaler(device, init_scale=LOSS_SCALE, growth_interval=2**31 - 1)
 '''
 
-
 _PER_GROUP = '''
 def per_group(optimizer, values):
     """From a value for the rest and one for each of GROUPS, to one for each param group."""
@@ -94,10 +86,8 @@ def write_lightning(library: Library, timeline: Timeline) -> str:
     if step_every == "batch" and accumulation > 1:
         raise Inexpressible("Lightning steps a scheduler on updates or epochs, never on batches.")
     module = module_for(library, timeline, is_lightning=True)
-    options = {"max_steps": timeline.total} | (
-        {"accumulate_grad_batches": accumulation} if accumulation > 1 else {}
-    )
-    trainer = ", ".join(f"{key}={literal(value)}" for key, value in options.items())
+    trainer = f"max_steps={literal(timeline.total)}"
+    trainer += f", accumulate_grad_batches={literal(accumulation)}" * (accumulation > 1)
     module.usage = _LIGHTNING_USAGE.format(trainer=f"Trainer({trainer})")
     if timeline.parent:
         module.usage += "\nTo go on from the parent, pass its checkpoint to fit as ckpt_path.\n"
@@ -130,14 +120,13 @@ def module_for(
 ) -> Module:
     """The export, still open to additions. `when` replaces torch's advice on when to step."""
     plan = plan or library.plan(timeline)
-    names = [call.name for call in plan.call.calls()]
     module = Module(timeline, library, plan.constants, _USAGE)
     for source, own in python_code.imported_names(plan.call).items():
         module.imports += [] if source.startswith(OURS) else [_import_from(source, sorted(own))]
-    module.definitions += python_code.carried(names)
+    module.definitions += python_code.carried(call.name for call in plan.call.calls())
 
     module.need = need or need_of(plan.call)
-    _add_optimizer(module, timeline, plan, "build_optimizer", "")
+    _add_optimizer(module, timeline, plan, "")
     printer = Printer(passes_optimizer=True)
     module.definitions += [_PER_GROUP] * _has_values_per_group(plan) + printer.definitions(plan)
     scheduler = printer.source(plan.call, depth=1, lead=len("return "))
@@ -148,7 +137,7 @@ def module_for(
         module.settings.append(f"LOSS_SCALE = {literal(timeline.optimizer.loss_scale)}")
         module.definitions.append(_GRAD_SCALER)
     if timeline.parent and not is_lightning:
-        _add_checkpoint_loader(module, timeline, timeline.parent, plan)
+        _add_checkpoint_loader(module, timeline.parent, plan)
     code = "\n".join([*module.definitions, f"{library.name}.__version__" * bool(module.need)])
     used = [p for p in ("torch", library.name) if re.search(rf'^[^#"\n]*\b{p}\.\w', code, re.M)]
     imports = [_THIRD_PARTY] * ("return pytorch_optimizer." in code)
@@ -187,9 +176,7 @@ def when_to_step(timeline: Timeline) -> str:
     return f"{call} after every optimizer.step(), {often}."
 
 
-def _add_optimizer(
-    module: Module, timeline: Timeline, plan: Plan, function: str, prefix: str
-) -> None:
+def _add_optimizer(module: Module, timeline: Timeline, plan: Plan, prefix: str) -> None:
     settings, lr = timeline.optimizer, str(plan.lr)
     call = call_in("torch", settings)
     if call.made.decay_key or settings.groups:
@@ -198,19 +185,19 @@ def _add_optimizer(
         module.settings.append(f"{prefix}NO_DECAY = {strings(settings.no_decay)}")
     module.settings += python_code.group_settings(timeline, prefix)
 
-    helpers = [_NORM_PARAMETERS] * (settings.has_exclusions and settings.spares_norm_layers)
-    helpers += [python_code.ASSIGN_GROUPS] * bool(settings.groups)
-    module.definitions += [helper for helper in helpers if helper not in module.definitions]
+    if settings.has_exclusions and settings.spares_norm_layers:
+        module.definitions.append(_NORM_PARAMETERS)
+    module.definitions += [python_code.ASSIGN_GROUPS] * bool(settings.groups)
 
     lines, parameters = _parameter_groups(settings, plan, prefix)
     args = {"lr": lr} | ({"weight_decay": f"{prefix}WEIGHT_DECAY"} if call.made.decay_key else {})
-    args |= {key: plain(value) for key, value in call.args.items()}
+    args |= {key: python_code.plain(value) for key, value in call.args.items()}
     name, body = call.made.name, [f"    {line}" for line in lines]
     if not prefix:
         module.notes += call.losses
         body = [*python_code.warnings_of(call), *body, *map(comment, settings.differences)]
     body.append(f"    return {call_source(name, args, 1, len('return '), first=parameters)}")
-    module.definitions.append("\n".join([f"def {function}(model):", *body]))
+    module.definitions.append("\n".join([f"def build_{prefix.lower()}optimizer(model):", *body]))
 
 
 def _parameter_groups(
@@ -255,15 +242,14 @@ def _parameter_groups(
     ], "groups"
 
 
-def _add_checkpoint_loader(
-    module: Module, timeline: Timeline, parent: Timeline, plan: Plan
-) -> None:
+def _add_checkpoint_loader(module: Module, parent: Timeline, plan: Plan) -> None:
+    timeline = module.timeline
     trainer = textwrap.indent(SCHEDULER_TRAINER, "    ")
     module.usage = _BRANCH_USAGE.format(step=timeline.branch_step, trainer=trainer)
     if timeline.optimizer == parent.optimizer:
         optimizer = ['optimizer.load_state_dict(checkpoint["optimizer"])']
     elif python_code.shares_state(timeline, parent):
-        _add_optimizer(module, parent, plan, "build_parent_optimizer", "PARENT_")
+        _add_optimizer(module, parent, plan, "PARENT_")
         optimizer = [
             "# Loading it directly would also bring back the parent's optimizer settings.",
             "parent_optimizer = build_parent_optimizer(model)",

@@ -12,7 +12,6 @@ from lrviz.model.timeline import Timeline
 
 _ALMOST_ZERO = 1e-8
 _NEVER = Term.of(10) ** 9
-_RATE_NOT_FACTOR = "a rate, not a fraction of the peak"
 
 
 def plan(timeline: Timeline) -> Plan:
@@ -34,12 +33,10 @@ def _scheduler(drawn: Outline, timeline: Timeline) -> Call:
 
 
 def _own_classes(drawn: Outline, timeline: Timeline) -> Call | None:
-    pieces = [piece for piece in drawn.pieces if piece.start.value < timeline.total]
+    pieces = drawn.in_run
     if len(pieces) == 2 and pieces[0].ramp.shape == "linear":
-        stays_at_peak = (
-            pieces[1].holds_the_end_of(pieces[0]) and pieces[1].ramp.target == drawn.peak
-        )
-        pieces = pieces[:1] if stays_at_peak else pieces
+        is_held = pieces[1].holds_the_end_of(pieces[0])
+        pieces = pieces[:1] if is_held and pieces[1].ramp.target == drawn.peak else pieces
     drawn = replace(drawn, pieces=pieces)
 
     calls = []
@@ -51,10 +48,8 @@ def _own_classes(drawn: Outline, timeline: Timeline) -> Call | None:
         calls.append(call)
     if len(calls) == 1:
         return calls[0]
-    return Call(
-        f"{TORCH}.SequentialLR",
-        {"schedulers": calls, "milestones": [piece.start for piece in pieces[1:]]},
-    )
+    milestones = [piece.start for piece in pieces[1:]]
+    return Call(f"{TORCH}.SequentialLR", {"schedulers": calls, "milestones": milestones})
 
 
 def _own_class(drawn: Outline, index: int) -> Call | None:
@@ -121,7 +116,7 @@ def _drops(piece: Piece) -> Call:
 def _decay(piece: Piece, is_last: bool) -> Call | None:
     ramp, segment = piece.ramp, piece.ramp.segment
     floor: dict[str, Argument] = {"eta_min": ramp.target} if ramp.target.value else {}
-    notes = {"eta_min": _RATE_NOT_FACTOR}
+    notes = {"eta_min": "a rate, not a fraction of the peak"}
     match ramp.shape:
         case "cosine":
             counted = ["counted from this phase's start"] if piece.start.value else []

@@ -3,11 +3,11 @@
 from functools import partial
 
 from lrviz.libraries.torch.constructors import TORCH, scheduler
-from lrviz.model.call import Call
+from lrviz.model.call import Call, call_of
 from lrviz.model.catalog import OURS, constructor_of
-from lrviz.model.constructor import Arguments, Fixes, Nesting, Porting, Ramp, Sizes, always, call_of
+from lrviz.model.constructor import Arguments, Fixes, Nesting, Porting, Sizes, always
 from lrviz.model.fields import Data
-from lrviz.model.shapes import Shape, shaped
+from lrviz.model.shapes import Ramp, Shape, shaped
 from lrviz.model.spans import restarts
 
 _MODULE = f"{OURS}.torch.trainer_schedulers"
@@ -45,6 +45,11 @@ def _warmup_alone(a: Arguments) -> Data:
     return call_of(f"{TORCH}.LinearLR", start_factor=ratio, total_iters=a.warmup_iters)
 
 
+def _with_period(a: Arguments, period: int) -> Data:
+    epochs = period // a.num_batches_per_epoch
+    return {"patience": epochs} if epochs else {"num_batches_per_epoch": period, "patience": 1}
+
+
 CONSTRUCTORS = (
     scheduler(
         name="modelscope.Warmup",
@@ -78,6 +83,7 @@ CONSTRUCTORS = (
         ),
         turns=lambda a: [(0, a.patience * a.num_batches_per_epoch, 2)],
         can_preview=always,
+        fixes=Fixes(with_period=_with_period),
         sets_own_rate=True,
         overwrites_rate=True,
         hides_step_count=True,

@@ -6,20 +6,10 @@ from functools import partial
 
 from lrviz.libraries.torch.constructors import PLATEAU, plateau_opening
 from lrviz.model.call import Call
-from lrviz.model.constructor import (
-    Arguments,
-    Constructor,
-    Dispatch,
-    Fixes,
-    IgnoredWarmup,
-    Opening,
-    Porting,
-    Sizes,
-    always,
-)
+from lrviz.model.constructor import Arguments, Constructor, Dispatch, Fixes, Porting, Sizes, always
 from lrviz.model.fields import Data
 from lrviz.model.quantities import format_number
-from lrviz.model.shapes import Shape, shaped, usual_warmup
+from lrviz.model.shapes import IgnoredWarmup, Shape, shaped, usual_warmup
 from lrviz.model.signatures import arguments_of
 from lrviz.model.spans import Span, bouncing_cosine, hold, no_equivalent, power, restarts, spans_of
 
@@ -197,7 +187,7 @@ _TYPES = {
 TRANSFORMERS_TYPES = {kind: each.attribute for kind, each in _TYPES.items()}
 METRIC_TYPES = tuple(kind for kind, each in _TYPES.items() if each.watches_metric)
 
-_OPENING_OPTIONS: dict[str, Opening] = {
+_OPENING_OPTIONS: dict[str, Callable[[Sizes], Data]] = {
     "cosine_with_restarts": lambda s: {"num_cycles": 2},
     "polynomial": lambda s: {"lr_end": s.rate(0.1), "power": 2.0},
     "cosine_with_min_lr": lambda s: {"min_lr_rate": 0.1},

@@ -22,14 +22,13 @@ def plan(timeline: Timeline) -> Plan:
     if timeline.parent:
         raise _lacks("branch")
     drawn = outline(timeline)
-    pieces = [piece for piece in drawn.pieces if piece.start.value < timeline.total]
+    pieces = drawn.in_run
     if any(piece.floor for piece in pieces):
         raise _lacks("minimum rate (min_lr)")
     is_shifted = (p.start != p.ramp.origin and p.ramp.shape != "constant" for p in pieces)
     if any(piece.warmup for piece in pieces) or any(is_shifted):
         raise _lacks("warmup that overlaps or scales the decay")
-    is_held = len(pieces) > 1 and pieces[-1].holds_the_end_of(pieces[-2])
-    ramps = [piece.ramp for piece in pieces[: -1 if is_held else None]]
+    ramps = drawn.ramps
     warmup = ramps.pop(0) if timeline.warmup else None
     stable = False
     while ramps and ramps[0].shape == "constant" and ramps[0].target == drawn.peak:

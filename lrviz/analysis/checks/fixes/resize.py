@@ -10,6 +10,7 @@ from lrviz.analysis.checks.subject import Fix, fix_by
 from lrviz.analysis.function_edits import with_number, with_step
 from lrviz.model.catalog import CONSTRUCTORS
 
+SCALE_LABEL = "Scale its lengths to the run"
 _LONGEST_KEPT_WARMUP = 0.25  # of the run, when a schedule is shortened
 
 
@@ -40,8 +41,7 @@ def _scaled_cycle(cycle: dict[str, Any], factor: float) -> dict[str, Any]:
 def scaling(layout: Layout, member: Member, factor: float) -> Edits:
     """All of one member's lengths, but for those that the run supplies."""
     if member.shape.kind == "function":
-        slowed = with_step(member.source, f"{{step}} * {1 / factor:.6g}")
-        return layout.rewriting(member, slowed)
+        return layout.rewriting(member, with_step(member.source, f"{{step}} * {1 / factor:.6g}"))
     if member.warms_up_in_function:
         return with_warmup(layout, member, _scaled(member.shape.warmup, factor))
     if member.constructor.fixes.ending_after:
@@ -57,10 +57,8 @@ def scaling(layout: Layout, member: Member, factor: float) -> Edits:
 
 def stretched(layout: Layout, factor: float) -> Layout:
     """With all lengths of all members multiplied by `factor`."""
-    edits: Edits = {}
-    for member in layout.members:
-        edits |= scaling(layout, member, factor)
-    return layout.edited(edits)
+    by_member = (scaling(layout, member, factor) for member in layout.members)
+    return layout.edited({path: value for edits in by_member for path, value in edits.items()})
 
 
 def ending_at(member: Member, step: int) -> Edits:
@@ -85,21 +83,21 @@ def with_warmup(layout: Layout, member: Member, length: int) -> Edits:
         edits |= member.setting(transition_begin=None)
     nesting = member.parent and member.parent.constructor.nesting
     if member.parent and nesting and nesting.starts_key and member.shape.kind == "ramp":
-        turns_key = nesting.starts_key
-        turns = getattr(member.parent.args, turns_key)
-        edits[member.parent.at(turns_key)] = [each - turns[0] + length for each in turns]
+        turns = getattr(member.parent.args, nesting.starts_key)
+        edits[member.parent.at(nesting.starts_key)] = [each - turns[0] + length for each in turns]
     return edits
 
 
-def settled(layout: Layout, only_shorten: bool = False) -> Layout:
-    """Ending where the run does, if it has an end."""
-    closing = layout.closing
-    if closing is None or closing.end is None or (only_shorten and closing.end <= layout.count):
-        return layout
-    if closing.end == layout.count:
-        return layout
-    edits = ending_at(closing, layout.count)
-    return layout.edited(edits) if edits else stretched(layout, layout.count / closing.end)
+def settled(fix: Fix, only_shorten: bool = False) -> Fix:
+    """Also ending where the run does, if it has an end."""
+    layout, closing, count = fix.layout, fix.layout.closing, fix.layout.count
+    if closing is None or closing.end is None or closing.end == count:
+        return fix
+    if only_shorten and closing.end < count:
+        return fix
+    edits = ending_at(closing, count)
+    fitted = layout.edited(edits) if edits else stretched(layout, count / closing.end)
+    return replace(fix, layout=fitted)
 
 
 def undone(layout: Layout, miscount: Miscount) -> Fix:
@@ -128,15 +126,13 @@ def refitted(layout: Layout, member: Member) -> Fix:
             return fix_by(layout, edits, cause=cause)
         factor = (member.stop - member.start) / max(end - member.start, 1)
         if factor > 0 and (edits := scaling(layout, member, factor)):
-            return fix_by(layout, edits, "Scale its lengths to the run", cause)
+            return fix_by(layout, edits, SCALE_LABEL, cause)
     miscount, cause = behind_end(layout, end), ""
     if warmup and abs(end - count - warmup) <= 1:
         miscount, cause = None, f"Its length counts from the end of the {warmup:,} warmup steps."
     elif warmup and abs(count - end - warmup) <= 1:
-        miscount, cause = (
-            None,
-            f"Its length includes the {warmup:,} warmup steps: do not subtract them.",
-        )
+        miscount = None
+        cause = f"Its length includes the {warmup:,} warmup steps: do not subtract them."
     elif miscount is None:
         # The decay's own length may hold the miscount, whatever the warmup's does.
         own = behind_end(layout, getattr(member.args, member.shape.end_key, None) or end)
@@ -144,13 +140,11 @@ def refitted(layout: Layout, member: Member) -> Fix:
             miscount = own
         cause = own.cause if own else ""
     kept = member.start + (member.shape.warmup if member.shape.warmup_key else 0)
-    is_squeezed = (
-        end > count and kept > _LONGEST_KEPT_WARMUP * count and (miscount or kept >= count)
-    )
+    is_long = kept > _LONGEST_KEPT_WARMUP * count if miscount else kept >= count
+    is_squeezed = end > count and is_long
     if miscount and (miscount.is_in_other_units or is_squeezed or not edits):
-        fix = undone(layout, miscount)
-        return replace(fix, layout=settled(fix.layout))
+        return settled(undone(layout, miscount))
     cause = miscount.cause if miscount else cause
     if edits and not is_squeezed:
         return fix_by(layout, edits, cause=cause)
-    return Fix(settled(stretched(layout, count / end)), "Scale its lengths to the run", cause)
+    return settled(Fix(stretched(layout, count / end), SCALE_LABEL, cause))

@@ -1,15 +1,13 @@
 """torch schedulers that undo one another's work."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from lrviz.analysis.checks.finding import Finding
 from lrviz.analysis.checks.fixes.resize import settled
-from lrviz.analysis.checks.layout import Layout, Member
+from lrviz.analysis.checks.layout import Edits, Layout, Member
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
+from lrviz.model.call import call_of
 from lrviz.model.catalog import find
-from lrviz.model.constructor import call_of
 from lrviz.model.errors import Inexpressible, listed
 from lrviz.model.fields import Data
 
@@ -38,8 +36,8 @@ def _sets_the_rate(layout: Layout, member: Member) -> bool:
 def _replacing(layout: Layout, member: Member, node: Data, label: str) -> Fix:
     """The label may name the new call, as {}."""
     label = label.format(node["call"].rpartition(".")[2])
-    fix = fix_by(layout, member.replaced_by(node), label)
-    return replace(fix, layout=settled(fix.layout, only_shorten=True))
+    edits: Edits = {(*member.path, key): value for key, value in node.items()}
+    return settled(fix_by(layout, edits, label), only_shorten=True)
 
 
 def chain_conflict(subject: Subject) -> Finding | None:
@@ -62,8 +60,10 @@ def chain_conflict(subject: Subject) -> Finding | None:
 def _unchained(subject: Subject, chain: Member, setter: Member) -> Fix:
     layout = subject.layout
     members = layout.children(chain)
-    ramp = next((m for m in members if m.shape.kind == "ramp" or _is_a_low_start(m)), None)
-    length = _length_of(ramp) if ramp else 0
+    ramp = next(filter(_warms_up, members), None)
+    # A warmup that has a scheduler inside cannot stand alone.
+    read = ramp.constructor.porting.ramp if ramp and not ramp.constructor.nesting else None
+    length = read(ramp.args).length if ramp and read else 0
     rates = subject.rates_of(chain)
     if ramp is None and setter.constructor.returns_factor and len(rates):
         ramp, length = setter, int(np.argmax(rates == rates.max()))  # a function that warms up
@@ -79,14 +79,9 @@ def _unchained(subject: Subject, chain: Member, setter: Member) -> Fix:
     return _replacing(layout, chain, node, "Run them in turn with {}")
 
 
-def _is_a_low_start(member: Member) -> bool:
-    return member.shape.kind == "flat" and member.constructor.porting.ramp is not None
-
-
-def _length_of(ramp: Member) -> int:
-    """0 for a warmup that cannot stand alone, since it has a scheduler inside."""
-    read = ramp.constructor.porting.ramp
-    return read(ramp.args).length if read and not ramp.constructor.nesting else 0
+def _warms_up(member: Member) -> bool:
+    kind = member.shape.kind
+    return kind == "ramp" or (kind == "flat" and member.constructor.porting.ramp is not None)
 
 
 def decay_forgotten(subject: Subject) -> Finding | None:

@@ -11,16 +11,9 @@ from lrviz.analysis.checks.rules.lengths import LAST_MILESTONE, LEAST_LEFT
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
 from lrviz.model.quantities import Length
 from lrviz.model.shapes import usual_warmup
-from lrviz.model.timeline import Timeline
 
 _DECAYS = ("linear", "cosine", "polynomial", "one_minus_sqrt", "exponential")
 _RANGE_TEST = 100  # an exponential that climbs this many times over is meant to
-
-
-def _first_step(timeline: Timeline) -> int:
-    """Where its own phases start."""
-    is_before = timeline.warmup and timeline.warmup_mode == "before"
-    return timeline.warmup.stop if timeline.warmup and is_before else timeline.branch_step
 
 
 def _lengths(subject: Subject) -> dict[int, int]:
@@ -53,8 +46,9 @@ def _fitted_after(subject: Subject, first: int) -> Edits:
 def unfinished(subject: Subject) -> Finding | None:
     """The run ends well before its schedule does."""
     timeline, layout = subject.timeline, subject.layout
-    total, first, phases = timeline.total, _first_step(timeline), layout.data.get("phases", ())
-    lengths = _lengths(subject)
+    total, phases, lengths = timeline.total, layout.data.get("phases", ()), _lengths(subject)
+    warmup = timeline.warmup if timeline.warmup_mode == "before" else None
+    first = warmup.stop if warmup else timeline.branch_step  # where its own phases start
     # A hold or a cycle can be cut anywhere.
     aimed = [index for index, phase in enumerate(phases) if phase["shape"] in _DECAYS]
     end = first + sum(length for index, length in lengths.items() if aimed and index <= aimed[-1])
@@ -71,9 +65,8 @@ def unfinished(subject: Subject) -> Finding | None:
         if timeline.warmup and first >= total:
             first = max(1, first * total // end)
             edits[("warmup", "length")] = first = min(first, usual_warmup(total), total - 1)
-        fix = fix_by(
-            layout, edits | _fitted_after(subject, first), "Fit the phases to the run", cause
-        )
+        edits |= _fitted_after(subject, first)
+        fix = fix_by(layout, edits, "Fit the phases to the run", cause)
         return subject.warning("unfinished", message, total, fix)
     for phase in timeline.phases:
         if phase.milestones and (last := phase.milestones[-1]) > total:
@@ -118,9 +111,8 @@ def warmup_never_ends(subject: Subject) -> Finding | None:
     shorter = min(shorter, total - 1)
     first = shorter if subject.timeline.warmup_mode == "before" else 0
     edits: Edits = {("warmup", "length"): shorter}
-    fix = fix_by(
-        subject.layout, edits | _fitted_after(subject, first), f"Shorten the warmup to {shorter:,}"
-    )
+    edits |= _fitted_after(subject, first)
+    fix = fix_by(subject.layout, edits, f"Shorten the warmup to {shorter:,}")
     return subject.warning("warmup-never-ends", message, total, fix)
 
 
@@ -180,25 +172,20 @@ def floor_above_peak(subject: Subject) -> Finding | None:
 
 def jump(subject: Subject) -> Finding | None:
     """The rate jumps where a ramp ends."""
-    timeline = subject.timeline
-    warmup = timeline.warmup
+    timeline, warmup = subject.timeline, subject.timeline.warmup
     if warmup is None or warmup.shape == "constant" or timeline.warmup_mode == "scale":
         return None
     step = warmup.stop
     after = next((each for each in timeline.phases if each.start <= step < each.stop), None)
-    if after and after.shape == "constant" and after.target != after.first:
-        return None
-    if after and (step in after.milestones):
+    is_new_level = after and after.shape == "constant" and after.target != after.first
+    if is_new_level or (after and step in after.milestones):
         return None
     own_step = (warmup.target - warmup.rate(step - 1)) * subject.layout.scale
     if not (leap := leap_at(subject, step, abs(own_step))):
         return None
     is_plain = not _lengths(subject) and after is not None and after.shape in _DECAYS
-    mode, label = (
-        ("before", "Start the decay after the warmup")
-        if is_plain
-        else ("scale", "Scale the phases by the warmup")
-    )
+    mode = "before" if is_plain else "scale"
+    label = "Start the decay after the warmup" if is_plain else "Scale the phases by the warmup"
     cause = f"The phases have been decaying during the {step:,} steps of the warmup."
     fix = fix_by(subject.layout, {("warmup", "mode"): mode}, label, cause)
     return jump_warning(subject, step, leap, fix)

@@ -3,16 +3,15 @@
 import numpy as np
 
 from lrviz.analysis.checks.finding import Finding
-from lrviz.analysis.checks.fixes.resize import refitted, stretched, undone
+from lrviz.analysis.checks.fixes.resize import SCALE_LABEL, refitted, stretched, undone
 from lrviz.analysis.checks.layout import Edits, Layout, Member
 from lrviz.analysis.checks.miscounts import behind_milestone, in_other_units
 from lrviz.analysis.checks.rules import designed
 from lrviz.analysis.checks.rules.lengths import slowed, started_at_1
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, rate
 from lrviz.analysis.function_edits import with_result
-from lrviz.model.constructor import SlowerDecay
 from lrviz.model.quantities import format_number
-from lrviz.model.shapes import USUAL_PEAK
+from lrviz.model.shapes import USUAL_PEAK, SlowerDecay
 
 _DEAD = 1e-4 * (1 - 1e-4)  # of the peak; four drops to a tenth are not under it, even in float32
 _FLOOR = 0.01  # of the peak: where a fix lets the rate end
@@ -64,18 +63,15 @@ def _never_started(subject: Subject) -> Finding | None:
         if member.ignored_warmup(layout.count):
             return None  # that is an ignored warmup, and reported as one
         shape = member.shape
+        has_warmup_of_0 = shape.warmup_key in member.constructor.warmups and not shape.warmup
         if shape.peak_key and not shape.peak:
             fix = fix_by(layout, {member.at(shape.peak_key): USUAL_PEAK})
-        elif shape.kind == "ramp" and shape.peak_key and _has_a_warmup_of_0(member):
+        elif shape.kind == "ramp" and shape.peak_key and has_warmup_of_0:
             cause = f"With no warmup steps, {member.name} stays at {shape.start_key}."
             fix = fix_by(layout, {member.at(shape.start_key): shape.peak}, cause=cause)
     if not fix and (closing := layout.closing) and (closing.end or 0) < layout.count:
         fix = refitted(layout, closing)
     return subject.warning("ends-early", "The rate is 0 for the whole run.", 0, fix)
-
-
-def _has_a_warmup_of_0(member: Member) -> bool:
-    return member.shape.warmup_key in member.constructor.warmups and not member.shape.warmup
 
 
 def _has_an_invented_metric(subject: Subject) -> bool:
@@ -122,7 +118,7 @@ def _kept_alive(subject: Subject, update: int) -> Fix | None:
     if edits:
         return fix_by(layout, edits, cause="It decays too fast for a run of this length.")
     longer = stretched(layout, layout.count / dead)
-    return Fix(longer, "Scale its lengths to the run") if longer.data != layout.data else None
+    return Fix(longer, SCALE_LABEL) if longer.data != layout.data else None
 
 
 def _counting_epochs(layout: Layout, dead: int) -> Fix | None:
@@ -131,11 +127,8 @@ def _counting_epochs(layout: Layout, dead: int) -> Fix | None:
     if miscount is None or layout.closing:
         return None
     is_plateau = layout.members[0].shape.kind == "plateau"
-    if (
-        is_plateau
-        and miscount.step_every
-        and not isinstance(layout.data.get("metric"), list | tuple)
-    ):
+    has_own_metric = isinstance(layout.data.get("metric"), list | tuple)
+    if is_plateau and miscount.step_every and not has_own_metric:
         return undone(layout, miscount)
     reach = max(
         m.start + max(m.shape.milestone, 2 * m.shape.warmup, m.shape.period) for m in layout.members

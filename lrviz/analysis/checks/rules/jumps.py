@@ -11,8 +11,10 @@ from lrviz.analysis.function_edits import with_result
 
 LEAST_JUMP = 0.1  # of the peak
 
+_Leap = tuple[float, float]
 
-def leap_at(subject: Subject, step: int, own_step: float) -> tuple[float, float] | None:
+
+def leap_at(subject: Subject, step: int, own_step: float) -> _Leap | None:
     """The rates on both sides of a scheduler's step, if they are further apart than the ramp's."""
     update, lr = subject.update_at(step), subject.curve.lr
     if not 0 < update < len(lr):
@@ -22,15 +24,11 @@ def leap_at(subject: Subject, step: int, own_step: float) -> tuple[float, float]
     return (before, after) if abs(after - before) - own_step > LEAST_JUMP * subject.peak else None
 
 
-def jump_warning(
-    subject: Subject, step: int, leap: tuple[float, float], fix: Fix | None
-) -> Finding:
+def jump_warning(subject: Subject, step: int, leap: _Leap, fix: Fix | None) -> Finding:
     """For the rates that `leap_at` found."""
     update = subject.update_at(step)
-    message = (
-        f"Where the ramp ends, at step {update:,}, the rate jumps from {rate(leap[0])} "
-        f"to {rate(leap[1])}."
-    )
+    before, after = map(rate, leap)
+    message = f"Where the ramp ends, at step {update:,}, the rate jumps from {before} to {after}."
     return subject.warning("jump", message, update, fix)
 
 
@@ -90,7 +88,7 @@ def _following(layout: Layout, member: Member) -> Member | None:
 
 
 def _joined(
-    layout: Layout, ramp: Member, following: Member | None, step: int, leap: tuple[float, float]
+    layout: Layout, ramp: Member, following: Member | None, step: int, leap: _Leap
 ) -> Fix | None:
     """`leap` holds the rate that the ramp was heading for at `step`, and the one that came."""
     shape, edits = ramp.shape, Edits()

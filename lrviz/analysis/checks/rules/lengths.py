@@ -6,15 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from lrviz.analysis.checks import miscounts
 from lrviz.analysis.checks.finding import Finding
+from lrviz.analysis.checks.fixes import resize
 from lrviz.analysis.checks.fixes.resize import refitted, scaling, settled, stretched, undone
 from lrviz.analysis.checks.layout import Layout, Member
-from lrviz.analysis.checks.miscounts import (
-    behind_end,
-    behind_milestone,
-    cause_of_end,
-    in_other_units,
-)
 from lrviz.analysis.checks.rules.warmups import shortened
 from lrviz.analysis.checks.subject import Fix, Subject, fix_by, in_chunks, rate
 from lrviz.analysis.function_edits import with_step
@@ -47,7 +43,7 @@ def _without_the_error(subject: Subject) -> Fix | None:
         shape, args = member.shape, member.args
         if member.constructor.raises_past_end and step and (member.end or 0) < member.stop:
             return refitted(layout, member)
-        if getattr(args, "pct_start", 0) >= 1:
+        if member.only_rises:
             return shortened(layout, member)
         if (mend := member.constructor.fixes.without_error) and (mended := mend(args, shape)):
             return fix_by(layout, member.setting(**mended))
@@ -74,10 +70,11 @@ def started_at_1(layout: Layout, member: Member) -> Fix:
 
 def slowed(layout: Layout, member: Member, end: int) -> Fix:
     """For a function whose curve is over at `end`."""
-    if (miscount := behind_end(layout, end)) and miscount.step_every:
+    if (miscount := miscounts.behind_end(layout, end)) and miscount.step_every:
         return undone(layout, miscount)
     edits = scaling(layout, member, (member.stop - member.start) / (end - member.start))
-    return fix_by(layout, edits, "Stretch the function over the run", cause_of_end(layout, end))
+    cause = miscount.cause if miscount else ""
+    return fix_by(layout, edits, "Stretch the function over the run", cause)
 
 
 def rises_after_end(subject: Subject) -> Finding | None:
@@ -132,14 +129,14 @@ def _end_of_cosine_function(subject: Subject, member: Member) -> int | None:
     is_batched = subject.layout.step_every == "batch"
     end = member.start + (subject.scheduler_step_at(bottom) if is_batched else bottom)
     if falls[bottom:].any():
-        miscount = behind_end(subject.layout, end)
+        miscount = miscounts.behind_end(subject.layout, end)
         return end if miscount and miscount.is_in_other_units else None
     return end
 
 
 def unfinished(subject: Subject) -> Finding | None:
     """The run ends well before its schedule does."""
-    layout = subject.layout
+    layout, total = subject.layout, subject.timeline.total
     count, closing = layout.count, layout.closing
     if closing and closing.end and closing.shape.kind == "decay":
         left = (closing.end - count) / closing.end
@@ -149,27 +146,22 @@ def unfinished(subject: Subject) -> Finding | None:
                 f"{closing.label} ends at its step {closing.end:,}, but the run has "
                 f"{subject.run_steps}, and stops with {left:.0%} of it left{last}."
             )
-            step = subject.timeline.total
-            return subject.warning("unfinished", message, step, refitted(layout, closing))
+            return subject.warning("unfinished", message, total, refitted(layout, closing))
     for member in layout.members:
         if (end := _end_in_source(subject, member)) and (end - count) / end >= LEAST_LEFT:
             message = (
                 f"The function's decay ends at its step {end:,}, but the run has "
                 f"{subject.run_steps}, and stops with {(end - count) / end:.0%} of it left."
             )
-            slower = slowed(layout, member, end)
-            return subject.warning("unfinished", message, subject.timeline.total, slower)
-    milestone, member = max(
-        ((_last_milestone(layout, each), each) for each in layout.members), key=lambda each: each[0]
-    )
-    if milestone <= count:
+            return subject.warning("unfinished", message, total, slowed(layout, member, end))
+    member = max(layout.members, key=lambda each: _last_milestone(layout, each))
+    if (milestone := _last_milestone(layout, member)) <= count:
         return None
     message = (
         f"{member.label} has a milestone at its step {milestone:,}, but the run has "
         f"{subject.run_steps}, and never gets there."
     )
-    fix = _reaching(layout, member, milestone)
-    return subject.warning("unfinished", message, subject.timeline.total, fix)
+    return subject.warning("unfinished", message, total, _reaching(layout, member, milestone))
 
 
 def _end_in_source(subject: Subject, member: Member) -> int | None:
@@ -194,19 +186,17 @@ def _last_milestone(layout: Layout, member: Member) -> int:
 
 
 def _reaching(layout: Layout, member: Member, milestone: int) -> Fix | None:
-    miscount = behind_milestone(layout, milestone)
+    miscount = miscounts.behind_milestone(layout, milestone)
     if miscount is None and member.shape.kind == "endless" and milestone < layout.run.total / 2:
-        miscount = in_other_units(layout, "update")
+        miscount = miscounts.in_other_units(layout, "update")
     if miscount:
-        fix = undone(layout, miscount)
-        return replace(fix, layout=settled(fix.layout, only_shorten=True))
+        return settled(undone(layout, miscount), only_shorten=True)
     share = 1 / 3 if member.shape.kind == "endless" else LAST_MILESTONE
     is_late = member.start + member.shape.warmup >= share * layout.count
     if member.constructor.nests("sequence") or is_late:
         if len(layout.children(member)) == 2 and layout.warming:
             share = 0.1
-        moved = settled(stretched(layout, share * layout.count / milestone))
-        return Fix(moved, "Scale its lengths to the run")
+        return settled(Fix(stretched(layout, share * layout.count / milestone), resize.SCALE_LABEL))
     factor = share * (layout.count - member.start) / member.shape.milestone
     edits = scaling(layout, member, factor)  # none if its drops are written as text
     return fix_by(layout, edits, "Move its drops into the run") if edits else None
@@ -237,13 +227,12 @@ def no_restart(subject: Subject) -> Finding | None:
 
 
 def _with_two_cycles(layout: Layout, member: Member) -> Fix:
-    if member.shape.period_key:
-        cause = "num_cycles is 1" + (
-            "." if member.written("num_cycles") else " unless it is given."
-        )
-        fix = fix_by(layout, member.setting(num_cycles=2), cause=cause)
+    if key := member.shape.period_key:  # the number of cycles
+        cause = f"{key} is 1" + ("." if member.written(key) else " unless it is given.")
+        fix = fix_by(layout, {member.at(key): 2}, cause=cause)
     else:
-        twice = member.setting(cosine_kwargs=member.args.cosine_kwargs * 2)
+        key = next(key for key, kind in member.constructor.kinds.items() if kind == "cycles")
+        twice = {member.at(key): member.written(key) * 2}
         fix = Fix(stretched(layout.edited(twice), 0.5), "Make two cycles of it")
     closing = fix.layout.closing
     if closing and closing.end != layout.count:
@@ -255,18 +244,12 @@ def _restarting(layout: Layout, member: Member) -> Fix:
     if member.end:
         return refitted(layout, member)
     shape, room = member.shape, member.stop - member.start
-    miscount = in_other_units(layout, "update")
-    if (
-        miscount
-        and layout.count < shape.period < miscount.length / 1.5
-        and len(layout.members) == 1
-    ):
+    miscount = miscounts.in_other_units(layout, "update")
+    is_alone = len(layout.members) == 1
+    if miscount and is_alone and layout.count < shape.period < miscount.length / 1.5:
         return undone(layout, miscount)
     period = max(1, math.ceil(room / (1 + max(shape.growth, 1))))  # two whole cycles fill the run
-    edits = {member.at(shape.period_key): period}
-    if shape.period_key == "patience":
-        epochs = period // member.args.num_batches_per_epoch
-        edits = member.setting(patience=max(epochs, 1))
-        if not epochs:
-            edits = member.setting(num_batches_per_epoch=period) | edits
-    return fix_by(layout, edits, cause=cause_of_end(layout, shape.period))
+    with_period = member.constructor.fixes.with_period
+    args = with_period(member.args, period) if with_period else {shape.period_key: period}
+    edits = member.setting(**args)
+    return fix_by(layout, edits, cause=miscounts.cause_of_end(layout, shape.period))

@@ -17,10 +17,8 @@ def rate_as_factor(subject: Subject) -> Finding | None:
             continue
         # A function of the group's own returns the group's rate.
         is_own = isinstance(member.written(member.constructor.function_key), list)
-        divided = with_result(
-            member.source, f"{{result}} / {layout.base_rate if is_own else lr:.12g}"
-        )
-        edits = layout.rewriting(member, divided)
+        divided = f"{{result}} / {layout.base_rate if is_own else lr:.12g}"
+        edits = layout.rewriting(member, with_result(member.source, divided))
         fix = fix_by(layout, edits, "Divide the function by the optimizer's rate")
         if member.parent is None and factor < layout.base_rate / 2:
             fix = fix_by(layout, {("lr",): 1.0}, "Set the optimizer's rate to 1")

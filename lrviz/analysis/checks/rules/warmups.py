@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 
 import numpy as np
 
@@ -40,9 +39,8 @@ def warmup_never_ends(subject: Subject) -> Finding | None:
 def shortened(layout: Layout, member: Member) -> Fix:
     """For a warmup that takes the whole run."""
     length, closing = member.shape.warmup, layout.closing
-    for key in ("pct_start", "warmup_frac"):
-        if getattr(member.args, key, 0) >= 1:
-            return fix_by(layout, member.setting(**{key: _USUAL_SHARE}))
+    if member.only_rises:
+        return fix_by(layout, {member.at(member.shape.share_key): _USUAL_SHARE})
     if closing and closing.end:
         is_all_too_long = closing.end > 2 * length or behind_end(layout, closing.end)
         if not member.shape.warmup_key or (is_all_too_long and closing.end > 1.5 * length):
@@ -53,8 +51,7 @@ def shortened(layout: Layout, member: Member) -> Fix:
             return undone(layout, miscount)
         shorter, cause = max(1, round(length * layout.count / miscount.length)), miscount.cause
     label = f"Shorten the warmup to {shorter:,}"
-    fix = fix_by(layout, with_warmup(layout, member, shorter), label, cause)
-    return replace(fix, layout=settled(fix.layout))
+    return settled(fix_by(layout, with_warmup(layout, member, shorter), label, cause))
 
 
 def _function_warmup(subject: Subject) -> tuple[int, Fix | None]:
@@ -97,7 +94,7 @@ def warmup_ignored(subject: Subject) -> Finding | None:
         if ignored := member.ignored_warmup(layout.count):
             asked, reason = ignored.length, ignored.reason
             fix = fix_by(layout, member.setting(**ignored.args), ignored.label)
-            fix = replace(fix, layout=settled(fix.layout, only_shorten=True))
+            fix = settled(fix, only_shorten=True)
         elif member is layout.warming and _is_level(member) and not _is_a_hold(member):
             asked, reason = shape.warmup, f"{shape.start_key} starts it at the peak"
             low = member.value_for(shape.start_key, shape.peak / 100, shape.peak)
@@ -105,7 +102,7 @@ def warmup_ignored(subject: Subject) -> Finding | None:
         elif member is layout.warming and member.parent and member.stop <= 0:
             asked, reason = shape.warmup, "the next schedule takes over at step 0"
             fix = fix_by(layout, with_warmup(layout, member, asked), f"Hand over at {asked:,}")
-            fix = replace(fix, layout=settled(fix.layout, only_shorten=True))
+            fix = settled(fix, only_shorten=True)
         else:
             continue
         message = f"The warmup of {asked:,} steps has no effect, since {reason}."
