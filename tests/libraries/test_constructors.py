@@ -63,13 +63,16 @@ def test_other_spellings(spelling, name):
     assert canonical(spelling) == name
 
 
-@pytest.mark.parametrize("backend", ["deepspeed", "torch"])
-def test_a_call_that_was_read_without_its_library_is_not_traced_with_defaults(monkeypatch, backend):
+@pytest.mark.parametrize("target", ["deepspeed", "torch", "trainer"])
+def test_a_call_that_was_read_without_its_library_is_not_used_with_defaults(monkeypatch, target):
     """As when the library is installed while lrviz runs, or is too old to have the class."""
     monkeypatch.setattr(signatures, "_definitions", lambda module: {})
     signature_of.cache_clear()
     try:
+        each = native("deepspeed.WarmupLR", {"steps": 9, "steps_per_epoch": 3}, None, "epoch")
         with pytest.raises(lrviz.InputError, match=r"WarmupLR was not found .* Restart lrviz"):
-            lrviz.trace(native("deepspeed.WarmupLR", warmup_max_lr=0.5), backend=backend)
+            lrviz.trace(each)
+        with pytest.raises(lrviz.InputError, match="WarmupLR was not found"):
+            lrviz.export(each, target)
     finally:
         signature_of.cache_clear()

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from operator import truediv
 
+from lrviz.libraries.registry import home_of
 from lrviz.model.call import Call
 from lrviz.model.catalog import constructor_of
 from lrviz.model.errors import FieldError, Inexpressible
@@ -22,6 +23,7 @@ def design_of(timeline: Timeline) -> tuple[Data, Timeline]:
     """A designed schedule's keys, and its timeline, whose steps are the scheduler's own."""
     native = timeline.native
     assert native
+    home_of(timeline).require(native)
     if native.metric is not None:
         raise Inexpressible("It depends on a metric, which no fixed schedule can.")
     count = scheduler_steps(timeline.run, native.step_every)
