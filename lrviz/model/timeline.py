@@ -130,6 +130,10 @@ class Timeline:
         return [*self.assumed, *made_up]
 
     @property
+    def segments(self) -> list[Segment]:
+        return [each for each in (self.warmup, *self.phases) if each]
+
+    @property
     def root(self) -> "Timeline":
         return self.parent.root if self.parent else self
 
