@@ -18,6 +18,7 @@ from lrviz.engine.process import WorkerProcess
 from lrviz.engine.watchdog import Limits
 from lrviz.engine.worker import LONG_STEPS
 from lrviz.libraries.registry import LIBRARIES
+from lrviz.model.curve import Curve
 
 _CACHE_BYTES = 256 * 2**20
 _CURVE_BYTES = 500 * 10**6  # three curves of the longest run, the cache included
@@ -123,6 +124,15 @@ class Pool:
                 self._workers.popitem()[1].stop()
         if self._disk:
             self._disk.flush()
+
+    def remember(self, request: Request, curve: Curve) -> None:
+        """Caches a curve that another request has already given."""
+        job = Job(request)
+        job.is_queued = False
+        job.finish_with(curve)
+        with self._lock:
+            if request.size <= self._traces.maxsize:
+                self._traces[request] = job
 
     def _recent(self, request: Request) -> LRUCache[Request, Job]:
         return self._previews if request.is_preview else self._traces

@@ -9,6 +9,7 @@ import numpy as np
 
 from lrviz.analysis.checks.rules.loops import mistakes_in
 from lrviz.engine.job import Request
+from lrviz.engine.pool import shared_pool
 from lrviz.engine.tracer import Progress, run_program, trace_all
 from lrviz.formats.context import Reading, Report, given, shown, within_limit
 from lrviz.formats.optimizer_keys import keras_optimizer_keys, optimizer_keys
@@ -149,6 +150,9 @@ class _Opening:
         return is_plain and all(map(self.native, range(len(self.observed.groups))))
 
     def as_loop(self, group: int) -> Data:
+        if not (group or self.curve.error):  # or it would be run once more to be drawn
+            request = Request.of_program(self.program, self.total, metric=self.observed.metric)
+            shared_pool().remember(request, self.curve)
         loop = self.program.to_data() | given(group=group or None)
         return {"loop": loop} | given(metric=self.observed.metric)
 
@@ -188,7 +192,11 @@ class _Opening:
         """A schedule's keys, and the run that it needs."""
         group, tops = self.observed.groups[position], self.tops
         if not tops and group.low == group.peak:
-            yield {"peak_lr": float(f"{group.peak:.7g}")}, self.run
+            is_float32 = self.program.backend == "keras"
+            yield (
+                {"peak_lr": float(str(np.float32(group.peak))) if is_float32 else group.peak},
+                self.run,
+            )
         for step_every, function in self.observed.formulas:
             if kind := find("torch", lambda each: each.returns_factor):
                 keys: Data = {"lr": 1.0, "call": kind.name, "step_every": step_every}

@@ -55,6 +55,14 @@ NATIVE = {
         "LambdaLR",
         "update",
     ),
+    "get_lr, appending": (
+        f"{SGD}class P({LR}.LRScheduler):\n    def get_lr(self):\n        rates = []\n"
+        "        for b in self.base_lrs:\n            is_late = (self.last_epoch > 3) & (b > 0)\n"
+        "            rates.append(b / 2 if is_late else b)\n        return rates\n"
+        f"s = P(o)\n{EACH_UPDATE}",
+        "LambdaLR",
+        "update",
+    ),
     "by hand": (
         f"{SGD}n = 0\nwhile n < 30:\n    n += 1\n    rate = 0.1\n    if n > 5:\n"
         "        rate = 0.5 / n\n    for g in o.param_groups:\n"

@@ -109,7 +109,7 @@ def _with_logs(method: Method, observer: Observer) -> Method:
 
 
 class _Optimizer(Held):
-    """Counts steps as the real optimizer does. Keras's real one holds the rate, in float32."""
+    """Counts steps as the real optimizer does. Keras's real one says what rates it takes."""
 
     def __init__(self, name: str, real: Any, observer: Observer, /, *args: Any, **given: Any):
         is_other = name in OTHER_OPTIMIZERS
@@ -141,10 +141,13 @@ class _Optimizer(Held):
 
     @learning_rate.setter
     def learning_rate(self, rate: Any) -> None:
-        self.__rate = rate
-        if self.__real is not None:
+        if self.__real is None:
+            self.__rate = rate
+        elif callable(rate) or callable(self.__rate):
             self.__real.learning_rate = rate
             self.__take_rate()
+        else:  # what assigning to its variable gives, which would take a millisecond each time
+            self.__rate = float(np.float32(rate))
 
     def step(self) -> None:
         if not self.__batches:

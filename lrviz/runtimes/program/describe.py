@@ -152,6 +152,7 @@ class _Inliner(ast.NodeTransformer):
         self.describer, self.takes_schedules = describer, takes_schedules
         self.scheduler, self.base = scheduler, base  # whose get_lr it is, and its first rate
         self.schedules: list[Any] = []
+        self.lists: set[str] = set()
         self.known: dict[str, Any] = {}  # values, or the expressions that stand for parameters
 
     def source_of(self, function: Any) -> str:
@@ -162,6 +163,7 @@ class _Inliner(ast.NodeTransformer):
 
     def source_from(self, body: list[ast.stmt], names: list[str]) -> str:
         body = [self.visit(each) for each in body if not isinstance(each, ast.Global | ast.Expr)]
+        body = [each for part in body for each in (part if isinstance(part, list) else [part])]
         names += [f"schedule_{index + 1}" for index in range(len(self.schedules))]
         if len(body) == 1 and isinstance(body[0], ast.Return) and body[0].value:
             source = f"lambda {', '.join(names)}: {ast.unparse(body[0].value)}"
@@ -245,6 +247,8 @@ class _Inliner(ast.NodeTransformer):
 
     def _groups_rate(self, rates: ast.expr) -> Any:
         match rates:
+            case ast.Name(id=name) if name in self.lists:
+                return rates
             case ast.ListComp(
                 elt=rate, generators=[ast.comprehension(target=ast.Name(id=name)) as loop]
             ):
@@ -253,6 +257,30 @@ class _Inliner(ast.NodeTransformer):
             case ast.List(elts=[rate]) | ast.BinOp(left=ast.List(elts=[rate]), op=ast.Mult()):
                 return self.visit(rate)
         return _expression(self._value(rates)[self.describer.group])
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        """In get_lr, a list that is built by appending stands for this group's entry."""
+        if self.scheduler is not None and ast.unparse(node.value) == "[]":
+            self.lists.add(ast.unparse(node.targets[0]))
+            return []
+        return self.generic_visit(node)
+
+    def visit_For(self, node: ast.For) -> Any:
+        if self.scheduler is None or not isinstance(node.target, ast.Name):
+            raise Indescribable
+        self.known[node.target.id] = self._value(node.iter)[self.describer.group]
+        return self.visit(ast.Module(node.body, [])).body
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        match node.value:
+            case ast.Call(ast.Attribute(ast.Name(name), "append"), [rate]) if name in self.lists:
+                return ast.Assign([ast.Name(name, ast.Store())], self.visit(rate))
+        raise Indescribable
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        self.generic_visit(node)
+        joining = {ast.BitAnd: ast.And, ast.BitOr: ast.Or}.get(type(node.op))
+        return ast.BoolOp(joining(), [node.left, node.right]) if joining else node
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         if not isinstance(node.ops[0], ast.In):

@@ -221,8 +221,11 @@ class _Guards(Bounding):
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
+        # A loop over the groups is in every update, and is no part of the run's shape.
+        has_break = any(isinstance(each, ast.Break) for each in ast.walk(node))
+        is_plain = getattr(node.iter, "attr", "") == "param_groups" and not has_break
         self.generic_visit(node)
-        node.iter = helper_call("loop", node.iter)
+        node.iter = helper_call("ticking" if is_plain else "loop", node.iter)
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
