@@ -209,6 +209,11 @@ def test_what_does_not_run_is_refused_with_its_line(source, words):
         opened(source)
 
 
+def test_a_group_that_the_optimizer_lacks_is_an_error():
+    text = lrviz.export(opened(STEPPED_FIRST), "yaml").replace("loop:", "loop:\n      group: 3")
+    assert "no parameter group 3" in lrviz.trace(read(text)).error
+
+
 def test_a_loop_is_saved_and_shared_whole():
     workspace = opened(STEPPED_FIRST, assumed=["Line 3: train() is one epoch."])
     texts = [lrviz.export(workspace, kind) for kind in ("yaml", "json")]

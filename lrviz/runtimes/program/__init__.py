@@ -62,6 +62,8 @@ def trace(
     report(text)
     if error := error or turns.error:
         raise error
+    if 0 < len(recorder.peaks) <= plan.get("group", 0):
+        raise IndexError(f"the optimizer has no parameter group {plan['group']}")
     if is_short:
         raise ValueError(
             f"the loop ends after {recorder.updates:,} updates, and lrviz cannot make it go on "
