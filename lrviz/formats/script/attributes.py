@@ -26,7 +26,7 @@ from lrviz.formats.script.values import (
 )
 
 _IS_A_CLASS = re.compile(r"_?[A-Z]\w*[a-z]\w*|SGD|LBFGS|LARS|LAMB")
-_SIZES = ("num_examples", "num_rows", "samples")
+_SIZES = ("num_examples", "num_rows", "samples", "n")
 
 
 def member(m: Machine, owner: Record | Class, name: str, after: Class | None = None) -> Value:
@@ -168,8 +168,11 @@ def _of_unknown(m: Machine, owner: Unknown, name: str) -> Value:
         return optimizers.attribute(m, real, name)
     if name == "shape":
         return loaders.shape_of(m, owner)
-    if name in _SIZES:
-        return loaders.length(m, owner)
+    if name in _SIZES and (
+        name != "n" or "train" in owner.name
+    ):  # its examples, where len() would count its batches
+        examples = replace(owner, key=f"{owner.key}.{name}", wraps=None, batching=None, length=None)
+        return loaders.length(m, replace(examples, name=f"{owner.name}.{name}", aliases=[]))
     if name == "optimizer" and (compiled := m.peek(m.side("keras"), name)) is not UNSET:
         return compiled
     if owner.origin and (known := imported(m, f"{owner.origin}.{name}")) is not UNSET:
@@ -278,11 +281,8 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
     """`owner[key] = value`."""
     if isinstance(owner, Code) and owner.shape == "group":
         optimizers.set_group_item(m, owner, key, value)
-    elif isinstance(owner, Code) and owner.shape == "list":  # such as a scheduler's base_lrs
-        text = f"{owner.text}[{m.text(key)}] = {m.text(value)}"
-        m.emit(
-            text, role="change" if "." in owner.text else "", target=owner.text
-        ).is_partial = True
+    elif isinstance(owner, Code):
+        containers.change_in_place(m, owner, f"[{m.text(key)}] = {m.text(value)}")
     elif isinstance(owner, Unknown) and owner.hides_training and key == "lr":
         m.need(owner)
     else:

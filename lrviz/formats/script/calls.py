@@ -49,6 +49,7 @@ class Caller(Machine, ABC):
         super().__init__(knowledge)
         self.files = files
         self.constants: set[str] = set()  # the names that have been given one
+        self.defined: set[str] = set()  # the names of the functions
         self.calls: Counter[ast.AST] = Counter()
         self.with_effects: set[ast.AST] = set()  # the functions that have changed something
 

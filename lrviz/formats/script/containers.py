@@ -23,6 +23,7 @@ from lrviz.formats.script.values import (
 _TEXT_METHODS = re.compile(
     r"lower|upper|[lr]?strip|r?split|(starts|ends)with|replace|is\w+|r?partition|remove\w+|title"
 )
+_CHANGES = ("append", "extend", "sort", "reverse", "insert", "pop", "remove", "clear")
 DICT_METHODS = ("get", "pop", "setdefault", "items", "keys", "values", "update", "copy", "to_dict")
 _LONGEST_TEXT = 5000
 
@@ -138,6 +139,14 @@ def _change(m: Machine, items: Items, statement: str, *inputs: Value) -> None:
         m.body.append(Line(m.place, m.origins, variable + statement, variable, is_partial=True))
 
 
+def change_in_place(m: Machine, code: Code, statement: str) -> None:
+    """For a list that only the program has, such as a scheduler's base_lrs."""
+    is_theirs = "." in code.text  # then the real object reads it
+    m.emit(
+        code.text + statement, code.text, "change" if is_theirs else "", code.of
+    ).is_partial = True
+
+
 def extend(m: Machine, items: Items, more: Value) -> None:
     """`items += more`."""
     content, added = m.content(items), m.content(more)
@@ -160,6 +169,11 @@ def list_method(m: Machine, items: Value, name: str) -> Value:
     def run(call: Call) -> Value:
         content = m.content(items)
         match name, call.args:
+            case _ if isinstance(items, Code) and name in _CHANGES:
+                texts = ", ".join(map(m.text, call.args))
+                last = m.held(item(m, items, (*call.args, -1)[0])) if name == "pop" else None
+                change_in_place(m, items, f".{name}({texts})")
+                return last
             case "append" | "add", [value] if isinstance(items, Items):
                 extend(m, items, (value,))
             case "extend" | "update", [values] if isinstance(items, Items):

@@ -42,7 +42,8 @@ def of_training(m: Interpreter, nodes: list[Node]) -> list[Curve]:
 
 def _is_needed(own: frozenset[Built], line: Line, also: Container[Line] = ()) -> bool:
     acts = line.role != "train" and stepping.owners(line.of) & own
-    return bool(acts) or line.role in ("needed", "return") or line in also
+    is_for_any = line.role in ("needed", "return") or (line.role == "change" and not line.of)
+    return bool(acts) or is_for_any or line in also
 
 
 def _idle(

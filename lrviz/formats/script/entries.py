@@ -187,7 +187,7 @@ def _arguments(
             given[name] = Code(count.text, "int")
         elif function.defaults.get(name) is not None:
             given[name] = settings.option(m, m.files, name, function.defaults[name])
-        elif is_a_config and name not in function.defaults:
+        elif is_a_config:
             known = m.global_name(m.main, name)
             known = (
                 m.peek(m.side("argparse"), "parsed") if known is UNSET and name[0] != "c" else known

@@ -61,8 +61,8 @@ class Evaluator(Caller, ABC):
             case ast.Call():
                 return self._call(node, frame)
             case ast.BinOp():
-                left, right = self.evaluate(node.left, frame), self.evaluate(node.right, frame)
-                return binary(self, SYMBOLS[type(node.op)], left, right)
+                left = self.before(self.evaluate(node.left, frame), [node.right])
+                return binary(self, SYMBOLS[type(node.op)], left, self.evaluate(node.right, frame))
             case ast.Subscript():
                 owner = self.evaluate(node.value, frame)
                 return attributes.item(self, owner, self._key(node.slice, frame))
@@ -102,13 +102,20 @@ class Evaluator(Caller, ABC):
             case ast.JoinedStr():
                 return self._text(node, frame)
             case ast.NamedExpr():
-                self.assign(node.target, value := self.evaluate(node.value, frame), frame)
-                return value
+                self.assign(node.target, self.evaluate(node.value, frame), frame)
+                return self.lookup(node.target.id, frame)
             case ast.Yield() if frame.on_yield:
                 self._yield(node.value and self.evaluate(node.value, frame), frame)
             case ast.YieldFrom() if frame.on_yield:
                 self.iterate(self.evaluate(node.value, frame), lambda v, _: self._yield(v, frame))
         return self.cause("data", "an expression that lrviz does not analyse")
+
+    def before(self, value: Value, later: list[ast.expr]) -> Value:
+        """A value as it is now, if one of the user's functions may change it before it is used."""
+        if isinstance(value, Code) and any(map(self.knowledge.has_a_call, later)):
+            names = {word for each in later for word in self.knowledge.words(each)}
+            return self.held(value) if names & self.defined else value
+        return value
 
     def _yield(self, value: Value, frame: Frame) -> None:
         assert frame.on_yield
@@ -129,6 +136,7 @@ class Evaluator(Caller, ABC):
         defaults = {each.arg: self.held(self.evaluate(value, frame)) for each, value in pairs}
         while frame.name == "<class>" and frame.parent:
             frame = frame.parent
+        self.defined.add(getattr(node, "name", "lambda"))
         return Function(node, frame, defaults)
 
     def test(self, node: ast.expr, frame: Frame) -> Value:
@@ -210,9 +218,9 @@ class Evaluator(Caller, ABC):
     def _spread(self, nodes: list[ast.expr], frame: Frame) -> tuple[list[Value], Unknown | None]:
         """Their values, up to a starred one whose items are not known."""
         values: list[Value] = []
-        for node in nodes:
+        for index, node in enumerate(nodes):
             if not isinstance(node, ast.Starred):
-                values.append(self.evaluate(node, frame))
+                values.append(self.before(self.evaluate(node, frame), nodes[index + 1 : index + 9]))
             elif (
                 items := loaders.listed(self, whole := self.evaluate(node.value, frame), 500)
             ) is None:

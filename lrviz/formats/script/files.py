@@ -107,7 +107,7 @@ class Files:
         if known is not None:
             return known
         name = document.name
-        parents = document.path.parents if document.path else ()
+        parents = document.path.parents if document.path and document is not self.main else ()
         for folder in parents:
             if name not in self.documents and not name.startswith("__init__"):
                 break

@@ -85,8 +85,9 @@ def _curve(
         if built is None:
             m.undo(mark)
             return Curve([])
-        m.place = Place("", 0)
+        m.place = built.place
         optimizer = _optimizer_for(m, built)
+        m.place = Place("", 0)
         every, run = _plain_loop(m, built, optimizer, every, tail)
     m.undo(mark)
     own = {node for node, _ in walk(tail)}

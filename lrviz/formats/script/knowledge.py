@@ -53,6 +53,7 @@ class Knowledge:
     work: list[int] = field(default_factory=lambda: [0])  # shared between the choices
     _numbers: dict[Hashable, int] = field(default_factory=dict)
     _words: dict[ast.AST, set[str]] = field(default_factory=dict)
+    _calls: dict[ast.AST, bool] = field(default_factory=dict)
     _yields: dict[ast.AST, bool] = field(default_factory=dict)
     _texts: dict[ast.AST, str] = field(default_factory=dict)
     _given: dict[str, Value] = field(default_factory=dict)
@@ -76,6 +77,12 @@ class Knowledge:
             nodes = ast.walk(node)
             self._words[node] = {getattr(n, "id", None) or getattr(n, "attr", "") for n in nodes}
         return self._words[node]
+
+    def has_a_call(self, node: ast.AST) -> bool:
+        """Whether evaluating it may assign something."""
+        if node not in self._calls:
+            self._calls[node] = any(isinstance(each, ast.Call) for each in ast.walk(node))
+        return self._calls[node]
 
     def is_literal(self, node: ast.expr) -> bool:
         """Whether an expression is written out in constants."""

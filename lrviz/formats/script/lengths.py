@@ -127,8 +127,9 @@ class Lengths:
     def _answer(self, source: Unknown, period: int | None) -> _Answer | None:
         """With `period`, an epoch goes through this loader."""
         reading, run = self.knowledge.reading, self.knowledge.run
-        spellings = ("len({})", "{}.shape[0]", "{}.num_examples")
+        spellings = ("len({})", "{}.shape[0]", "{}")
         names = [s.format(name) for s in spellings for name in (*source.aliases, source.name)]
+        names = [each for each in names if each not in source.aliases]
         if (given := reading.values.get(*names)) is not ABSENT:
             reading.report.find(f"len({loaders.name_of(source)})", given)
             return given, None

@@ -23,6 +23,7 @@ from lrviz.formats.script.values import (
     Call,
     Class,
     Code,
+    Frame,
     Function,
     Generator,
     Items,
@@ -116,7 +117,8 @@ def _of_settings(m: Machine, files: Files, dotted: str, call: Call) -> Value:
         return settings.environment(m, *call.values[:2])
     match name if package in ("", "functools", "copy", "dataclasses", "tqdm", "sys") else "":
         case "partial" if call.args:
-            return Partial(call.args[0], tuple(map(m.held, call.args[1:])), call.kwargs)
+            held = {key: m.held(value) for key, value in call.kwargs.items()}
+            return Partial(call.args[0], tuple(map(m.held, call.args[1:])), held)
         case "copy" | "deepcopy":
             return containers.copied(m, first, 1 if name == "copy" else 5)
         case "replace" if isinstance(first, Record):
@@ -148,6 +150,10 @@ def _built_in(m: Machine, name: str, call: Call) -> Value:
             return loaders.enumerated(m, *call.values[:2])
         case "zip", [_, *_]:
             return loaders.zipped(m, *call.args)
+        case "iter", [Items() | range() | tuple() as value]:
+            return m.apply(m.framework("python", "ListIterator"), value)
+        case "next", [Record(cls=Class(frame=Frame(file=None))) as value, *_]:
+            return m.apply(m.attribute(value, "take"))
         case "iter", [value]:
             return loaders.iterator(m, value)
         case "next", [value, *_]:
@@ -212,10 +218,12 @@ def _built_in(m: Machine, name: str, call: Call) -> Value:
 
 def _collected(m: Machine, name: str, source: Value) -> Value:
     content, order = m.content(source), -1 if name == "reversed" else 1
+    if isinstance(source, range) and order < 0:
+        return source[::-1]
     if (items := loaders.listed(m, source, 500)) is not None:
         content = items[::order]
     elif isinstance(source, range):
-        return source[::-1] if order < 0 else m.items(Code(f"list({source})"))
+        return m.items(Code(f"list({source})"))
     elif isinstance(content, Code) and content.shape != "groups":
         content = replace(content, text=f"list({content.text}){'[::-1]' * (order < 0)}")
     elif isinstance(source, Series | Generator) and order > 0:

@@ -35,6 +35,7 @@ IS_A_CLASS = re.compile(
 )
 _OTHERS = {"torch": "torch.optim", "keras": "keras.optimizers", "optax": "optax"}
 _BEARS_ON_THE_RATE = re.compile(r"(?i)(?<![a-z])lr|rate|scale|mult|factor|warm")
+_OTHER_SETTINGS = re.compile(r"(?i)momentum|beta|decay|wd|eps|step|params")
 _HAS_A_SCHEDULE = re.compile(r"^warmup(_steps|_proportion)?$|^t_total$|^total_steps$")
 _UPDATES = ("step", "update", "apply_gradients", "apply", "minimize")
 _MOST_GROUPS = 64
@@ -321,7 +322,8 @@ def group_item(m: Machine, owner: Code, key: Value) -> Value:
 
 def set_group_item(m: Machine, group: Code, key: Value, value: Value) -> None:
     """`group[key] = value`. A momentum or a weight decay is not the rate, and is dropped."""
-    if isinstance(key, str) and not _BEARS_ON_THE_RATE.search(key):
+    is_another = _OTHER_SETTINGS.search(str(key)) or not m.is_plain(value)
+    if isinstance(key, str) and is_another and not _BEARS_ON_THE_RATE.search(key):
         m.dropped_keys.add(key)
         return
     text = f"{group.text}[{m.text(key)}] = {m.text(number(m, value))}"

@@ -91,9 +91,12 @@ class Holes:
             c.kind == "data" for c in self.uses
         ):
             lacking.append(ask_for_steps())
-        if lacking := [unanswered(plain), *lacking] if plain else lacking:
-            reasons = " ".join(dict.fromkeys(each.reason for each in lacking))
-            raise Missing(reasons, *(question for each in lacking for question in each.questions))
+        listed = [each for each in lacking if each.reason == unanswered(each.questions[:1]).reason]
+        plain += [each.questions[0] for each in listed]
+        reasons = [unanswered(plain).reason] if plain else []
+        reasons += dict.fromkeys(each.reason for each in lacking if each not in listed)
+        if reasons:
+            raise Missing(" ".join(reasons), *plain, *(q for e in lacking for q in e.questions))
 
 
 def _advice(data: Cause) -> str:

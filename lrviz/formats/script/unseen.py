@@ -75,7 +75,15 @@ def call(m: Machine, callee: Unknown, call: Call) -> Value:
     is_named = any(optimizers.IS_AN_OPTIMIZER.search(getattr(v, "name", "")) for v in call.args[:2])
     is_class = attributes.is_class(name) and not re.search("DD[PI]M|Noise|Euler|PNDM", name)
     is_about_the_rate = re.search("(?i)(?<![a-z])lr(?![a-z])|learning_rate", name)
-    if built and is_about_the_rate and not re.search("(?i)get|log|print|current|find", name):
+    is_on_one = is_built(callee.owner) or optimizers.IS_AN_OPTIMIZER.search(
+        getattr(callee.owner, "name", "")
+    )
+    is_a_step = is_built(callee.owner) and re.search("step|update|adjust", name)
+    if (
+        (built or is_on_one)
+        and (is_about_the_rate or is_a_step)
+        and not re.search("(?i)get|log|print|current|find", name)
+    ):
         return _foreign(m, callee, True)
     if _MAKES_A_SCHEDULER.search(name) and (built or is_named or (is_class and not m.loops)):
         return _foreign(m, callee, bool(built or is_named))

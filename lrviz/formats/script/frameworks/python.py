@@ -18,6 +18,17 @@ def enumerate_items(source, index):
         index += 1
 
 
+class ListIterator:
+    def __init__(self, items):
+        self.items, self.position = items, -1
+
+    def take(self):
+        self.position += 1
+        if self.position >= len(self.items):
+            raise StopIteration
+        return self.items[self.position]
+
+
 class Path(Unseen):
     def __init__(self, name="", *rest):
         self.name = rest[-1] if rest else name
