@@ -73,7 +73,7 @@ def decide(knowledge: Knowledge, test: If, is_in_training: bool) -> None:
             choice = operand.for_true if taken else operand.for_false
         is_routine = _IS_RESUMING.search(text) or _IS_OVERFLOW.search(text)
         is_a_check = exits([test]) and not is_in_training
-        is_doubtful = test.unknown.has("data") and not (is_routine or is_a_check)
+        is_doubtful = _depends_on_data(test) and not (is_routine or is_a_check)
         note = f"`{text}` on {test.place} is {'always' if choice else 'never'} true."
         if _picks_an_optimizer(test):
             whole = test.unsliced or test

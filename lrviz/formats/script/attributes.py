@@ -152,7 +152,9 @@ def _of_code(m: Machine, owner: Code, name: str, written: str = "") -> Value:
         return schedulers.attribute(m, owner, name, written)
     if owner.shape in ("list", "array", "groups"):
         return containers.list_method(m, owner, name)
-    return containers.constant_method(m, replace(owner, of=frozenset()), name)
+    if name.startswith("assign") or name in ("fill_", "mul_", "copy_"):
+        return Native(lambda _: m.need(m.cause("refusal", f"{name}(), which changes it in place")))
+    return containers.constant_method(m, Code(owner.text), name)
 
 
 def _of_unknown(m: Machine, owner: Unknown, name: str) -> Value:

@@ -112,7 +112,8 @@ class Evaluator(Caller, ABC):
 
     def before(self, value: Value, later: list[ast.expr]) -> Value:
         """A value as it is now, if one of the user's functions may change it before it is used."""
-        if isinstance(value, Code) and any(map(self.knowledge.has_a_call, later)):
+        is_a_number = isinstance(value, Code) and not value.of
+        if is_a_number and any(map(self.knowledge.has_a_call, later)):
             names = {word for each in later for word in self.knowledge.words(each)}
             return self.held(value) if names & self.defined else value
         return value

@@ -3,7 +3,6 @@
 import bisect
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial, reduce
 
 from lrviz.formats.script import containers
@@ -153,7 +152,7 @@ def _converted(m: Machine, name: str, value: Value, call: Call) -> Value:
         return value
     if "int" in kind.replace("tensor", ""):
         return plain(m, "int", value)
-    return replace(value, shape="") if getattr(value, "shape", "") == "rate" else value
+    return Code(value.text) if getattr(value, "shape", "") == "rate" else value
 
 
 def _conditional(m: Machine, name: str, args: list[Value]) -> Value:

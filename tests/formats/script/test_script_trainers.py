@@ -83,6 +83,25 @@ model.fit(x, y, epochs=4, steps_per_epoch=3, callbacks=callbacks)
     assert lr[[0, 5, 6, 11]] == pytest.approx([0.01, 0.01, 0.009048374, 0.008187308])
 
 
+def test_a_keras_callback_of_the_users_sets_the_rate_after_each_batch():
+    code = """
+class Rising(keras.callbacks.Callback):
+    count, history = 0, {}
+    def rate(self):
+        return 0.1 * self.count
+    def on_batch_end(self, batch, logs=None):
+        self.count += 1
+        self.history.setdefault("lr", []).append(K.get_value(self.model.optimizer.lr))
+        K.set_value(self.model.optimizer.lr, self.rate())
+model.compile("sgd", loss="mse")
+model.fit(x, y, epochs=2, steps_per_epoch=2, callbacks=[Rising()])
+"""
+    assert lrviz.trace(opened(code, None)).lr == pytest.approx([0.01, 0.1, 0.2, 0.3])
+    by_alias = code.replace("K.set_value(self.model.optimizer.lr,", "lr.assign(")
+    with pytest.raises(lrviz.InputError, match=r"assign\(\) on line 9"):
+        opened(by_alias.replace("self.count += 1", "lr = self.model.optimizer.lr"), None)
+
+
 def test_keras_accumulation_gives_the_schedule_the_batch():
     code = "o = keras.optimizers.Adam(CosineDecay(0.1, 80), gradient_accumulation_steps=2)"
     assert lrviz.trace(opened(code)).lr[-1] == pytest.approx(0, abs=1e-4)
