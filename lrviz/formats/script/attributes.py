@@ -245,7 +245,10 @@ def write(m: Machine, owner: Value, name: str, value: Value) -> None:
     """`owner.name = value`."""
     real = real_of(owner) or (owner if is_built(owner) else None)
     if real and is_built(real, "scheduler") and schedulers.is_state(real, name):
-        if name != "optimizer":
+        drives = frozenset().union(*(each.optimizers for each in real.of))
+        if name == "optimizer" and m.built_in(value) - drives:
+            m.need(m.cause("refusal", "a scheduler that is moved to another optimizer"))
+        elif name != "optimizer":
             m.emit(f"{real.text}.{name} = {m.text(value)}", role="change", of=real.of)
     elif (
         real

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lrviz.formats.context import ABSENT, Missing, ask_for_epoch, unanswered
+from lrviz.formats.context import ABSENT, Missing, ask_for_epoch, ask_for_steps, unanswered
 from lrviz.formats.script import loaders
 from lrviz.formats.script.knowledge import Knowledge
 from lrviz.formats.script.tree import Block, If, Line, Loop, Node, exits, lines, loops_in, walk
@@ -63,10 +63,7 @@ class Lengths:
         for each in self.training:
             count = each.loop.count
             if isinstance(count, Unknown) and not (count.has("test") or count.has("refusal")):
-                if each.outer:
-                    yield from self._inner(each, count)
-                else:
-                    self._outermost(each, count)
+                yield from (self._inner if each.outer else self._outermost)(each, count)
         for cause, nodes in self.uses.items():
             if cause.kind == "length":
                 yield from self._loader(cause.detail, nodes[0])
@@ -81,7 +78,7 @@ class Lengths:
         sources = (each.detail for each in count.causes if each.kind == "length")
         return any(self._answer(each, period if count.length_of else None) for each in sources)
 
-    def _outermost(self, training: Training, count: Unknown) -> None:
+    def _outermost(self, training: Training, count: Unknown) -> Iterator[Missing]:
         """One that a break, a zip with a range or the user's `steps` ends need not be counted."""
         loop, is_zipped = training.loop, training.loop.source.startswith("zip")
         sources = [each.detail for each in count.causes if each.kind == "length"]
@@ -95,8 +92,14 @@ class Lengths:
                 note = Assumption(f"{name} does not run out before the loop on {loop.place} ends.")
                 self.knowledge.answers[source.key] = math.inf, note
         is_open = not (self._is_needed_elsewhere(loop, count) or is_zipped)
-        if self.knowledge.run.length and is_open and not self._is_answered(count, training.period):
+        if not is_open or self._is_answered(count, training.period):
+            return
+        batching = count.length_of.batching if count.length_of else None
+        if self.knowledge.run.length:
             self._count(loop, math.inf)
+        elif count.length_of and training.period and not (batching and is_number(batching.size)):
+            self.uses.pop(count.causes[0], None)  # a stream may hold any number of epochs
+            yield ask_for_steps()
 
     def _inner(self, training: Training, count: Unknown) -> Iterator[Missing]:
         """One whose count is computed from the data's size is an epoch's."""

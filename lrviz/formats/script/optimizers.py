@@ -285,9 +285,18 @@ def attribute(m: Machine, optimizer: Code, name: str) -> Value:
         case "exclude_from_weight_decay":
             m.ignored[f"The exclusions from weight decay on {m.place}."] = None
         case "load_state_dict":
-            return Native(lambda _: m.notes.update({FRESH_RUN: None}))
+            return Native(lambda _: load_state(m))
     side = m.peek(m.side(f"built {built.id}"), name)
     return built.args.get(name, UNSET) if side is UNSET else side
+
+
+def load_state(m: Machine) -> None:
+    """load_state_dict(). Before the training it is a resume, and during it it may set any rate."""
+    if m.loops:
+        m.need(
+            m.cause("refusal", "the state that is loaded, in a loop. Open the script without it")
+        )
+    m.notes[FRESH_RUN] = None
 
 
 def _updated(m: Machine, optimizer: Code, call: Call) -> Value:

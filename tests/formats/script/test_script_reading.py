@@ -161,6 +161,18 @@ def test_a_test_on_data_is_a_stated_assumption(body, assumption):
     assert assumption in " ".join(schedule.assumed) + report(schedule, "assumed")
 
 
+def test_one_loop_over_a_stream_is_not_taken_for_one_epoch():
+    assert asked(f"{STEP}for batch in stream:\n    {TRAINS}", None) == ["steps"]
+    plain = f"{STEP}for batch in DataLoader(data, batch_size=4):\n    {TRAINS}"
+    assert asked(plain, None) == ["steps_per_epoch"]
+
+
+def test_a_state_that_is_loaded_during_the_run_is_refused():
+    code = f"{STEP}for i in range(9):\n    {TRAINS}\n    optimizer.load_state_dict(edited)"
+    with pytest.raises(lrviz.InputError, match="loaded on line 6"):
+        opened(code)
+
+
 def test_a_checkpoint_is_not_resumed_from():
     code = STEP + (
         "start = 0\nif os.path.exists(path):\n    state = torch.load(path)\n"
