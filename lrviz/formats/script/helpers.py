@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from lrviz.formats.context import parse_value
 from lrviz.formats.script import loaders, optimizers, schedulers, settings, unseen
 from lrviz.formats.script.files import Files
 from lrviz.formats.script.knowledge import ONE_PROCESS
@@ -23,6 +24,7 @@ def for_frameworks(m: Machine, files: Files) -> dict[str, Callable[..., Value]]:
         "unseen": partial(unseen.as_refusal, m),
         "refusal": partial(m.cause, "refusal"),
         "ask": m.unknown,
+        "parse_value": lambda v: m.from_data(parse_value(v)) if isinstance(v, str) else v,
         "where": lambda: str(m.place),
         "shared": m.side,
         "imported": lambda name: m.library_name(name) if isinstance(name, str) else name,

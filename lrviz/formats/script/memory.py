@@ -31,6 +31,7 @@ from lrviz.formats.script.values import (
     Unknown,
     Value,
     derived,
+    is_number,
 )
 
 REAL = "<real>"  # the key under which an instance of a library's subclass has the real object
@@ -150,6 +151,9 @@ class Memory:
             if cell.parts and sum(isinstance(each, Code) for each in value) > 1:
                 parts = tuple(map(self.held, value))  # they may be each other's old values
             value = tuple(self.store(self._part(cell, n), each) for n, each in enumerate(parts))
+        elif isinstance(value, Partial) and any(map(self.is_plain, _bound(value))):
+            bound = self.store(self._part(cell, -1), _bound(value))
+            value = _rebound(value, bound)
         is_plain = self.is_plain(value)
         if isinstance(value, Items):
             value.holders[cell] = None
@@ -276,6 +280,8 @@ class Memory:
         if all(type(each) is tuple and len(each) == len(first) < 20 for each in values):
             columns = enumerate(zip(*values, strict=True))
             return tuple(self.join(self._part(cell, n), [*each], doubts) for n, each in columns)
+        if all(_differ_in_arguments(first, each) for each in values) and not doubts:
+            return _rebound(first, self.join(self._part(cell, -1), [*map(_bound, values)], []))
         if not doubts and all(map(self.is_plain, values)):
             return self._variable(cell, values)
         inner = (item for each in values if isinstance(each, tuple) for item in each)
@@ -342,6 +348,38 @@ def _shape(value: Value) -> Value:
     return "int" if type(value) is int else ""
 
 
+def _bound(function: Partial) -> tuple[Value, ...]:
+    return (*function.args, *function.kwargs.values())
+
+
+def _rebound(function: Partial, values: tuple[Value, ...]) -> Partial:
+    count = len(function.args)
+    kwargs = dict(zip(function.kwargs, values[count:], strict=True))
+    return Partial(function.function, values[:count], kwargs)
+
+
+def _differ_in_arguments(a: Value, b: Value) -> bool:
+    """Whether they are partials of one function, with at most other values for its arguments."""
+    if not (isinstance(a, Partial) and isinstance(b, Partial) and len(_bound(a)) < 20):
+        return False
+    is_alike = len(a.args) == len(b.args) and list(a.kwargs) == list(b.kwargs)
+    pairs = zip(_bound(a), _bound(b), strict=False)
+    are_numbers = all(same(*pair) or all(map(_is_scalar, pair)) for pair in pairs)
+    return is_alike and are_numbers and same(a.function, b.function)
+
+
+def _is_scalar(value: Value) -> bool:
+    return is_number(value) or (isinstance(value, Code) and not value.of)
+
+
+def _is_made_again(a: Function, b: Function) -> bool:
+    """Whether they come from one inner def that uses nothing of the call that made it."""
+    if a.node is not b.node or a.frame.parent is not b.frame.parent or a.defaults or b.defaults:
+        return False
+    names = {each.id for each in ast.walk(a.node) if isinstance(each, ast.Name)}
+    return not (names - {*a.parameters}) & {*a.frame.cells, *b.frame.cells}
+
+
 def same(a: Value, b: Value) -> bool:
     """Whether two values are known to be the same."""
     if a is b or type(a) is not type(b):
@@ -350,6 +388,10 @@ def same(a: Value, b: Value) -> bool:
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, Record | Items):
         return bool(a.id == b.id)
+    if isinstance(a, Function):
+        return _is_made_again(a, b)
+    if isinstance(a, Partial):
+        return _differ_in_arguments(a, b) and same(_bound(a), _bound(b))
     if isinstance(a, Unknown):
         return bool(a.key and a.key == b.key and a.causes == b.causes)
     return isinstance(a, (*CONSTANTS, Code, range)) and bool(a == b)

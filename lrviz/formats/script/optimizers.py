@@ -297,6 +297,8 @@ def load_state(m: Machine) -> None:
             m.cause("refusal", "the state that is loaded, in a loop. Open the script without it")
         )
     m.notes[FRESH_RUN] = None
+    if not m.loops:
+        m.throw("FileNotFoundError")  # a fresh run takes the `except` around a resume
 
 
 def _updated(m: Machine, optimizer: Code, call: Call) -> Value:

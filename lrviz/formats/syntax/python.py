@@ -20,6 +20,12 @@ _SIGNS = re.compile(
 _MAGIC = re.compile(
     r"^([ \t]*)(?:\w+ *= *)?[!%](?:[A-Za-z%./]| (?:pip|python))(?:.*\\\n)*.*", re.MULTILINE
 )
+# What older Pythons took: `async` as a keyword argument, `print x` and `except Error, name`.
+_OUTDATED = (
+    (re.compile(r"\basync(?= ?=)"), "non_blocking"),
+    (re.compile(r"(?m)^([ \t]*)print +(?=[\w\"'])"), r"\1_ = "),
+    (re.compile(r"(?m)^([ \t]*except [\w.]+), *(\w+):"), r"\1 as \2:"),
+)
 _OTHER_LANGUAGE = re.compile(r"\s*%%(bash|sh|script|html|javascript|js|markdown|latex|sql)\b")
 
 
@@ -112,6 +118,8 @@ def _repairs(text: str) -> Iterator[tuple[str, int]]:
     if re.search(r"(?m)^[ \t]*>>> ", text):
         text = re.sub(r"(?m)^[ \t]*(?:(?:>>>|\.\.\.)(?: |$)(.*)|.*)", r"\1", text)
     text = _MAGIC.sub(lambda line: f"{line[1]}pass" + "\n" * line[0].count("\n"), text)
+    for pattern, modern in _OUTDATED:
+        text = pattern.sub(modern, text)
     text = re.sub(r":[ \t]*\Z", ": pass", textwrap.dedent(text.expandtabs(4)).rstrip())
     yield text, 0
     indents = [len(gap) for gap in re.findall(r"(?m)^( *)[^\s#)\]}]", text)]

@@ -107,5 +107,28 @@ def config_merge_from_file(config, path):
     config_merge_from_other_cfg(config, read_config(path))
 
 
+def config_merge_from_list(config, words):
+    if kind_of(words) == "unknown":
+        note("The list of overrides for the config changes nothing.", True)
+    elif words:
+        for name, value in zip(words[::2], words[1::2]):  # noqa: B905
+            _override(config, name.split("."), value)
+
+
+def _override(config, path, value):
+    if len(path) > 1:
+        _override(config[path[0]], path[1:], value)
+    else:
+        config[path[0]] = parse_value(value)
+
+
+def config___getattr__(config, name):
+    return getattr(config, name)
+
+
+def config__get_kwargs(arguments):
+    return vars(arguments).items()
+
+
 def config_clone(config):
     return deepcopy(config)
