@@ -41,12 +41,20 @@ _WORK_BETWEEN_RESTS_SECONDS = 0.1  # so that endless edits cannot starve a long 
 # Each message takes the server's interpreter lock from a page, so they are few, and small.
 _REPORT_SECONDS = 0.05
 _REPORT_STEPS = 50_000
+# A loop can be short and yet take minutes. After some reports of few steps, it goes last.
+_FEW_STEPS, _MOST_SLOW_REPORTS = 100, 10
 
 
 @dataclass
 class _Tracing:
     chunks: Iterator[Rates]
     steps_left: int
+    slow_reports: int = 0
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """The shortest goes first, so that an edit is served in the middle of a long trace."""
+        return self.slow_reports > _MOST_SLOW_REPORTS, self.steps_left
 
 
 class _Worker:
@@ -93,8 +101,7 @@ class _Worker:
     def _next_job(self) -> int:
         """Obeys the orders that have come, and waits until there is a job to go on with."""
         while True:
-            # The shortest goes first, so that an edit is served in the middle of a long trace.
-            job_id = min(self._jobs, key=lambda each: self._jobs[each].steps_left, default=0)
+            job_id = min(self._jobs, key=lambda each: self._jobs[each].rank, default=0)
             pause = None
             # A long trace would take the interpreter's lock from an import at each of its reads.
             if job_id and not (self._loads_left and self._jobs[job_id].steps_left > LONG_STEPS):
@@ -126,6 +133,7 @@ class _Worker:
         if chosen is not None and answers_out_of_order(plan, steps):
             return _Tracing(runner.preview(plan, positions_of(plan, chosen)), 0)
         if "program" in plan:
+            gc.collect()  # or what earlier loops left behind adds up to the worker's limit
             chunks = program.trace(plan, steps, partial(self.send, "observed", job_id))
         else:
             chunks = through_loop(runner, plan, steps)
@@ -146,6 +154,7 @@ class _Worker:
         except Exception as raised:
             error, is_done = _described(raised), True
         job.steps_left -= count
+        job.slow_reports += count < _FEW_STEPS and time.monotonic() > report_at
         self.send("rates", job_id, np.concatenate(chunks))
         if is_done:
             del self._jobs[job_id]
@@ -155,7 +164,7 @@ class _Worker:
 def _described(raised: BaseException) -> str:
     """A bare `assert` has no message, so its line stands in."""
     text = str(raised) or traceback.extract_tb(raised.__traceback__)[-1].line
-    return f"{type(raised).__name__}: {text}"
+    return f"{type(raised).__name__}: {text}".encode(errors="replace").decode()
 
 
 def main(backend: str) -> None:

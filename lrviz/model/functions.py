@@ -134,9 +134,9 @@ def bounded_power(base: Any, exponent: Any) -> Any:
     return bounded(base**exponent)
 
 
-def bounded_round(value: Any, digits: int | None = None) -> Any:
+def bounded_round(value: Any, ndigits: int | None = None) -> Any:
     """`round`, which would be slow for a huge number of digits."""
-    return round(value, digits if digits is None else max(-400, min(digits, 400)))
+    return round(value, ndigits if ndigits is None else max(-400, min(ndigits, 400)))
 
 
 def helper_call(name: str, *arguments: ast.expr) -> ast.Call:

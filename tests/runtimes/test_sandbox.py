@@ -12,10 +12,12 @@ from tests.support import real  # noqa: F401  # isort: skip (it sets the framewo
 import numpy as np
 import pytest
 
+from lrviz.engine.job import Request
+from lrviz.engine.pool import shared_pool
 from lrviz.engine.tracer import run_program
 from lrviz.model.subset import BUILTINS, PLAIN_NAMES, ProgramError, check_program
 from lrviz.runtimes import program as runtime
-from lrviz.runtimes.program import sandbox
+from lrviz.runtimes.program import sandbox, turns
 from tests.support.programs import EACH_EPOCH, LR, SGD, fitted_by_keras, program
 
 SEEDS = int(os.environ.get("LRVIZ_SEEDS", "0")) or 1500
@@ -103,6 +105,42 @@ def test_endless_work_is_stopped(run, source):
 def test_a_huge_value_fails_and_the_worker_goes_on(source):
     assert run_program(program(source)).error.startswith("MemoryError")
     assert len(run_program(program(f"{SGD}s = {LR}.StepLR(o, 1)\n{EACH_EPOCH}")).lr) == 30
+
+
+def test_a_loop_that_makes_no_progress_lets_longer_ones_pass():
+    idle = Request.of_program(program("while True: pass"), 1)
+    job = shared_pool().want(caller := threading.Event(), [idle])[idle]
+    try:
+        assert len(run_program(program(f"{SGD}s = {LR}.StepLR(o, 77)\n{EACH_EPOCH}")).lr) == 30
+        assert not job.finished.is_set()
+    finally:
+        shared_pool().release(caller)
+
+
+def test_the_groups_are_limited_however_they_are_set(run):
+    assert "2,000 parameter groups" in str(run(f"{SGD}o.param_groups *= 2001\no.step()")[1])
+
+
+def test_the_time_to_record_many_groups_counts(run, monkeypatch):
+    monkeypatch.setattr(runtime, "MAX_SECONDS", 0.1)
+    monkeypatch.setattr(turns, "_TURN_SECONDS", 0.0001)
+    start = f"{SGD}g = o.param_groups\no.param_groups = g * 2000\no.step()\n"
+    loop = "for i in range(99):\n    o.param_groups = g * (1 + i % 2)\n    o.step()"
+    assert "time limit" in str(run(start + loop)[1])
+
+
+def test_a_verbose_callback_prints_nothing(run, monkeypatch, capsys):
+    monkeypatch.setattr(runtime, "IDLE_SECONDS", 60)
+    assert run(fitted_by_keras("LearningRateScheduler(lambda epoch: 0.1, 1)"))[1] is None
+    assert capsys.readouterr().out == ""
+
+
+def test_an_errors_text_can_be_shown():
+    assert run_program(program("raise ValueError('%c' % 0xD800)")).error == "ValueError: ?"
+
+
+def test_round_takes_its_keyword(run):
+    assert run("x = round(0.126, ndigits=2)")[0]["x"] == 0.13
 
 
 def test_an_errors_text_is_kept_short(run):

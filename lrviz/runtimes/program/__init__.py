@@ -1,6 +1,7 @@
 """Runs a loop's program against the real optimizers and schedulers. Only a worker imports this."""
 
 import importlib
+import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -40,8 +41,8 @@ def trace(
         recorder = Recorder(turns.tick, steps, goes_on_at, metric_count, plan.get("metric"))
         observer, seen = Observer(recorder), 0
         namespace = _namespace(compiled, turns, observer)
-        for _ in _limited(turns, partial(exec, compiled.code, namespace), recorder):
-            rates = np.concatenate([np.empty(0), *recorder.take(plan.get("group", 0))])
+        program = partial(exec, compiled.code, namespace)
+        for rates in _limited(turns, program, recorder, plan.get("group", 0)):
             fresh = rates[:0] if recorder.is_rehearsal else rates[max(sent - seen, 0) :]
             seen, sent = seen + len(rates), sent + len(fresh)
             yield fresh
@@ -55,8 +56,7 @@ def trace(
     # Describing calls the program's functions, so it takes turns too.
     error, observed = turns.error, Observed(error_line=_line_of(turns.error))
     summarise = partial(summary_of, observer, compiled, namespace, observed)
-    for _ in _limited(turns, summarise, recorder):
-        yield np.empty(0)
+    yield from _limited(turns, summarise, recorder, 0)
     if len(text := observed.model_dump_json()) > _LONGEST_REPORT:
         raise MemoryError("the loop's arguments are too large")
     report(text)
@@ -90,16 +90,22 @@ def _found(name: str) -> Any:
     return getattr(importlib.import_module(BASES.get(name, module)), member, None)
 
 
-def _limited(turns: Turns, program: Callable[[], None], recorder: Recorder) -> Iterator[None]:
+def _limited(
+    turns: Turns, program: Callable[[], None], recorder: Recorder, group: int
+) -> Iterator[Rates]:
+    """The group's rates from each turn. Collecting them can take longer than the turn did."""
     spent, idle, updates = 0.0, 0.0, 0
-    for seconds in turns.run(program):
+    for own_seconds in turns.run(program):
+        began = time.process_time()
+        rates = np.concatenate([np.empty(0), *recorder.take(group)])
+        seconds = own_seconds and own_seconds + time.process_time() - began
         spent, idle = spent + seconds, (idle + seconds) * (recorder.updates == updates)
         updates = recorder.updates
         if idle > IDLE_SECONDS:
             turns.stop_with(TimeoutError(f"the loop made no update for {IDLE_SECONDS} s"))
         elif spent > (limit := MAX_SECONDS + updates * _SECONDS_PER_UPDATE):
             turns.stop_with(TimeoutError(f"the loop passed its time limit of {limit:.0f} s"))
-        yield
+        yield rates
 
 
 def _line_of(error: Exception | None) -> int:

@@ -13,6 +13,8 @@ from lrviz.model.curve import Rates
 from lrviz.model.metric import metric_values
 from lrviz.runtimes.program.turns import Stop
 
+MOST_GROUPS = 2000
+
 
 @dataclass(slots=True)
 class Frame:
@@ -64,6 +66,8 @@ class Recorder:
         if self.updates == self._steps:
             self.is_cut_short = True
             raise Stop
+        if len(rates) > MOST_GROUPS:  # a program can assign the list of groups itself
+            raise ValueError(f"the limit is {MOST_GROUPS:,} parameter groups")
         self.updates += 1
         self._rows.append(rates)
 

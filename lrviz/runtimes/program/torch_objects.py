@@ -8,9 +8,8 @@ import torch
 
 from lrviz.model.subset import OPTIMIZERS, OTHER_OPTIMIZERS
 from lrviz.runtimes.program.observer import Observer
+from lrviz.runtimes.program.recorder import MOST_GROUPS
 from lrviz.runtimes.program.sandbox import Held
-
-_MOST_GROUPS = 2000
 
 
 def listed_object(name: str, real: Any, observer: Observer) -> Any:
@@ -45,8 +44,8 @@ def _optimizer_class(name: str, real: Any, observer: Observer) -> type:
             self.__settings__ = observer.last_optimizer = label, keywords, self.param_groups
 
         def add_param_group(self, group: dict[str, Any]) -> None:
-            if len(self.param_groups) >= _MOST_GROUPS:
-                raise ValueError(f"the limit is {_MOST_GROUPS:,} parameter groups")
+            if len(self.param_groups) >= MOST_GROUPS:
+                raise ValueError(f"the limit is {MOST_GROUPS:,} parameter groups")
             group["params"] = []
             torch.optim.Optimizer.add_param_group(self, group)
 

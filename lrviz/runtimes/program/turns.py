@@ -1,12 +1,13 @@
 """Runs a program on a thread of its own, a few milliseconds at a time, within limits."""
 
+import io
 import queue
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 
 import psutil
 
@@ -54,7 +55,9 @@ class Turns:
             while goes_on:
                 began = time.process_time()
                 self._ends_at = 0.0 if self._is_stopped else time.monotonic() + _TURN_SECONDS
-                with _memory_limit(most_bytes), warnings.catch_warnings(action="ignore"):
+                # What a verbose callback prints would pile up in the worker's log on disk.
+                unheard = redirect_stdout(io.StringIO())
+                with _memory_limit(most_bytes), warnings.catch_warnings(action="ignore"), unheard:
                     self._to_program.put(None)
                     goes_on = self._to_worker.get()
                 yield (time.process_time() - began) * goes_on
