@@ -53,7 +53,11 @@ def setting_figure(chart: Chart, title: str, series: Iterable[tuple[Series, Rate
     """Something other than the rate, such as the momentum, for each of a schedule's groups."""
     traces = [_thin_line(chart, line, *_thinned(values)) for line, values in series]
     layout, is_small = layout_of(chart, title), highest(traces) < 0.01
-    layout["yaxis"] |= {"tickformat": ".6~e" if is_small else ".6~g", "rangemode": "normal"}
+    is_flat = len({y for trace in traces for y in trace["y"]}) < 2  # Plotly would show -1 to 1
+    layout["yaxis"] |= {
+        "tickformat": ".6~e" if is_small else ".6~g",
+        "rangemode": "tozero" if is_flat else "normal",
+    }
     return {"data": traces, "layout": layout}
 
 

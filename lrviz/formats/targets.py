@@ -102,9 +102,7 @@ def _through_fit(
     export: _Exporter, workspace: Workspace, loop: Timeline, progress: Progress | None
 ) -> Export:
     """A script's loop has no code of its own to print, but the schedule that fits it has."""
-    lack = (
-        f"{quote(loop.name)} is a script's own loop, and is exported as the schedule that fits it."
-    )
+    lack = f"{quote(loop.name)} is a script's own loop, so its code needs a schedule that fits it."
     try:
         fitted = fit(workspace, loop.name, progress).workspace
     except InputError as reason:

@@ -1,12 +1,15 @@
 """The line under the chart: the backends agree, or what is wrong, or what is still to come."""
 
 from functools import partial
+from itertools import islice
 
 import streamlit as st
 
+from lrviz.analysis.checks.rules.loops import mistakes_in
 from lrviz.engine.pool import shared_pool
 from lrviz.libraries.spec import Library
 from lrviz.model.errors import InputError, listed, quote
+from lrviz.model.program import Observed
 from lrviz.model.quantities import plural
 from lrviz.ui.forms.inputs import button
 from lrviz.ui.labels import describe, in_form_words, plain
@@ -44,6 +47,7 @@ def show_verdict(session: Session, lines: list[Line], extras: Extras) -> None:
             _say(colour, text)
         if left_out:
             _say("gray", left_out)
+    _show_loop_mistakes(session, lines)
     _show_assumptions(session)
     for version in versions_of(session.timeline, session).values():
         if isinstance(version, InputError):
@@ -52,6 +56,14 @@ def show_verdict(session: Session, lines: list[Line], extras: Extras) -> None:
         _say("red", " ".join(failures))
         # Once the failed jobs are let go of, the next run asks for them anew.
         st.button("Try again", on_click=shared_pool().release, args=(session,))
+
+
+def _show_loop_mistakes(session: Session, lines: list[Line]) -> None:
+    """A flat line under a cosine's name is a riddle until the reader finds the Checks tab."""
+    for line in lines:
+        if line.index == session.selected and line.timeline.loop and line.curve:
+            for _, text in islice(mistakes_in(line.timeline.loop, Observed.of(line.curve)), 1):
+                _say("orange", text, "warning")
 
 
 def _show_assumptions(session: Session) -> None:

@@ -16,6 +16,7 @@ def test_a_loop_is_drawn_checked_shown_shared_and_fitted(visit):
     app = visit().go(opened(FORGOTTEN, assumed=["Line 15: train() makes one update."]))
     expect(app.page.get_by_role("tab", name="Checks")).to_contain_text("1", timeout=LOADING_MS)
     expect(app.verdict).to_contain_text("Assumed: Line 15: train() makes one update.")
+    expect(app.verdict).to_contain_text("line 12 of train.py is never stepped")
     assert len(app.curves()["StepLR · torch"]) == 30
     app.tab("Checks")
     expect(app.page.locator(".st-key-findings")).to_contain_text("line 12 of train.py is never")

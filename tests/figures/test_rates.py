@@ -7,6 +7,7 @@ import pytest
 import lrviz
 from lrviz.engine.job import Request
 from lrviz.figures.chart import Chart
+from lrviz.figures.details import setting_figure
 from lrviz.figures.rates import rate_figure
 from lrviz.figures.series import Mark, Series
 from lrviz.figures.style import MISTAKE, library_style
@@ -30,6 +31,14 @@ def test_a_traced_curve_is_drawn_at_its_own_rates_under_its_name_as_text():
     assert trace.name == "&lt;b&gt;a&lt;/b&gt; · torch"
     assert trace.x == tuple(range(100))
     assert trace.y == pytest.approx(curve.lr.tolist(), rel=1e-8)
+
+
+def test_a_setting_that_never_changes_is_drawn_to_its_own_scale():
+    plan = workspace({"name": "a", "peak_lr": 0.1})
+    line = Series(0, plan.timeline(), None, Request.of(plan.timeline(), LIBRARIES["torch"]))
+    for values, mode in [(np.full(100, 3e-6), "tozero"), (np.linspace(0.85, 0.95, 100), "normal")]:
+        figure = setting_figure(Chart(plan, plan.view), "Decay", [(line, values)])
+        assert figure["layout"]["yaxis"]["rangemode"] == mode
 
 
 def test_no_two_libraries_share_a_line_style():
