@@ -22,6 +22,7 @@ from lrviz.formats.script.files import Files, is_part
 from lrviz.formats.script.interpreter import Interpreter
 from lrviz.formats.script.knowledge import Knowledge
 from lrviz.formats.script.printer import program_of
+from lrviz.formats.script.privacy import is_private, without_secrets
 from lrviz.formats.script.questions import Holes
 from lrviz.formats.script.slice import sliced
 from lrviz.formats.script.tree import lines, walk
@@ -132,7 +133,9 @@ def _with_choices(parts: list[_Part], files: Files, knowledge: Knowledge) -> Ite
         return
 
     def chosen(text: str) -> tuple[list[_Part], Knowledge]:
-        other = Knowledge(knowledge.reading, {name: text}, work=knowledge.work)
+        other = Knowledge(
+            knowledge.reading, {name: text}, work=knowledge.work, began=knowledge.began
+        )
         try:
             return _parts(files, other)[0], other
         except InputError as error:
@@ -164,7 +167,8 @@ def _renamed(read: "partial[Data]", name: str, reading: Reading) -> Data:
 def _workspace(m: Interpreter, curve: Curve, reading: Reading) -> Data:
     report, origins = reading.report, frozenset().union(*(n.origins for n, _ in walk(curve.nodes)))
     settings = sorted(
-        (o for o in origins if isinstance(o, Setting)), key=lambda o: (o.place, o.name)
+        (o for o in origins if isinstance(o, Setting) and not is_private(o.value)),
+        key=lambda o: (o.place, o.name),
     )
     for each in settings:
         is_shown = (
@@ -173,11 +177,11 @@ def _workspace(m: Interpreter, curve: Curve, reading: Reading) -> Data:
             and is_constant(each.value)
         )
         if each.source == "given" or (is_shown and each.source in ("flag", "config")):
-            report.find(each.name, each.value)
+            report.find(without_secrets(each.name), each.value)
         elif is_shown and each.source == "default":
             report.assumed.append(f"{each.name} is {shown(each.value)}, its default.")
     assumptions = [*m.notes, *sorted((o for o in origins if isinstance(o, Assumption)), key=str)]
-    report.assumed += [each.text for each in assumptions if not each.is_doubtful]
+    report.assumed += [without_secrets(each.text) for each in assumptions if not each.is_doubtful]
     report.ignored += m.ignored
     return workspace_of(
         program_of(curve.nodes, m.knowledge.names),
@@ -185,7 +189,7 @@ def _workspace(m: Interpreter, curve: Curve, reading: Reading) -> Data:
         curve.name[:100],
         curve.run,
         curve.step_every,
-        [each.text for each in assumptions if each.is_doubtful],
+        [without_secrets(each.text) for each in assumptions if each.is_doubtful],
     )
 
 

@@ -5,7 +5,14 @@ import re
 from dataclasses import replace
 
 from lrviz.formats.script.machine import Machine
-from lrviz.formats.script.operators import binary, computed, is_array, number, unknown_in
+from lrviz.formats.script.operators import (
+    binary,
+    can_search,
+    computed,
+    is_array,
+    number,
+    unknown_in,
+)
 from lrviz.formats.script.tree import Line
 from lrviz.formats.script.values import (
     UNSET,
@@ -183,7 +190,7 @@ def list_method(m: Machine, items: Value, name: str) -> Value:
             case "item", []:
                 return item(m, items, 0)
             case "index" | "count", [value]:
-                if is_constant(content) and is_constant(value):
+                if can_search(content, value):
                     return computed(m, getattr(content, name), value)
                 code = Code(f"{m.text(items)}.{name}({m.text(value)})", "int")
                 return unknown_in(m, items, value) or code

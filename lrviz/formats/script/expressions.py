@@ -35,6 +35,18 @@ SYMBOLS: dict[type, str] = {
     ast.NotIn: "not in",
 }
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
+_LARGEST, _DEEPEST = 20_000, 6
+
+
+def _size_of(items: tuple[Value, ...]) -> int:
+    """The items at every depth. Too many, or too deep, is just past the limit."""
+    size, level = 0, [items]
+    for _ in range(_DEEPEST):
+        if (size := size + sum(map(len, level))) > _LARGEST:
+            break
+        if not (level := [item for each in level for item in each if isinstance(item, tuple)]):
+            return size
+    return _LARGEST + 1
 
 
 class Evaluator(Caller, ABC):
@@ -49,6 +61,16 @@ class Evaluator(Caller, ABC):
         """For the calls that work on the caller's own frame, such as exec(). Else UNSET."""
 
     def evaluate(self, node: ast.expr, frame: Frame) -> Value:
+        """No value is large, since a few lines could double one until it fills the server."""
+        value = self._value_of(node, frame)
+        if not isinstance(value, str | tuple):
+            return value
+        size = len(value) // 5 if isinstance(value, str) else _size_of(value)
+        self.knowledge.spend(size // 100)
+        is_small = size <= _LARGEST
+        return value if is_small else self.cause("refusal", "a list or text that is too large")
+
+    def _value_of(self, node: ast.expr, frame: Frame) -> Value:
         match node:
             case ast.Name():
                 return self.lookup(node.id, frame)

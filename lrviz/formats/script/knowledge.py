@@ -2,6 +2,7 @@
 
 import ast
 import re
+import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,6 +29,7 @@ _IS_A_RESUME = re.compile(r"(?i)(auto_)?resume\w*|latest_checkpoint|(get_)?last_
 _IS_AVAILABLE = re.compile(r"(cuda|accelerator|dist|distributed)\.is_available\(\)$")
 _OWNERS = ("args", "opt", "opts", "options", "config", "cfg", "FLAGS", "hparams", "self")
 _MOST_WORK = 600_000  # statements and calls, in all passes together
+_MOST_SECONDS = 15  # of processor time, since one statement can cost as much as a thousand
 
 FRESH_RUN = Assumption("The run starts from the beginning, not from a checkpoint.")
 ONE_PROCESS = Assumption("It runs as one process. Give devices for more.", is_doubtful=True)
@@ -51,6 +53,7 @@ class Knowledge:
     carried: dict[int, dict[int, Value]] = field(default_factory=dict)  # what each loop changes
     names: dict[int, str] = field(default_factory=dict)  # of the cells
     work: list[int] = field(default_factory=lambda: [0])  # shared between the choices
+    began: float = field(default_factory=time.thread_time)  # and so is this
     _numbers: dict[Hashable, int] = field(default_factory=dict)
     _words: dict[ast.AST, set[str]] = field(default_factory=dict)
     _calls: dict[ast.AST, bool] = field(default_factory=dict)
@@ -65,7 +68,7 @@ class Knowledge:
     def spend(self, amount: int = 1) -> None:
         """Counts work, and refuses once there has been too much."""
         self.work[0] += amount
-        if self.work[0] > _MOST_WORK:
+        if self.work[0] > _MOST_WORK or time.thread_time() - self.began > _MOST_SECONDS:
             raise InputError(
                 "The script is too large to analyse. Open just the part that builds the optimizer "
                 "and the scheduler, with the training loop."

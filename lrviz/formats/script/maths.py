@@ -18,7 +18,7 @@ from lrviz.formats.script.operators import (
     unknown_in,
 )
 from lrviz.formats.script.values import UNSET, Call, Code, Items, Unknown, Value, is_constant
-from lrviz.model.functions import MATH_NAMES
+from lrviz.model.functions import MATH_NAMES, bounded_round
 
 PACKAGES = ("math", "numpy", "torch", "jax", "keras", "tensorflow", "tf_keras", "bisect")
 NUMBERS = {"pi": math.pi, "e": math.e, "tau": math.tau, "inf": math.inf, "Inf": math.inf}
@@ -50,7 +50,8 @@ _COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal"
 _COMPARISONS |= {"equal": "==", "not_equal": "!="}
 _PYTHON: dict[str, Callable[..., Value]] = {
     **{name: getattr(math, name) for name in MATH_NAMES if callable(getattr(math, name))},
-    **{each.__name__: each for each in (abs, min, max, round, sum, int, float, sorted, divmod)},
+    **{each.__name__: each for each in (abs, min, max, sum, int, float, sorted, divmod)},
+    "round": bounded_round,
     **{"bisect_right": bisect.bisect_right, "bisect_left": bisect.bisect_left},
 }
 _COMPOSED = ("clip", "rsqrt", "square", "reciprocal", "logical_not", "where")
@@ -120,8 +121,9 @@ def plain(m: Machine, name: str, /, *args: Value, **keywords: Value) -> Value:
         return math.inf
     contents = [m.content(each) for each in args]
     is_long = any(isinstance(each, range) and each[5000:] for each in contents)
-    is_huge = name == "round" and len(args) > 1 and isinstance(args[1], int) and abs(args[1]) > 400
-    if all(map(is_constant, (*contents, *keywords.values()))) and not (is_long or is_huge):
+    if name == "prod" and isinstance(contents[0], tuple | range) and not is_long:
+        return reduce(partial(binary, m, "*"), contents[0], keywords.get("start", 1))
+    if all(map(is_constant, (*contents, *keywords.values()))) and not is_long:
         return computed(m, partial(_PYTHON[name], **keywords), *contents)
     if name == "sum" and isinstance(contents[0], tuple) and len(contents[0]) < 50:
         return reduce(partial(binary, m, "+"), (*contents[1:], *contents[0]), 0)

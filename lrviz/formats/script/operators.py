@@ -220,11 +220,17 @@ def contains(m: Machine, container: Value, item: Value) -> Value:
             return found is not UNSET or (container.rest and derived(container.rest)) or False
         container = container.rest or tuple(m.pairs(container))
     content = m.content(container)
-    if is_constant(content) and is_constant(item):
+    if can_search(content, item):
         return computed(m, operator.contains, content, item)
     if content == ():
         return False
     return unknown_in(m, content, item) or Code(f"({m.text(item)} in {m.text(container)})")
+
+
+def can_search(content: Value, item: Value) -> bool:
+    """Whether both are constants. Only a whole number is found in a long range without a walk."""
+    is_slow = isinstance(content, range) and content[_LONGEST:] and type(item) is not int
+    return is_constant(content) and is_constant(item) and not is_slow
 
 
 def _note_choice(m: Machine, a: Value, b: Value) -> None:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from lrviz.formats.script.privacy import without_secrets
 from lrviz.formats.script.slice import VARIABLE
 from lrviz.formats.script.tree import Block, Def, If, Leave, Line, Loop, Node, children, walk
 from lrviz.formats.script.values import Place
@@ -28,8 +29,9 @@ def program_of(nodes: list[Node], names: Mapping[int, str]) -> Program:
     rows: list[tuple[str, Place]] = []
     _write(program, "", rows, _names_for(program, names, {}), names)
     places = [f"{place.file}:{place.line}" * bool(place.line) for _, place in rows]
+    source = without_secrets("\n".join(text for text, _ in rows))
     try:
-        return Program.from_data({"source": "\n".join(text for text, _ in rows), "lines": places})
+        return Program.from_data({"source": source, "lines": places})
     except InputError as error:
         raise InputError(f"What the rate depends on is more than lrviz can run. {error}") from None
 

@@ -2,10 +2,12 @@
 
 import pytest
 
+from lrviz import InputError
 from lrviz.formats import read
 from lrviz.formats.context import Reading, Values
 from lrviz.formats.document import Document
 from lrviz.formats.script import entries
+from lrviz.formats.script import knowledge as limits
 from lrviz.formats.script.files import Files
 from lrviz.formats.script.interpreter import Interpreter
 from lrviz.formats.script.knowledge import Knowledge
@@ -61,3 +63,26 @@ def nested_loops(depth):
 def test_no_shape_of_script_makes_the_work_exponential(script):
     assert work_for(script(18)) < 12 * work_for(script(9))
     assert schedule_in(f"{script(18)}{STEP_LR}").name == "StepLR"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x = (1, 2)\n" + "x = (x, x)\n" * 60,
+        "x = 'ab'\n" + "x /= x\n" * 60,
+        "import os\nx = 'ab'\n" + "x = os.path.join(x, x)\n" * 60,
+        "x = (((1,) * 5000,) * 5000,) * 5000 == (((1,) * 5000,) * 5000,) * 5000",
+        "x = 1.5 in range(10**18), range(10**18).index(1.5)",
+        "x = round(1, ndigits=-10**9)",
+        "import math\nx = math.prod([10**1000] * 5000), math.prod(('ab', 10**12))",
+    ],
+    ids=lambda text: text[-25:],
+)
+def test_no_computation_on_constants_holds_up_the_server(text):
+    assert schedule_in(f"{text}\n{STEP_LR}").name == "StepLR"
+
+
+def test_the_analysis_has_a_time_limit(monkeypatch):
+    monkeypatch.setattr(limits, "_MOST_SECONDS", -1)
+    with pytest.raises(InputError, match="too large to analyse"):
+        schedule_in(STEP_LR)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import PureWindowsPath
 
 from lrviz.formats import context
 from lrviz.formats.configs.deepspeed import optimizer as deepspeed_optimizer
@@ -145,8 +146,8 @@ class _Arguments:
                 self._report_clashes(schedule, automatic)
         elif isinstance(config, str):
             self.report.ignored.append(
-                f"The DeepSpeed config {config[-80:]}, which was not opened with this. "
-                "If it has a scheduler, that one is used instead."
+                f"The DeepSpeed config {PureWindowsPath(config).name[-80:]}, which was not "
+                "opened with this. If it has a scheduler, that one is used instead."
             )
         if schedule is None:
             name, schedule = self._schedule()
