@@ -10,8 +10,8 @@ from lrviz.formats.script.values import Assumption, Code, is_number
 
 _IS_EARLY_STOPPING = re.compile(r"(?i)patien|early|stop|bad|wait|improv|count|trigger|best|stale")
 _IS_RESUMING = re.compile(r"(?i)resum|checkpoint|ckpt|restore|exists|is_?file|is_?dir|pretrain")
-_IS_OVERFLOW = re.compile(r"(?i)scale|skip|finite|nan|inf|overflow|success")
-_SAYS_ABSENT = re.compile(r" is None| == (None|0)$| not in ")
+_IS_OVERFLOW = re.compile(r"(?i)scale|skip|finite|nan|inf(?![eo])|overflow|success")
+_SAYS_ABSENT = re.compile(r" is None| == (None|0)$| not in |is_?finite")
 
 
 def is_assumed(test: If) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from lrviz.formats.script import containers, loaders, maths, naming, optimizers, schedulers
 from lrviz.formats.script.machine import Machine
 from lrviz.formats.script.memory import REAL, real_of
+from lrviz.formats.script.operators import compare
 from lrviz.formats.script.tree import Node, lines
 from lrviz.formats.script.values import (
     CONSTANTS,
@@ -43,7 +44,11 @@ def member(m: Machine, owner: Record | Class, name: str, after: Class | None = N
                 return Partial(value, (made,))
             if isinstance(owner, Class):
                 return value
-            return m.apply(value, owner) if value.kind == "property" else Partial(value, (owner,))
+            if not value.kind.endswith("property"):
+                return Partial(value, (owner,))
+            result = m.apply(value, owner)
+            is_kept = value.kind == "cached_property" and not (m.loops or m.callback)
+            return m.store(m.cell(owner, name), result) if is_kept else result
     return UNSET
 
 
@@ -146,10 +151,15 @@ def _of_code(m: Machine, owner: Code, name: str, written: str = "") -> Value:
         return optimizers.group_method(m, owner, name)
     if owner.shape == "rate" and name == "assign":
         return Native(lambda call: optimizers.set_rate(m, owner, call.values[0]))
+    if is_built(owner) and name == "step" and not written:
+        replaced = m.peek(m.side(f"built {min(each.id for each in owner.of)}"), name)
+        if isinstance(replaced, Function | Partial):
+            return replaced
     if is_built(owner, "optimizer"):
         return optimizers.attribute(m, owner, name)
     if is_built(owner):
-        return schedulers.attribute(m, owner, name, written)
+        found = schedulers.attribute(m, owner, name, written)
+        return replace(found, of=owner.of) if isinstance(found, Native) and "step" in name else found
     if owner.shape in ("list", "array", "groups"):
         return containers.list_method(m, owner, name)
     if name.startswith("assign") or name in ("fill_", "mul_", "copy_"):
@@ -262,17 +272,29 @@ def write(m: Machine, owner: Value, name: str, value: Value) -> None:
     elif isinstance(owner, Record) and name == "__dict__":
         if getattr(value, "id", None) != owner.id:
             containers.update(m, owner, Call([value]))
-    elif isinstance(owner, Record | Unknown | Class):
-        containers.set_item(m, owner.frame if isinstance(owner, Class) else owner, name, value)
+    elif isinstance(owner, Record) and (setter := member(m, owner, f"{name}.setter")) is not UNSET:
+        m.apply(setter, value)
+    elif isinstance(owner, Class):
+        value = m.store(m.cell(owner.frame, name), value)
+        for cell, made in m.class_values.items():
+            if cell.name == name and owner is next(
+                (each for each in made.lineage if name in each.frame.cells), None
+            ):
+                m.store(cell, value)
+    elif isinstance(owner, Record | Unknown):
+        if isinstance(owner, Record):
+            m.class_values.pop(m.cell(owner, name), None)
+        containers.set_item(m, owner, name, value)
 
 
 def item(m: Machine, owner: Value, key: Value) -> Value:
     """`owner[key]`."""
     if isinstance(owner, Code) and owner.shape in ("groups", "group"):
         return optimizers.group_item(m, owner, key)
-    is_own = isinstance(owner, Record) and not owner.is_dict
-    if is_own and (method := member(m, owner, "__getitem__")) is not UNSET:
+    if (method := _own_method(m, owner, "__getitem__")) is not UNSET:
         return m.apply(method, key)
+    if isinstance(key, Code) and not key.of:
+        _throw_if_absent(m, owner, key)
     if isinstance(owner, Class):  # an enum's member by its name, or a generic class
         return read(m, owner, key) if isinstance(key, str) else owner
     if isinstance(owner, Unknown) and owner.origin.endswith("os.environ"):
@@ -280,6 +302,19 @@ def item(m: Machine, owner: Value, key: Value) -> Value:
     if isinstance(owner, Unknown) and owner.origin.endswith(".__dict__") and isinstance(key, str):
         return read(m, owner.owner, key)
     return containers.item(m, owner, key)
+
+
+def _own_method(m: Machine, owner: Value, name: str) -> Value:
+    return member(m, owner, name) if isinstance(owner, Record) and not owner.is_dict else UNSET
+
+
+def _throw_if_absent(m: Machine, owner: Value, key: Code) -> None:
+    """Where a table is read by a counter, and the script catches the miss."""
+    if isinstance(owner, Record) and m.handler("KeyError"):
+        m.branch(compare(m, "not in", key, owner), lambda: m.throw("KeyError"))
+    elif isinstance(owner, Items | tuple) and m.handler("IndexError"):
+        is_past = compare(m, ">=", key, loaders.length(m, owner))
+        m.branch(is_past, lambda: m.throw("IndexError"))
 
 
 def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
@@ -290,5 +325,7 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
         containers.change_in_place(m, owner, f"[{m.text(key)}] = {m.text(value)}")
     elif isinstance(owner, Unknown) and owner.hides_training and key == "lr":
         m.need(owner)
+    elif (method := _own_method(m, owner, "__setitem__")) is not UNSET:
+        m.apply(method, key, value)
     else:
         containers.set_item(m, owner, key, value)

@@ -91,6 +91,8 @@ class Caller(Machine, ABC):
                 return self.call(method, call)
             case Record() if real := real_of(callee):
                 return self.call(real, call)
+            case Record() if _counts(forward := self.member(callee, "forward")):
+                self.call(forward, call)
             case Code() if is_built(callee, "schedule"):
                 return schedulers.rate_at(self, callee, call)
             case bool() | int():  # such as get_world_size, which was answered by its name
@@ -195,12 +197,14 @@ class Caller(Machine, ABC):
         is_dict = any(library.IS_A_DICT.fullmatch(each) for each in bases)
         record = self.record(is_dict=is_dict)
         record.cls, record.name, origins = made, self.target, self.origins
-        self.instances[made.node] = record
+        self.instances[made.node], fields = record, made.fields
         for each in reversed(made.lineage):
             for key, cell in list(each.frame.cells.items()):
                 if cell.entry and not isinstance(cell.entry.value, Function | Class):
                     self.store(self.cell(record, key), self.load(cell))
                     self.origins = origins
+                    if key not in fields:
+                        self.class_values[self.cell(record, key)] = made
         if label := next(filter(naming.TRAINER_ARGUMENTS.fullmatch, bases), None):
             library.trainer_arguments(self, label, record)
         if (initialise := self.member(record, "__init__")) is not UNSET:
@@ -229,3 +233,10 @@ class Caller(Machine, ABC):
             if cell.entry and isinstance(function := cell.entry.value, Function):
                 function.owner = function.owner or made
         return made
+
+
+def _counts(method: Value) -> bool:
+    """A model's forward() is passed over, unless it keeps a count that the rate may read."""
+    function = getattr(method, "function", None)
+    nodes = ast.walk(function.node) if isinstance(function, Function) else ()
+    return any(isinstance(n, ast.AugAssign) and isinstance(n.target, ast.Attribute) for n in nodes)

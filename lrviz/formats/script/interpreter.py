@@ -116,6 +116,10 @@ class Interpreter(Runner):
                 frame.stars.append(value)
             else:
                 self.write(self.cell(frame, name), Entry(value, frozenset()))
+            if isinstance(node, ast.Import) and frame is self.main:
+                is_used = name in self.knowledge.words(self.files.tree(self.files.main))
+                if not is_used:  # so it is there for what it changes
+                    self._from_file(Import(alias.name, "", file))
 
     def _resolved(self, value: Value) -> Value:
         if not isinstance(value, Import):

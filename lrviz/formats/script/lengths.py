@@ -148,7 +148,8 @@ class Lengths:
         if not run.dataset_size or _IS_HELD_OUT.search(loaders.name_of(source)):
             return None
         if batching and is_batched and shards:
-            return loaders.batches(math.ceil(run.dataset_size / shards), batching), None
+            share = (math.floor if source.drops_rest else math.ceil)(run.dataset_size / shards)
+            return loaders.batches(share, batching), None
         return (run.dataset_size, None) if _is_the_dataset(source) else None
 
     def _loader(self, source: Unknown, user: Node) -> Iterator[Missing]:

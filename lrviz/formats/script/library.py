@@ -123,6 +123,8 @@ def _of_settings(m: Machine, files: Files, dotted: str, call: Call) -> Value:
             return containers.copied(m, first, 1 if name == "copy" else 5)
         case "replace" if isinstance(first, Record):
             copy = containers.update(m, containers.copied(m, first), Call([], call.kwargs))
+            if (finish := m.member(copy, "__post_init__")) is not UNSET:
+                m.apply(finish)
             if first.id in m.arguments:
                 trainer_arguments(m, m.arguments.pop(first.id)[0], copy)
             return copy
@@ -152,12 +154,14 @@ def _built_in(m: Machine, name: str, call: Call) -> Value:
             return loaders.zipped(m, *call.args)
         case "iter", [Items() | range() | tuple() as value]:
             return m.apply(m.framework("python", "ListIterator"), value)
-        case "next", [Record(cls=Class(frame=Frame(file=None))) as value, *_]:
-            return m.apply(m.attribute(value, "take"))
+        case "next", [Record(cls=Class(frame=Frame(file=None))) as value, *default]:
+            return m.apply(m.attribute(value, "take"), *default)
         case "iter", [value]:
             return loaders.iterator(m, value)
-        case "next", [value, *_]:
+        case "next", [value]:
             return loaders.next_item(m, value)
+        case "next", [_, _]:
+            return m.cause("data", "an item that may be the default of next()")
         case "list" | "tuple" | "set" | "reversed", _:
             return _collected(m, name, call.args[0] if call.args else ())
         case "bool", [value]:

@@ -116,6 +116,7 @@ def data_loader(m: Machine, call: Call) -> Unknown:
         size = None
     loader = made(m, batching=Batching(dataset, size, drops_last))
     loader.shards = getattr(sampler, "shards", 1)
+    loader.drops_rest = getattr(sampler, "drops_rest", False)
     m.store(m.cell(m.side(loader.key), "dataset"), dataset)
     m.store(m.cell(m.side(loader.key), "batch_size"), loader if size is None else size)
     return loader
@@ -172,7 +173,10 @@ def function(m: Machine, name: str, call: Call) -> Value:
         shards = call.kwargs.get("num_replicas") or (
             m.unknown("devices") if name == "DistributedSampler" else 1
         )
-        return made(m, wraps=source_of(m, first), shards=shards) if is_plain else made(m)
+        if not is_plain:
+            return made(m)
+        drops_rest = call.kwargs.get("drop_last") is True
+        return made(m, wraps=source_of(m, first), shards=shards, drops_rest=drops_rest)
     if name in ("TensorDataset", "from_tensor_slices", "from_numpy") and call.values:
         first = first[0] if isinstance(first, tuple) and first else first
         return made(m, length=lambda: length(m, first))
@@ -371,11 +375,12 @@ def iterator(m: Machine, source: Value) -> Value:
 
 def next_item(m: Machine, source: Value) -> Value:
     """next(). Running out only matters where the script catches it."""
-    if isinstance(source, Unknown) and source.key and m.handler("StopIteration"):
+    if isinstance(source, Unknown) and source.key:
         cell = m.cell(m.side(source_of(m, source).key), "<position>")
         if (position := m.load(cell)) is not UNSET:
-            is_over = compare(m, ">=", position, length(m, source))
-            m.branch(is_over, lambda: m.throw("StopIteration"), about="the loader has run out")
+            if m.handler("StopIteration"):
+                is_over = compare(m, ">=", position, length(m, source))
+                m.branch(is_over, lambda: m.throw("StopIteration"), about="the loader has run out")
             m.store(cell, binary(m, "+", position, 1))
     return made(m)
 

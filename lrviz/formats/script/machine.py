@@ -42,6 +42,7 @@ class Exit:
     block: Block
     mark: int
     depth: int
+    cleanups: int = 0  # how many were due outside it
     states: list[Changes] = field(default_factory=list)
     doubts: list[Cause] = field(default_factory=list)
 
@@ -54,6 +55,7 @@ class Machine(Memory, ABC):
         self.prologue: list[Node] = []  # what imports and unseen optimizers put before the rest
         self.doubts: list[Cause] = []  # the unknown tests that the present path is under
         self.handlers: list[tuple[set[str], Exit]] = []
+        self.cleanups: list[Callable[[], object]] = []  # what a jump has to run on its way out
         self.loops: list[Loop] = []
         self.frames: list[Frame] = []  # of the calls under way
         self.exits: list[Exit] = []
@@ -67,6 +69,7 @@ class Machine(Memory, ABC):
         self.wrappers: set[str] = set()  # the keys of what those calls gave
         self.arguments: dict[int, tuple[str, Record, Place]] = {}  # of transformers' Trainer
         self.instances: dict[ast.AST, Record] = {}
+        self.class_values: dict[Cell, Class] = {}  # attributes that instances have not set
         self.foreign: list[Cause] = []  # the schedulers whose source is missing
         self.notes: dict[Assumption, None] = {}
         self.ignored: dict[str, None] = {}
@@ -196,7 +199,7 @@ class Machine(Memory, ABC):
         """Analyses code that may jump to its own end. Raises Jumped if no path gets there."""
         block, since = Block(self.place, frozenset()), self.now()
         self.body.append(block)
-        exit = Exit(block, len(self.trail), len(self.doubts))
+        exit = Exit(block, len(self.trail), len(self.doubts), len(self.cleanups))
         self.exits.append(exit)
         try:
             with self.writing(block.body):
@@ -214,12 +217,28 @@ class Machine(Memory, ABC):
 
     def leave(self, exit: Exit) -> NoReturn:
         """Jumps to the end of a block."""
+        due, place, origins = self.cleanups, self.place, self.origins
+        try:
+            while exit is not self.end and self.cleanups[exit.cleanups :]:
+                *self.cleanups, cleanup = self.cleanups
+                cleanup()
+        finally:
+            self.cleanups, self.place, self.origins = due, place, origins
         self.body.append(Leave(self.place, self.origins, exit.block))
         if exit is not self.end:
             exit.states.append(self.changes(exit.mark))
             self.knowledge.spend(len(exit.states[-1]) // 50)
             exit.doubts += [each for each in self.doubts[exit.depth :] if each not in exit.doubts]
         raise Jumped
+
+    @contextmanager
+    def on_jump(self, cleanup: Callable[[], object]) -> Iterator[None]:
+        """Meanwhile, a return, break, continue or raise that leaves this code runs it first."""
+        outer, self.cleanups = self.cleanups, [*self.cleanups, cleanup]
+        try:
+            yield
+        finally:
+            self.cleanups = outer
 
     def handler(self, error: str) -> Exit | None:
         """Where an exception of this class would be caught."""

@@ -4,14 +4,19 @@ import ast
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
 
 from lrviz.formats.script import containers, settings
 from lrviz.formats.script.expressions import SYMBOLS, Evaluator
 from lrviz.formats.script.machine import Exit, Jumped
 from lrviz.formats.script.operators import binary, compare, negated
+from lrviz.formats.script.tree import Line, Node, lines, walk
 from lrviz.formats.script.values import (
     UNSET,
+    Assumption,
+    Call,
+    Class,
     Frame,
     Function,
     Generator,
@@ -26,9 +31,9 @@ from lrviz.formats.script.values import (
 
 _ENDS_THE_RUN = ("SystemExit", "KeyboardInterrupt", "StopIteration")
 _RUNS_IT_ALL = re.compile(r"(?i)^(train|fit|main|run)(_(model|loop|\w*epoch))?$|^backward$")
-_KINDS = {"cached_property": "property"} | {
-    k: k for k in ("property", "staticmethod", "classmethod")
-}
+_KINDS = ("property", "cached_property", "staticmethod", "classmethod", "contextmanager")
+_MAY_RAISE = re.compile(r"§\[|\[\(*§|/ \(*§")  # a lookup or a division with a variable
+_OWN_ERROR = "an exception of the script's own"
 _Jumps = tuple[Exit, Exit] | None  # where `break` and `continue` go
 
 
@@ -46,13 +51,18 @@ class Runner(Evaluator, ABC):
     def run(self, statements: list[ast.stmt], frame: Frame, jumps: _Jumps = None) -> None:
         control, file = self.control, frame.file
         is_main = file == self.files.main.name
-        for node in statements:
+        is_manager = frame.function and frame.function.kind == "contextmanager"
+        for index, node in enumerate(statements):
             self.knowledge.spend()
             if file is not None:
                 self.place = Place(file, node.lineno, is_main)
             self.origins = self.control = control
             self.target = ""
-            self._statement(node, frame, jumps)
+            if is_manager and self.knowledge.yields(node):  # it goes on, however its block ends
+                with self.on_jump(partial(self.run, statements[index + 1 :], frame)):
+                    self._statement(node, frame, jumps)
+            else:
+                self._statement(node, frame, jumps)
 
     def _statement(self, node: ast.stmt, frame: Frame, jumps: _Jumps) -> None:
         match node:
@@ -69,13 +79,10 @@ class Runner(Evaluator, ABC):
             case ast.If():
                 self._if(node, frame, jumps)
             case ast.AugAssign():
-                old, change = self.evaluate(node.target, frame), self.evaluate(node.value, frame)
-                if isinstance(old, Items) and not old.is_array and isinstance(node.op, ast.Add):
-                    containers.extend(self, old, change)
-                else:
-                    self.assign(
-                        node.target, binary(self, SYMBOLS[type(node.op)], old, change), frame
-                    )
+                self._augmented(node, frame)
+            case ast.Delete():
+                for target in node.targets:
+                    self._delete(target, frame)
             case ast.Return():
                 value = node.value and self.evaluate(node.value, frame)
                 if frame.on_return:
@@ -91,8 +98,9 @@ class Runner(Evaluator, ABC):
             case ast.Try():
                 self._try(node, frame, jumps)
             case ast.Raise():
-                self.throw(name := _raised(node))
-                if name in _ENDS_THE_RUN:
+                for name in self._errors(node, frame):
+                    self.throw(name)
+                if _raised(node) in _ENDS_THE_RUN:
                     self.leave(self.end)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 self._define(node, frame)
@@ -106,11 +114,48 @@ class Runner(Evaluator, ABC):
             case ast.Match():
                 self._match(self.held(self.evaluate(node.subject, frame)), node.cases, frame, jumps)
 
+    def _augmented(self, node: ast.AugAssign, frame: Frame) -> None:
+        """A list, an array or a dict is changed in place, and so under all its names."""
+        old = self.before(self.evaluate(node.target, frame), [node.value])
+        change, symbol = self.evaluate(node.value, frame), SYMBOLS[type(node.op)]
+        if isinstance(old, Items) and not old.is_array and symbol == "+":
+            containers.extend(self, old, change)
+        elif isinstance(old, Record) and old.is_dict and symbol == "|":
+            containers.update(self, old, Call([change]))
+        else:
+            new = binary(self, symbol, old, change)
+            if isinstance(old, Items):
+                self.fill(old, self.content(new))
+                new = old
+            self.assign(node.target, new, frame)
+
+    def _delete(self, target: ast.expr, frame: Frame) -> None:
+        if not isinstance(target, ast.Subscript | ast.Attribute):
+            return
+        owner = self.evaluate(target.value, frame)
+        key = getattr(target, "attr", None) or self._key(target.slice, frame)  # type: ignore[union-attr]
+        if isinstance(owner, Record) and not isinstance(key, slice):
+            self.apply(containers.dict_method(self, owner, "pop"), key)
+        elif isinstance(owner, Items) and isinstance(key, slice):
+            containers.set_item(self, owner, key, self.items(()))
+        elif isinstance(owner, Items):
+            self.apply(containers.list_method(self, owner, "pop"), key)
+
+    def _errors(self, node: ast.Raise, frame: Frame) -> list[str]:
+        """The names under which a handler catches it."""
+        name = _raised(node)
+        made = self.lookup(name, frame) if self.handlers else None
+        if not isinstance(made, Class):
+            return [name]
+        bases = [each.origin for each in made.unseen if each.origin != "Exception"]
+        own = [each.node.name for each in made.lineage]
+        return [*own, *bases, *[_OWN_ERROR] * bool(self.loops)]
+
     def _if(self, node: ast.If, frame: Frame, jumps: _Jumps) -> None:
         test = self.test(node.test, frame)
         if not isinstance(test, bool):
             may_exit = isinstance(test, Unknown) and not (self.loops or test.varies)
-            fails = [self._fails(body, may_exit) for body in (node.body, node.orelse)]
+            fails = [self._fails(body, may_exit, frame) for body in (node.body, node.orelse)]
             test = not fails[0] if any(fails) else test  # a check that it passes, if it trains
         control = self.origins
 
@@ -121,10 +166,11 @@ class Runner(Evaluator, ABC):
         about = "" if isinstance(test, bool) else self.knowledge.text(node.test)
         self.branch(test, lambda: side(node.body), lambda: side(node.orelse), about)
 
-    def _fails(self, body: list[ast.stmt], may_exit: bool) -> bool:
+    def _fails(self, body: list[ast.stmt], may_exit: bool, frame: Frame) -> bool:
         match body[-1:]:
             case [ast.Raise() as last]:
-                return _raised(last) not in _ENDS_THE_RUN and not self.handler(_raised(last))
+                is_caught = any(map(self.handler, self._errors(last, frame)))
+                return _raised(last) not in _ENDS_THE_RUN and not is_caught
             case [ast.Assert(test=ast.Constant(value=False | 0))]:
                 return True
             case [ast.Expr(value=ast.Call(func=callee))] if may_exit and len(body) < 4:
@@ -175,9 +221,17 @@ class Runner(Evaluator, ABC):
         if isinstance(manager, Generator):
             return manager.run(inside)
         enter = self.member(manager, "__enter__") if isinstance(manager, Record) else UNSET
-        inside(manager if enter is UNSET else self.apply(enter))
-        if enter is not UNSET and (leave := self.member(manager, "__exit__")) is not UNSET:
-            self.apply(leave, None, None, None)
+        if enter is UNSET:
+            start = len(self.body)
+            inside(manager)
+            if getattr(manager, "made_by", "") == "suppress":
+                _assume_no_error(self.body[start:])
+            return None
+        entered = self.apply(enter)
+        leave = partial(self.apply, self.member(manager, "__exit__"), None, None, None)
+        with self.on_jump(leave):
+            inside(entered)
+        leave()
         return None
 
     def _try(self, node: ast.Try, frame: Frame, jumps: _Jumps) -> None:
@@ -200,15 +254,25 @@ class Runner(Evaluator, ABC):
             if rest:
                 kind = rest[-1].type
                 names = self.knowledge.words(kind) if kind else {"Exception"}
-                names = names - {"Exception", "BaseException"} if is_wide else names
+                if is_wide and names & {"Exception", "BaseException"}:
+                    names = names - {"Exception", "BaseException"} | {_OWN_ERROR}
                 self.block(lambda raised: guarded(rest[:-1], [*own, (names, raised)], done))
             else:
+                start = len(self.body)
                 run(node.body, [*outer, *own])
+                if not all(exit.states for _, exit in own) and not is_wide and frame.file:
+                    _assume_no_error(self.body[start:])
             run(rest[-1].body if rest else node.orelse, outer)
             self.leave(done)
 
-        self.block(lambda done: guarded(node.handlers, [], done))
-        self.run(node.finalbody, frame, jumps)
+        def finish() -> None:
+            inner = self.handlers
+            run(node.finalbody, outer)
+            self.handlers = inner
+
+        with self.on_jump(finish) if node.finalbody else nullcontext():
+            self.block(lambda done: guarded(node.handlers, [], done))
+        finish()
 
     def _match(
         self, subject: Value, cases: list[ast.match_case], frame: Frame, jumps: _Jumps
@@ -235,19 +299,26 @@ class Runner(Evaluator, ABC):
         for decorator in reversed(node.decorator_list):
             name = self.knowledge.text(getattr(decorator, "func", decorator)).rpartition(".")[2]
             if name in ("setter", "deleter"):
+                self.store(self.cell(frame, f"{node.name}.{name}"), function)
                 return
             if name in _KINDS:
-                function.kind = _KINDS[name]
+                function.kind = name
             elif name in ("option", "argument") and isinstance(decorator, ast.Call):
                 self._click_option(function, decorator, frame)
             elif name == "command":
                 value = Native(lambda _: settings.command_line(self, self.files, function))  # type: ignore[assignment]
             elif name != "wraps":
                 wrapper = self.evaluate(decorator, frame)
-                if isinstance(wrapper, Function | Partial):
+                if isinstance(wrapper, Class) or self._is_callable(wrapper):
                     wrapped = self.apply(wrapper, value)
-                    value = value if isinstance(wrapped, Unknown) else wrapped
+                    is_lost = isinstance(wrapped, Unknown | Record)
+                    value = value if is_lost and not self._is_callable(wrapped) else wrapped
         self.store(self.cell(frame.outer.get(node.name, frame), node.name), value)
+
+    def _is_callable(self, value: Value) -> bool:
+        if isinstance(value, Record):
+            return self.member(value, "__call__") is not UNSET
+        return isinstance(value, Function | Partial)
 
     def _click_option(self, function: Function, node: ast.Call, frame: Frame) -> None:
         flags = [str(each.value) for each in node.args if isinstance(each, ast.Constant)]
@@ -268,6 +339,14 @@ class Runner(Evaluator, ABC):
                 self.run(node.body, body)
             made = self.new_class(node, bases, body)
         self.store(self.cell(frame, node.name), made)
+
+
+def _assume_no_error(tried: list[Node]) -> None:
+    """The program has no `try`, so an error that the script would catch would end it."""
+    for node, _ in () if lines(tried, "update") else walk(tried):
+        if isinstance(node, Line) and (node.role == "step" or _MAY_RAISE.search(node.text)):
+            note = f"No error comes from {node.place}, where the script would catch one."
+            node.origins |= {Assumption(note, True)}
 
 
 def _raised(node: ast.Raise) -> str:

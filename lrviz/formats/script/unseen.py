@@ -12,8 +12,10 @@ from lrviz.formats.script.values import (
     Call,
     Cause,
     Code,
+    Function,
     Generator,
     Items,
+    Native,
     Partial,
     Record,
     Series,
@@ -191,7 +193,10 @@ def _foreign(m: Machine, callee: Unknown, is_needed: bool) -> Unknown:
 def _escape(m: Machine, callee: Unknown, name: str, call: Call) -> None:
     """Unseen code that is handed the optimizer, or is named so, may well train with it."""
     built = m.built_in(tuple(call.values))
-    for each in built:
+    functions = (getattr(each, "function", each) for each in call.values)
+    may_step = any(isinstance(each, Function) and m.trains(each) for each in functions)
+    stepped = [b for each in call.values if isinstance(each, Native) for b in each.of]
+    for each in (*built, *stepped, *(b for b in m.built if may_step and b.kind == "scheduler")):
         m.escaped.setdefault(each, (f"{callee.name}() on {m.place}", source_of(callee)))
     has_optimizer = any(each.kind == "optimizer" for each in built)
     is_named = re.search("train|fit", name) and (call.values or callee.owner is None)

@@ -108,6 +108,7 @@ class Unknown:
     wraps: "Unknown | None" = None  # the loader that it was made from
     batching: Batching | None = None
     shards: Value = 1  # the processes that its sampler divides the dataset between
+    drops_rest: bool = False  # that sampler drops what does not divide evenly
     split: Value = 1  # the processes that a framework divides its batches between
     head: tuple[Value, ...] = ()  # the first items of a list whose rest is unknown
 
@@ -218,7 +219,7 @@ class Function:
     frame: Frame
     defaults: dict[str, Value]
     owner: "Class | None" = None
-    kind: str = ""  # property, staticmethod or classmethod
+    kind: str = ""  # its decorator, if that is one of Python's own, such as property
 
     @property
     def name(self) -> str:
@@ -295,6 +296,7 @@ class Native:
     """A function that lrviz itself implements."""
 
     run: Callable[[Call], Value]
+    of: frozenset[Built] = frozenset()  # the scheduler that it steps
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,9 +22,11 @@ class ListIterator:
     def __init__(self, items):
         self.items, self.position = items, -1
 
-    def take(self):
+    def take(self, *default):
         self.position += 1
         if self.position >= len(self.items):
+            if default:
+                return default[0]
             raise StopIteration
         return self.items[self.position]
 
