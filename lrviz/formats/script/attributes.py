@@ -27,6 +27,7 @@ from lrviz.formats.script.values import (
 )
 
 _IS_A_CLASS = re.compile(r"_?[A-Z]\w*[a-z]\w*|SGD|LBFGS|LARS|LAMB")
+_IS_INNER_STATE = re.compile(r"_lrs$|lambdas$|^_(schedul|milestones)")
 _SIZES = ("num_examples", "num_rows", "samples", "n")
 
 
@@ -159,7 +160,9 @@ def _of_code(m: Machine, owner: Code, name: str, written: str = "") -> Value:
         return optimizers.attribute(m, owner, name)
     if is_built(owner):
         found = schedulers.attribute(m, owner, name, written)
-        return replace(found, of=owner.of) if isinstance(found, Native) and "step" in name else found
+        return (
+            replace(found, of=owner.of) if isinstance(found, Native) and "step" in name else found
+        )
     if owner.shape in ("list", "array", "groups"):
         return containers.list_method(m, owner, name)
     if name.startswith("assign") or name in ("fill_", "mul_", "copy_"):
@@ -180,6 +183,8 @@ def _of_unknown(m: Machine, owner: Unknown, name: str) -> Value:
         return optimizers.attribute(m, real, name)
     if name == "shape":
         return loaders.shape_of(m, owner)
+    if name == "update" and owner.made_by == "globals":
+        return Native(lambda call: _set_globals(m, owner, containers.update(m, m.record(), call)))
     if name in _SIZES and (
         name != "n" or "train" in owner.name
     ):  # its examples, where len() would count its batches
@@ -193,6 +198,11 @@ def _of_unknown(m: Machine, owner: Unknown, name: str) -> Value:
     if isinstance(part, Unknown) and owner.origin:
         part.origin, part.is_object = f"{owner.origin}.{name}", is_class(name)
     return part
+
+
+def _set_globals(m: Machine, names: Unknown, given: Record) -> None:
+    for key, value in (*m.pairs(given).items(), *[(given.rest, None)] * bool(given.rest)):
+        set_item(m, names, key, value)
 
 
 def is_class(name: str) -> bool:
@@ -267,6 +277,9 @@ def write(m: Machine, owner: Value, name: str, value: Value) -> None:
         and all(each.family != "torch" for each in real.of)
     ):
         optimizers.set_rate(m, real, value)
+    elif is_built(owner, "scheduler") and _IS_INNER_STATE.search(name):
+        what = f"{name}, which lrviz cannot replace in a scheduler. Build a new scheduler instead"
+        m.emit(m.text(m.cause("refusal", what)), role="change", of=owner.of)
     elif isinstance(owner, Code) and owner.of:
         m.store(m.cell(m.side(f"built {min(each.id for each in owner.of)}"), name), value)
     elif isinstance(owner, Record) and name == "__dict__":
@@ -295,6 +308,11 @@ def item(m: Machine, owner: Value, key: Value) -> Value:
         return m.apply(method, key)
     if isinstance(key, Code) and not key.of:
         _throw_if_absent(m, owner, key)
+        held = m.pairs(owner).values() if isinstance(owner, Record) else m.content(owner)
+        if isinstance(owner, Record) or isinstance(held, tuple):
+            if any(isinstance(each, Function | Partial) and m.trains(each) for each in held):
+                chosen = m.cause("refusal", "a function that a counter picks. Call it under an if")
+                return replace(chosen, hides_training=True)
     if isinstance(owner, Class):  # an enum's member by its name, or a generic class
         return read(m, owner, key) if isinstance(key, str) else owner
     if isinstance(owner, Unknown) and owner.origin.endswith("os.environ"):
@@ -323,6 +341,11 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
         optimizers.set_group_item(m, owner, key, value)
     elif isinstance(owner, Code):
         containers.change_in_place(m, owner, f"[{m.text(key)}] = {m.text(value)}")
+    elif isinstance(owner, Unknown) and owner.made_by == "globals":
+        if isinstance(key, str):
+            m.store(m.cell(owner.owner, key), value)
+        else:
+            m.note(f"globals() on {m.place} changes none of the settings.", True)
     elif isinstance(owner, Unknown) and owner.hides_training and key == "lr":
         m.need(owner)
     elif (method := _own_method(m, owner, "__setitem__")) is not UNSET:

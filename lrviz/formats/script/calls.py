@@ -125,7 +125,8 @@ class Caller(Machine, ABC):
         if not self.knowledge.yields(node):
             return self._run(function, call, None)
         held = replace(call, args=[self.held(each) for each in call.args])
-        return Generator(lambda on_yield: self._run(function, held, on_yield))
+        may_end = not any(isinstance(each, ast.While) for each in ast.walk(node))
+        return Generator(lambda each: self._run(function, held, each), len(self.loops), may_end)
 
     def _run(
         self, function: Function, call: Call, on_yield: Callable[[Value], None] | None

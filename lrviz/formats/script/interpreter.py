@@ -216,7 +216,9 @@ class Interpreter(Runner):
                     else self.cause("data", "locals()")
                 )
             case "globals":
-                return self.cause("data", "globals()")
+                while frame.parent:
+                    frame = frame.parent
+                return replace(self.cause("data", "globals()"), made_by="globals", owner=frame)
             case "exec":
                 self._override(frame)
                 return None

@@ -181,4 +181,4 @@ class Lengths:
 def _is_the_dataset(source: Unknown) -> bool:
     name = loaders.name_of(source)
     is_named = _IS_THE_DATASET.search(name) and not _IS_HELD_OUT.search(name)
-    return bool(is_named and not loaders.is_loader(source))
+    return bool(is_named and not (loaders.is_loader(source) or source.was_split))

@@ -119,6 +119,9 @@ def _of_settings(m: Machine, files: Files, dotted: str, call: Call) -> Value:
         case "partial" if call.args:
             held = {key: m.held(value) for key, value in call.kwargs.items()}
             return Partial(call.args[0], tuple(map(m.held, call.args[1:])), held)
+        case "deepcopy" if is_built(real_of(first) or first, "optimizer", "scheduler"):
+            copy = m.cause("refusal", "a copy of an optimizer or a scheduler. Build a second one")
+            return replace(copy, hides_training=True)
         case "copy" | "deepcopy":
             return containers.copied(m, first, 1 if name == "copy" else 5)
         case "replace" if isinstance(first, Record):
@@ -149,9 +152,9 @@ def _built_in(m: Machine, name: str, call: Call) -> Value:
         case "range", [_, *_]:
             return loaders.counted(m, *call.args[:3])
         case "enumerate", [_, *_]:
-            return loaders.enumerated(m, *call.values[:2])
+            return _one_shot(m, loaders.enumerated(m, *call.values[:2]))
         case "zip", [_, *_]:
-            return loaders.zipped(m, *call.args)
+            return _one_shot(m, loaders.zipped(m, *call.args))
         case "iter", [Items() | range() | tuple() as value]:
             return m.apply(m.framework("python", "ListIterator"), value)
         case "next", [Record(cls=Class(frame=Frame(file=None))) as value, *default]:
@@ -181,9 +184,10 @@ def _built_in(m: Machine, name: str, call: Call) -> Value:
             family = "keras" if naming.split(module.origin)[0] in naming.KERAS else "torch"
             return Native(lambda inner: optimizers.build(m, label, inner, family))
         case "getattr", [_, Unknown() as key, *_]:
-            return replace(
-                derived(key), hides_training="sched" in getattr(call.args[0], "name", "")
-            )
+            owner = call.args[0]
+            is_a_trainer = isinstance(owner, Record) and bool(owner.cls) and m.trains(owner.cls)
+            may_step = is_a_trainer or "sched" in getattr(owner, "name", "")
+            return replace(derived(key), hides_training=may_step)
         case "setattr", [owner, key, value]:
             if isinstance(key, str):
                 return attributes.write(m, owner, key, value)
@@ -220,12 +224,18 @@ def _built_in(m: Machine, name: str, call: Call) -> Value:
     return UNSET
 
 
+def _one_shot(m: Machine, items: Value) -> Value:
+    return replace(items, depth=len(m.loops)) if isinstance(items, Series) else items
+
+
 def _collected(m: Machine, name: str, source: Value) -> Value:
     content, order = m.content(source), -1 if name == "reversed" else 1
     if isinstance(source, range) and order < 0:
         return source[::-1]
     if (items := loaders.listed(m, source, 500)) is not None:
-        content = items[::order]
+        content = (
+            tuple(dict.fromkeys(items)) if name == "set" and is_constant(items) else items[::order]
+        )
     elif isinstance(source, range):
         return m.items(Code(f"list({source})"))
     elif isinstance(content, Code) and content.shape != "groups":

@@ -30,6 +30,9 @@ from lrviz.model.errors import quote
 IS_A_LOADER = re.compile(r"(?i)loader|(?<![a-z])dl(?![a-z])|batches$|_iter(ator)?$")
 AN_EPOCH = "an epoch"  # the key of the loader that stands for an epoch that is not seen
 _KEEPS_THE_LENGTH = ("map", "shuffle", "prefetch", "cache", "with_options", "with_format", "astype")
+_OF_A_LOADER = (
+    "dataset batch_size shuffle sampler batch_sampler num_workers collate_fn pin_memory drop_last"
+)
 _MOST_UNROLLED = 64
 
 
@@ -105,7 +108,7 @@ def made(m: Machine, **fields: Value) -> Unknown:
 
 def data_loader(m: Machine, call: Call) -> Unknown:
     """torch's DataLoader. With a sampler of the user's, only they know its length."""
-    given = call.named("dataset", "batch_size", "shuffle", "sampler", "batch_sampler")
+    given = call.named(*_OF_A_LOADER.split())
     size, drops_last = given.get("batch_size", 1), given.get("drop_last", False)
     dataset, sampler = given.get("dataset"), given.get("sampler")
     if (batch_sampler := given.get("batch_sampler")) is not None:
@@ -188,6 +191,7 @@ def function(m: Machine, name: str, call: Call) -> Value:
     if name == "random_split" and isinstance(
         sizes := m.content(call.values[1:2] and call.values[1]), tuple
     ):
+        source_of(m, first).was_split = True
         return tuple(made(m, length=each if type(each) is int else None) for each in sizes)
     return UNSET
 
@@ -245,6 +249,7 @@ def series(m: Machine, value: Value) -> Series:
         text = m.text(value)
         return Series(length(m, value), lambda i: containers.item(m, value, i), "", text, like)
     if isinstance(value, Generator):
+        m.assume(f"The generator on {m.place} does not run out.", value.may_end)
         return Series(None, lambda _: made(m))
     source = source_of(m, content)
     name = name_of(source)
@@ -347,6 +352,8 @@ def repeated(m: Machine, name: str, args: list[Value]) -> Value:
                 return Series(None, through.item, through.name)
             return Series(None, lambda i: through.item(binary(m, "%", i, through.length)))
         case "islice", [source, *bounds] if bounds and bounds[-1] is not None:
+            if bounds[1:] and (whole := series(m, source).length) is not None:
+                bounds[1] = maths.plain(m, "min", bounds[1], whole)
             return zipped_items(m, counted(m, *(each or 0 for each in bounds)), source)
         case "chain", _:
             parts = [

@@ -141,6 +141,8 @@ def _add_argument(m: Machine, files: Files, options: Record, call: Call) -> None
     launched, earlier = flag(m, files, *flags), m.peek(options, name)
     if earlier is not UNSET and launched is UNSET and isinstance(action, str):
         return  # the second of --x and --no-x
+    if earlier is not UNSET and "default" not in given:
+        default = earlier  # of set_defaults()
     if launched is True and action in ("store_false", "store_const"):
         value = m.setting(f"args.{name}", given.get("const", False), "flag")
     else:

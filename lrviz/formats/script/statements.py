@@ -25,6 +25,7 @@ from lrviz.formats.script.values import (
     Partial,
     Place,
     Record,
+    Series,
     Unknown,
     Value,
 )
@@ -189,6 +190,11 @@ class Runner(Evaluator, ABC):
 
         names = [each.id for each in ast.walk(node.target) if isinstance(each, ast.Name)]
         about = f"{names[0] if names else 'index'} in {self.knowledge.text(node.iter)}"
+        depth = source.depth if isinstance(source, Series | Generator) else None
+        is_reused = depth is not None and depth < len(self.loops)
+        if is_reused and not any(isinstance(each, ast.Break) for each in ast.walk(node)):
+            what = f"{self.knowledge.text(node.iter)} on {self.place}"
+            self.note(f"{what} starts anew each time, though an iterator is used up by then.", True)
         self.iterate(source, each, about, builds_a_list)
         self.run(node.orelse, frame, jumps)
 

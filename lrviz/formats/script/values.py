@@ -108,6 +108,7 @@ class Unknown:
     wraps: "Unknown | None" = None  # the loader that it was made from
     batching: Batching | None = None
     shards: Value = 1  # the processes that its sampler divides the dataset between
+    was_split: bool = False  # so the training examples are only a part of it
     drops_rest: bool = False  # that sampler drops what does not divide evenly
     split: Value = 1  # the processes that a framework divides its batches between
     head: tuple[Value, ...] = ()  # the first items of a list whose rest is unknown
@@ -308,6 +309,7 @@ class Series:
     name: str = ""
     text: str = ""  # an expression for its items, if the program can go through them as they are
     like: "Code | None" = None  # such an item
+    depth: int | None = None  # for an iterator, which runs out: the loops that it was made in
 
 
 @dataclass(frozen=True, eq=False)
@@ -315,6 +317,8 @@ class Generator:
     """Calls its argument with each item that it yields."""
 
     run: Callable[[Callable[[Value], None]], None]
+    depth: int  # the loops that it was made in
+    may_end: bool
 
 
 @dataclass(frozen=True)

@@ -101,9 +101,12 @@ def fit(
             _call(callbacks, ["on_train_batch_begin", "on_batch_begin"], batch)
             optimizer.apply_gradients()
             _call(callbacks, ["on_train_batch_end", "on_batch_end"], batch)
+            if view.stop_training:
+                break
         _call(callbacks, ["on_epoch_end"], epoch)
         if view.stop_training:
             break
+    _call([each for each in callbacks if not kind_of(each)], ["on_train_end"])
     return data()
 
 

@@ -72,8 +72,15 @@ class Trainer(Unseen):
         gpus=None,
         num_nodes=1,
         callbacks=None,
+        overfit_batches=0,
+        fast_dev_run=False,
         **others,
     ):
+        if kind_of(overfit_batches) != "unknown" and overfit_batches:
+            limit_train_batches = overfit_batches
+        if kind_of(fast_dev_run) != "unknown" and fast_dev_run:
+            max_epochs, max_steps = 1, int(fast_dev_run)
+            limit_train_batches = max_steps
         self.max_steps = max_steps if is_given(max_steps) else -1
         self.max_epochs = max_epochs
         if not is_given(max_epochs):
@@ -85,6 +92,7 @@ class Trainer(Unseen):
         self.num_nodes, self.is_global_zero, self.should_stop = 1, True, False
         self.callbacks = own_callbacks(callbacks)
         self.global_step = self.current_epoch = 0
+        self.fit_loop, self.sanity_checking = self, False
         shared("lightning").trainer = self
 
     @classmethod
@@ -109,17 +117,24 @@ class Trainer(Unseen):
         self._configure(model, model.configure_optimizers())
         self._call(model, "on_fit_start")
         self._call(model, "on_train_start")
-        for epoch in itertools.count() if self.max_epochs == -1 else range(self.max_epochs):
+        done, last = self.current_epoch, self.max_epochs  # a second fit goes on from the first
+        for epoch in itertools.count(done) if last == -1 else range(done, last):
             self.current_epoch = epoch
             self._call(model, "on_train_epoch_start")
             for batch_idx, batch in enumerate(self.train_dataloader):
+                answer = self._call(model, "on_train_batch_start", batch, batch_idx)
+                if isinstance(answer, int) and answer == -1:
+                    break
                 self._train_batch(model, batch, batch_idx)
-                if self.max_steps != -1 and self.global_step >= self.max_steps:
+                if self.should_stop or (
+                    self.max_steps != -1 and self.global_step >= self.max_steps
+                ):
                     return
             self._step_schedulers(model, "epoch", epoch, False)
             self._call(model, "on_validation_epoch_end")
             self._call(model, "on_train_epoch_end")
             self._step_schedulers(model, "epoch", epoch, True)
+            self.current_epoch = epoch + 1
             if self.should_stop:
                 return
 
@@ -168,9 +183,14 @@ class Trainer(Unseen):
         self.lr_scheduler_configs.append(config)
 
     def _train_batch(self, model, batch, batch_idx):
-        self._call(model, "on_train_batch_start", batch, batch_idx)
         if hasattr(model, "training_step"):
             model.training_step(batch, batch_idx)
+        if model.automatic_optimization:
+            for optimizer in self.optimizers:
+                if batch_idx % self.accumulate_grad_batches == 0:
+                    self._call(model, "on_before_zero_grad", optimizer)
+            self._call(model, "on_before_backward", data())
+            self._call(model, "on_after_backward")
         is_due = (batch_idx + 1) % self.accumulate_grad_batches == 0
         if model.automatic_optimization and (is_due or batch_idx + 1 == self.num_training_batches):
             for optimizer in self.optimizers:
@@ -194,8 +214,7 @@ class Trainer(Unseen):
         for callback in self.callbacks:
             if hasattr(callback, hook):
                 getattr(callback, hook)(self, model, *args)
-        if hasattr(model, hook):
-            getattr(model, hook)(*args)
+        return getattr(model, hook)(*args) if hasattr(model, hook) else None
 
 
 class Fabric(Unseen):
