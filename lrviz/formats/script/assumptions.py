@@ -59,10 +59,10 @@ def _picks_an_optimizer(test: If) -> bool:
     )
 
 
-def decide(knowledge: Knowledge, test: If, is_in_training: bool) -> None:
+def decide(knowledge: Knowledge, test: If, is_in_training: bool, steps: int) -> None:
     """Settles each unknown operand for the next pass, with the assumption that says so."""
     assert test.unknown
-    taken = _side_to_take(test)
+    taken = _side_to_take(test, steps)
     for operand in test.unknown.operands:
         text = knowledge.text(operand.node)
         if (answer := knowledge.reading.values.get(text)) is not ABSENT:
@@ -82,13 +82,14 @@ def decide(knowledge: Knowledge, test: If, is_in_training: bool) -> None:
         knowledge.decisions[operand.node] = choice, Assumption(note, is_doubtful)
 
 
-def _side_to_take(test: If) -> bool | None:
-    """The one that trains, or that does not jump past the training."""
+def _side_to_take(test: If, steps: int) -> bool | None:
+    """The one that trains, does not jump past the training, or has all the program's `steps`."""
     preferences: list[Callable[[list[Node]], object]] = [
         lambda side: lines(side, "update", "train"),
         lambda side: not any(lines(e.block.body, "update", "step", "build") for e in exits(side)),
         lambda side: _IS_OVERFLOW.search(test.about) and lines(side, "step"),
         lambda side: _IS_RESUMING.search(test.about) and lines(side, "build"),
+        lambda side: 0 < steps <= len(lines(side, "step")),
     ]
     pairs = ((bool(each(test.body)), bool(each(test.orelse))) for each in preferences)
     return next((then for then, otherwise in pairs if then != otherwise), None)

@@ -308,11 +308,12 @@ def item(m: Machine, owner: Value, key: Value) -> Value:
         return m.apply(method, key)
     if isinstance(key, Code) and not key.of:
         _throw_if_absent(m, owner, key)
-        held = m.pairs(owner).values() if isinstance(owner, Record) else m.content(owner)
-        if isinstance(owner, Record) or isinstance(held, tuple):
-            if any(isinstance(each, Function | Partial) and m.trains(each) for each in held):
-                chosen = m.cause("refusal", "a function that a counter picks. Call it under an if")
-                return replace(chosen, hides_training=True)
+        held = tuple(m.pairs(owner).values()) if isinstance(owner, Record) else m.content(owner)
+        if isinstance(held, tuple) and any(
+            isinstance(each, Function | Partial) and m.trains(each) for each in held
+        ):
+            chosen = m.cause("refusal", "a function that a counter picks. Call it under an if")
+            return replace(chosen, hides_training=True)
     if isinstance(owner, Class):  # an enum's member by its name, or a generic class
         return read(m, owner, key) if isinstance(key, str) else owner
     if isinstance(owner, Unknown) and owner.origin.endswith("os.environ"):

@@ -19,6 +19,7 @@ from lrviz.formats.script.values import (
     Built,
     Call,
     Cause,
+    Cell,
     Class,
     Code,
     Entry,

@@ -43,8 +43,9 @@ class Holes:
         tests = list(filter(assumptions.is_assumed, self.tests))
         if tests := tests or list(filter(assumptions.is_early_stopping, self.tests)):
             inside = {n for n, _ in walk([each.loop for each in self.training if not each.outer])}
+            steps = len(lines(self.nodes, "step"))
             for test in tests:
-                assumptions.decide(self.knowledge, test, test in inside)
+                assumptions.decide(self.knowledge, test, test in inside, steps)
             return True
         before = len(self.knowledge.answers)
         lacking = list(Lengths(self.knowledge, self.training, self.uses).settle())
