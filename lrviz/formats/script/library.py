@@ -120,8 +120,8 @@ def _of_settings(m: Machine, files: Files, dotted: str, call: Call) -> Value:
             held = {key: m.held(value) for key, value in call.kwargs.items()}
             return Partial(call.args[0], tuple(map(m.held, call.args[1:])), held)
         case "deepcopy" if is_built(real_of(first) or first, "optimizer", "scheduler"):
-            copy = m.cause("refusal", "a copy of an optimizer or a scheduler. Build a second one")
-            return replace(copy, hides_training=True)
+            twin = m.cause("refusal", "a copy of an optimizer or a scheduler. Build a second one")
+            return replace(twin, hides_training=True)
         case "copy" | "deepcopy":
             return containers.copied(m, first, 1 if name == "copy" else 5)
         case "replace" if isinstance(first, Record):
