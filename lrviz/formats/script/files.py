@@ -19,6 +19,7 @@ _BEARS_ON_THE_RATE = re.compile(r"optim|sched|lr|learning_rate|argparse|epoch|ya
 _DEFINES = re.compile(r"(?m)^(?:def|class) (\w+)")
 _IMPORTS = re.compile(r"(?m)^[ \t]*from \S+ import (.*)")
 _SINGLE_DASH = re.compile(r"(?<=\s)-(?![mu]\s+[\w./-]+\.\w|c\s+[\"'])(?=[A-Za-z])")
+_SOURCE_FOLDERS = ("src", "lib")  # which projects install, or put on sys.path
 _MOST_FILES, _SHORT, _MOST_LEVELS = 80, 4000, 4
 
 
@@ -132,6 +133,7 @@ class Files:
             folders = list(own.parents[level - 1 : level]) if own else []
         else:
             folders = [*self._folders, *([own.parent] if own else [])]
+            folders += [each / name for each in self._folders for name in _SOURCE_FOLDERS]
         for folder in folders:
             base = folder.joinpath(*parts)
             for path in (base / "__init__.py", base.parent / f"{base.name}.py"):
@@ -185,6 +187,9 @@ class Files:
             for each in opened
             if self._paths.get(each, name) == name and suffix in each.name.replace("yml", "yaml")
         ]
+        if spare[1:]:  # `args.train_config` stands for train.yaml
+            words = re.findall(r"[a-z]+", getattr(path, "name", "").lower())
+            spare = [each for each in spare if stem_of(each).lower() in words]
         if found is None and len(spare) == 1:
             found = spare[0]
         if found is None and isinstance(path, str) and suffix in ("yaml", "json"):

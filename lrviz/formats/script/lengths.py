@@ -119,13 +119,14 @@ class Lengths:
 
     def _needs_no_epoch(self, training: Training) -> bool:
         """If nothing happens between epochs, and they do not decide when the run ends."""
-        loop, around = training.loop, training.outer[-1]
-        inside, nodes = {n for n, _ in walk([loop])}, [n for n, _ in walk(around.body)]
+        loop, around = training.loop, training.outer[0]
+        inside = {*training.outer, *(n for n, _ in walk([loop]))}
+        nodes = [n for n, _ in walk(around.body)]
         between = [n for n in nodes if n not in inside and isinstance(n, Line | Loop)]
         texts = " ".join(getattr(node, "text", "") for node in nodes)
-        is_counted = loop.target in texts or around.target in texts
+        is_counted = any(each.target in texts for each in (loop, *training.outer))
         has_another_end = self.knowledge.run.steps or (around.count is None and exits([loop]))
-        return bool(has_another_end and not (training.outer[1:] or between or is_counted))
+        return bool(has_another_end and not (between or is_counted))
 
     def _answer(self, source: Unknown, period: int | None) -> _Answer | None:
         """With `period`, an epoch goes through this loader."""

@@ -70,8 +70,10 @@ def call(m: Machine, callee: Unknown, call: Call) -> Value:
     if optimizer and name == "initialize" and "amp" in dotted:
         return tuple(call.args[:2])
     if re.search("(?i)restore|resume|load_(state|checkpoint)", name):
-        restored = [each for each in call.args if isinstance(each, Record) and m.built_in(each)]
-        m.notes |= {FRESH_RUN: None} if built else {}
+        restored: list[Value] = [v for v in call.args if isinstance(v, Record) and m.built_in(v)]
+        if name == "restore_checkpoint":  # Flax's gives back its target if there is none
+            restored += [each for each in call.values[1:2] if isinstance(each, tuple | Record)]
+        m.notes |= {FRESH_RUN: None} if built or restored else {}
         if restored:
             return restored[0]
     is_named = any(optimizers.IS_AN_OPTIMIZER.search(getattr(v, "name", "")) for v in call.args[:2])
@@ -114,6 +116,8 @@ def _method(m: Machine, callee: Unknown, name: str, call: Call) -> Value:
         return UNSET
     if name in _GIVES_ITSELF or (name == "train" and not call.kwargs and first in (None, True)):
         return owner
+    if name in ("numpy", "item") and isinstance(owner, Unknown) and not owner.has("data"):
+        return owner  # a number that is still to be asked for
     is_keras = "optimizer" in call.kwargs or isinstance(first, str) or is_built(first, "optimizer")
     if name == "compile" and (is_keras or "loss" in call.kwargs) and owners_name != "re":
         return m.call(Partial(m.framework("keras", "compile_model"), (owner,)), call)

@@ -75,3 +75,72 @@ def test_a_closure_that_is_made_again_is_not_taken_for_the_first():
     code = SGD + SWAPPED.format(rate="peak").replace("rate(peak, epoch)", "rate(_, epoch)")
     with pytest.raises(lrviz.InputError, match="rate_at"):
         rates(code)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "first = 1\n_, first = checkpoints.restore_checkpoint(folder, (params, first))\n"
+        "for step in range(first, 5):\n    tx.update(grads, state)",
+        "optimizer = nnx.Optimizer(model, tx, wrt=nnx.Param)\n"
+        "for batch in data.take(4):\n    optimizer.update(model, grads)",
+    ],
+)
+def test_flax_loops_make_their_updates(loop):
+    head = "import optax\nfrom flax import nnx\nfrom flax.training import checkpoints\n"
+    code = f"{head}tx = optax.sgd(optax.exponential_decay(1.0, 1, 0.5))\n{loop}"
+    assert rates(code) == pytest.approx([1, 0.5, 0.25, 0.125])
+
+
+def test_a_tensor_that_waits_for_the_loaders_length_is_asked_about():
+    code = SGD + (
+        "for i, batch in enumerate(train_loader):\n    rate = tf.cast(i / len(train_loader))\n"
+        "    optimizer.param_groups[0]['lr'] = rate.numpy()\n    optimizer.step()\n"
+    )
+    code = code.replace("for i,", "for epoch in range(1):\n  for i,")
+    with pytest.raises(lrviz.InputError) as error:
+        rates(code)
+    assert [each.name for each in error.value.questions] == ["steps_per_epoch"]
+    assert rates(code, steps_per_epoch=4) == [0, 0.25, 0.5, 0.75]
+
+
+def test_nested_loaders_need_no_length_if_a_counter_ends_the_run():
+    loop = """step = 0
+while True:
+    for group in loader:
+        for batch in group:
+            optimizer.param_groups[0]["lr"] = 0.5**step
+            optimizer.step()
+            step += 1
+            if step == 4:
+                quit()
+"""
+    assert rates(SGD + loop) == [1, 0.5, 0.25, 0.125]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "tools/train.py": "from solver import gamma\n",
+            "lib/solver.py": "gamma = 0.5\n",
+        },
+        {
+            "train.py": "import yaml\nmodel_cfg = yaml.safe_load(open(args.model_config))\n"
+            "gamma = yaml.safe_load(open(args.solver_config))['gamma']\n",
+            "model.yaml": "gamma: 0.1\n",
+            "solver.yaml": "gamma: 0.5\n",
+        },
+        {
+            "train.py": "from ml_collections import ConfigDict\n"
+            "gamma = ConfigDict({'gamma': 0.5}).lock().gamma\n",
+        },
+    ],
+)
+def test_a_setting_is_found_in_the_right_file(tmp_path, files):
+    for index, (name, text) in enumerate(files.items()):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        loop = "" if index else SGD + HALVING.format(gamma="gamma", first=0)
+        (tmp_path / name).write_text(text + loop)
+    opened = [tmp_path / name for name in files if not name.startswith("lib")]
+    assert list(lrviz.trace(lrviz.load(opened)).lr) == [1, 0.5, 0.25, 0.125]

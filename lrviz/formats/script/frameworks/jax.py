@@ -95,6 +95,20 @@ class TrainState(Unseen):
         return self
 
 
+class Optimizer(Unseen):
+    """That of Flax's NNX."""
+
+    def __init__(self, model, tx, *args, **kwargs):
+        self.model, self.tx, self.step = model, tx, 0
+
+    def update(self, *args, **kwargs):
+        self.tx.update()
+        self.step += 1
+
+
+ModelAndOptimizer = Optimizer
+
+
 def scan(f, init, xs=None, length=None, **others):
     carry = init
     for index in range(length if is_given(length) else len(first_leaf(xs))):  # noqa: B007

@@ -132,5 +132,8 @@ def config__get_kwargs(arguments):
     return vars(arguments).items()
 
 
+config_lock = config_unlock = to_container
+
+
 def config_clone(config):
     return deepcopy(config)
