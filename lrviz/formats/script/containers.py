@@ -8,6 +8,7 @@ from lrviz.formats.script.machine import Machine
 from lrviz.formats.script.operators import (
     binary,
     can_search,
+    compare,
     computed,
     is_array,
     number,
@@ -31,7 +32,10 @@ _TEXT_METHODS = re.compile(
     r"lower|upper|[lr]?strip|r?split|(starts|ends)with|replace|is\w+|r?partition|remove\w+|title"
 )
 _CHANGES = ("append", "extend", "sort", "reverse", "insert", "pop", "remove", "clear")
-DICT_METHODS = ("get", "pop", "setdefault", "items", "keys", "values", "update", "copy", "to_dict")
+DICT_METHODS = (
+    *("get", "pop", "setdefault", "items", "keys", "values", "update", "copy", "to_dict"),
+    "clear",
+)
 _LONGEST_TEXT = 5000
 
 
@@ -181,6 +185,13 @@ def list_method(m: Machine, items: Value, name: str) -> Value:
                 last = m.held(item(m, items, (*call.args, -1)[0])) if name == "pop" else None
                 change_in_place(m, items, f".{name}({texts})")
                 return last
+            case "add", [value] if isinstance(items, Items) and m.is_plain((items, value)):
+                m.branch(compare(m, "not in", value, items), lambda: extend(m, items, (value,)))
+            case "astype", [Unknown(origin=kind)] if re.search(r"\bu?int\d*$", kind):
+                whole = m.apply(m.framework("python", "map_items"), m.library_name("int"), items)
+                return m.items(m.content(whole), is_array=True)
+            case "sort", [] if call.kwargs and isinstance(items, Items):
+                m.fill(items, m.content(m.apply(m.library_name("sorted"), items, **call.kwargs)))
             case "append" | "add", [value] if isinstance(items, Items):
                 extend(m, items, (value,))
             case "extend" | "update", [values] if isinstance(items, Items):
@@ -223,6 +234,8 @@ def dict_method(m: Machine, record: Record, name: str) -> Value:
                 default = rest[0] if rest else call.kwargs.get("default")
                 if not (is_constant(key) and has_fixed_keys(record)):
                     text = f"{m.text(record)}.get({m.text(key)}, {m.text(default)})"
+                    if name != "get" and isinstance(key, Code):
+                        set_item(m, record, key, default)
                     return unknown_in(m, key) or Code(text)
                 value = m.peek(record, key)
                 if value is UNSET and record.rest:
@@ -232,6 +245,10 @@ def dict_method(m: Machine, record: Record, name: str) -> Value:
                 elif value is not UNSET and name == "pop":
                     m.write(m.cell(record, key), None)
                 return default if value is UNSET else value
+            case "clear", []:
+                for key in m.pairs(record):
+                    m.write(m.cell(record, key), None)
+                return None
             case "update", _:
                 update(m, record, call)
                 return None

@@ -227,7 +227,7 @@ def _try_class(m: Interpreter, made: Class) -> None:
     m.place = Place(made.frame.file or "", made.node.lineno)
     instance = _instance(m, made)
     if isinstance(method := m.member(instance, "__call__"), Partial):
-        if not m.calls[method.function.node]:
+        if not (m.calls[method.function.node] and m.built):
             optimizers.build(m, "", Call([instance]), "keras")
     elif not any(each.kind == "scheduler" for each in m.built_in(instance)):
         m.note(f"{made.node.name}.step() is called once for every update.")

@@ -98,6 +98,8 @@ class Evaluator(Caller, ABC):
                 value = number(self, self.evaluate(node.operand, frame))
                 if isinstance(node.op, ast.USub) and isinstance(value, Code):
                     return replace(value, text=f"(-{value.text})")
+                if isinstance(node.op, ast.Invert):
+                    return binary(self, "-", -1, value)
                 return value if isinstance(node.op, ast.UAdd) else binary(self, "*", -1, value)
             case ast.IfExp():
                 return self.choose(
@@ -110,6 +112,8 @@ class Evaluator(Caller, ABC):
                 values, rest = self._spread(node.elts, frame)
                 if rest or isinstance(node, ast.Tuple):
                     return rest or tuple(values)
+                if isinstance(node, ast.Set) and is_constant(tuple(values)):
+                    values = list(dict.fromkeys(values))
                 items = self.items(tuple(values))
                 items.dicts = {
                     v.id: self.pairs(v) for v in values if isinstance(v, Record) and v.is_dict
@@ -259,8 +263,6 @@ class Evaluator(Caller, ABC):
         ):
             return result
         callee = self.evaluate(node.func, frame)
-        if isinstance(callee, Unknown) and callee.origin == "print":
-            return None
         target, self.target = self.target, ""
         args, spread = self._spread(node.args, frame)
         call = Call(args, {}, node, None)
@@ -321,7 +323,9 @@ class Evaluator(Caller, ABC):
                 key = self.evaluate(node.key, inner)
                 containers.set_item(self, result, key, self.evaluate(node.value, inner))
             elif isinstance(result, Items):
-                containers.extend(self, result, (self.evaluate(node.elt, inner),))
+                name = "add" if isinstance(node, ast.SetComp) else "append"
+                method = containers.list_method(self, result, name)
+                self.apply(method, self.evaluate(node.elt, inner))
 
         def nested(clauses: list[ast.comprehension]) -> None:
             if not clauses:
@@ -357,16 +361,19 @@ class Evaluator(Caller, ABC):
 
     def _text(self, node: ast.JoinedStr, frame: Frame) -> Value:
         """An f-string. Only one of plain names and constants is worked out."""
-        parts = []
+        parts, is_known = [], True
         for each in node.values:
             if isinstance(each, ast.FormattedValue):
                 is_plain = isinstance(each.value, ast.Name | ast.Attribute) and not each.format_spec
                 value = self.evaluate(each.value, frame) if is_plain else UNSET
-                if not isinstance(value, CONSTANTS):
-                    return self.cause("data", "a text that is put together")
-                parts.append(str(value))
+                if not is_plain and self.knowledge.has_a_call(each.value):
+                    self.evaluate(each.value, frame)  # for what it changes
+                is_known &= isinstance(value, CONSTANTS)
+                parts.append(str(value) if is_known else "")
             elif isinstance(each, ast.Constant):
                 parts.append(str(each.value))
+        if not is_known:
+            return self.cause("data", "a text that is put together")
         return "".join(parts)[:1000]
 
     def as_setting(self, name: str, value: Value, node: ast.expr | None, frame: Frame) -> Value:

@@ -9,7 +9,7 @@ from lrviz.formats.script import optimizers, schedulers, stepping
 from lrviz.formats.script.curves import Curve
 from lrviz.formats.script.entries import IS_A_COUNTER
 from lrviz.formats.script.interpreter import Interpreter
-from lrviz.formats.script.knowledge import IS_THE_EPOCH, IS_THE_TOTAL
+from lrviz.formats.script.knowledge import IS_THE_EPOCH, IS_THE_TOTAL, TOTALS
 from lrviz.formats.script.slice import sliced
 from lrviz.formats.script.tree import Line, Node, walk
 from lrviz.formats.script.values import (
@@ -33,13 +33,15 @@ _IS_A_RATE = re.compile(
 )
 _IS_A_FACTOR = re.compile(r"(?i)lambda|factor|mult|coef|scale")
 _IS_THE_EPOCHS = re.compile(r"(?i)((total|max|num|n)_)?epochs")
-_TOTALS = ("total_steps", "num_training_steps", "total_num_steps")
 _LENGTHS = ("T_max", "decay_steps", "total_iters", "warmup_steps", "transition_steps")
 
 
 def of_fragment(m: Interpreter, nodes: list[Node]) -> list[Curve]:
     """A curve for each scheduler that is no part of another, and each function of the step."""
     tops = [each for each in m.built if each not in m.handed and _has_a_curve(m, each)]
+    if not tops:  # a schedule that the script only asks for rates, to plot them
+        members = {b for each in m.built for value in each.args.values() for b in m.built_in(value)}
+        tops = [each for each in m.built if each.kind == "schedule" and each not in members]
     labels = [_label(each) for each in tops]
     variables = [(each.names or [""])[-1] for each in tops]
     found = []
@@ -179,7 +181,7 @@ def _run_of(m: Interpreter, built: Built, unit: str) -> Data:
         return found | {"steps": run.total}
     if run.epochs:
         return found | {"steps": m.cause("setting", "steps_per_epoch")}
-    total = next((args[key] for key in _TOTALS if type(args.get(key)) is int), None)
+    total = next((args[key] for key in TOTALS if type(args.get(key)) is int), None)
     if all(type(args.get(key)) is int for key in ("epochs", "steps_per_epoch")):
         total = total or args["epochs"] * args["steps_per_epoch"]
     if total:
@@ -200,12 +202,17 @@ def _own_length(m: Interpreter, built: Built, depth: int = 0) -> int:
 
 
 def _functions(m: Interpreter, is_spare: bool) -> list[tuple[str, Value, str]]:
-    """Those that look like schedules and that nothing calls, with their step's parameter."""
+    """Those that look like schedules and that nothing uses, with their step's parameter."""
     found = []
     values = m.pairs(m.main)
     for name, value in values.items():
         inner = value.function if isinstance(value, Partial) else value
-        if not isinstance(inner, Function) or inner.frame.file is None or m.calls[inner.node]:
+        if not isinstance(inner, Function) or inner.frame.file is None:
+            continue
+        is_a_schedule = _IS_A_RATE.search(name) and any(
+            map(IS_A_COUNTER.fullmatch, inner.parameters)
+        )
+        if m.calls[inner.node] and (is_spare or not is_a_schedule):  # else it is only plotted
             continue
         taken = getattr(value, "kwargs", ())
         names = [p for p in inner.parameters[len(getattr(value, "args", ())) :] if p not in taken]

@@ -6,7 +6,7 @@ from functools import partial
 from lrviz.formats.context import parse_value
 from lrviz.formats.script import loaders, optimizers, schedulers, settings, unseen
 from lrviz.formats.script.files import Files
-from lrviz.formats.script.knowledge import ONE_PROCESS
+from lrviz.formats.script.knowledge import ONE_PROCESS, TOTALS
 from lrviz.formats.script.machine import Machine
 from lrviz.formats.script.memory import real_of
 from lrviz.formats.script.operators import number
@@ -32,6 +32,7 @@ def for_frameworks(m: Machine, files: Files) -> dict[str, Callable[..., Value]]:
         "value_of": partial(number, m),
         "known_devices": lambda: m.knowledge.devices,
         "run_steps": lambda: m.knowledge.run.steps,
+        "own_total": own_total,
         "data": partial(loaders.made, m),
         "is_loader": lambda value: isinstance(value, Unknown) and loaders.is_loader(value),
         "sharded": partial(loaders.sharded, m),
@@ -43,6 +44,12 @@ def for_frameworks(m: Machine, files: Files) -> dict[str, Callable[..., Value]]:
         "read_config": partial(settings.read_config, m, files),
         "command_line": partial(settings.command_line, m, files),
     }
+
+
+def own_total(scheduler: Value) -> int | None:
+    """The number of steps that a scheduler was told the whole run has."""
+    totals = (each.args.get(key) for each in getattr(scheduler, "of", ()) for key in TOTALS)
+    return next((each for each in totals if type(each) is int), None)
 
 
 def kind_of(m: Machine, value: Value) -> str:

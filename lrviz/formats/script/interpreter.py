@@ -17,6 +17,7 @@ from lrviz.formats.script.statements import Runner
 from lrviz.formats.script.values import (
     UNSET,
     Cause,
+    Cell,
     Entry,
     Frame,
     Import,
@@ -51,6 +52,7 @@ class Interpreter(Runner):
         self.modules: dict[Document | str, Frame] = {}
         self.helpers = helpers.for_frameworks(self, files)
         self.resolving: list[Import] = []
+        self.first_entries: dict[Cell, Entry | None] = {}  # of the modules, once they have run
         self.main = self.modules[files.main] = self.new_frame(files.label(files.main), None)
         self.body = self.end.block.body
 
@@ -152,6 +154,9 @@ class Interpreter(Runner):
             if document and not wanted.name:
                 return self.module_of(document)
             found = self.global_name(self.module_of(document), wanted.name) if document else UNSET
+            cell = self.modules[document].cells.get(wanted.name) if document else None
+            if cell and self.first_entries.get(cell) not in (None, cell.entry):
+                self.assume(f"{wanted.name} is imported after it has been changed.", True)
             if found is UNSET and wanted.name:
                 inner = f"{wanted.module}{'.' * (not wanted.module.endswith('.'))}{wanted.name}"
                 document = self.files.module(inner, wanted.file)
@@ -201,6 +206,7 @@ class Interpreter(Runner):
             frame = self.modules[key] = self.new_frame(file, None)
             frame.name = (file or "").removesuffix(".py").removesuffix("/__init__")
             self.run(tree.body, frame)
+            self.first_entries |= {cell: cell.entry for cell in frame.cells.values()}
         self.trail, self.tick, self.site, self.counts, self.callback, self.exits, self.target = (
             saved
         )

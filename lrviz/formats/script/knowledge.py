@@ -27,6 +27,7 @@ IS_A_START = re.compile(
 )
 _IS_A_RESUME = re.compile(r"(?i)(auto_)?resume\w*|latest_checkpoint|(get_)?last_checkpoint")
 _IS_AVAILABLE = re.compile(r"(cuda|accelerator|dist|distributed)\.is_available\(\)$")
+TOTALS = ("total_steps", "num_training_steps", "total_num_steps")  # as schedulers name them
 _OWNERS = ("args", "opt", "opts", "options", "config", "cfg", "FLAGS", "hparams", "self")
 _MOST_WORK = 600_000  # statements and calls, in all passes together
 _MOST_SECONDS = 15  # of processor time, since one statement can cost as much as a thousand

@@ -145,6 +145,8 @@ def method(m: Machine, owner: Unknown, name: str, call: Call) -> Value:
     match name, call.values:
         case "take", [count]:
             return made(m, length=count)
+        case "select", [range() as indices]:
+            return made(m, length=length(m, indices))
         case "repeat", [] | [-1 | None]:
             return made(m, length=math.inf)
         case "repeat", [count]:
@@ -180,6 +182,8 @@ def function(m: Machine, name: str, call: Call) -> Value:
             return made(m)
         drops_rest = call.kwargs.get("drop_last") is True
         return made(m, wraps=source_of(m, first), shards=shards, drops_rest=drops_rest)
+    if name == "Subset" and call.values and isinstance(m.content(call.values[-1]), range | tuple):
+        return made(m, length=length(m, call.values[-1]))
     if name in ("TensorDataset", "from_tensor_slices", "from_numpy") and call.values:
         first = first[0] if isinstance(first, tuple) and first else first
         return made(m, length=lambda: length(m, first))

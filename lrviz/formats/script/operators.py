@@ -166,6 +166,11 @@ def truth(m: Machine, value: Value) -> Value:
         return value.is_object or value
     if isinstance(value, Record) and value.is_dict:
         return bool(m.pairs(value)) or value.rest or False
+    if isinstance(value, Record) and (own := m.member(value, "__bool__")) is not UNSET:
+        return truth(m, m.apply(own))
+    if isinstance(value, Record) and (own := m.member(value, "__len__")) is not UNSET:
+        size = m.apply(own)
+        return isinstance(size, Unknown) or truth(m, size)  # a dataset is not empty
     return bool(value)
 
 

@@ -1,4 +1,4 @@
-"""What lrviz cannot follow in a script is refused or stated, and never drawn as another curve."""
+"""What is easy to drop from a script is followed, stated or refused, and never passed over."""
 
 import pytest
 
@@ -52,6 +52,29 @@ def test_it_is_stated_and_gets_no_false_warning(code, assumption):
     assert "never-stepped" not in findings
 
 
+def test_a_name_that_changes_in_its_own_file_is_stated(tmp_path):
+    (tmp_path / "conf.py").write_text("RATE = 0.1\n")
+    script = tmp_path / "train.py"
+    head = "import conf\nfrom conf import RATE\nconf.RATE = 0.5" + HEAD.replace("0.1", "RATE")
+    script.write_text(head + LOOP + "sched.step()")
+    findings = {each.code: each.message for each in lrviz.check(lrviz.load(script))}
+    assert "RATE is imported after" in findings["assumed"]
+
+
+@pytest.mark.parametrize(
+    ("loader", "batches"),
+    [
+        ("DataLoader(torch.utils.data.Subset(data, range(20)), 8)", 3),
+        ("DataLoader(data.select(range(20)), 8)", 3),
+        ("DataLoader(data, 8, False, None, None, 0, None, False, True)", 6),
+        ("DataLoader(data, sampler=DistributedSampler(data, num_replicas=4, drop_last=True))", 13),
+    ],
+)
+def test_the_batches_of_a_loader(loader, batches):
+    code = f"{HEAD}for batch in {loader}:\n    opt.step()\n    sched.step()"
+    assert len(lrviz.trace(read(code, values={"dataset_size": 53})).lr) == batches
+
+
 @pytest.mark.parametrize(
     ("hook", "arguments", "rates"),
     [
@@ -64,3 +87,19 @@ def test_it_is_stated_and_gets_no_false_warning(code, assumption):
 def test_lightning_cuts_an_epoch_short(hook, arguments, rates):
     workspace = read(LIGHTNING.format(hook, arguments), values={"len(train_loader)": 3})
     assert list(lrviz.trace(workspace).lr) == rates
+
+
+@pytest.mark.parametrize("use", ["print(get_lr(2))", "plt.plot([get_lr(n) for n in range(9)])"])
+@pytest.mark.parametrize(
+    "code", ["def get_lr(step): return 0.5**step", "get_lr = optax.exponential_decay(1.0, 1, 0.5)"]
+)
+def test_a_schedule_that_is_only_plotted_opens(code, use):
+    workspace = read(f"{code}\n{use}", values={"steps": 3})
+    assert list(lrviz.trace(workspace).lr) == [1, 0.5, 0.25]
+
+
+def test_a_lone_configure_optimizers_runs_for_its_schedulers_total():
+    code = """def configure_optimizers(self):
+    opt = torch.optim.AdamW(self.parameters())
+    return [opt], [{"scheduler": OneCycleLR(opt, 0.1, total_steps=20), "interval": "step"}]"""
+    assert len(lrviz.trace(read(code)).lr) == 20
