@@ -58,6 +58,8 @@ def build(m: Machine, dotted: str, call: Call, family: str = "") -> Value:
     groups = _groups(m, parameters) if family == "torch" else []
     if rate is UNSET and not (groups and all("lr" in each for each in groups)):
         rate = _default_rate(m, dotted, made.default_rate if made else None, family, call)
+    if rate is UNSET:
+        _mark_the_main_group(m, groups)
     if key := next(
         (k for k in given if _HAS_A_SCHEDULE.search(k) and given[k] not in (0, -1, None)), ""
     ):
@@ -187,6 +189,18 @@ def _groups(m: Machine, parameters: Value) -> list[dict[Value, Value]]:
                 )
                 group.pop(key) if key == "lr" else group.update({key: 1.0})
     return groups
+
+
+def _mark_the_main_group(m: Machine, groups: list[dict[Value, Value]]) -> None:
+    """If the optimizer has no rate of its own, it is the group that has the rate of `--lr`."""
+    rates = [each["lr"] for each in groups]
+    parsed = m.peek(m.side("argparse"), "parsed")
+    if not (isinstance(parsed, Record) and all(map(is_number, rates))):
+        return
+    flags = (parsed.cells.get(name) for name in ("lr", "learning_rate", "base_lr"))
+    given = next((each.entry.value for each in flags if each and each.entry), None)
+    if is_number(given) and given in rates and given != max(rates):
+        groups[rates.index(given)]["is_main"] = True
 
 
 def _group_text(m: Machine, group: dict[Value, Value]) -> str:

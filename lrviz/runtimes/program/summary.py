@@ -67,12 +67,13 @@ def summary_of(
 def _distinct_groups(
     recorder: Recorder, groups: list[dict[str, Any]], defaults: set[int]
 ) -> list[Group]:
-    """The main one first: it has the optimizer's own rate, and among those the highest peak."""
+    """The main one first: marked so or with the optimizer's own rate, then by the highest peak."""
     settings = [*groups, *[{}] * len(recorder.peaks)]
+    is_main = [id(each) in defaults or each.get("is_main") is True for each in settings]
     distinct: dict[str, Group] = {}
     for index in sorted(
         range(len(recorder.peaks)),
-        key=lambda index: (id(settings[index]) not in defaults, -recorder.peaks[index]),
+        key=lambda index: (not is_main[index], -recorder.peaks[index]),
     ):
         name, digest = settings[index].get("name"), recorder.hashes[index].hexdigest()
         rates = {"peak": recorder.peaks[index], "low": recorder.lows[index]}

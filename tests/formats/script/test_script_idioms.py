@@ -144,3 +144,15 @@ def test_a_setting_is_found_in_the_right_file(tmp_path, files):
         (tmp_path / name).write_text(text + loop)
     opened = [tmp_path / name for name in files if not name.startswith("lib")]
     assert list(lrviz.trace(lrviz.load(opened)).lr) == [1, 0.5, 0.25, 0.125]
+
+
+@pytest.mark.parametrize("factor", [0.1, 10])
+def test_the_group_with_the_rate_of_the_flag_is_the_main_one(factor):
+    code = f"""import argparse, torch
+parser = argparse.ArgumentParser()
+parser.add_argument("--lr", default=1.0)
+args = parser.parse_args()
+optimizer = torch.optim.SGD([dict(params=a, lr=args.lr * {factor}), dict(params=b, lr=args.lr)])
+"""
+    workspace = read(code + HALVING.format(gamma=0.5, first=0))
+    assert [each.lr for each in workspace.schedules] == [1, factor]
