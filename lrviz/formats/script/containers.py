@@ -60,7 +60,8 @@ def missing(m: Machine, record: Record, suffix: str, error: str) -> Value:
         return derived(rest)
     is_inside = record.cls and m.frames and m.frames[-1].function and m.frames[-1].function.owner
     name = "self" if is_inside or not record.name else record.name
-    value = m.unknown(name + suffix, rest.missing_file if rest else "")
+    sources = [rest] if rest else record.cls.unseen if record.cls else []
+    value = m.unknown(name + suffix, max((each.missing_file for each in sources), default=""))
     if isinstance(value, Unknown):
         value.key, value.owner = f"{record.id}{suffix}", record
     return value
@@ -278,6 +279,8 @@ def update(m: Machine, record: Record, call: Call) -> Record:
                 set_item(m, record, item(m, pair, 0), item(m, pair, 1))
         elif other is not None:
             record.rest = content if isinstance(content, Unknown) else m.cause("data", "a dict")
+            if side := m.sides.get(getattr(content, "key", "")):  # what the script has put in it
+                update(m, record, Call([side]))
     for key, value in call.kwargs.items():
         set_item(m, record, key, value)
     return record

@@ -29,7 +29,10 @@ from lrviz.model.errors import quote
 
 IS_A_LOADER = re.compile(r"(?i)loader|(?<![a-z])dl(?![a-z])|batches$|_iter(ator)?$")
 AN_EPOCH = "an epoch"  # the key of the loader that stands for an epoch that is not seen
-_KEEPS_THE_LENGTH = ("map", "shuffle", "prefetch", "cache", "with_options", "with_format", "astype")
+_KEEPS_THE_LENGTH = (
+    *("map", "shuffle", "prefetch", "cache", "with_options", "with_format", "astype"),
+    "as_numpy_iterator",
+)
 _OF_A_LOADER = (
     "dataset batch_size shuffle sampler batch_sampler num_workers collate_fn pin_memory drop_last"
 )

@@ -83,7 +83,7 @@ def test_a_closure_that_is_made_again_is_not_taken_for_the_first():
         "first = 1\n_, first = checkpoints.restore_checkpoint(folder, (params, first))\n"
         "for step in range(first, 5):\n    tx.update(grads, state)",
         "optimizer = nnx.Optimizer(model, tx, wrt=nnx.Param)\n"
-        "for batch in data.take(4):\n    optimizer.update(model, grads)",
+        "for batch in data.take(4).as_numpy_iterator():\n    optimizer.update(model, grads)",
     ],
 )
 def test_flax_loops_make_their_updates(loop):
@@ -156,3 +156,24 @@ optimizer = torch.optim.SGD([dict(params=a, lr=args.lr * {factor}), dict(params=
 """
     workspace = read(code + HALVING.format(gamma=0.5, first=0))
     assert [each.lr for each in workspace.schedules] == [1, factor]
+
+
+def test_early_stopping_on_a_metric_from_an_unseen_table_is_assumed():
+    loop = """import pandas
+table, waited = pandas.DataFrame(), 0
+for epoch in range(4):
+    optimizer.param_groups[0]["lr"] = 0.5**epoch
+    optimizer.step()
+    table.mean["loss"] = model(batch)
+    if dict(table.mean)["loss"] > 1:
+        waited += 1
+    if waited > 2:
+        break
+"""
+    assert rates(SGD + loop) == [1, 0.5, 0.25, 0.125]
+
+
+def test_the_file_of_a_missing_base_class_is_named():
+    own = "from runner import Runner\nclass Mine(Runner):\n    pass\nmine = Mine()"
+    with pytest.raises(lrviz.InputError, match=r"runner\.py, which was not found"):
+        rates(SGD + own + HALVING.format(gamma="mine.gamma", first=0))
