@@ -56,6 +56,14 @@ def test_the_keys_that_came_after_the_release_open_whole():
     assert stretched.tolist() == [1, 0.5, 0.25, 0.125, 0.125, 0.0625]
 
 
+def test_a_saved_loop_opens_whole():
+    path = SAMPLES / "version-1-loop.yaml"
+    opened = lrviz.load(path)
+    assert opened.to_data() == saved_in(path)
+    assert lrviz.trace(opened, "ExponentialLR").lr.tolist() == [0.1] * 6 + [0.05] * 2
+    assert lrviz.trace(opened, "ExponentialLR, group 1").lr.tolist() == [1] * 6 + [0.5] * 2
+
+
 def test_the_schedules_of_a_second_workspace_say_that_their_law_is_not_kept():
     first, second = RELEASED / "law.yaml", SAMPLES / "version-1-law.yaml"
     opened, own = lrviz.load([first, second]), lrviz.load(first)
