@@ -90,6 +90,7 @@ class Built(_Record):
     stepped_first: int = 0  # the line that steps it in the loop before any update
     stepped_twice: tuple[int, int] | None = None
     rebuilds: int = 0  # with the same arguments, after some updates
+    has_new_optimizer: bool = False  # each time, as for the folds of a cross-validation
     most_steps: int = 0  # that any of those got
     length: int = 0  # the largest count among its arguments
     starts_over: bool = False  # a rebuilt one leaves the rate where the first one did

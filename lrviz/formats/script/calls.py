@@ -28,12 +28,14 @@ from lrviz.formats.script.values import (
     Frame,
     Function,
     Generator,
+    Items,
     Native,
     Partial,
     Record,
     Unknown,
     Value,
     is_built,
+    is_constant,
 )
 
 _FINDS_A_CHECKPOINT = re.compile(
@@ -78,6 +80,8 @@ class Caller(Machine, ABC):
     def call(self, callee: Value, call: Call) -> Value:
         self.knowledge.spend()
         match callee:
+            case Function(is_cached=True):
+                return self._cached(callee, call)
             case Function():
                 return self._function(callee, call)
             case Partial():
@@ -111,6 +115,19 @@ class Caller(Machine, ABC):
     ) -> Frame:
         """An empty frame."""
         return Frame(self.new_id("frame"), self.now(), file=file, parent=parent, function=function)
+
+    def _cached(self, function: Function, call: Call) -> Value:
+        """functools.cache, which is followed for constant arguments before any loop."""
+        key, effects = (*call.args, *call.kwargs.items()), self.effects
+        results = self.side(f"cache {function.frame.id} {function.node.lineno}")
+        if is_constant(key) and (kept := self.peek(results, key)) is not UNSET:
+            return kept
+        value = self._function(function, call)
+        if is_constant(key) and not (self.loops or self.callback):
+            return self.store(self.cell(results, key), value)
+        if isinstance(value, Record | Items) or self.effects > effects:
+            self.note(f"{function.name}() on {self.place} runs anew, though it is cached.", True)
+        return value
 
     def _function(self, function: Function, call: Call) -> Value:
         node = function.node

@@ -25,6 +25,7 @@ from lrviz.formats.script.values import (
     Unknown,
     Value,
     derived,
+    is_built,
     is_constant,
 )
 
@@ -48,6 +49,7 @@ def part_of(m: Machine, whole: Unknown, suffix: str) -> Value:
         part = replace(derived(whole), name=name, hides_training=whole.hides_training)
     if isinstance(part, Unknown):
         part.key, part.owner = f"{whole.key}{suffix}"[-200:], whole
+        part.is_resized = whole.is_resized
     return part
 
 
@@ -79,6 +81,25 @@ def suffix_of(key: Value) -> str:
 
 def item(m: Machine, owner: Value, key: Value) -> Value:
     """`owner[key]`, where a slice is a Python slice of values."""
+    value = _item(m, owner, key)
+    if isinstance(key, slice) and isinstance(value, Unknown):
+        value.is_resized = True
+    elif isinstance(key, slice) and isinstance(owner, Items) and owner.is_array:
+        owner.views += [value] if owner.views else [owner, value]
+        value.views = owner.views
+    return value
+
+
+def refuse_hidden_change(m: Machine, part: Value) -> None:
+    """For a change to a member of a real scheduler that lrviz does not model."""
+    while isinstance(part, Unknown) and not part.is_result:
+        real, name, part = part.owner, part.name, part.owner
+        if is_built(real, "scheduler") or (is_built(real) and name == "__dict__"):
+            what = f"a change through {name}, which lrviz cannot follow. Assign the attribute"
+            m.emit(m.text(m.cause("refusal", what)), role="change", of=real.of)
+
+
+def _item(m: Machine, owner: Value, key: Value) -> Value:
     key = number(m, key)
     parts = (key.start, key.stop, key.step) if isinstance(key, slice) else (key,)
     is_known = all(map(is_constant, parts))
@@ -114,6 +135,9 @@ def item(m: Machine, owner: Value, key: Value) -> Value:
 
 def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
     """`owner[key] = value`."""
+    refuse_hidden_change(m, owner)
+    if isinstance(owner, Record) and owner.copy_of and key == "lr":
+        m.note(f"The change to {owner.copy_of} on {m.place} does not reach the rate.", True)
     if isinstance(owner, Unknown) and owner.key and isinstance(key, str):
         owner = m.side(owner.key)
     if isinstance(owner, Record):
@@ -149,6 +173,7 @@ def _change(m: Machine, items: Items, statement: str, *inputs: Value) -> None:
         if not is_its_own or m.is_outer(items.cell):
             m.fill(items, Code(m.text(items), of=of))
         m.body.append(Line(m.place, m.origins, variable + statement, variable, is_partial=True))
+        m.outdate_views(items)
 
 
 def change_in_place(m: Machine, code: Code, statement: str) -> None:

@@ -90,7 +90,7 @@ def _curve(
         m.place = built.place
         optimizer = _optimizer_for(m, built)
         m.place = Place("", 0)
-        every, run = _plain_loop(m, built, optimizer, every, tail)
+        every, run = _plain_loop(m, built, optimizer, every)
     m.undo(mark)
     own = {node for node, _ in walk(tail)}
 
@@ -119,7 +119,7 @@ def _optimizer_for(m: Interpreter, built: Built) -> Code:
 
 
 def _plain_loop(
-    m: Interpreter, built: Built, optimizer: Code, every: str | None, tail: list[Node]
+    m: Interpreter, built: Built, optimizer: Code, every: str | None
 ) -> tuple[str | None, Data]:
     """Writes the loop, and gives how it steps and how long it is."""
     constructor, answer = CONSTRUCTORS.get(built.call), m.knowledge.given("step_every")
@@ -127,7 +127,8 @@ def _plain_loop(
     if not fixed and answer is not UNSET:
         every = str(answer)
     elif built.kind == "scheduler" and built in m.escaped:
-        tail.append(stepping.asks_how_it_steps(m, built))
+        unit = fixed or every or "update"
+        m.note(f"{m.escaped[built][0]}, which cannot be seen, steps it after every {unit}.", True)
     elif built.kind == "scheduler" and not (fixed or every):
         m.note("It is stepped after every update: no scheduler.step() was found in a loop.")
     unit = fixed or every or "update"

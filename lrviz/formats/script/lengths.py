@@ -148,10 +148,15 @@ class Lengths:
             return count * split, Assumption(note, True) if period > 1 else None
         if not run.dataset_size or _IS_HELD_OUT.search(loaders.name_of(source)):
             return None
+        note = (
+            f"dataset_size, {run.dataset_size:,}, counts the examples that are trained on, "
+            "after the script has split, sliced or concatenated its data."
+        )
+        assumption = Assumption(note, True) if loaders.is_resized(source) else None
         if batching and is_batched and shards:
             share = (math.floor if source.drops_rest else math.ceil)(run.dataset_size / shards)
-            return loaders.batches(share, batching), None
-        return (run.dataset_size, None) if _is_the_dataset(source) else None
+            return loaders.batches(share, batching), assumption
+        return (run.dataset_size, assumption) if _is_the_dataset(source) else None
 
     def _loader(self, source: Unknown, user: Node) -> Iterator[Missing]:
         name, run = loaders.name_of(source), self.knowledge.run
@@ -169,7 +174,9 @@ class Lengths:
         elif run.dataset_size and not (is_number(source.shards) or run.devices):
             yield unanswered([Question("devices", f"the number of processes that share {name}")])
         elif source.key not in periods and _is_the_dataset(source):
-            about = f"the number of examples in {name}, used on {user.place}"
+            about = (
+                f"the number of training examples in {name}, after any split, used on {user.place}"
+            )
             yield unanswered([Question("dataset_size", about)])
         else:
             is_loader = loaders.is_loader(source) or source.key in periods

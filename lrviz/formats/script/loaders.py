@@ -1,5 +1,6 @@
 """What loops go through: ranges, lists, and loaders, which count as a range of their length."""
 
+import ast
 import math
 import re
 from collections.abc import Callable
@@ -103,6 +104,17 @@ def is_loader(source: Unknown) -> bool:
     return bool(source.batching) or any(map(IS_A_LOADER.search, [*source.aliases, source.name]))
 
 
+def is_resized(data: Value) -> bool:
+    """Whether it may hold another number of examples than the data that it was made from."""
+    if isinstance(data, Record) and data.cls:
+        methods = (n for each in data.cls.lineage for n in each.node.body)
+        own = (n for n in methods if getattr(n, "name", "") == "__len__")
+        return any(isinstance(n, ast.BinOp) for each in own for n in ast.walk(each))
+    if not isinstance(data, Unknown):
+        return False
+    return data.is_resized or bool(data.batching and is_resized(data.batching.dataset))
+
+
 def made(m: Machine, **fields: Value) -> Unknown:
     """A new loader, dataset or tensor."""
     unknown = m.cause("data", "the data")
@@ -189,7 +201,7 @@ def function(m: Machine, name: str, call: Call) -> Value:
         return made(m, length=length(m, call.values[-1]))
     if name in ("TensorDataset", "from_tensor_slices", "from_numpy") and call.values:
         first = first[0] if isinstance(first, tuple) and first else first
-        return made(m, length=lambda: length(m, first))
+        return made(m, length=lambda: length(m, first), is_resized=is_resized(first))
     if name in ("zeros", "ones", "rand", "randn", "empty", "reshape") and call.args:
         shape = call.args[-1] if name == "reshape" else first
         sizes = getattr(shape, "head", None) or m.content(shape)
@@ -199,7 +211,8 @@ def function(m: Machine, name: str, call: Call) -> Value:
         sizes := m.content(call.values[1:2] and call.values[1]), tuple
     ):
         source_of(m, first).was_split = True
-        return tuple(made(m, length=each if type(each) is int else None) for each in sizes)
+        lengths = (each if type(each) is int else None for each in sizes)
+        return tuple(made(m, length=each, is_resized=True) for each in lengths)
     return UNSET
 
 

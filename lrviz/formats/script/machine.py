@@ -74,6 +74,7 @@ class Machine(Memory, ABC):
         self.foreign: list[Cause] = []  # the schedulers whose source is missing
         self.notes: dict[Assumption, None] = {}
         self.ignored: dict[str, None] = {}
+        self.iterators: dict[str, int] = {}  # variables that hold iter(loader), by depth of loops
         self.sides: dict[str, Record] = {}
 
     @abstractmethod

@@ -106,9 +106,17 @@ class Memory:
         elif isinstance(content, Code):
             content = replace(content, shape="array" if items.is_array else "list")
         self.store(items.cell, content)
+        self.outdate_views(items)
         for cell in items.holders:  # their variables only count where two paths meet
             if cell.entry and cell.entry.value is items:
                 self.emit(items.cell.variable, cell.variable)
+
+    def outdate_views(self, changed: Items) -> None:
+        """A change to an array is not carried over to those that share its memory."""
+        for other in (each for each in changed.views if each is not changed):
+            self.knowledge.spend()
+            what = "an array that is changed through a view. Use copy(), or change the array itself"
+            self.store(other.cell, self.cause("refusal", what))
 
     def held(self, value: Value, name: str = "value") -> Value:
         """The value as it is now, whatever is assigned later."""

@@ -285,9 +285,8 @@ def attribute(m: Machine, optimizer: Code, name: str) -> Value:
         case "param_groups" if is_torch:
             return Code(f"{optimizer.text}.param_groups", "groups", optimizer.of)
         case "defaults" if is_torch:
-            return m.record(
-                {k: v for k, v in built.args.items() if k.isidentifier() and v is not UNSET}
-            )
+            given = {k: v for k, v in built.args.items() if k.isidentifier() and v is not UNSET}
+            return replace(m.record(given), copy_of="the optimizer's defaults")
         case "add_param_group":
             return Native(lambda call: _add_group(m, optimizer, call))
         case "lr" | "learning_rate" if not is_torch:
@@ -299,20 +298,30 @@ def attribute(m: Machine, optimizer: Code, name: str) -> Value:
         case "exclude_from_weight_decay":
             m.ignored[f"The exclusions from weight decay on {m.place}."] = None
         case "load_state_dict":
-            return Native(lambda _: load_state(m))
+            return Native(lambda call: load_state(m, call))
     side = m.peek(m.side(f"built {built.id}"), name)
     return built.args.get(name, UNSET) if side is UNSET else side
 
 
-def load_state(m: Machine) -> None:
+def load_state(m: Machine, call: Call) -> None:
     """load_state_dict(). Before the training it is a resume, and during it it may set any rate."""
     if m.loops:
         m.need(
             m.cause("refusal", "the state that is loaded, in a loop. Open the script without it")
         )
+    elif any(map(_is_own_state, call.values)):
+        what = "a state that the script itself makes and loads. Open the script without it"
+        m.need(m.cause("refusal", what))
     m.notes[FRESH_RUN] = None
     if not m.loops:
         m.throw("FileNotFoundError")  # a fresh run takes the `except` around a resume
+
+
+def _is_own_state(state: Value) -> bool:
+    """As opposed to one from a checkpoint."""
+    if isinstance(state, Record):
+        return bool(state.cells.keys() & {"last_epoch", "param_groups", "base_lrs"})
+    return isinstance(state, Unknown) and state.made_by == "state_dict" and is_built(state.owner)
 
 
 def _updated(m: Machine, optimizer: Code, call: Call) -> Value:

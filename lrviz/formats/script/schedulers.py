@@ -184,7 +184,7 @@ def attribute(m: Machine, real: Code, name: str, owner: str = "") -> Value:
     if name == "optimizer":
         return Code(text, "object", frozenset().union(*(each.optimizers for each in real.of)))
     if name == "load_state_dict":
-        return Native(lambda _: optimizers.load_state(m))
+        return Native(lambda call: optimizers.load_state(m, call))
     if name in _LISTS:
         return Code(text, "list")
     signature = signature_of(built.call) if built.call in CONSTRUCTORS else None

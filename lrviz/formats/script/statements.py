@@ -17,6 +17,7 @@ from lrviz.formats.script.values import (
     Assumption,
     Call,
     Class,
+    Code,
     Frame,
     Function,
     Generator,
@@ -72,6 +73,7 @@ class Runner(Evaluator, ABC):
                 if isinstance(targets[0], ast.Name | ast.Attribute):
                     self.target = self.knowledge.text(targets[0])
                 value = self.evaluate(node.value, frame)
+                self._track_iterator(targets[0], node.value, value)
                 value = self.held(value) if targets[1:] else value
                 for target in targets:
                     self.assign(target, value, frame, node.value)
@@ -115,6 +117,13 @@ class Runner(Evaluator, ABC):
             case ast.Match():
                 self._match(self.held(self.evaluate(node.subject, frame)), node.cases, frame, jumps)
 
+    def _track_iterator(self, target: ast.expr, node: ast.expr, value: Value) -> None:
+        match node:
+            case ast.Call(func=ast.Name(id="iter")) if isinstance(value, Unknown):
+                self.iterators[self.knowledge.text(target)] = len(self.loops)
+            case _ if self.iterators:
+                self.iterators.pop(self.knowledge.text(target), None)
+
     def _augmented(self, node: ast.AugAssign, frame: Frame) -> None:
         """A list, an array or a dict is changed in place, and so under all its names."""
         old = self.before(self.evaluate(node.target, frame), [node.value])
@@ -126,6 +135,8 @@ class Runner(Evaluator, ABC):
         else:
             new = binary(self, symbol, old, change)
             if isinstance(old, Items):
+                if isinstance(getattr(node.target, "slice", None), ast.Slice):
+                    old.views = []  # it is written back below
                 self.fill(old, self.content(new))
                 new = old
             self.assign(node.target, new, frame)
@@ -154,7 +165,9 @@ class Runner(Evaluator, ABC):
 
     def _if(self, node: ast.If, frame: Frame, jumps: _Jumps) -> None:
         test = self.test(node.test, frame)
-        if not isinstance(test, bool):
+        is_counted = isinstance(test, Code) and self.loops and not (self.doubts or self.callback)
+        may_end_the_run = is_counted and frame.file is not None
+        if not (isinstance(test, bool) or may_end_the_run):
             may_exit = isinstance(test, Unknown) and not (self.loops or test.varies)
             fails = [self._fails(body, may_exit, frame) for body in (node.body, node.orelse)]
             test = not fails[0] if any(fails) else test  # a check that it passes, if it trains
@@ -163,6 +176,9 @@ class Runner(Evaluator, ABC):
         def side(body: list[ast.stmt]) -> None:
             self.control = control
             self.run(body, frame, jumps)
+            if may_end_the_run and self._fails(body, False, frame):
+                self.assume(f"The run ends if it gets to the error on {self.place}.")
+                self.leave(self.end)
 
         about = "" if isinstance(test, bool) else self.knowledge.text(node.test)
         self.branch(test, lambda: side(node.body), lambda: side(node.orelse), about)
@@ -192,11 +208,32 @@ class Runner(Evaluator, ABC):
         about = f"{names[0] if names else 'index'} in {self.knowledge.text(node.iter)}"
         depth = source.depth if isinstance(source, Series | Generator) else None
         is_reused = depth is not None and depth < len(self.loops)
-        if is_reused and not any(isinstance(each, ast.Break) for each in ast.walk(node)):
+        is_reused &= not any(isinstance(each, ast.Break) for each in ast.walk(node))
+        if self._takes_up_an_iterator(node.iter) or is_reused:
             what = f"{self.knowledge.text(node.iter)} on {self.place}"
             self.note(f"{what} starts anew each time, though an iterator is used up by then.", True)
+        is_a_list = isinstance(source, Items) and self.is_plain(source)
+        size, effects, place = self._size(source), self.effects, self.place
         self.iterate(source, each, about, builds_a_list)
+        if self._size(source) != size and (is_a_list or self.effects > effects):
+            what = f"The loop on {place} goes through {self.knowledge.text(node.iter)}"
+            self.note(f"{what} as it was at first, though it changes that list.", True)
         self.run(node.orelse, frame, jumps)
+
+    def _size(self, source: Value) -> int | None:
+        entry = source.cell.entry if isinstance(source, Items) else None
+        return len(entry.value) if entry and isinstance(entry.value, tuple) else None
+
+    def _takes_up_an_iterator(self, node: ast.expr) -> bool:
+        """Whether a loop goes through an iter(loader) that may have been gone through before."""
+        while isinstance(node, ast.Call) and node.args:
+            if self.knowledge.text(node.func).rpartition(".")[2] not in ("enumerate", "tqdm"):
+                break
+            node = node.args[0]
+        if (name := self.knowledge.text(node)) not in self.iterators:
+            return False
+        depth, self.iterators[name] = self.iterators[name], -1
+        return depth < len(self.loops)
 
     def _while(self, node: ast.While, frame: Frame, end: Exit, jumps: _Jumps) -> None:
         about, control = self.knowledge.text(node.test), self.control
@@ -307,7 +344,9 @@ class Runner(Evaluator, ABC):
             if name in ("setter", "deleter"):
                 self.store(self.cell(frame, f"{node.name}.{name}"), function)
                 return
-            if name in _KINDS:
+            if name in ("cache", "lru_cache"):
+                function.is_cached = True
+            elif name in _KINDS:
                 function.kind = name
             elif name in ("option", "argument") and isinstance(decorator, ast.Call):
                 self._click_option(function, decorator, frame)

@@ -162,7 +162,7 @@ def _restep(m: Interpreter, nodes: list[Node], is_unseen: bool) -> None:
     if every is UNSET:
         for each in (each for each in tops if each not in stepped):
             if each in m.escaped or is_unseen:
-                nodes.append(asks_how_it_steps(m, each))
+                nodes.append(_asks_how_it_steps(m, each))
         return
     for line, path in steps:
         if any(each.kind == "scheduler" for each in line.of) and _is_run(path):
@@ -183,7 +183,7 @@ def _restep(m: Interpreter, nodes: list[Node], is_unseen: bool) -> None:
     body[index:index] = added
 
 
-def asks_how_it_steps(m: Interpreter, scheduler: Built) -> Line:
+def _asks_how_it_steps(m: Interpreter, scheduler: Built) -> Line:
     """For one that only unseen code may step."""
     call, advice = m.escaped.get(scheduler, ("code that cannot be seen", "Open its source too"))
     m.place = scheduler.place

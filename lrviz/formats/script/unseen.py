@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from lrviz.formats.optimizer_keys import class_of
-from lrviz.formats.script import attributes, loaders, naming, optimizers
+from lrviz.formats.script import attributes, containers, loaders, naming, optimizers
 from lrviz.formats.script.knowledge import FRESH_RUN, last_word
 from lrviz.formats.script.machine import Machine
 from lrviz.formats.script.values import (
@@ -43,6 +43,10 @@ _GIVES_ITS_ARGUMENT = re.compile(
     r"|^(jit|pmap|vmap|pjit|filter_jit|function|script|inject_hyperparams)$"
 )
 _GIVES_ITSELF = ("to", "cuda", "cpu", "half", "float", "bfloat16", "eval", "lower", "strip")
+_CHANGES = ("update", "append", "extend", "insert", "pop", "remove", "clear", "setdefault", "step")
+_RESIZES = re.compile(
+    r"(?i)split|concat|subset|chain|^(cat|vstack|filter|select|sample|shard|skip)$"
+)
 _STEPS = ("step", "optimizer_step", "step_update", "apply_gradients", "minimize")
 
 
@@ -52,6 +56,8 @@ def call(m: Machine, callee: Unknown, call: Call) -> Value:
     name = last_word(dotted)
     built = m.built_in(tuple(call.values))
     is_method = callee.owner is not None and not callee.hides_training
+    if name in _CHANGES:
+        containers.refuse_hidden_change(m, callee.owner)
     if is_method and (result := _method(m, callee, name, call)) is not UNSET:
         return result
     if callee.hides_training or (built and callee.has("test")):
@@ -235,6 +241,7 @@ def _result(m: Machine, callee: Unknown, name: str, call: Call) -> Value:
         result.causes = (replace(result.causes[0], detail=callee.missing_file),)
     result.name = result.name or f"{callee.name}()"
     result.key, result.owner, result.made_by = str(m.new_id("result")), callee.owner, name
+    result.is_resized = bool(_RESIZES.search(name)) or any(map(loaders.is_resized, call.values))
     result.is_result, result.is_object = True, attributes.is_class(name)
     if m.built_in(tuple(call.values)) and not _LEAVES_THE_RATE.search(name):
         m.wrappers.add(result.key)

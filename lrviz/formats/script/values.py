@@ -109,6 +109,7 @@ class Unknown:
     batching: Batching | None = None
     shards: Value = 1  # the processes that its sampler divides the dataset between
     was_split: bool = False  # so the training examples are only a part of it
+    is_resized: bool = False  # it was split, sliced or concatenated from other data
     drops_rest: bool = False  # that sampler drops what does not divide evenly
     split: Value = 1  # the processes that a framework divides its batches between
     head: tuple[Value, ...] = ()  # the first items of a list whose rest is unknown
@@ -183,6 +184,7 @@ class Items:
     is_array: bool = False
     holders: dict[Cell, None] = field(default_factory=dict)
     dicts: dict[int, dict[Value, Value]] = field(default_factory=dict)  # all that were appended
+    views: list["Items"] = field(default_factory=list)  # the arrays that share its memory
 
 
 @dataclass(eq=False)
@@ -197,6 +199,7 @@ class Record:
     rest: Unknown | None = None  # stands for keys that it may also have
     is_dict: bool = False
     dicts: dict[int, dict[Value, Value]] = field(default_factory=dict)  # put in under unknown keys
+    copy_of: str = ""  # what of a real object it stands for, which a change does not reach
 
 
 @dataclass(eq=False)
@@ -221,6 +224,7 @@ class Function:
     defaults: dict[str, Value]
     owner: "Class | None" = None
     kind: str = ""  # its decorator, if that is one of Python's own, such as property
+    is_cached: bool = False
 
     @property
     def name(self) -> str:

@@ -140,6 +140,7 @@ class Observer:
                 self.kept.append(made)
         if earlier and earlier.born < note.born and _counts(earlier.args) == _counts(args):
             built.rebuilds += 1
+            built.has_new_optimizer = note.optimizer is not earlier.optimizer
             built.most_steps = max(built.most_steps, earlier.steps)
         return note
 

@@ -95,3 +95,9 @@ def test_an_assumed_curve_says_so_and_gets_no_fix():
     assert (warning.code, warning.fix) == ("rises-after-end", None)
     assert note.code == "assumed"
     assert "train() is one epoch." in note.message
+
+
+def test_folds_with_their_own_optimizer_are_not_rebuilt():
+    source = f"for fold in range(3):\n    {SGD}    s = {LR}.StepLR(o, 10)\n"
+    source += "    for e in range(4):\n        o.step()\n        s.step()"
+    assert "rebuilt" not in [each.code for each in warnings_of(opened(source))]

@@ -11,6 +11,9 @@ opt = torch.optim.SGD(model.parameters(), lr=0.1)
 sched = torch.optim.lr_scheduler.LambdaLR(opt, lambda step: 0.5**step)
 """
 LOOP = "for step in range(4):\n    opt.step()\n    "
+RATE = "opt.param_groups[0]['lr']"
+VIEW = "import numpy as np\ntable = np.ones(4)\nview = table[:2]\n"
+CACHED = "import functools\n@functools.cache\ndef config(): return {'lr': 1}\n"
 LIGHTNING = """
 import lightning, torch
 class Net(lightning.LightningModule):
@@ -27,6 +30,12 @@ trainer.fit(Net(), train_loader)
     ("code", "reason"),
     [
         ("sched.lr_lambdas = [abs]\n" + LOOP + "sched.step()", "cannot replace"),
+        ("sched.__dict__.update(base_lrs=[1])\n" + LOOP + "sched.step()", "__dict__ on line 5"),
+        ("sched.__dict__['last_epoch'] = 2\n" + LOOP + "sched.step()", "through __dict__"),
+        ("state = opt.state_dict()\nopt.load_state_dict(state)\n" + LOOP, "makes and loads"),
+        ("sched.load_state_dict({'last_epoch': 2})\n" + LOOP, "makes and loads"),
+        (f"{VIEW}view *= 0.1\n{LOOP}{RATE} = table[step]", "through a view"),
+        (f"{VIEW}table[0] = 0.1\n{LOOP}{RATE} = view[0]", "through a view"),
         ("twin = copy.deepcopy(sched)\n" + LOOP + "twin.step()", "a copy of"),
         (LOOP + "[print, lambda: sched.step()][step % 2]()", "a counter picks"),
         ("events.on('update', sched.step)\n" + LOOP, "may step the scheduler"),
@@ -43,6 +52,14 @@ def test_it_is_refused(code, reason):
     [
         (LOOP + "with contextlib.suppress(ValueError):\n        sched.step()", "No error"),
         ("bar = enumerate(range(3))\n" + LOOP + "for _ in bar:\n        sched.step()", "used up"),
+        (LOOP + "opt.defaults['lr'] *= 0.5\n    sched.step()", "defaults on line 7"),
+        (CACHED + LOOP + "config()['lr'] /= 2\n    sched.step()", "it is cached"),
+        (
+            "ns = [1, 2]\nfor n in ns:\n    for _ in range(2): opt.step()\n"
+            "    sched.step()\n    if n < 2: ns += [3]",
+            "list",
+        ),
+        ("train(model, opt, sched)\ntotal_steps = 4", "train() on line 5"),
         (LOOP + "if model(step).item() > 1:\n        sched.step()", "is always true"),
     ],
 )
@@ -103,3 +120,35 @@ def test_a_lone_configure_optimizers_runs_for_its_schedulers_total():
     opt = torch.optim.AdamW(self.parameters())
     return [opt], [{"scheduler": OneCycleLR(opt, 0.1, total_steps=20), "interval": "step"}]"""
     assert len(lrviz.trace(read(code)).lr) == 20
+
+
+@pytest.mark.parametrize(
+    ("code", "rates"),
+    [
+        (LOOP + "sched.step()\n    if step == 1: raise RuntimeError", [0.1, 0.05]),
+        (f"{CACHED}config()['lr'] = 3\n{LOOP}{RATE} = config()['lr']", [0.1, 3, 3, 3]),
+        (f"{VIEW}table[1:] *= 2\n{LOOP}{RATE} = table[step]", [0.1, 1, 2, 2]),
+    ],
+)
+def test_it_is_followed(code, rates):
+    assert list(lrviz.trace(read(HEAD + code)).lr) == rates
+
+
+def assumed(code, values):
+    findings = lrviz.check(read(f"{HEAD}{code}\n        opt.step(); sched.step()", values=values))
+    return " ".join(each.message for each in findings if each.code == "assumed")
+
+
+@pytest.mark.parametrize(("inside", "is_stated"), [("pass", True), ("it = iter(loader)", False)])
+def test_an_iterator_that_is_used_up_is_stated(inside, is_stated):
+    code = f"it = iter(loader)\nfor epoch in range(2):\n    {inside}\n    for _ in enumerate(it):"
+    assert ("used up" in assumed(code, {"len(loader)": 3})) == is_stated
+
+
+@pytest.mark.parametrize(
+    "data",
+    ["data", "data[:20]", "ConcatDataset([data, data])", "random_split(data, [0.8, 0.2])[0]"],
+)
+def test_dataset_size_is_stated_to_count_what_is_left_after_a_split(data):
+    code = f"loader = DataLoader({data}, 8)\nfor epoch in range(2):\n    for _ in loader:"
+    assert ("dataset_size, 53," in assumed(code, {"dataset_size": 53})) == (data != "data")

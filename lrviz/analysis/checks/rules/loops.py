@@ -123,7 +123,8 @@ def _of_scheduler(built: Built, program: Program) -> Iterator[tuple[str, str]]:
         )
     steps = built.most_steps
     is_cut_off = built.length >= 2 * max(steps, 1) or (steps <= 1 and built.starts_over)
-    if built.rebuilds and built.role == "scheduler" and is_cut_off:
+    is_another_run = built.has_new_optimizer and steps > 1
+    if built.rebuilds and built.role == "scheduler" and is_cut_off and not is_another_run:
         yield (
             "rebuilt",
             f"is built {built.rebuilds + 1:,} times, and starts anew after "
