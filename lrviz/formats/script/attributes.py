@@ -277,6 +277,9 @@ def write(m: Machine, owner: Value, name: str, value: Value) -> None:
         and all(each.family != "torch" for each in real.of)
     ):
         optimizers.set_rate(m, real, value)
+    elif is_built(owner, "optimizer") and name == "param_groups" and not m.built_in(value):
+        what = "param_groups, which is replaced. Set each group's lr instead"
+        m.emit(m.text(m.cause("refusal", what)), role="change", of=owner.of)
     elif is_built(owner, "scheduler") and _IS_INNER_STATE.search(name):
         what = f"{name}, which lrviz cannot replace in a scheduler. Build a new scheduler instead"
         m.emit(m.text(m.cause("refusal", what)), role="change", of=owner.of)

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 from lrviz.formats.script.machine import Machine
+from lrviz.formats.script.memory import real_of
 from lrviz.formats.script.operators import (
     binary,
     can_search,
@@ -84,10 +85,15 @@ def item(m: Machine, owner: Value, key: Value) -> Value:
     value = _item(m, owner, key)
     if isinstance(key, slice) and isinstance(value, Unknown):
         value.is_resized = True
-    elif isinstance(key, slice) and isinstance(owner, Items) and owner.is_array:
-        owner.views += [value] if owner.views else [owner, value]
-        value.views = owner.views
-    return value
+    return as_view(value, owner) if isinstance(key, slice) else value
+
+
+def as_view(view: Value, base: Value) -> Value:
+    """Notes that it shares the memory of `base`, if that is an array."""
+    if isinstance(view, Items) and isinstance(base, Items) and base.is_array and view is not base:
+        base.views += [view] if base.views else [base, view]
+        view.views = base.views
+    return view
 
 
 def refuse_hidden_change(m: Machine, part: Value) -> None:
@@ -136,6 +142,10 @@ def _item(m: Machine, owner: Value, key: Value) -> Value:
 def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
     """`owner[key] = value`."""
     refuse_hidden_change(m, owner)
+    if (real := real_of(owner)) and owner.is_dict and is_built(real, "scheduler"):
+        given = (name for each in real.of for name in each.args)
+        if key in ("last_epoch", "base_lrs", *given):
+            refuse_hidden_change(m, Unknown((), "__dict__", owner=real))
     if isinstance(owner, Record) and owner.copy_of and key == "lr":
         m.note(f"The change to {owner.copy_of} on {m.place} does not reach the rate.", True)
     if isinstance(owner, Unknown) and owner.key and isinstance(key, str):
@@ -224,6 +234,9 @@ def list_method(m: Machine, items: Value, name: str) -> Value:
                 extend(m, items, values)
             case "copy" | "tolist" | "astype" | "numpy" | "float" | "flatten", _:
                 return m.items(content, is_array(items) and name != "tolist")
+            case "reshape" | "view" | "ravel" | "squeeze" | "detach", _ if is_array(items):
+                other = unknown_in(m, items) or m.cause("refusal", f"the method {name} of a list")
+                return as_view(m.items(other, is_array=True), items)
             case "item", []:
                 return item(m, items, 0)
             case "index" | "count", [value]:

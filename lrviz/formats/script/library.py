@@ -82,7 +82,8 @@ def call(m: Machine, files: Files, dotted: str, call: Call) -> Value:
         if name == "set_value" and len(call.args) == 2:
             return m.apply(m.attribute(call.args[0], "assign"), call.args[1])
         if (result := maths.call(m, package, name, call)) is not UNSET:
-            return result
+            is_view = name in ("asarray", "as_tensor", "squeeze") and call.args
+            return containers.as_view(result, call.args[0]) if is_view else result
     if package == "itertools" and (result := loaders.repeated(m, name, call.values)) is not UNSET:
         return result
     makes_data = package in ("", "torch", "jax", *naming.KERAS)

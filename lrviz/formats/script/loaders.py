@@ -112,7 +112,9 @@ def is_resized(data: Value) -> bool:
         return any(isinstance(n, ast.BinOp) for each in own for n in ast.walk(each))
     if not isinstance(data, Unknown):
         return False
-    return data.is_resized or bool(data.batching and is_resized(data.batching.dataset))
+    dataset = data.batching.dataset if data.batching else None
+    is_computed = isinstance(dataset, Unknown) and not dataset.key  # as by a + b, or a[indices]
+    return data.is_resized or is_computed or is_resized(dataset)
 
 
 def made(m: Machine, **fields: Value) -> Unknown:

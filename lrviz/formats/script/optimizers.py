@@ -320,7 +320,8 @@ def load_state(m: Machine, call: Call) -> None:
 def _is_own_state(state: Value) -> bool:
     """As opposed to one from a checkpoint."""
     if isinstance(state, Record):
-        return bool(state.cells.keys() & {"last_epoch", "param_groups", "base_lrs"})
+        is_written = state.cells.keys() & {"last_epoch", "param_groups", "base_lrs"}
+        return bool(is_written) or _is_own_state(state.rest)
     return isinstance(state, Unknown) and state.made_by == "state_dict" and is_built(state.owner)
 
 

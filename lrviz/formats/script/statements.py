@@ -105,6 +105,8 @@ class Runner(Evaluator, ABC):
                     self.throw(name)
                 if _raised(node) in _ENDS_THE_RUN:
                     self.leave(self.end)
+            case ast.Assert(test=ast.Compare()) if self._is_in_own_loop(frame):
+                self._assert(node.test, frame)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 self._define(node, frame)
             case ast.ClassDef():
@@ -165,8 +167,7 @@ class Runner(Evaluator, ABC):
 
     def _if(self, node: ast.If, frame: Frame, jumps: _Jumps) -> None:
         test = self.test(node.test, frame)
-        is_counted = isinstance(test, Code) and self.loops and not (self.doubts or self.callback)
-        may_end_the_run = is_counted and frame.file is not None
+        may_end_the_run = isinstance(test, Code) and self._is_in_own_loop(frame)
         if not (isinstance(test, bool) or may_end_the_run):
             may_exit = isinstance(test, Unknown) and not (self.loops or test.varies)
             fails = [self._fails(body, may_exit, frame) for body in (node.body, node.orelse)]
@@ -177,11 +178,25 @@ class Runner(Evaluator, ABC):
             self.control = control
             self.run(body, frame, jumps)
             if may_end_the_run and self._fails(body, False, frame):
-                self.assume(f"The run ends if it gets to the error on {self.place}.")
-                self.leave(self.end)
+                self._end_by_error()
 
         about = "" if isinstance(test, bool) else self.knowledge.text(node.test)
         self.branch(test, lambda: side(node.body), lambda: side(node.orelse), about)
+
+    def _is_in_own_loop(self, frame: Frame) -> bool:
+        return bool(self.loops and frame.file is not None and not (self.doubts or self.callback))
+
+    def _end_by_error(self) -> None:
+        may_be_caught = bool(self.handlers)
+        self.assume(f"The run ends if it gets to the error on {self.place}.", may_be_caught)
+        self.leave(self.end)
+
+    def _assert(self, node: ast.expr, frame: Frame) -> None:
+        """One on a loop's counters may end the run. Any other is taken to hold."""
+        if any(isinstance(n, ast.Call | ast.Attribute | ast.Subscript) for n in ast.walk(node)):
+            return
+        if isinstance(holds := self.evaluate(node, frame), Code) and not holds.of:
+            self.branch(negated(self, holds), self._end_by_error)
 
     def _fails(self, body: list[ast.stmt], may_exit: bool, frame: Frame) -> bool:
         match body[-1:]:

@@ -36,6 +36,15 @@ trainer.fit(Net(), train_loader)
         ("sched.load_state_dict({'last_epoch': 2})\n" + LOOP, "makes and loads"),
         (f"{VIEW}view *= 0.1\n{LOOP}{RATE} = table[step]", "through a view"),
         (f"{VIEW}table[0] = 0.1\n{LOOP}{RATE} = view[0]", "through a view"),
+        (f"{VIEW}view = np.asarray(table)\nview *= 2\n{LOOP}{RATE} = table[step]", "a view"),
+        (f"{VIEW}view = table.reshape(-1)\nview *= 2\n{LOOP}{RATE} = table[step]", "a view"),
+        ("sched.load_state_dict(dict(sched.state_dict()))\n" + LOOP, "makes and loads"),
+        ("opt.param_groups = [{'lr': 1}]\n" + LOOP, "param_groups on line 5"),
+        (
+            "class Own(torch.optim.lr_scheduler.StepLR): pass\nsched = Own(opt, 2)\n"
+            f"sched.__dict__.update(step_size=1)\n{LOOP}sched.step()",
+            "through __dict__",
+        ),
         ("twin = copy.deepcopy(sched)\n" + LOOP + "twin.step()", "a copy of"),
         (LOOP + "[print, lambda: sched.step()][step % 2]()", "a counter picks"),
         ("events.on('update', sched.step)\n" + LOOP, "may step the scheduler"),
@@ -53,6 +62,11 @@ def test_it_is_refused(code, reason):
         (LOOP + "with contextlib.suppress(ValueError):\n        sched.step()", "No error"),
         ("bar = enumerate(range(3))\n" + LOOP + "for _ in bar:\n        sched.step()", "used up"),
         (LOOP + "opt.defaults['lr'] *= 0.5\n    sched.step()", "defaults on line 7"),
+        (
+            f"def train():\n  {LOOP}sched.step()\n    if step: raise OSError\n"
+            "try: train()\nexcept Exception: pass",
+            "The run ends",
+        ),
         (CACHED + LOOP + "config()['lr'] /= 2\n    sched.step()", "it is cached"),
         (
             "ns = [1, 2]\nfor n in ns:\n    for _ in range(2): opt.step()\n"
@@ -126,6 +140,7 @@ def test_a_lone_configure_optimizers_runs_for_its_schedulers_total():
     ("code", "rates"),
     [
         (LOOP + "sched.step()\n    if step == 1: raise RuntimeError", [0.1, 0.05]),
+        (LOOP + "sched.step()\n    assert step < 1", [0.1, 0.05]),
         (f"{CACHED}config()['lr'] = 3\n{LOOP}{RATE} = config()['lr']", [0.1, 3, 3, 3]),
         (f"{VIEW}table[1:] *= 2\n{LOOP}{RATE} = table[step]", [0.1, 1, 2, 2]),
     ],
@@ -147,7 +162,14 @@ def test_an_iterator_that_is_used_up_is_stated(inside, is_stated):
 
 @pytest.mark.parametrize(
     "data",
-    ["data", "data[:20]", "ConcatDataset([data, data])", "random_split(data, [0.8, 0.2])[0]"],
+    [
+        "data",
+        "data[:20]",
+        "data + data",
+        "data[indices()[:9]]",
+        "ConcatDataset([data, data])",
+        "random_split(data, [0.8, 0.2])[0]",
+    ],
 )
 def test_dataset_size_is_stated_to_count_what_is_left_after_a_split(data):
     code = f"loader = DataLoader({data}, 8)\nfor epoch in range(2):\n    for _ in loader:"
