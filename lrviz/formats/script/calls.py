@@ -4,7 +4,8 @@ import ast
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from lrviz.formats.script import (
@@ -83,7 +84,8 @@ class Caller(Machine, ABC):
             case Function(is_cached=True):
                 return self._cached(callee, call)
             case Function():
-                return self._function(callee, call)
+                with self._passing_iterators(callee, call):
+                    return self._function(callee, call)
             case Partial():
                 args, kwargs = [*callee.args, *call.args], callee.kwargs | call.kwargs
                 return self.call(callee.function, replace(call, args=args, kwargs=kwargs))
@@ -115,6 +117,25 @@ class Caller(Machine, ABC):
     ) -> Frame:
         """An empty frame."""
         return Frame(self.new_id("frame"), self.now(), file=file, parent=parent, function=function)
+
+    @contextmanager
+    def _passing_iterators(self, function: Function, call: Call) -> Iterator[None]:
+        """An iter(loader) is the same iterator under a parameter's name."""
+        outer, passed = self.iterators, {}
+        if outer and isinstance(node := call.node, ast.Call):
+            parameters = function.parameters[max(len(call.args) - len(node.args), 0) :]
+            given = [*zip(parameters, node.args, strict=False)]
+            given += [(each.arg, each.value) for each in node.keywords if each.arg]
+            passed = {key: text for key, n in given if (text := self.knowledge.text(n)) in outer}
+        if not passed:
+            yield
+            return
+        self.iterators = outer | {key: outer[text] for key, text in passed.items()}
+        try:
+            yield
+        finally:
+            inner, self.iterators = self.iterators, outer
+            outer |= {text: inner[key] for key, text in passed.items() if key in inner}
 
     def _cached(self, function: Function, call: Call) -> Value:
         """functools.cache, which is followed for constant arguments before any loop."""

@@ -75,6 +75,7 @@ class Machine(Memory, ABC):
         self.notes: dict[Assumption, None] = {}
         self.ignored: dict[str, None] = {}
         self.iterators: dict[str, int] = {}  # variables that hold iter(loader), by depth of loops
+        self.is_under_a_counter = False  # whether a test that the program makes leads here
         self.sides: dict[str, Record] = {}
 
     @abstractmethod

@@ -105,6 +105,8 @@ class Runner(Evaluator, ABC):
                     self.throw(name)
                 if _raised(node) in _ENDS_THE_RUN:
                     self.leave(self.end)
+                if self.is_under_a_counter and self._is_in_own_loop(frame):
+                    self.note(f"The run goes on past the error on {self.place}.", True)
             case ast.Assert(test=ast.Compare()) if self._is_in_own_loop(frame):
                 self._assert(node.test, frame)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
@@ -123,6 +125,9 @@ class Runner(Evaluator, ABC):
         match node:
             case ast.Call(func=ast.Name(id="iter")) if isinstance(value, Unknown):
                 self.iterators[self.knowledge.text(target)] = len(self.loops)
+            case ast.Name() | ast.Attribute() if self.knowledge.text(node) in self.iterators:
+                depth = self.iterators[self.knowledge.text(node)]
+                self.iterators[self.knowledge.text(target)] = depth
             case _ if self.iterators:
                 self.iterators.pop(self.knowledge.text(target), None)
 
@@ -175,9 +180,14 @@ class Runner(Evaluator, ABC):
         control = self.origins
 
         def side(body: list[ast.stmt]) -> None:
-            self.control = control
-            self.run(body, frame, jumps)
-            if may_end_the_run and self._fails(body, False, frame):
+            self.control, was_under = control, self.is_under_a_counter
+            ends = may_end_the_run and self._fails(body, False, frame)
+            self.is_under_a_counter = (was_under or may_end_the_run) and not ends
+            try:
+                self.run(body, frame, jumps)
+            finally:
+                self.is_under_a_counter = was_under
+            if ends:
                 self._end_by_error()
 
         about = "" if isinstance(test, bool) else self.knowledge.text(node.test)

@@ -161,6 +161,32 @@ def test_an_iterator_that_is_used_up_is_stated(inside, is_stated):
 
 
 @pytest.mark.parametrize(
+    ("call", "is_stated"),
+    [
+        ("train(it)", True),
+        ("train(batches=it)", True),
+        ("other = it; train(other)", True),
+        ("train(loader)", False),
+    ],
+)
+def test_an_iterator_that_is_used_up_under_another_name_is_stated(call, is_stated):
+    code = f"""it = iter(loader)
+def train(batches):
+    for _ in batches:
+        opt.step(); sched.step()
+for epoch in range(2):
+    {call}
+    if False:"""
+    assert ("used up" in assumed(code, {"len(loader)": 3})) == is_stated
+
+
+@pytest.mark.parametrize(("body", "is_stated"), [("raise OSError", True), ("pass", False)])
+def test_an_error_that_a_counter_leads_to_in_a_function_is_stated(body, is_stated):
+    code = f"def stop(): {body}\nfor epoch in range(3):\n    if epoch == 1: stop()\n    if True:"
+    assert ("past the error on line 5" in assumed(code, {})) == is_stated
+
+
+@pytest.mark.parametrize(
     "data",
     [
         "data",
